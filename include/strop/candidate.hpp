@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "strop/config.hpp"
+
+namespace strop {
+
+/// Whose kernel it is: a vendor library's, or anyone else's.
+enum class Engine { native, vendor };
+
+constexpr std::string_view name_of(Engine engine) { return engine == Engine::native ? "native" : "vendor"; }
+
+/// The ways in which a kernel departs from Strop's numerics.
+struct Traits {
+  bool nondeterministic = false;    ///< Its bits can differ from run to run.
+  bool narrow_accumulator = false;  ///< It keeps some partial sums in fewer than 32 bits.
+  bool spreads_nonfinite = false;   ///< A NaN can reach nearby outputs of the same image that do not depend on it.
+  bool unstable = false;            ///< It can reorder equal keys.
+};
+
+/// What a family says of a config before building it.
+struct Estimate {
+  std::optional<double> us{};  ///< Absent where the family has no cost model.
+  std::size_t workspace_bytes = 0;
+  Traits traits{};
+  bool tuned_only = false;  ///< Not worth a compilation of its own until a measurement says so.
+};
+
+/// A family with a config.
+struct Candidate {
+  std::string family{};
+  Config config{};
+  Engine engine = Engine::native;
+  int priority = 0;
+  Estimate estimate{};
+
+  /// `family:config`, as `PlanOptions::kernel` and `--kernel` take it.
+  std::string name() const { return config.empty() ? family : family + ":" + config.to_string(); }
+};
+
+}  // namespace strop

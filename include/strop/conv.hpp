@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "strop/epilogue.hpp"
+#include "strop/problem.hpp"
+
+namespace strop {
+
+/// Forward convolution in one, two or three dimensions. Each list holds one value for every spatial dimension, a
+/// single value for all of them, or nothing for the default.
+struct STROP_API Conv {
+  Tensor x{};                 ///< N, C, spatial...
+  Tensor w{};                 ///< K, C / groups, spatial...
+  std::optional<Tensor> y{};  ///< N, K, spatial... By default packed, with the type and channel order of `x`.
+  Dims stride{};
+  Dims padding{};
+  Dims padding_after{};  ///< By default the same as `padding`.
+  Dims dilation{};
+  std::int64_t groups = 1;
+  Epilogue epilogue{};
+  bool tf32 = false;  ///< Allows f32 inputs to be cut to TF32.
+
+  /// The tensor `y`, given or inferred.
+  Tensor output() const;
+  /// Validates.
+  operator Problem() const;
+};
+
+/// The addresses of element 0 of a convolution's operands, on the plan's device.
+struct ConvArguments {
+  const void* x = nullptr;
+  const void* w = nullptr;
+  const void* scale = nullptr;
+  const void* bias = nullptr;
+  const void* residual = nullptr;
+  void* y = nullptr;
+  const void* prepared = nullptr;  ///< What `Plan::prepare` filled, where `prepared_bytes()` is not 0.
+};
+
+}  // namespace strop

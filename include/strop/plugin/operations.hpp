@@ -1,0 +1,84 @@
+// Convolution and GEMM, read from their tensors and attributes into plain structs.
+#pragma once
+
+#include "strop/plugin/problem.hpp"
+
+namespace strop::plugin {
+
+/// The epilogue of both operations: `activation(alpha * sum * scale + bias + beta * addend)`.
+struct Epilogue {
+  std::optional<Operand> scale;
+  std::optional<Operand> bias;
+  std::optional<Operand> addend;  ///< The residual, or C, broadcast to the output's shape. Never read if beta is 0.
+  Activation activation;
+  bool addend_after_activation;
+  Scalar alpha;
+  Scalar beta;
+  Scalar slope;
+
+  Epilogue(const Problem& problem, std::string_view addend_name)
+      : scale(problem.find("scale")),
+        bias(problem.find("bias")),
+        addend(problem.find(addend_name)),
+        activation(read_activation(problem.text("activation", "none"))),
+        addend_after_activation(problem.flag("residual_after_activation")),
+        alpha(problem.scalar("alpha", 1)),
+        beta(problem.scalar("beta", addend ? 1 : 0)),
+        slope(problem.scalar("slope", 0)) {}
+
+ private:
+  static Activation read_activation(const std::string& name) {
+    if (const std::optional<Activation> known = parse_activation(name)) return *known;
+    throw Error(ErrorCode::unsupported, "does not know the activation " + name);
+  }
+};
+
+struct Conv {
+  Operand x;
+  Operand w;
+  Operand y;
+  Dims stride;
+  Dims padding;
+  Dims padding_after;
+  Dims dilation;
+  std::int64_t groups;
+  Epilogue epilogue;
+  bool tf32;
+
+  explicit Conv(const Problem& problem)
+      : x(problem.operand("x")),
+        w(problem.operand("w")),
+        y(problem.operand("y")),
+        stride(problem.integers("stride")),
+        padding(problem.integers("padding")),
+        padding_after(problem.integers("padding_after")),
+        dilation(problem.integers("dilation")),
+        groups(problem.integer("groups", 1)),
+        epilogue(problem, "residual"),
+        tf32(problem.flag("tf32")) {}
+
+  std::size_t spatial_rank() const { return stride.size(); }
+};
+
+/// All tensors have one rank and one batch shape: broadcasting shows as a stride of 0.
+struct Gemm {
+  Operand a;
+  Operand b;
+  Operand d;
+  Epilogue epilogue;
+  bool tf32;
+
+  explicit Gemm(const Problem& problem)
+      : a(problem.operand("a")),
+        b(problem.operand("b")),
+        d(problem.operand("d")),
+        epilogue(problem, "c"),
+        tf32(problem.flag("tf32")) {}
+
+  std::size_t batch_rank() const { return d.shape.size() - 2; }
+  std::int64_t m() const { return d.shape[batch_rank()]; }
+  std::int64_t n() const { return d.shape.back(); }
+  std::int64_t k() const { return a.shape.back(); }
+};
+
+}  // namespace strop::plugin
