@@ -1,0 +1,29 @@
+// Each operation's own arguments, as named ones.
+#include <array>
+
+#include "strop/conv.hpp"
+#include "strop/gemm.hpp"
+#include "strop/plan.hpp"
+
+namespace strop {
+
+void Plan::run(const ConvArguments& arguments, void* workspace, Stream stream) const {
+  const auto& [x, w, scale, bias, residual, y, prepared] = arguments;
+  const auto operands =
+      std::to_array<Binding>({{"x", x}, {"w", w}, {"scale", scale}, {"bias", bias}, {"residual", residual}, {"y", y}});
+  run(Arguments{operands, {}, prepared}, workspace, stream);
+}
+
+void Plan::run(const GemmArguments& arguments, void* workspace, Stream stream) const {
+  const auto& [a, b, c, bias, d, prepared, alpha, beta] = arguments;
+  const bool reads_c = problem_.find("c") != nullptr;  // A plan for beta = 0 ignores c, as BLAS does.
+  const auto operands =
+      std::to_array<Binding>({{"a", a}, {"b", b}, {"c", reads_c ? c : nullptr}, {"bias", bias}, {"d", d}});
+  std::array<Scalar, 2> scalars;
+  std::size_t count = 0;
+  if (alpha) scalars[count++] = {"alpha", *alpha};
+  if (beta && (reads_c || *beta != 0)) scalars[count++] = {"beta", *beta};
+  run(Arguments{operands, std::span(scalars).first(count), prepared}, workspace, stream);
+}
+
+}  // namespace strop

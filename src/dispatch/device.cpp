@@ -1,0 +1,93 @@
+#include "strop/device.hpp"
+
+#include <deque>
+
+#include "dispatch/dispatcher.hpp"
+#include "problem/fail.hpp"
+#include "problem/operation.hpp"
+#include "tune/timing.hpp"
+
+namespace strop {
+namespace {
+
+Measurement check(const detail::Workbench& bench, const Plan& plan) {
+  Measurement result = detail::attempt(Outcome::run_failed, [&] { return bench.check(*plan.choice().kernel); });
+  result.kernel = plan.candidate().name();
+  return result;
+}
+
+void require_own(const detail::Dispatcher& dispatcher, const Plan& plan) {
+  if (&plan.choice().kernel->processor() != dispatcher.processor().get()) {
+    detail::reject("{}: the plan was made on another device or context than this {}", plan.problem().operation(),
+                   dispatcher.processor()->id());
+  }
+}
+
+}  // namespace
+
+const std::string& Device::id() const { return dispatcher_->processor()->id(); }
+
+const Target& Device::target() const { return dispatcher_->processor()->target(); }
+
+Plan Device::plan(const Problem& problem, const PlanOptions& options) const {
+  return dispatcher_->plan(problem, options);
+}
+
+Explanation Device::explain(const Problem& problem, const PlanOptions& options) const {
+  return dispatcher_->explain(problem, options);
+}
+
+std::vector<Candidate> Device::compile(const Problem& problem, const PlanOptions& options) const {
+  return dispatcher_->compile(problem, options);
+}
+
+Tuning Device::tune(const Problem& problem, const PlanOptions& options) const {
+  return dispatcher_->tune(problem, options);
+}
+
+Measurement Device::verify(const Plan& plan, HostData* data) const {
+  require_own(*dispatcher_, plan);
+  const Problem& problem = plan.problem();
+  if (data != nullptr) {
+    for (const auto& [name, bytes] : *data) problem.tensor(name);  // Throws for a name that is no operand's.
+  }
+  const detail::Workbench bench(dispatcher_->processor(), problem, dispatcher_->reference(problem), data);
+  Measurement result = check(bench, plan);
+  for (const Operand& operand : problem.operands()) {
+    if (operand.output && data != nullptr && data->contains(operand.name)) (*data)[operand.name] = bench.output();
+  }
+  return result;
+}
+
+std::vector<Measurement> Device::benchmark(std::span<const Plan> plans) const {
+  const std::scoped_lock lock(dispatcher_->timing_mutex());
+  std::deque<detail::Workbench> benches;
+  std::vector<Measurement> results(plans.size());
+  std::vector<detail::Timed> passed;
+  for (std::size_t index = 0; index < plans.size(); ++index) {
+    require_own(*dispatcher_, plans[index]);
+    const Problem& problem = plans[index].problem();
+    if (index == 0 || problem != plans[index - 1].problem()) {
+      benches.emplace_back(dispatcher_->processor(), problem, dispatcher_->reference(problem));
+    }
+    results[index] = check(benches.back(), plans[index]);
+    if (results[index].ok()) passed.push_back({&benches.back(), plans[index].choice().kernel.get(), &results[index]});
+  }
+  detail::time_alternately(passed, detail::report_effort);
+  return results;
+}
+
+double Device::floor_us(const Problem& problem) const {
+  const Target& device = target();
+  double peak = device.flops_16bit;
+  if (size_of(problem.operands().front().tensor.dtype) > 2) {
+    peak = problem.data().attribute("tf32") != nullptr ? device.flops_tf32 : device.flops_f32;
+  }
+  return 1e6 * std::max(problem.flops() / peak, problem.least_bytes() / device.bandwidth);
+}
+
+Buffer Device::allocate(std::size_t bytes) const { return {dispatcher_->processor(), bytes}; }
+
+void Device::synchronize(Stream stream) const { dispatcher_->processor()->synchronize(stream); }
+
+}  // namespace strop

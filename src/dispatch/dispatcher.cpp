@@ -1,0 +1,191 @@
+#include "dispatch/dispatcher.hpp"
+
+#include <algorithm>
+
+#include "problem/fail.hpp"
+#include "runtime/parallel.hpp"
+#include "tune/tuner.hpp"
+
+namespace strop::detail {
+namespace {
+
+/// The current record of this contender, or null.
+const Record* record_of(const Contender& contender, std::span<const Record> records) {
+  if (records.empty()) return nullptr;
+  const std::string name = contender.candidate.name();
+  const auto found = std::ranges::find_if(records, [&](const Record& record) {
+    return record.measurement.kernel == name && record.version == contender.family->version();
+  });
+  return found == records.end() ? nullptr : &*found;
+}
+
+/// Why a contender that was once caught misbehaving is never chosen; empty if it was not.
+std::string conviction(const Contender& contender, std::span<const Record> records) {
+  const Record* record = record_of(contender, records);
+  if (record == nullptr || record->measurement.ok() || record->measurement.outcome == Outcome::build_failed) return {};
+  return "failed in tuning: " + record->measurement.reason;
+}
+
+void check_budget(const Budget& budget) {
+  if (budget.seconds && !(*budget.seconds >= 0))
+    reject("the budget is {} seconds, but cannot be negative", *budget.seconds);
+  if (budget.evaluations == 0) reject("the budget is 0 evaluations, but a search needs at least 1");
+}
+
+}  // namespace
+
+Dispatcher::Dispatcher(std::shared_ptr<Library> library, std::shared_ptr<const Processor> processor,
+                       std::size_t cache_size)
+    : library_(std::move(library)), processor_(std::move(processor)), cache_(cache_size) {
+  for (const Family& family : library_->families) {
+    if (family.info().platform == processor_->target().platform) families_.push_back(&family);
+  }
+}
+
+const Family& Dispatcher::reference(const Problem& problem) const {
+  for (const Family* family : families_) {
+    if (family->is_reference() && std::ranges::count(family->info().operations, problem.operation()) != 0)
+      return *family;
+  }
+  fail(ErrorCode::unsupported, "{}: {} has no reference to check a kernel against", problem.operation(),
+       processor_->id());
+}
+
+std::vector<Record> Dispatcher::records(const Problem& problem, const PlanOptions& options) {
+  const bool heeded = options.select == Select::automatic || options.select == Select::tune;
+  if (!heeded || options.kernel.find(':') != std::string::npos) return {};
+  return library_->database.records({problem, processor_->target()});
+}
+
+std::shared_ptr<const Choice> Dispatcher::choose(const Task& task, const PlanOptions& options, Selector& selector) {
+  // A kernel that cannot be built, or whose workspace proves too large, yields to the next. Looking into the compile
+  // cache is cheap, so without a compiler every one gets its turn.
+  const std::size_t patience = library_->settings->never_compile ? std::numeric_limits<std::size_t>::max() : 16;
+  std::vector<Refusal> failures;
+  const auto build = [&](Contender contender, Source source) -> std::shared_ptr<const Choice> {
+    try {
+      auto kernel = contender.family->build(task, contender.candidate.config);
+      contender.candidate.estimate.workspace_bytes = kernel->workspace_bytes();
+      const std::string objection = selector.objection(contender.candidate);
+      if (!objection.empty()) throw Error(ErrorCode::unsupported, objection);
+      return std::make_shared<Choice>(task.problem(), std::move(contender.candidate), source, std::move(kernel));
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unsupported && error.code() != ErrorCode::compile_failed) throw;
+      failures.push_back({contender.candidate.name(), error.what()});
+      const LogLevel level = error.code() == ErrorCode::unsupported ? LogLevel::info : LogLevel::warning;
+      library_->settings->log.write(level, fmt::format("passed over {}: {}", failures.back().name, error.what()));
+      return nullptr;
+    }
+  };
+
+  const std::vector<Record> known = records(task.problem(), options);
+  if (const std::optional<Contender> stored = selector.stored(known)) {
+    if (auto choice = build(*stored, Source::database)) return choice;
+  }
+  for (const Contender& contender : selector.ranked()) {
+    if (failures.size() >= patience) break;
+    if (std::string reason = conviction(contender, known); !reason.empty()) {
+      failures.push_back({contender.candidate.name(), std::move(reason)});
+    } else if (auto choice = build(contender, selector.source())) {
+      return choice;
+    }
+  }
+  selector.fail_unserved(failures);
+}
+
+Plan Dispatcher::plan(const Problem& problem, const PlanOptions& options) {
+  if (!options.heuristic) {
+    if (auto cached = cache_.find(problem, options)) return {problem, std::move(cached)};
+  }
+  processor_->require_device();
+  const Task task(processor_, problem);
+  Selector selector(task, families_, options);
+  bool final = !options.heuristic;  // Two functions cannot be compared, so a caller's is asked every time.
+  if (options.select == Select::tune &&
+      !library_->database.searched({problem, processor_->target()}, selector.scope())) {
+    if (processor_->is_capturing(options.stream)) {
+      final = false;
+    } else {
+      tune(task, options, selector);
+    }
+  }
+  std::shared_ptr<const Choice> choice = choose(task, options, selector);
+  library_->settings->log.write(
+      LogLevel::debug, fmt::format("{}: {} by {}", problem.key(), choice->candidate.name(), name_of(choice->source)));
+  if (final) cache_.insert(problem, options, choice);
+  return {problem, std::move(choice)};
+}
+
+Explanation Dispatcher::explain(const Problem& problem, const PlanOptions& options) {
+  Explanation explanation;
+  const Task task(processor_, problem);
+  Selector selector(task, families_, options, &explanation);
+  const std::vector<Record> known = records(problem, options);
+  const std::optional<Contender> stored = selector.stored(known);
+  std::vector<Contender> ranking = stored ? selector.searchable() : selector.ranked();
+  explanation.source = stored ? Source::database : selector.source();
+  for (Contender& contender : ranking) {
+    if (std::string reason = conviction(contender, known); !reason.empty()) {
+      explanation.refusals.push_back({contender.candidate.name(), std::move(reason)});
+      continue;
+    }
+    const Record* record = record_of(contender, known);
+    const bool timed = record != nullptr && record->measurement.ok();
+    explanation.ranking.push_back(
+        {std::move(contender.candidate), timed ? std::optional(record->measurement.us) : std::nullopt});
+  }
+  if (stored) {
+    std::ranges::stable_sort(explanation.ranking, {}, [&](const Ranked& ranked) {
+      const bool winner =
+          ranked.candidate.family == stored->candidate.family && ranked.candidate.config == stored->candidate.config;
+      return std::tuple(!winner, !ranked.measured_us, ranked.measured_us);
+    });
+  }
+  return explanation;
+}
+
+std::vector<Candidate> Dispatcher::compile(const Problem& problem, const PlanOptions& options) {
+  check_budget(options.budget);
+  const Task task(processor_, problem);
+  Selector selector(task, families_, options);
+  std::vector<Contender> wanted;
+  if (options.select == Select::tune) {
+    wanted = shortlist(selector.searchable(), options.budget);
+  } else if (std::optional<Contender> stored = selector.stored(records(problem, options))) {
+    wanted = {*std::move(stored)};
+  } else if (std::vector<Contender> ranked = selector.ranked(); !ranked.empty()) {
+    wanted = {std::move(ranked.front())};
+  }
+  if (wanted.empty()) selector.fail_unserved({});
+  for_each_index(wanted.size(),
+                 [&](std::size_t index) { wanted[index].family->compile(task, wanted[index].candidate.config); });
+  std::vector<Candidate> candidates;
+  candidates.reserve(wanted.size());
+  for (Contender& contender : wanted) candidates.push_back(std::move(contender.candidate));
+  return candidates;
+}
+
+Tuning Dispatcher::tune(const Problem& problem, const PlanOptions& options) {
+  processor_->require_device();
+  if (processor_->is_capturing(options.stream)) {
+    reject("{}: the stream is being captured, and nothing can be timed until that ends", problem.operation());
+  }
+  const Task task(processor_, problem);
+  Selector selector(task, families_, options);
+  return tune(task, options, selector);
+}
+
+Tuning Dispatcher::tune(const Task& task, const PlanOptions& options, Selector& selector) {
+  check_budget(options.budget);
+  const std::vector<Contender> contenders = selector.searchable();
+  if (contenders.empty()) selector.fail_unserved({});
+  const std::scoped_lock lock(timing_mutex_);
+  Tuning tuning = detail::tune(task, reference(task.problem()), contenders, options, library_->database);
+  if (!tuning.measurements.empty() && tuning.measurements.front().ok() && !options.heuristic) {
+    library_->database.mark_searched({task.problem(), processor_->target()}, selector.scope());
+  }
+  cache_.erase(task.problem());
+  return tuning;
+}
+
+}  // namespace strop::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "dispatch/plan_cache.hpp"
+#include "dispatch/selector.hpp"
+
+namespace strop::detail {
+
+/// What a context's devices share.
+struct Library {
+  explicit Library(const Context::Options& options) : settings(std::make_shared<Settings>(options)) {}
+
+  std::shared_ptr<const Settings> settings;
+  std::vector<Family> families;  ///< Highest priority first.
+  Database database{settings};
+};
+
+/// Turns problems into plans for one processor.
+class Dispatcher {
+ public:
+  Dispatcher(std::shared_ptr<Library> library, std::shared_ptr<const Processor> processor, std::size_t cache_size);
+
+  const std::shared_ptr<const Processor>& processor() const { return processor_; }
+
+  Plan plan(const Problem& problem, const PlanOptions& options);
+  Explanation explain(const Problem& problem, const PlanOptions& options);
+  std::vector<Candidate> compile(const Problem& problem, const PlanOptions& options);
+  Tuning tune(const Problem& problem, const PlanOptions& options);
+
+  /// The family against which this problem's kernels are checked.
+  const Family& reference(const Problem& problem) const;
+
+  /// Held while timing, so that two threads do not disturb each other's measurements.
+  std::mutex& timing_mutex() { return timing_mutex_; }
+
+ private:
+  /// The problem's records, if the policy heeds them.
+  std::vector<Record> records(const Problem& problem, const PlanOptions& options);
+  Tuning tune(const Task& task, const PlanOptions& options, Selector& selector);
+  std::shared_ptr<const Choice> choose(const Task& task, const PlanOptions& options, Selector& selector);
+
+  std::shared_ptr<Library> library_;
+  std::shared_ptr<const Processor> processor_;
+  std::vector<const Family*> families_;
+  PlanCache cache_;
+  std::mutex timing_mutex_;
+};
+
+}  // namespace strop::detail

@@ -1,0 +1,241 @@
+#include "dispatch/selector.hpp"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "problem/fail.hpp"
+
+namespace strop::detail {
+namespace {
+
+constexpr double unknown_cost = std::numeric_limits<double>::max();
+
+std::string_view family_of(std::string_view candidate) { return candidate.substr(0, candidate.find(':')); }
+
+}  // namespace
+
+Selector::Selector(const Task& task, std::span<const Family* const> families, const PlanOptions& options,
+                   Explanation* notes)
+    : task_(task), options_(options), notes_(notes), named_family_(family_of(options.kernel)) {
+  std::vector<std::string_view> names;
+  for (const Family* family : families) {
+    if (std::ranges::count(family->info().operations, task.problem().operation()) == 0) continue;
+    names.emplace_back(family->info().name);
+    if (options.kernel.empty() || family->info().name == named_family_) families_.push_back(family);
+  }
+  if (!options.kernel.empty() && families_.empty()) {
+    reject("{}: no family named '{}' serves it on {}; there are {}", task.problem().operation(), named_family_,
+           task.processor()->id(), fmt::join(names, ", "));
+  }
+  if (named_family_.size() < options.kernel.size()) {
+    named_config_ = Config::parse(std::string_view(options.kernel).substr(named_family_.size() + 1));
+  }
+  if (!options.kernel_set) return;
+  for (const DeclaredKernel& declared : options.kernel_set->kernels()) {
+    if (declared.signature.matches(task.problem()) && std::ranges::count(names, declared.family) == 0) {
+      refuse(declared.family, fmt::format("is in the kernel set, but {} has no such family", task.processor()->id()));
+    }
+  }
+}
+
+void Selector::refuse(std::string name, std::string reason) {
+  refusals_.push_back({std::move(name), std::move(reason)});
+  if (notes_ != nullptr) notes_->refusals.push_back(refusals_.back());
+}
+
+/// The highest priority among the kernel set's entries that cover this family and, if given, this config.
+std::optional<int> Selector::declared_priority(const Family& family, const Config* config) const {
+  if (!options_.kernel_set) return family.info().priority;
+  std::optional<int> priority;
+  for (const DeclaredKernel& declared : options_.kernel_set->kernels()) {
+    if (declared.family == family.info().name && declared.signature.matches(task_.problem()) &&
+        (declared.architecture.empty() || declared.architecture == task_.processor()->target().architecture) &&
+        (config == nullptr || config->contains(declared.config))) {
+      priority = std::max(declared.priority, priority.value_or(declared.priority));
+    }
+  }
+  return priority;
+}
+
+std::string Selector::objection(const Family& family) const {
+  const Engine engine = family.info().engine;
+  if (options_.engines == (engine == Engine::native ? Engines::vendor : Engines::native)) {
+    return fmt::format("{} kernels are left out", name_of(engine));
+  }
+  if (!declared_priority(family, nullptr)) return "is not in the kernel set for this signature and architecture";
+  if (family.is_reference() && options_.kernel.empty() && !options_.kernel_set) {
+    return "is the reference, and runs only when named";
+  }
+  return family.refusal(task_);
+}
+
+std::string Selector::objection(const Candidate& candidate) const {
+  const Estimate& estimate = candidate.estimate;
+  if (estimate.workspace_bytes > options_.workspace_limit) {
+    return fmt::format("needs {} bytes of workspace, but the limit is {}", estimate.workspace_bytes,
+                       options_.workspace_limit);
+  }
+  if (estimate.traits.nondeterministic && !options_.allow_nondeterministic) return "is not deterministic";
+  if (estimate.traits.narrow_accumulator && !options_.allow_narrow_accumulator) return "sums in fewer than 32 bits";
+  if (estimate.traits.unstable && !options_.allow_unstable) return "is not stable";
+  if (estimate.traits.spreads_nonfinite && options_.strict_nonfinite) return "can spread a NaN to nearby outputs";
+  return {};
+}
+
+bool Selector::admits(const Family& family) {
+  const auto [known, inserted] = admitted_.try_emplace(&family, true);
+  if (!inserted) return known->second;
+  if (std::string reason = objection(family); !reason.empty()) {
+    refuse(family.info().name, std::move(reason));
+    known->second = false;
+  }
+  return known->second;
+}
+
+const std::vector<Contender>& Selector::contenders(const Family& family) {
+  const auto [known, inserted] = contenders_.try_emplace(&family);
+  std::vector<Contender>& eligible = known->second;
+  if (!inserted || !admits(family)) return eligible;
+
+  std::vector<Config> space;
+  try {
+    space = family.space(task_);
+  } catch (const Error& error) {
+    refuse(family.info().name, error.what());
+    return eligible;
+  }
+  if (named_config_ && std::ranges::count(space, *named_config_) == 0) {
+    reject("{}: {} has no config '{}' for this problem{}", task_.problem().operation(), named_family_,
+           named_config_->to_string(), space.empty() ? "" : "; one that it has is '" + space[0].to_string() + "'");
+  }
+  bool offered = false;
+  for (Config& config : space) {
+    const std::optional<int> priority = declared_priority(family, &config);
+    if (!priority || (named_config_ && config != *named_config_)) continue;
+    offered = true;
+    Candidate candidate = family.candidate(task_, std::move(config));
+    candidate.priority = *priority;
+    if (std::string reason = objection(candidate); !reason.empty()) {
+      refuse(candidate.name(), std::move(reason));
+    } else {
+      eligible.push_back({&family, std::move(candidate)});
+    }
+  }
+  if (!offered) {
+    refuse(family.info().name,
+           space.empty() ? "has no config for this problem" : "has none of the kernel set's configs for this problem");
+  }
+  return eligible;
+}
+
+std::optional<Contender> Selector::stored(std::span<const Record> records) {
+  const auto family_for = [this](const Record& record) -> const Family* {
+    const auto found = std::ranges::find(families_, family_of(record.measurement.kernel),
+                                         [](const Family* family) -> std::string_view { return family->info().name; });
+    return found != families_.end() && admits(**found) ? *found : nullptr;
+  };
+  const auto is_current = [&](const Record& record) {
+    const Family* family = family_for(record);
+    return family != nullptr && family->version() == record.version;
+  };
+  for (const Record& record : records) {
+    const Measurement& measurement = record.measurement;
+    if (!measurement.ok() || measurement.workspace_bytes > options_.workspace_limit) continue;
+    const Family* family = family_for(record);
+    if (family == nullptr) continue;
+    // A record of an older kernel or compiler stands only until a later search has measured something current.
+    const bool current = is_current(record);
+    const auto supersedes = [&](const Record& other) { return other.tuned_at > record.tuned_at && is_current(other); };
+    if (!current && std::ranges::any_of(records, supersedes)) continue;
+    for (const Contender& contender : contenders(*family)) {
+      if (contender.candidate.name() != measurement.kernel) continue;
+      if (!current && notes_ != nullptr) {
+        notes_->notes.emplace_back("the stored choice was measured with another kernel source or compiler; tune again");
+      }
+      return contender;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Contender> Selector::gather(bool with_vendors) {
+  std::vector<Contender> all;
+  for (const Family* family : families_) {
+    if (family->info().engine == Engine::vendor && !with_vendors) continue;
+    const std::vector<Contender>& eligible = contenders(*family);
+    all.insert(all.end(), eligible.begin(), eligible.end());
+  }
+  return all;
+}
+
+void Selector::order(std::vector<Contender>& contenders, bool untuned) const {
+  std::vector<std::tuple<int, bool, double, std::size_t>> keys;
+  for (std::size_t index = 0; index < contenders.size(); ++index) {
+    const Candidate& candidate = contenders[index].candidate;
+    const double cost = options_.heuristic ? options_.heuristic(task_.problem(), candidate)
+                                           : candidate.estimate.us.value_or(unknown_cost);
+    if (!(cost <= unknown_cost)) continue;
+    const bool held_back = untuned && candidate.estimate.tuned_only && !options_.heuristic && !options_.kernel_set;
+    keys.emplace_back(options_.select == Select::priority ? ~candidate.priority : 0, held_back, cost, index);
+  }
+  std::ranges::sort(keys);
+  std::vector<Contender> ordered;
+  ordered.reserve(keys.size());
+  for (const auto& key : keys) ordered.push_back(std::move(contenders[std::get<std::size_t>(key)]));
+  contenders = std::move(ordered);
+}
+
+std::vector<Contender> Selector::ranked() {
+  // Vendor libraries have no cost model, so by estimates alone they come into play only where nothing else does.
+  const bool vendors_compete = options_.heuristic || options_.kernel_set || options_.select == Select::priority;
+  std::vector<Contender> all = gather(vendors_compete);
+  if (all.empty()) all = gather(true);
+  order(all, true);
+  if (notes_ == nullptr) return all;
+  for (const Family* family : families_) {
+    if (!contenders_.contains(family) && admits(*family)) {
+      refuse(family->info().name, "has no cost model, so it competes only in tuning");
+    }
+  }
+  return all;
+}
+
+std::vector<Contender> Selector::searchable() {
+  std::vector<Contender> all = gather(true);
+  order(all, false);
+  return all;
+}
+
+std::string Selector::scope() {
+  std::string text = fmt::format(
+      "{} {} {:d}{:d}{:d}{:d} {} {}", options_.kernel, options_.workspace_limit, options_.allow_nondeterministic,
+      options_.allow_narrow_accumulator, options_.allow_unstable, options_.strict_nonfinite,
+      options_.budget.evaluations.value_or(0), options_.kernel_set ? options_.kernel_set->to_json() : "");
+  for (const Family* family : families_) {
+    if (admits(*family)) text += fmt::format(" {}={}", family->info().name, family->version());
+  }
+  return fmt::format("{:016x}", XXH3_64bits(text.data(), text.size()));
+}
+
+Source Selector::source() const {
+  if (named_config_) return Source::named;
+  return options_.select == Select::priority ? Source::priority : Source::heuristic;
+}
+
+void Selector::fail_unserved(const std::vector<Refusal>& failures) const {
+  constexpr std::size_t most_reasons = 8;
+  std::vector<std::string> reasons;
+  for (const auto* list : {&failures, &refusals_}) {
+    for (const auto& [name, reason] : *list) {
+      if (reasons.size() < most_reasons) reasons.push_back(fmt::format("{}: {}", name, reason));
+    }
+  }
+  if (reasons.empty()) reasons.emplace_back("no candidate is left");
+  fail(ErrorCode::unsupported, "{}: no eligible kernel on {} ({})", task_.problem().operation(),
+       task_.processor()->id(), fmt::join(reasons, "; "));
+}
+
+}  // namespace strop::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+
+#include "runtime/family.hpp"
+#include "tune/database.hpp"
+
+namespace strop::detail {
+
+/// Works out which candidates a request allows, and in what order. It builds and times nothing, and asks a family for
+/// its space only when the answer is needed, since a vendor library takes long to give it.
+class Selector {
+ public:
+  /// `families` are those of the task's platform, highest priority first. `notes`, if given, collects the reasons.
+  Selector(const Task& task, std::span<const Family* const> families, const PlanOptions& options,
+           Explanation* notes = nullptr);
+
+  /// The database's best record that is still eligible.
+  std::optional<Contender> stored(std::span<const Record> records);
+
+  /// The eligible candidates by the request's policy, the choice first.
+  std::vector<Contender> ranked();
+
+  /// Every eligible candidate in the order that a search should try them.
+  std::vector<Contender> searchable();
+
+  /// Stands for the set of eligible candidates, down to their families' versions.
+  std::string scope();
+
+  /// How `ranked` came to its order.
+  Source source() const;
+
+  /// Throws the error for a request that nothing serves.
+  [[noreturn]] void fail_unserved(const std::vector<Refusal>& failures) const;
+
+  /// Why this candidate is not eligible; empty if it is.
+  std::string objection(const Candidate& candidate) const;
+
+ private:
+  bool admits(const Family& family);
+  std::string objection(const Family& family) const;
+  std::optional<int> declared_priority(const Family& family, const Config* config) const;
+  const std::vector<Contender>& contenders(const Family& family);
+  std::vector<Contender> gather(bool with_vendors);
+  void order(std::vector<Contender>& contenders, bool untuned) const;
+  void refuse(std::string name, std::string reason);
+
+  const Task& task_;
+  std::vector<const Family*> families_;
+  const PlanOptions& options_;
+  Explanation* notes_;
+  std::string named_family_;
+  std::optional<Config> named_config_;
+  std::map<const Family*, bool> admitted_;
+  std::map<const Family*, std::vector<Contender>> contenders_;
+  std::vector<Refusal> refusals_;
+};
+
+}  // namespace strop::detail

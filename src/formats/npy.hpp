@@ -1,0 +1,26 @@
+// NumPy's array files, and their way into and out of a tensor's own layout.
+#pragma once
+
+#include <filesystem>
+
+#include "strop/tensor.hpp"
+
+namespace strop::formats {
+
+/// Values in row-major order.
+struct Array {
+  Dims shape;
+  std::vector<float> values;
+};
+
+/// Takes floating-point and integer types, in either order and either byte order.
+Array parse_npy(std::string_view bytes);
+Array read_npy(const std::filesystem::path& path);
+/// NumPy has no bf16, so that is written as f32.
+void write_npy(const std::filesystem::path& path, const Array& array, DType dtype);
+
+/// The bytes of the tensor's footprint, holding `values` in row-major order. Gaps are NaN.
+std::vector<std::byte> scatter(const Tensor& tensor, const std::vector<float>& values);
+Array gather(const Tensor& tensor, const std::vector<std::byte>& bytes);
+
+}  // namespace strop::formats

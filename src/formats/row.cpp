@@ -1,0 +1,216 @@
+#include "formats/row.hpp"
+
+#include "problem/fail.hpp"
+#include "strop/conv.hpp"
+#include "strop/gemm.hpp"
+#include "strop/names.hpp"
+
+namespace strop::formats {
+namespace {
+
+using detail::reject;
+using namespace std::string_view_literals;
+
+struct Problems {
+  Problem problem;
+  std::optional<Problem> bare{};
+};
+
+Epilogue read_epilogue(Cells& cells) {
+  const std::string text = cells.word("epilogue", "none");
+  std::string_view rest = text;
+  const auto take = [&rest](std::string_view part) {
+    if (!rest.starts_with(part) || (rest.size() > part.size() && rest[part.size()] != '_')) return false;
+    rest.remove_prefix(std::min(rest.size(), part.size() + 1));
+    return true;
+  };
+  Epilogue epilogue;
+  epilogue.bias = take("bias");
+  epilogue.residual = take("add");
+  const std::optional<Activation> activation = rest.empty() ? Activation::none : parse_activation(rest);
+  if (!activation) {
+    reject(
+        "epilogue is '{}', but must be none, or bias, add and an activation joined by _ in that order; the "
+        "activations are {}",
+        text, fmt::join(std::span(detail::activation_names).subspan(1), ", "));
+  }
+  epilogue.activation = *activation;
+  return epilogue;
+}
+
+Problems read_conv(Cells& cells, const RowDefaults& defaults) {
+  // Channels last, then channels first, for one to three dimensions.
+  constexpr std::array layouts{"nwc"sv, "ncw"sv, "nhwc"sv, "nchw"sv, "ndhwc"sv, "ncdhw"sv};
+  constexpr std::string_view axes = "dhw";
+  constexpr std::string_view taps = "trs";
+
+  const DType dtype = cells.dtype("dtype", f32);
+  const DType out_dtype = cells.dtype("out_dtype", dtype);
+  const std::string layout = cells.word("layout", cells.has("d") ? "ndhwc" : cells.has("h") ? "nhwc" : "nwc", layouts);
+  const std::size_t rank = layout.size() - 2;
+  const auto packer = [&](const std::string& column) {
+    const bool last = cells.word(column, layout, std::span(layouts).subspan(2 * (rank - 1), 2)).back() == 'c';
+    return last ? channels_last : row_major;
+  };
+  const auto pack_x = packer("layout");
+  const auto pack_w = packer("filter_layout");
+  const auto pack_y = packer("out_layout");
+
+  Dims x{cells.integer("n", 1), cells.integer("c")};
+  for (const char axis : axes.substr(3 - rank)) x.push_back(cells.integer({axis}));
+  Dims w{cells.integer("k"), 0};
+  for (const char tap : taps.substr(3 - rank)) w.push_back(cells.integer({tap}, 1));
+
+  const auto per_axis = [&](const std::string& column, Dims values) {
+    if (cells.has(column)) values.assign(rank, cells.integer(column));
+    for (std::size_t dim = 0; dim < rank; ++dim) {
+      values[dim] = cells.integer(column + '_' + axes[3 - rank + dim], values[dim]);
+    }
+    return values;
+  };
+  Conv conv;
+  conv.stride = per_axis("stride", Dims(rank, 1));
+  conv.padding = per_axis("pad", Dims(rank, 0));
+  conv.padding_after = per_axis("pad_after", conv.padding);
+  conv.dilation = per_axis("dilation", Dims(rank, 1));
+  conv.groups = cells.integer("groups", 1);
+  conv.tf32 = cells.flag("tf32", false);
+  w[1] = conv.groups > 0 ? x[1] / conv.groups : x[1];
+  conv.x = pack_x(dtype, x);
+  conv.w = pack_w(dtype, w);
+  conv.w.constant = cells.flag("constant", defaults.constant.value_or(true));
+  conv.y = pack_y(out_dtype, conv.output().shape);
+
+  // A file that mixes dimensions may fill the columns that a row does not have with values that change nothing.
+  for (std::size_t dim = 0; dim < axes.size(); ++dim) {
+    const std::string axis{axes[dim]};
+    for (const std::string& one : {axis, std::string{taps[dim]}, "stride_" + axis, "dilation_" + axis})
+      cells.allow(one, 1);
+    for (const char* zero : {"pad_", "pad_after_", "output_pad_"}) cells.allow(zero + axis, 0);
+  }
+  cells.allow("output_pad", 0);
+
+  const Problem bare = conv;
+  conv.epilogue = read_epilogue(cells);
+  const Problem fused = conv;
+  return {fused, fused == bare ? std::nullopt : std::optional(bare)};
+}
+
+Problems read_gemm(Cells& cells, const RowDefaults& defaults) {
+  const DType dtype = cells.dtype("dtype", f32);
+  const DType out_dtype = cells.dtype("out_dtype", dtype);
+  const std::string layout = cells.word("layout", "nn", std::array{"nn"sv, "nt"sv, "tn"sv, "tt"sv});
+  const std::int64_t m = cells.integer("m");
+  const std::int64_t n = cells.integer("n");
+  const std::int64_t k = cells.integer("k");
+  const std::int64_t batch = cells.integer("batch", 1);
+
+  const auto matrix = [&](const std::string& name, DType type, std::int64_t rows, std::int64_t columns, char stored) {
+    const std::int64_t width = stored == 't' ? rows : columns;
+    const std::int64_t leading = cells.integer("ld" + name, width);
+    // A leading dimension of 0 repeats one row.
+    if (leading < width && leading != 0) reject("ld{} is {}, but a stored row has {} elements", name, leading, width);
+    std::int64_t packed = 0;
+    if (__builtin_mul_overflow(leading, stored == 't' ? columns : rows, &packed)) {
+      reject("gemm: {} has shape [{}, {}], whose size overflows 64-bit addressing", name, rows, columns);
+    }
+    const std::int64_t stride = cells.integer("stride_" + name, packed);
+    Tensor tensor{type, {rows, columns}, stored == 't' ? Dims{1, leading} : Dims{leading, 1}};
+    if (batch != 1) {
+      tensor.shape.insert(tensor.shape.begin(), batch);
+      tensor.strides.insert(tensor.strides.begin(), stride);
+    }
+    return tensor;
+  };
+  Gemm gemm{.a = matrix("a", dtype, m, k, layout[0]),
+            .b = matrix("b", dtype, k, n, layout[1]),
+            .c = matrix("c", out_dtype, m, n, 'n'),
+            .d = matrix("d", out_dtype, m, n, 'n'),
+            .alpha = static_cast<float>(cells.real("alpha", 1)),
+            .epilogue = read_epilogue(cells),
+            .tf32 = cells.flag("tf32", false)};
+  gemm.beta = static_cast<float>(cells.real("beta", gemm.epilogue.residual ? 1 : 0));
+  gemm.epilogue.residual = false;
+  gemm.b.constant = cells.flag("constant", defaults.constant.value_or(false));
+  return {gemm};
+}
+
+struct Reader {
+  std::string_view operation;
+  Problems (*read)(Cells&, const RowDefaults&);
+};
+
+constexpr std::array readers{Reader{"conv", read_conv}, Reader{"gemm", read_gemm}};
+
+}  // namespace
+
+std::span<const std::string_view> known_columns() {
+  static constexpr auto columns = std::to_array<std::string_view>({"name",
+                                                                   "op",
+                                                                   "dtype",
+                                                                   "out_dtype",
+                                                                   "constant",
+                                                                   "count",
+                                                                   "epilogue",
+                                                                   "tf32",
+                                                                   "layout",
+                                                                   "filter_layout",
+                                                                   "out_layout",
+                                                                   "n",
+                                                                   "c",
+                                                                   "k",
+                                                                   "d",
+                                                                   "h",
+                                                                   "w",
+                                                                   "t",
+                                                                   "r",
+                                                                   "s",
+                                                                   "groups",
+                                                                   "stride",
+                                                                   "stride_d",
+                                                                   "stride_h",
+                                                                   "stride_w",
+                                                                   "pad",
+                                                                   "pad_d",
+                                                                   "pad_h",
+                                                                   "pad_w",
+                                                                   "pad_after",
+                                                                   "pad_after_d",
+                                                                   "pad_after_h",
+                                                                   "pad_after_w",
+                                                                   "output_pad",
+                                                                   "output_pad_d",
+                                                                   "output_pad_h",
+                                                                   "output_pad_w",
+                                                                   "dilation",
+                                                                   "dilation_d",
+                                                                   "dilation_h",
+                                                                   "dilation_w",
+                                                                   "m",
+                                                                   "batch",
+                                                                   "lda",
+                                                                   "ldb",
+                                                                   "ldc",
+                                                                   "ldd",
+                                                                   "stride_a",
+                                                                   "stride_b",
+                                                                   "stride_c",
+                                                                   "alpha",
+                                                                   "beta"});
+  return columns;
+}
+
+Row read_row(Cells& cells, const std::string& default_name, const RowDefaults& defaults) {
+  std::string name = cells.text("name", default_name);
+  if (!cells.has("op") && cells.has("m") == cells.has("c")) reject("op is missing");
+  std::array<std::string_view, readers.size()> operations;
+  std::ranges::transform(readers, operations.begin(), &Reader::operation);
+  const std::string operation = cells.word("op", cells.has("m") ? "gemm" : "conv", operations);
+  auto [problem, bare] = std::ranges::find(readers, operation, &Reader::operation)->read(cells, defaults);
+  const std::int64_t count = cells.integer("count", 1);
+  if (count < 0) reject("count is {}, but cannot be negative", count);
+  cells.require_all_used(operation);
+  return {std::move(name), count, std::move(problem), std::move(bare), cells.resolved()};
+}
+
+}  // namespace strop::formats

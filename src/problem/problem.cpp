@@ -1,0 +1,124 @@
+#include "strop/problem.hpp"
+
+#include <cmath>
+#include <iterator>
+
+#include "problem/fail.hpp"
+#include "problem/layout.hpp"
+#include "problem/operation.hpp"
+#include "strop/names.hpp"
+
+namespace strop {
+
+std::string_view Problem::operation() const { return data_->operation->name; }
+std::span<const Operand> Problem::operands() const { return data_->operands; }
+std::span<const Attribute> Problem::attributes() const { return data_->attributes; }
+std::span<const Scalar> Problem::scalars() const { return data_->scalars; }
+double Problem::flops() const { return data_->operation->flops(*this); }
+double Problem::least_bytes() const { return data_->operation->least_bytes(*this); }
+
+const Operand* Problem::find(std::string_view name) const {
+  const auto found = std::ranges::find(data_->operands, name, &Operand::name);
+  return found == data_->operands.end() ? nullptr : &*found;
+}
+
+const Tensor& Problem::tensor(std::string_view name) const {
+  if (const Operand* operand = find(name)) return operand->tensor;
+  detail::reject("{}: the problem has no operand named {}", operation(), name);
+}
+
+// Databases store this text, so its form is part of their format.
+std::string Problem::key() const {
+  std::string key(operation());
+  const auto out = std::back_inserter(key);
+  for (const auto& [name, tensor, output] : operands()) {
+    fmt::format_to(out, " {}={}[{}|{}]@{}{}", name, name_of(tensor.dtype), fmt::join(tensor.shape, ","),
+                   fmt::join(tensor.strides, ","), tensor.alignment, tensor.constant ? "c" : "");
+  }
+  for (const auto& [name, values, text] : attributes()) {
+    fmt::format_to(out, " {}={}{}", name, fmt::join(values, ","), text);
+  }
+  return key;
+}
+
+bool Problem::operator==(const Problem& other) const {
+  const detail::ProblemData& theirs = *other.data_;
+  return data_ == other.data_ || (data_->hash == theirs.hash && data_->operation == theirs.operation &&
+                                  data_->operands == theirs.operands && data_->attributes == theirs.attributes);
+}
+
+namespace detail {
+
+ProblemBuilder::ProblemBuilder(const Operation& operation) : data_(std::make_shared<ProblemData>()) {
+  data_->operation = &operation;
+  data_->operands.reserve(6);
+  data_->attributes.reserve(8);
+}
+
+void ProblemBuilder::input(std::string_view name, Tensor tensor) {
+  canonicalize(tensor);
+  data_->operands.push_back({std::string(name), std::move(tensor), false});
+}
+
+void ProblemBuilder::output(std::string_view name, Tensor tensor) {
+  if (tensor.constant) reject("{}: {} is an output, so it cannot be constant", data_->operation->name, name);
+  require_distinct_elements({data_->operation->name, name}, tensor);
+  canonicalize(tensor);
+  data_->operands.push_back({std::string(name), std::move(tensor), true});
+}
+
+void ProblemBuilder::attribute(std::string_view name, Dims values) {
+  data_->attributes.push_back({std::string(name), std::move(values)});
+}
+
+void ProblemBuilder::flag(std::string_view name, bool set) {
+  if (set) attribute(name, {1});
+}
+
+void ProblemBuilder::scalar(std::string_view name, double value) { data_->scalars.push_back({name, value}); }
+
+void ProblemBuilder::channel_vector(std::string_view name, const EpilogueOperand& operand, std::int64_t channels,
+                                    DType usual) {
+  if (!operand) return;
+  const std::optional<Tensor>& given = operand.tensor();
+  const Role role{data_->operation->name, name};
+  input(name, given ? broadcast(role, validated(role, *given), {channels}) : row_major(usual, {channels}));
+}
+
+void ProblemBuilder::activation(const Epilogue& epilogue) {
+  if (epilogue.activation == Activation::none) return;
+  const std::string_view name = name_of(epilogue.activation);
+  if (parse_activation(name) != epilogue.activation) {
+    reject("{}: {} names no activation", data_->operation->name, static_cast<int>(epilogue.activation));
+  }
+  data_->attributes.push_back({"activation", {}, std::string(name)});
+  if (epilogue.activation != leaky_relu) return;
+  if (!std::isfinite(epilogue.slope)) {
+    reject("{}: leaky_relu's slope is {}, but must be finite", data_->operation->name, epilogue.slope);
+  }
+  scalar("slope", epilogue.slope);
+}
+
+Problem ProblemBuilder::finish() { return seal(std::move(data_)); }
+
+Problem seal(std::shared_ptr<ProblemData> data) {
+  std::size_t hash = 0;
+  const auto mix = [&hash](std::int64_t value) { hash = (hash ^ static_cast<std::size_t>(value)) * 0x100000001b3; };
+  for (const Operand& operand : data->operands) {
+    std::ranges::for_each(operand.tensor.shape, mix);
+    std::ranges::for_each(operand.tensor.strides, mix);
+    mix(static_cast<int>(operand.tensor.dtype));
+  }
+  for (const Attribute& attribute : data->attributes) std::ranges::for_each(attribute.values, mix);
+  data->hash = hash;
+  return Problem(std::move(data));
+}
+
+double operand_bytes(const Problem& problem) {
+  double bytes = 0;
+  for (const Operand& operand : problem.operands()) bytes += distinct_bytes(operand.tensor);
+  return bytes;
+}
+
+}  // namespace detail
+}  // namespace strop

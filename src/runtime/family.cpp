@@ -1,0 +1,140 @@
+#include "runtime/family.hpp"
+
+#include <algorithm>
+#include <sstream>
+
+#include "problem/fail.hpp"
+#include "strop/names.hpp"
+#include "strop/plugin/abi.hpp"
+
+namespace strop::detail {
+namespace {
+
+using plugin::call;
+
+std::vector<std::string> split(const char* joined) {
+  std::vector<std::string> words;
+  std::istringstream text(joined);
+  for (std::string word; std::getline(text, word, ',');) words.push_back(word);
+  return words;
+}
+
+/// Calls a function that answers through a sink.
+template <class Function, class... Parameters>
+std::vector<std::string> collect(Function function, Parameters... parameters) {
+  std::vector<std::string> items;
+  const strop_sink sink{sizeof(strop_sink), &items, [](void* self, const void* data, std::size_t bytes) {
+                          static_cast<decltype(items)*>(self)->emplace_back(static_cast<const char*>(data), bytes);
+                        }};
+  call(function, parameters..., &sink);
+  return items;
+}
+
+std::string only(std::vector<std::string> items) { return items.empty() ? "" : std::move(items.front()); }
+
+}  // namespace
+
+Task::Task(std::shared_ptr<const Processor> processor, Problem problem)
+    : processor_(std::move(processor)), problem_(std::move(problem)) {
+  for (const auto& [name, tensor, output] : problem_.operands()) {
+    tensors_.push_back({sizeof(strop_tensor), name.c_str(), name_of(tensor.dtype).data(), tensor.shape.size(),
+                        tensor.shape.data(), tensor.strides.data(), tensor.alignment,
+                        (output ? STROP_TENSOR_OUTPUT : 0U) | (tensor.constant ? STROP_TENSOR_CONSTANT : 0U)});
+  }
+  for (const auto& [name, values, text] : problem_.attributes()) {
+    attributes_.push_back({sizeof(strop_attribute), name.c_str(), values.size(), values.data(), text.c_str()});
+  }
+  for (const strop_tensor& tensor : tensors_) tensor_list_.push_back(&tensor);
+  for (const strop_attribute& attribute : attributes_) attribute_list_.push_back(&attribute);
+  // These views are of string literals, so they end in a null.
+  for (const Scalar& scalar : problem_.scalars()) scalar_names_.push_back(scalar.name.data());
+  raw_ = {sizeof(strop_problem),  problem_.operation().data(), tensor_list_.size(),  tensor_list_.data(),
+          attribute_list_.size(), attribute_list_.data(),      scalar_names_.size(), scalar_names_.data()};
+}
+
+Kernel::Kernel(std::shared_ptr<const Plugin> plugin, const Task& task, const strop_kernel* table)
+    : plugin_(std::move(plugin)),
+      processor_(task.processor()),
+      table_(table),
+      empty_(std::ranges::none_of(task.problem().operands(), [](const Operand& operand) {
+        return operand.output && element_count(operand.tensor) != 0;
+      })) {}
+
+Kernel::~Kernel() {
+  processor_->clean_up([this] { table_->destroy(table_->self); });
+}
+
+void Kernel::prepare(const strop_arguments& arguments) const {
+  if (prepared_bytes() == 0) return;
+  const Processor::Scope scope(*processor_);
+  call(table_->prepare, table_->self, &arguments);
+}
+
+void Kernel::run(const strop_arguments& arguments) const {
+  if (empty_) return;
+  const Processor::Scope scope(*processor_);
+  call(table_->run, table_->self, &arguments);
+}
+
+Family::Family(std::shared_ptr<const Plugin> plugin, const strop_family* table)
+    : plugin_(std::move(plugin)),
+      table_(table),
+      info_{.name = table->name,
+            .summary = table->summary,
+            .plugin = plugin_->table().name,
+            .platform = table->platform,
+            .engine = (table->flags & STROP_FAMILY_VENDOR) != 0 ? Engine::vendor : Engine::native,
+            .priority = table->priority,
+            .operations = split(table->operations),
+            .architectures = split(table->architectures)} {}
+
+std::string Family::version() const { return only(collect(table_->version, table_->self)); }
+
+std::string Family::refusal(const Task& task) const {
+  const std::string& architecture = task.processor()->target().architecture;
+  if (!info_.architectures.empty() && std::ranges::count(info_.architectures, architecture) == 0) {
+    return fmt::format("needs {}, got {}", fmt::join(info_.architectures, " or "), architecture);
+  }
+  const Processor::Scope scope(*task.processor());
+  try {
+    call(table_->supports, table_->self, task.processor()->raw_target(), task.raw());
+    return {};
+  } catch (const Error& error) {
+    return *error.what() != '\0' ? error.what() : "gives no reason";
+  }
+}
+
+std::vector<Config> Family::space(const Task& task) const {
+  const Processor::Scope scope(*task.processor());
+  std::vector<Config> configs;
+  for (const std::string& text : collect(table_->space, table_->self, task.processor()->raw_target(), task.raw())) {
+    configs.push_back(Config::parse(text));
+  }
+  return configs;
+}
+
+Candidate Family::candidate(const Task& task, Config config) const {
+  const Processor::Scope scope(*task.processor());
+  strop_estimate estimate{sizeof(strop_estimate), -1, 0, 0};
+  call(table_->estimate, table_->self, task.processor()->raw_target(), task.raw(), config.to_string().c_str(),
+       &estimate);
+  return {info_.name, std::move(config), info_.engine, info_.priority, plugin::from_abi(estimate)};
+}
+
+std::string Family::compile(const Task& task, const Config& config) const {
+  const Processor::Scope scope(*task.processor());
+  return only(
+      collect(table_->compile, table_->self, task.processor()->raw_target(), task.raw(), config.to_string().c_str()));
+}
+
+std::shared_ptr<const Kernel> Family::build(const Task& task, const Config& config) const {
+  task.processor()->require_device();
+  const std::string binary = compile(task, config);
+  const Processor::Scope scope(*task.processor());
+  const strop_kernel* kernel = nullptr;
+  call(table_->load, table_->self, task.processor()->raw_target(), task.raw(), config.to_string().c_str(),
+       static_cast<const void*>(binary.data()), binary.size(), &kernel);
+  return std::make_shared<Kernel>(plugin_, task, kernel);
+}
+
+}  // namespace strop::detail

@@ -1,0 +1,78 @@
+// Families and their kernels as the core sees them: a plug-in's tables, behind C++ calls.
+#pragma once
+
+#include "runtime/processor.hpp"
+
+namespace strop::detail {
+
+/// A problem on a processor, in the ABI's form.
+class Task {
+ public:
+  Task(std::shared_ptr<const Processor> processor, Problem problem);
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+
+  const std::shared_ptr<const Processor>& processor() const { return processor_; }
+  const Problem& problem() const { return problem_; }
+  const strop_problem* raw() const { return &raw_; }
+
+ private:
+  std::shared_ptr<const Processor> processor_;
+  Problem problem_;
+  std::vector<strop_tensor> tensors_;
+  std::vector<strop_attribute> attributes_;
+  std::vector<const strop_tensor*> tensor_list_;
+  std::vector<const strop_attribute*> attribute_list_;
+  std::vector<const char*> scalar_names_;
+  strop_problem raw_{};
+};
+
+class Kernel {
+ public:
+  Kernel(std::shared_ptr<const Plugin> plugin, const Task& task, const strop_kernel* table);
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  ~Kernel();
+
+  const Processor& processor() const { return *processor_; }
+  std::size_t workspace_bytes() const { return table_->workspace_bytes; }
+  std::size_t prepared_bytes() const { return table_->prepared_bytes; }
+  void prepare(const strop_arguments& arguments) const;
+  void run(const strop_arguments& arguments) const;
+
+ private:
+  std::shared_ptr<const Plugin> plugin_;
+  std::shared_ptr<const Processor> processor_;
+  const strop_kernel* table_;
+  bool empty_;
+};
+
+class Family {
+ public:
+  Family(std::shared_ptr<const Plugin> plugin, const strop_family* table);
+
+  const FamilyInfo& info() const { return info_; }
+  bool is_reference() const { return (table_->flags & STROP_FAMILY_REFERENCE) != 0; }
+
+  std::string version() const;
+  /// Empty if the family serves the task.
+  std::string refusal(const Task& task) const;
+  std::vector<Config> space(const Task& task) const;
+  Candidate candidate(const Task& task, Config config) const;
+  std::string compile(const Task& task, const Config& config) const;
+  /// Compiles and loads.
+  std::shared_ptr<const Kernel> build(const Task& task, const Config& config) const;
+
+ private:
+  std::shared_ptr<const Plugin> plugin_;
+  const strop_family* table_;
+  FamilyInfo info_;
+};
+
+/// A candidate, with the family that can build it.
+struct Contender {
+  const Family* family;
+  Candidate candidate;
+};
+
+}  // namespace strop::detail

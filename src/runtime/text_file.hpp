@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace strop::detail {
+
+inline constexpr std::size_t largest_text_file = std::size_t{256} << 20U;
+
+/// The bytes of a file, or of standard input for `-`. Refuses more than `limit` of them.
+std::string read_file(const std::filesystem::path& path, std::size_t limit);
+
+/// A file's text as UTF-8 with `\n` line ends, whether it was saved as UTF-8, UTF-16 or Windows-1252, with or without
+/// a byte-order mark.
+std::string read_text_file(const std::filesystem::path& path);
+
+}  // namespace strop::detail

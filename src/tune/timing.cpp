@@ -1,0 +1,43 @@
+#include "tune/timing.hpp"
+
+#include <algorithm>
+#include <deque>
+
+#include "strop/names.hpp"
+
+namespace strop {
+
+std::string_view name_of(Outcome outcome) {
+  constexpr auto names =
+      std::to_array<std::string_view>({"ok", "wrong_result", "out_of_bounds", "build_failed", "run_failed"});
+  return detail::name_in(names, outcome);
+}
+
+namespace detail {
+
+void time_alternately(std::span<const Timed> kernels, Effort effort) {
+  // A kernel that takes seconds needs neither a warm-up nor many samples.
+  constexpr double patience_us = 1e6;
+  std::deque<Workbench::Loop> loops;
+  for (const auto& [bench, kernel, measurement] : kernels) {
+    const Workbench::Loop& loop = loops.emplace_back(*bench, *kernel, measurement->us, effort.sample_us);
+    if (measurement->us * effort.rounds < patience_us) loop.sample();
+  }
+  std::vector<std::vector<double>> samples(kernels.size());
+  for (int round = 0; round < effort.rounds; ++round) {
+    for (std::size_t index = 0; index < kernels.size(); ++index) {
+      if (round * kernels[index].measurement->us < patience_us) samples[index].push_back(loops[index].sample());
+    }
+  }
+  for (std::size_t index = 0; index < kernels.size(); ++index) {
+    std::vector<double>& times = samples[index];
+    std::ranges::sort(times);
+    const double median = times[times.size() / 2];
+    kernels[index].measurement->us = median;
+    kernels[index].measurement->spread =
+        median > 0 ? (times[times.size() * 3 / 4] - times[times.size() / 4]) / median : 0;
+  }
+}
+
+}  // namespace detail
+}  // namespace strop
