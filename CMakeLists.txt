@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.25)
+project(strop VERSION 0.1.0 LANGUAGES C CXX)
+
+option(STROP_CUDA "Build the CUDA plug-ins where the toolkit's headers are found" ON)
+option(STROP_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(STROP_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(STROP_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_options(-Wall -Wextra $<$<BOOL:${STROP_WERROR}>:-Werror>)
+if(STROP_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(cmake/dependencies.cmake)
+include(cmake/plugins.cmake)
+
+add_subdirectory(plugins)
+add_subdirectory(src)
+add_subdirectory(cli)
+
+if(STROP_TESTS)
+  enable_testing()
+  add_subdirectory(bench)
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,3 @@
+add_executable(strop_cli inspect.cpp main.cpp measure.cpp output.cpp run.cpp setup.cpp)
+target_link_libraries(strop_cli PRIVATE strop_formats CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_target_properties(strop_cli PROPERTIES OUTPUT_NAME strop)

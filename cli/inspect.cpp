@@ -1,0 +1,183 @@
+// The commands that run no kernel: devices, kernels, list, explain and compile.
+#include <fmt/format.h>
+
+#include "output.hpp"
+
+namespace strop::cli {
+namespace {
+
+Json optional_json(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
+
+std::string operands_of(const Problem& problem) {
+  std::vector<std::string> parts;
+  for (const auto& [name, tensor, output] : problem.operands()) {
+    parts.push_back(fmt::format("{} {}", name, fmt::join(tensor.shape, "×")));
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+void print_explanation(const Json& row, bool all) {
+  constexpr std::size_t shown = 6;
+  const auto head = [all](const Json& list) {
+    return all || list.size() <= shown ? list : Json(list.begin(), list.begin() + shown);
+  };
+  const Json ranking = row.value("ranking", Json::array());
+  const Json refusals = row.value("refusals", Json::array());
+  const std::string choice = row["kernel"].is_null()
+                                 ? "no eligible kernel"
+                                 : fmt::format("{} (source: {})", row.value("kernel", ""), row.value("source", ""));
+  fmt::print("\n{}: {}\n", row.value("name", ""), choice);
+  print_table(head(ranking),
+              {{"measured µs", "measured_us", "{:.2f}"},
+               {"estimated µs", "estimate_us", "{:.2f}"},
+               {"workspace", "workspace_bytes", "{:.0f}"},
+               {"kernel", "kernel"}},
+              2);
+  for (const Json& refusal : head(refusals))
+    fmt::print("  {}: {}\n", refusal.value("kernel", ""), refusal.value("reason", ""));
+  for (const Json& note : row.value("notes", Json::array())) fmt::print("  note: {}\n", note.get<std::string>());
+  const std::size_t hidden = ranking.size() + refusals.size() - head(ranking).size() - head(refusals).size();
+  if (hidden != 0) fmt::print("  ({} more with --all)\n", hidden);
+}
+
+}  // namespace
+
+Exit devices(const Options& options) {
+  const Context context;
+  Json document{{"devices", Json::array()}, {"plugins", Json::array()}};
+  for (const Device& device : context.devices()) {
+    const Target& target = device.target();
+    document["devices"].push_back({{"id", device.id()},
+                                   {"model", target.model},
+                                   {"architecture", target.architecture},
+                                   {"units", target.units},
+                                   {"memory_gib", static_cast<double>(target.memory_bytes) / 0x1p30},
+                                   {"tflops_16bit", target.flops_16bit / 1e12},
+                                   {"tflops_f32", target.flops_f32 / 1e12},
+                                   {"gbps", target.bandwidth / 1e9}});
+  }
+  for (const PluginInfo& plugin : context.plugins()) {
+    document["plugins"].push_back({{"name", plugin.name},
+                                   {"loaded", plugin.loaded},
+                                   {"path", plugin.path.empty() ? "embedded" : plugin.path.string()},
+                                   {"reason", plugin.reason.empty() ? Json() : Json(plugin.reason)}});
+  }
+  if (options.json) {
+    print_json(document);
+    return done;
+  }
+  print_table(document["devices"], {{"device", "id"},
+                                    {"model", "model"},
+                                    {"architecture", "architecture"},
+                                    {"units", "units", "{:.0f}"},
+                                    {"GiB", "memory_gib", "{:.0f}"},
+                                    {"16-bit TFLOP/s", "tflops_16bit", "{:.1f}"},
+                                    {"GB/s", "gbps", "{:.0f}"}});
+  fmt::print("\n");
+  print_table(document["plugins"], {{"plug-in", "name"}, {"loaded", "loaded"}, {"path", "path"}, {"note", "reason"}});
+  return done;
+}
+
+Exit kernels(const Options& options) {
+  const Setup setup(options);
+  FamilyFilter filter{.name = setup.plan.kernel.substr(0, setup.plan.kernel.find(':')),
+                      .operation = options.operation,
+                      .kernel_set = setup.plan.kernel_set};
+  if (setup.plan.engines != Engines::all) {
+    filter.engine = setup.plan.engines == Engines::native ? Engine::native : Engine::vendor;
+  }
+  if (!options.device.empty() || !options.architecture.empty()) {
+    filter.platform = setup.device.target().platform;
+    filter.architecture = setup.device.target().architecture;
+  }
+  const Json document = Json::parse(setup.context.registry().filtered(filter).to_json());
+  if (options.json) {
+    print_json(document);
+  } else {
+    print_table(document["families"], {{"family", "name"},
+                                       {"platform", "platform"},
+                                       {"engine", "engine"},
+                                       {"priority", "priority", "{:.0f}"},
+                                       {"operations", "operations"},
+                                       {"summary", "summary"}});
+  }
+  return done;
+}
+
+Exit list(const Options& options) {
+  Json problems = Json::array();
+  for (const formats::Row& row : read_rows(options)) {
+    Json& entry = problems.emplace_back(Json::object());
+    for (const auto& [name, value] : row.columns.entries()) {
+      entry[name] = std::visit([](const auto& cell) { return Json(cell); }, value);
+    }
+    if (options.json) continue;
+    entry["operands"] = operands_of(row.problem);
+    entry["gflop"] = row.problem.flops() / 1e9;
+    entry["megabytes"] = row.problem.least_bytes() / 1e6;
+  }
+  if (options.json) {
+    print_json({{"problems", std::move(problems)}});
+  } else {
+    print_table(problems, {{"name", "name"},
+                           {"op", "op"},
+                           {"type", "dtype"},
+                           {"layout", "layout"},
+                           {"count", "count", "{:.0f}"},
+                           {"GFLOP", "gflop", "{:.3f}"},
+                           {"MB", "megabytes", "{:.2f}"},
+                           {"epilogue", "epilogue"},
+                           {"operands", "operands"}});
+  }
+  return done;
+}
+
+Exit explain(const Options& options) {
+  const Setup setup(options);
+  RowLoop loop(options, setup, read_rows(options));
+  const Exit status = loop.run([&](const formats::Row& row, Json& result) {
+    const Explanation why = setup.device.explain(row.problem, setup.plan);
+    if (!why.ranking.empty()) result["kernel"] = why.ranking.front().candidate.name();
+    result["source"] = name_of(why.source);
+    result["key"] = row.problem.key();
+    result["floor_us"] = setup.device.floor_us(row.problem);
+    result["ranking"] = result["refusals"] = Json::array();
+    for (const auto& [candidate, measured_us] : why.ranking) {
+      result["ranking"].push_back({{"kernel", candidate.name()},
+                                   {"engine", name_of(candidate.engine)},
+                                   {"estimate_us", optional_json(candidate.estimate.us)},
+                                   {"measured_us", optional_json(measured_us)},
+                                   {"workspace_bytes", candidate.estimate.workspace_bytes}});
+    }
+    for (const auto& [name, reason] : why.refusals)
+      result["refusals"].push_back({{"kernel", name}, {"reason", reason}});
+    result["notes"] = why.notes;
+    return !why.ranking.empty();
+  });
+  if (options.json) {
+    print_json(loop.document());
+  } else {
+    for (const Json& row : loop.rows()) print_explanation(row, options.all);
+  }
+  return status;
+}
+
+Exit compile(const Options& options) {
+  const Setup setup(options);
+  RowLoop loop(options, setup, read_rows(options));
+  const Exit status = loop.run([&](const formats::Row& row, Json& result) {
+    const std::vector<Candidate> compiled = setup.device.compile(row.problem, setup.plan);
+    result["kernel"] = compiled.front().name();
+    result["candidates"] = compiled.size();
+    return true;
+  });
+  if (options.json) {
+    print_json(loop.document());
+  } else {
+    print_table(loop.rows(),
+                {{"name", "name"}, {"candidates", "candidates", "{:.0f}"}, {"first", "kernel"}, {"error", "error"}});
+  }
+  return status;
+}
+
+}  // namespace strop::cli

@@ -1,0 +1,146 @@
+// The command line: it parses the arguments and calls one command.
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+
+#include "commands.hpp"
+
+namespace strop::cli {
+namespace {
+
+/// A subcommand, to which groups of options are added.
+class Command {
+ public:
+  Command(CLI::App& program, Options& options, const char* name, const char* summary)
+      : app_(program.add_subcommand(name, summary)), options_(options) {
+    app_->add_flag("--json", options.json, "Print one JSON document");
+    app_->add_option("--db", options.database, "The tuning database (STROP_DB)")->type_name("PATH");
+  }
+
+  CLI::App* operator->() const { return app_; }
+
+  Command& workload() {
+    app_->add_option("WORKLOAD", options_.workload, "Files, - for standard input, or words: gemm m=64 n=64 k=64")
+        ->required();
+    app_->add_flag_callback(
+        "--constant", [&defaults = options_.defaults] { defaults.constant = true; },
+        "Take B as constant where a row does not say");
+    return *this;
+  }
+
+  Command& filters() {
+    app_->add_option("--device", options_.device, "cpu, cuda:0... By default the first GPU, else the CPU");
+    app_->add_option("--engines", options_.engines, "native, vendor, or both")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::IsMember({"native", "vendor"}));
+    app_->add_option("--kernel", options_.plan.kernel, "A family, or one candidate as family:config")
+        ->type_name("NAME");
+    app_->add_option("--kernel-set", options_.kernel_set, "Choose among these kernels alone")->type_name("FILE");
+    return *this;
+  }
+
+  Command& architecture() {
+    app_->add_option("--arch", options_.architecture, "Such as sm_90, in place of a device")->excludes("--device");
+    return *this;
+  }
+
+  Command& selection() {
+    static const std::map<std::string, Select> policies{{"auto", Select::automatic},
+                                                        {"heuristic", Select::heuristic},
+                                                        {"priority", Select::priority},
+                                                        {"tune", Select::tune}};
+    PlanOptions& plan = options_.plan;
+    app_->add_option_function<std::string>(
+            "--select", [&plan](const std::string& name) { plan.select = policies.at(name); }, "The selection policy")
+        ->check(CLI::IsMember(policies));
+    app_->add_option("--workspace-limit", plan.workspace_limit, "In bytes")->check(CLI::NonNegativeNumber);
+    app_->add_flag("--allow-nondeterministic", plan.allow_nondeterministic, "Admit kernels whose bits vary");
+    app_->add_flag("--allow-narrow-accumulator", plan.allow_narrow_accumulator, "Admit kernels that sum in 16 bits");
+    app_->add_flag("--strict-nonfinite", plan.strict_nonfinite, "Leave out kernels that can spread a NaN");
+    return *this;
+  }
+
+  Command& budget() {
+    Budget& budget = options_.plan.budget;
+    app_->add_option("--budget-seconds", budget.seconds, "For tuning the whole workload")
+        ->check(CLI::NonNegativeNumber);
+    app_->add_option("--budget", budget.evaluations, "Configs to try in each family")->check(CLI::PositiveNumber);
+    return *this;
+  }
+
+ private:
+  CLI::App* app_;
+  Options& options_;
+};
+
+int dispatch(int argc, char** argv) {
+  Options options;
+  CLI::App program("Strop picks, tunes and explains kernels for convolution and GEMM.", "strop");
+  program.set_version_flag("--version", std::string(version()));
+  program.require_subcommand(0, 1);
+  Exit (*chosen)(const Options&) = nullptr;
+  const auto add = [&](const char* name, Exit (*action)(const Options&), const char* summary) {
+    Command command(program, options, name, summary);
+    command->callback([&chosen, action] { chosen = action; });
+    return command;
+  };
+
+  add("devices", devices, "List the devices and plug-ins, and why one did not load");
+  add("kernels", kernels, "List the kernel families")
+      .filters()
+      .architecture()
+      ->add_option("--op", options.operation, "Only those of this operation");
+  add("list", list, "Show a workload's problems as they are read").workload();
+  add("explain", explain, "Show the choice, its source, the ranking and each refusal")
+      .workload()
+      .filters()
+      .architecture()
+      .selection()
+      ->add_flag("--all", options.all, "Show the whole ranking");
+  Command running = add("run", run, "Run on .npy files or random data, and check the result");
+  running.workload().filters().selection().budget();
+  running->add_option("--input", options.inputs, "Such as x=x.npy")->allow_extra_args(false)->type_name("NAME=FILE");
+  running->add_option("--output", options.outputs, "Such as y=y.npy")->allow_extra_args(false)->type_name("NAME=FILE");
+  add("tune", tune, "Find and store the fastest kernels")
+      .workload()
+      .filters()
+      .selection()
+      .budget()
+      ->add_flag("--all", options.all, "List every candidate that was measured");
+  Command benching = add("bench", bench, "Time the best native kernel beside the best vendor kernel and the floor");
+  benching.workload().filters().selection().budget();
+  benching->add_flag("--tune", options.tune, "Tune first");
+  benching->add_flag("--all", options.all, "Measure and list every candidate");
+  add("compile", compile, "Fill the compile cache; with --select tune, for all that tuning would try")
+      .workload()
+      .filters()
+      .architecture()
+      .selection()
+      .budget();
+
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return program.exit(error) == 0 ? done : bad_input;
+  }
+  if (chosen != nullptr) return chosen(options);
+  fmt::print(stderr, "{}", program.help());
+  return bad_input;
+}
+
+}  // namespace
+}  // namespace strop::cli
+
+int main(int argc, char** argv) {
+  using strop::ErrorCode;
+  try {
+    return strop::cli::dispatch(argc, argv);
+  } catch (const std::exception& error) {
+    (void)std::fprintf(stderr, "strop: %s\n", error.what());
+    const auto* own = dynamic_cast<const strop::Error*>(&error);
+    const bool refused =
+        own != nullptr && (own->code() == ErrorCode::invalid_argument || own->code() == ErrorCode::unsupported);
+    return refused ? strop::cli::bad_input : strop::cli::failed;
+  }
+}

@@ -1,0 +1,55 @@
+// Convolution and GEMM as one thing: out[batch, row, column] = the sum over depth of a[batch, row, depth] *
+// b[batch, depth, column], where each of those indices stands for a list of axes.
+#pragma once
+
+#include "strop/plugin/operations.hpp"
+
+namespace strop {
+
+/// A loop, with the step that it makes in each tensor.
+struct Axis {
+  std::int64_t size = 1;
+  std::int64_t a = 0;
+  std::int64_t b = 0;
+  std::int64_t addend = 0;
+  std::int64_t out = 0;
+};
+
+/// A spatial dimension of a convolution. Output position p and tap t read p * stride - padding + t * dilation, or
+/// zero if that lies outside the input.
+struct Window {
+  std::int64_t input;
+  std::int64_t stride;
+  std::int64_t padding;
+  std::int64_t dilation;
+};
+
+/// Lists of axes run from the outermost to the innermost.
+struct Contraction {
+  plugin::Operand a;
+  plugin::Operand b;
+  plugin::Operand out;
+  plugin::Epilogue epilogue;
+  bool tf32 = false;
+  std::vector<Axis> batch{};  ///< Groups, or a GEMM's batch dimensions, joined where they can be. None has size 1.
+  std::vector<Axis> rows{};   ///< Image, then one for each window.
+  Axis columns{};
+  std::vector<Axis> depth{};  ///< One for each window, then input channel.
+  std::vector<Window> windows{};
+  std::int64_t a_origin = 0;            ///< The offset in `a` of the first tap of the first output, padding included.
+  std::int64_t channels_per_batch = 0;  ///< How far each batch index moves along the scale and the bias.
+
+  std::int64_t batches() const { return extent(batch); }
+  std::int64_t m() const { return extent(rows); }
+  std::int64_t n() const { return columns.size; }
+  std::int64_t k() const { return extent(depth); }
+  double flops() const;
+
+  static std::int64_t extent(std::span<const Axis> axes);
+  /// The offsets that a linear index over `axes` leads to.
+  static Axis offsets(std::span<const Axis> axes, std::int64_t index);
+};
+
+Contraction contraction_of(const plugin::Problem& problem);
+
+}  // namespace strop

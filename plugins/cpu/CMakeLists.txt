@@ -1,0 +1,4 @@
+add_library(strop_cpu STATIC packed_gemm.cpp packing.cpp platform.cpp plugin.cpp reference.cpp simd.cpp threads.cpp)
+target_link_libraries(strop_cpu PRIVATE strop_plugin_common hwy::hwy ${STROP_PTHREADPOOL})
+target_compile_options(strop_cpu PRIVATE $<$<CONFIG:Release>:-O3>)
+strop_source_digest(plugin.cpp activation.hpp packed_gemm.cpp packing.cpp simd.cpp simd.hpp)

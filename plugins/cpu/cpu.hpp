@@ -1,0 +1,17 @@
+// The parts of the CPU plug-in.
+#pragma once
+
+#include "cpu/threads.hpp"
+#include "strop/plugin.hpp"
+
+namespace strop::cpu {
+
+std::shared_ptr<plugin::Platform> make_platform(std::shared_ptr<Threads> threads);
+
+std::unique_ptr<plugin::Family> make_reference(std::shared_ptr<Threads> threads);
+std::unique_ptr<plugin::Family> make_packed_gemm(std::shared_ptr<Threads> threads);
+
+/// A digest of the plug-in's sources and its compiler.
+std::string source_version();
+
+}  // namespace strop::cpu

@@ -1,0 +1,23 @@
+#include "cpu/cpu.hpp"
+
+namespace strop::cpu {
+
+std::string source_version() { return STROP_SOURCE_DIGEST; }
+
+namespace {
+
+plugin::Manifest describe(plugin::Host /*host*/) {
+  const auto threads = std::make_shared<Threads>();
+  plugin::Manifest manifest{"cpu", make_platform(threads)};
+  manifest.families.push_back(make_reference(threads));
+  manifest.families.push_back(make_packed_gemm(threads));
+  return manifest;
+}
+
+}  // namespace
+}  // namespace strop::cpu
+
+/// This plug-in is linked into libstrop, which calls it by this name.
+extern "C" strop_status strop_cpu_plugin_open(const strop_host* host, const strop_plugin** result, strop_error* error) {
+  return strop::plugin::open(strop::cpu::describe, host, result, error);
+}
