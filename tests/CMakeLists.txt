@@ -1,0 +1,30 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+add_library(strop_test_support STATIC support/command.cpp support/environment.cpp support/main.cpp support/sandbox.cpp)
+target_include_directories(strop_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(strop_test_support PUBLIC strop_formats GTest::gmock nlohmann_json::nlohmann_json)
+set_property(SOURCE support/environment.cpp PROPERTY COMPILE_DEFINITIONS STROP_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# A GoogleTest executable in bin/, each of whose tests is one of ctest's. Suites with Slow in their name get the label
+# `slow`. The sources are not optimised, which halves their build time: put long loops in one of the LIBRARIES.
+function(strop_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES;LABELS")
+  add_executable(${name} ${test_SOURCES})
+  target_link_libraries(${name} PRIVATE ${test_LIBRARIES} strop_test_support)
+  target_compile_options(${name} PRIVATE -O0)
+  # Test discovery cannot pass a list on, and `ctest -L` matches any part of a label.
+  string(JOIN "," labels ${name} ${test_LABELS})
+  set(common DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  gtest_discover_tests(${name} ${common} TEST_FILTER "-*Slow*.*" PROPERTIES LABELS ${labels} TIMEOUT 900)
+  gtest_discover_tests(${name} ${common} TEST_FILTER "*Slow*.*" PROPERTIES LABELS ${labels},slow RUN_SERIAL ON)
+endfunction()
+
+strop_add_test(test_core SOURCES dispatch/context_test.cpp)
+add_dependencies(test_core strop_cli)
+
+foreach(folder IN ITEMS tune cuda)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
