@@ -23,6 +23,7 @@ endfunction()
 strop_add_test(test_core SOURCES dispatch/context_test.cpp)
 add_dependencies(test_core strop_cli)
 
+add_subdirectory(kernels)
 foreach(folder IN ITEMS tune cuda)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

@@ -1,0 +1,122 @@
+// Ordinary problems: ONNX's cases, seeded random ones, and ones large enough to keep a whole device busy.
+#include <nlohmann/json.hpp>
+
+#include "formats/npy.hpp"
+#include "kernels/conformance.hpp"
+#include "kernels/shapes.hpp"
+#include "runtime/text_file.hpp"
+
+namespace strop::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Problems : public Conformance {};
+
+/// Nothing for an operator that is no forward convolution or GEMM.
+std::optional<Case> read_onnx(const fs::path& folder) {
+  const auto about = nlohmann::json::parse(detail::read_text_file(folder / "case.json"));
+  const nlohmann::json& settings = about["resolved"];
+  if (about["op"] != "Conv" && about["op"] != "Gemm" && about["op"] != "MatMul") return std::nullopt;
+  HostData inputs;
+  const auto has = [&](const char* name) { return about["tensors"].contains(name); };
+  const auto read = [&](const std::string& file, const std::string& operand) {
+    const formats::Array array = formats::read_npy(folder / (file + ".npy"));
+    Tensor tensor = row_major(f32, array.shape);
+    inputs[operand] = formats::scatter(tensor, array.values);
+    return tensor;
+  };
+  const auto matrix = [&](const std::string& file, const std::string& operand) {
+    const Tensor stored = read(file, operand);
+    return settings.value("trans" + file, 0) == 0 ? stored : column_major(f32, {stored.shape[1], stored.shape[0]});
+  };
+  const auto conv = [&] {
+    return Conv{.x = read("X", "x"),
+                .w = read("W", "w"),
+                .stride = settings["strides"],
+                .padding = settings["pads_begin"],
+                .padding_after = settings["pads_end"],
+                .dilation = settings["dilations"],
+                .groups = settings["group"],
+                .epilogue = {.bias = has("B") ? read("B", "bias") : EpilogueOperand{}}};
+  };
+  const auto gemm = [&] {
+    const float beta = has("C") ? settings.value("beta", 1.0F) : 0;
+    return Gemm{.a = matrix("A", "a"),
+                .b = matrix("B", "b"),
+                .c = beta != 0 ? std::optional(read("C", "c")) : std::nullopt,
+                .alpha = settings.value("alpha", 1.0F),
+                .beta = beta};
+  };
+  Case result(about["op"] == "Conv" ? Problem(conv()) : Problem(gemm()), Data::random);
+  result.inputs = inputs;
+  result.expected = formats::read_npy(folder / "Y.npy").values;
+  result.note = " from " + folder.filename().string();
+  return result;
+}
+
+void add_both_kinds(std::vector<Case>& cases, const Problem& problem) {
+  cases.emplace_back(problem, Data::random);
+  if (is_piecewise_linear(problem)) cases.emplace_back(problem, Data::integers);
+}
+
+TEST_P(Problems, OnnxCases) {
+  const std::optional<fs::path> root = test_data("onnx");
+  if (!root) GTEST_SKIP() << "STROP_TEST_DATA has no folder named onnx";
+  std::vector<Case> cases;
+  for (const fs::path& folder : std::set<fs::path>(fs::directory_iterator(*root), {})) {
+    if (!fs::is_directory(folder)) continue;
+    if (low_effort() && folder.string().find("_groups") == std::string::npos &&
+        folder.string().find("all_attributes") == std::string::npos) {
+      continue;
+    }
+    if (std::optional<Case> found = read_onnx(folder)) cases.push_back(*std::move(found));
+  }
+  EXPECT_GE(cases.size(), low_effort() ? 5 : 54);
+  check(cases);
+}
+
+TEST_P(Problems, RandomConvolutions) {
+  std::vector<Case> cases;
+  for (const Layer& layer : typical_layers()) add_both_kinds(cases, layer.conv());
+  for (int seed = 0; seed < (low_effort() ? 4 : 80); ++seed) add_both_kinds(cases, random_conv(seed));
+  check(cases, 1);
+  expect_each_family_ran("conv");
+}
+
+TEST_P(Problems, RandomGemms) {
+  std::vector<Case> cases;
+  for (const Product& product : typical_products()) add_both_kinds(cases, product.gemm());
+  for (int seed = 0; seed < (low_effort() ? 4 : 40); ++seed) add_both_kinds(cases, random_gemm(seed));
+  check(cases, 1);
+  expect_each_family_ran("gemm");
+}
+
+// Random problems reach a family that serves one kind of layer only a few times.
+TEST_P(Problems, ManyConfigsOfTypicalLayers) {
+  std::vector<Case> cases;
+  for (const Layer& layer : typical_layers()) cases.emplace_back(layer.conv(), Data::integers);
+  for (const Product& product : typical_products()) cases.emplace_back(product.gemm(), Data::integers);
+  check(cases, 4);
+}
+
+// A persistent block must carry its pipeline from one tile to the next.
+TEST_P(Problems, SeveralTilesForEachBlock) {
+  if (low_effort()) GTEST_SKIP() << "too large for low effort";
+  const std::int64_t units = device().target().units;
+  const std::int64_t images = (units * 3 * 256 + 29 * 31 - 1) / (29 * 31);
+  std::vector<Case> cases;
+  for (const Layer& layer : {Layer{.n = images, .c = 16, .k = 24, .h = 29, .w = 31},
+                             Layer{.n = images, .c = 32, .k = 32, .h = 29, .w = 31, .groups = 32},
+                             Layer{.n = images / 2, .h = 29, .w = 31, .groups = 8},
+                             Layer{.n = images, .c = 3, .k = 16, .h = 58, .w = 64, .stride = 2}}) {
+    cases.emplace_back(layer.conv(bf16), Data::integers);
+  }
+  cases.emplace_back(Product{.m = units * 96 + 5, .n = 520, .k = 136}.gemm(bf16), Data::integers);
+  check(cases, 1);
+}
+
+STROP_TEST_ON_EACH_DEVICE(Problems);
+
+}  // namespace
+}  // namespace strop::test
