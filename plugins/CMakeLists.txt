@@ -1,6 +1,6 @@
 add_library(strop_plugin_common STATIC common/contraction.cpp)
 target_include_directories(strop_plugin_common PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(strop_plugin_common PUBLIC fmt::fmt-header-only ${CMAKE_DL_LIBS})
+target_link_libraries(strop_plugin_common PUBLIC strop_fmt ${CMAKE_DL_LIBS})
 
 add_subdirectory(cpu)
 if(STROP_HAS_CUDA)

@@ -1,7 +1,7 @@
 # What the library and the file formats both use.
 add_library(strop_text STATIC runtime/text_file.cpp)
 target_include_directories(strop_text PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(strop_text PUBLIC fmt::fmt-header-only)
+target_link_libraries(strop_text PUBLIC strop_fmt)
 
 add_library(strop SHARED
   problem/conv.cpp
