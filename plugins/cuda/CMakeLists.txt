@@ -1,0 +1,25 @@
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cuh kernels/*.hpp)
+list(APPEND kernels
+  ${PROJECT_SOURCE_DIR}/include/strop/types.hpp
+  ${PROJECT_SOURCE_DIR}/include/strop/plugin/tolerance.hpp
+  ${PROJECT_SOURCE_DIR}/plugins/common/arithmetic.hpp)
+add_custom_command(OUTPUT embedded.cpp DEPENDS ${kernels} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.cpp "-DFILES=${kernels}"
+          "-DROOTS=${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/plugins" -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+
+file(GLOB_RECURSE families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} families/*.cpp)
+strop_add_plugin(cuda
+  compiler.cpp
+  disk_cache.cpp
+  driver.cpp
+  module.cpp
+  nvrtc.cpp
+  platform.cpp
+  plugin.cpp
+  sources.cpp
+  targets.cpp
+  ${families}
+  ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
+target_include_directories(strop_cuda SYSTEM PRIVATE ${STROP_CUDA_INCLUDE} ${STROP_XXHASH_INCLUDE})
+target_link_libraries(strop_cuda PRIVATE Threads::Threads)
+strop_source_digest(families/family.cpp ${families})

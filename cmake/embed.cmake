@@ -1,0 +1,20 @@
+# Writes OUTPUT, a C++ file that holds the text of FILES. Each is named by its path below one of ROOTS.
+set(entries "")
+foreach(file IN LISTS FILES)
+  foreach(root IN LISTS ROOTS)
+    cmake_path(IS_PREFIX root ${file} below)
+    if(below)
+      file(RELATIVE_PATH name ${root} ${file})
+    endif()
+  endforeach()
+  file(READ ${file} text)
+  string(APPEND entries "    {\"${name}\", R\"embedded(${text})embedded\"},\n")
+endforeach()
+file(WRITE ${OUTPUT} "#include \"cuda/sources.hpp\"
+
+std::span<const strop::cuda::SourceFile> strop::cuda::embedded_files() {
+  static constexpr SourceFile files[] = {
+${entries}  };
+  return files;
+}
+")

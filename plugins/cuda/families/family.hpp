@@ -1,0 +1,56 @@
+// What the host sides of all kernels share.
+#pragma once
+
+#include "cuda/kernels/common.hpp"
+#include "cuda/runtime.hpp"
+
+namespace strop::cuda {
+
+using plugin::Arguments;
+using plugin::Operand;
+
+/// A family whose kernels NVRTC compiles.
+class JitFamily : public plugin::Family {
+ public:
+  /// `kernel` names the pair kernels/<kernel>.hpp and .cuh.
+  JitFamily(std::shared_ptr<Runtime> runtime, std::string kernel)
+      : runtime_(std::move(runtime)), kernel_(std::move(kernel)) {}
+
+  std::string version() const final;
+  plugin::Binary compile(const Target& target, const plugin::Problem& problem, const Config& config) const final;
+  std::unique_ptr<plugin::Kernel> load(const Target& target, const plugin::Problem& problem, const Config& config,
+                                       std::string_view binary) const final;
+
+ protected:
+  /// The kernel's Spec, as a C++ expression.
+  virtual std::string spec(const Target& target, const plugin::Problem& problem, const Config& config) const = 0;
+  virtual std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem,
+                                               const Config& config, std::shared_ptr<const Module> module) const = 0;
+
+ private:
+  std::string program(const std::string& spec) const;
+
+  std::shared_ptr<Runtime> runtime_;
+  std::string kernel_;
+  mutable std::once_flag versioned_;
+  mutable std::string version_;
+};
+
+/// As a C++ initialiser.
+std::string to_source(const EpilogueSpec& spec);
+
+EpilogueSpec epilogue_spec(const plugin::Epilogue& epilogue, const Operand& out);
+EpilogueParams epilogue_params(const plugin::Epilogue& epilogue, const Operand& out, const Arguments& arguments);
+
+/// The most elements, up to `most`, that divide the tensor's alignment and each of `multiples`.
+int vector_width(const Tensor& tensor, int most, const Dims& multiples);
+
+/// Why a family for tensor cores cannot take these inputs; empty if it can.
+std::string refusal_of_types(const Tensor& a, const Tensor& b);
+
+inline int integer(const Config& config, std::string_view name) { return static_cast<int>(config.integer(name)); }
+
+/// For the arithmetic of cost models.
+inline double real(std::integral auto value) { return static_cast<double>(value); }
+
+}  // namespace strop::cuda

@@ -1,0 +1,136 @@
+#include "cuda/families/gathering.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace strop::cuda {
+namespace {
+
+constexpr std::int64_t largest_split_workspace = std::int64_t{32} << 20U;
+
+template <class Visit>
+void for_each_axis(const Contraction& problem, Visit visit) {
+  for (const auto* axes : {&problem.batch, &problem.rows, &problem.depth}) std::ranges::for_each(*axes, visit);
+  visit(problem.columns);
+}
+
+/// Whether 31 bits are too few, with room to spare for the overhang of tiles and of a prefetched step.
+bool is_wide(const Contraction& problem, const Tiling& tiling) {
+  constexpr double overhang = 1024;
+  double reach = std::max({real(problem.m()), real(problem.n()), real(problem.k()), real(tiling.blocks(problem))}) * 2;
+  for (const auto step : {&Axis::a, &Axis::b, &Axis::addend, &Axis::out}) {
+    double span = step == &Axis::a ? std::abs(real(problem.a_origin)) : 0;
+    for_each_axis(problem, [&](const Axis& axis) { span += real(axis.size) * std::abs(real(axis.*step)); });
+    reach = std::max(reach, span + overhang * std::abs(real(problem.depth.front().*step)));
+  }
+  for (std::size_t dim = 0; dim < problem.windows.size(); ++dim) {
+    const auto [input, stride, padding, dilation] = problem.windows[dim];
+    reach = std::max(reach, real(input + padding) + real(stride) * real(problem.rows[dim + 1].size) +
+                                real(dilation) * (real(problem.depth[dim].size) + overhang));
+  }
+  return reach >= 0x1p31;
+}
+
+AxisParams axis_params(const Axis& axis) {
+  return {axis.size, Divisor(axis.size), axis.a, axis.b, axis.addend, axis.out};
+}
+
+ContractionParams params_of(const Contraction& problem, const Tiling& tiling) {
+  ContractionParams params{};
+  params.a_origin = problem.a_origin;
+  params.channels_per_batch = problem.channels_per_batch;
+  params.batches = problem.batches();
+  params.m = problem.m();
+  params.n = problem.n();
+  params.k = problem.k();
+  params.tiles_m = axis_params({ceil_div(problem.m(), tiling.m)});
+  params.tiles_n = axis_params({ceil_div(problem.n(), tiling.n)});
+  std::ranges::transform(problem.rows, params.rows, axis_params);
+  params.columns = axis_params(problem.columns);
+  // Without channels nothing is loaded, but the depth is still divided by their number.
+  std::ranges::transform(problem.depth, params.depth, [](Axis axis) {
+    axis.size = std::max<std::int64_t>(axis.size, 1);
+    return axis_params(axis);
+  });
+  std::ranges::transform(problem.windows, params.windows, [](const Window& window) {
+    return WindowParams{window.input, window.stride, window.padding, window.dilation};
+  });
+  params.splits = tiling.splits;
+  params.k_per_split = tiling.steps(problem) * tiling.k;
+  params.batch_axes = static_cast<int>(problem.batch.size());
+  std::ranges::transform(problem.batch, params.batch, axis_params);
+  return params;
+}
+
+}  // namespace
+
+std::size_t Tiling::workspace_bytes(const Contraction& problem) const {
+  return splits == 1 ? 0 : splits * problem.batches() * problem.m() * problem.n() * sizeof(float);
+}
+
+std::vector<int> useful_splits(const Target& target, const Contraction& problem, int tile_m, int tile_n, int tile_k) {
+  const std::int64_t tiles = problem.batches() * ceil_div(problem.m(), tile_m) * ceil_div(problem.n(), tile_n);
+  const std::int64_t steps = ceil_div(problem.k(), tile_k);
+  std::vector<int> splits{1};
+  for (const int count : {2, 3, 4, 6, 8, 16, 32, 64}) {
+    if (tiles == 0 || tiles > 4 * target.units / count || steps < std::int64_t{2} * count) break;
+    if (count * problem.batches() * problem.m() * problem.n() * 4 > largest_split_workspace) break;
+    if ((count - 1) * ceil_div(steps, count) < steps) splits.push_back(count);
+  }
+  return splits;
+}
+
+double split_us(const Target& target, const Contraction& problem, const Tiling& tiling) {
+  return tiling.splits == 1 ? 0 : 1.5 + 2e6 * real(tiling.workspace_bytes(problem)) / target.bandwidth;
+}
+
+int contiguous_width(const Contraction& problem, const Tensor& tensor, std::int64_t Axis::*step, const Axis& along,
+                     int most) {
+  if (along.*step != 1) return 1;
+  Dims multiples{along.size, step == &Axis::a ? problem.a_origin : 0};
+  for_each_axis(problem, [&](const Axis& axis) {
+    if (&axis != &along) multiples.push_back(axis.*step);
+  });
+  return vector_width(tensor, most, multiples);
+}
+
+int output_width(const Contraction& problem, int most) {
+  const int width = contiguous_width(problem, problem.out, &Axis::out, problem.columns, most);
+  const std::optional<Operand>& addend = problem.epilogue.addend;
+  return addend ? contiguous_width(problem, *addend, &Axis::addend, problem.columns, width) : width;
+}
+
+ContractionSpec contraction_spec(const Contraction& problem, const Tiling& tiling) {
+  return {problem.a.dtype, problem.b.dtype, static_cast<int>(problem.windows.size()), is_wide(problem, tiling),
+          epilogue_spec(problem.epilogue, problem.out)};
+}
+
+std::string to_source(const ContractionSpec& spec) {
+  return fmt::format("{{.a = {}, .b = {}, .windows = {}, .wide = {}, .epilogue = {}}}", name_of(spec.a),
+                     name_of(spec.b), spec.windows, spec.wide, to_source(spec.epilogue));
+}
+
+GatheringKernel::GatheringKernel(const Target& target, Contraction problem, const Tiling& tiling, const Shape& shape,
+                                 const std::shared_ptr<const Module>& module)
+    : problem_(std::move(problem)),
+      workspace_bytes_(tiling.workspace_bytes(problem_)),
+      params_(params_of(problem_, tiling)),
+      multiply_(module, target, shape.name, {blocks_for(tiling.blocks(problem_)), shape.threads, shape.shared_bytes}) {
+  if (tiling.splits == 1) return;
+  const std::int64_t vectors = problem_.batches() * problem_.m() * problem_.n() / shape.out_vector;
+  sum_splits_.emplace(module, target, "sum_splits", Grid{.blocks = blocks_for(vectors, 128), .threads = 128});
+}
+
+void GatheringKernel::run(const Arguments& arguments) const {
+  ContractionParams params = params_;
+  params.a = problem_.a.address(arguments);
+  params.b = problem_.b.address(arguments);
+  params.epilogue = epilogue_params(problem_.epilogue, problem_.out, arguments);
+  params.partial_sums = static_cast<float*>(arguments.workspace);
+  multiply_(params, arguments.stream);
+  if (sum_splits_) (*sum_splits_)(params, arguments.stream);
+}
+
+}  // namespace strop::cuda

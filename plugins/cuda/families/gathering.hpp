@@ -1,0 +1,68 @@
+// The host side of kernels/contraction.cuh, for the families that gather their operands with ordinary loads.
+#pragma once
+
+#include "common/contraction.hpp"
+#include "cuda/families/family.hpp"
+#include "cuda/kernels/contraction.hpp"
+
+namespace strop::cuda {
+
+struct Tiling {
+  int m, n, k;
+  int splits;
+
+  explicit Tiling(const Config& config)
+      : m(integer(config, "tile_m")),
+        n(integer(config, "tile_n")),
+        k(integer(config, "tile_k")),
+        splits(integer(config, "split")) {}
+
+  std::int64_t blocks(const Contraction& problem) const {
+    return problem.batches() * ceil_div(problem.m(), m) * ceil_div(problem.n(), n) * splits;
+  }
+  std::int64_t steps(const Contraction& problem) const { return ceil_div(ceil_div(problem.k(), k), splits); }
+  std::size_t workspace_bytes(const Contraction& problem) const;
+};
+
+/// The ways to split the depth that are worth having: 1, and more while the tiles alone leave the device idle.
+std::vector<int> useful_splits(const Target& target, const Contraction& problem, int tile_m, int tile_n, int tile_k);
+
+/// The time that a split adds.
+double split_us(const Target& target, const Contraction& problem, const Tiling& tiling);
+
+/// The widest loads, up to `most` elements, that can run along `along` in one of the problem's tensors; 1 unless it
+/// is contiguous there. `step` picks that tensor's member of an axis.
+int contiguous_width(const Contraction& problem, const Tensor& tensor, std::int64_t Axis::*step, const Axis& along,
+                     int most);
+
+/// The same along the columns, for the output and the addend together.
+int output_width(const Contraction& problem, int most);
+
+ContractionSpec contraction_spec(const Contraction& problem, const Tiling& tiling);
+std::string to_source(const ContractionSpec& spec);
+
+/// Launches a kernel that takes ContractionParams and, if the depth is split, `sum_splits` after it.
+class GatheringKernel final : public plugin::Kernel {
+ public:
+  struct Shape {
+    const char* name;
+    int threads;
+    int shared_bytes;
+    int out_vector;
+  };
+
+  GatheringKernel(const Target& target, Contraction problem, const Tiling& tiling, const Shape& shape,
+                  const std::shared_ptr<const Module>& module);
+
+  std::size_t workspace_bytes() const override { return workspace_bytes_; }
+  void run(const Arguments& arguments) const override;
+
+ private:
+  Contraction problem_;
+  std::size_t workspace_bytes_;
+  ContractionParams params_;
+  Launcher multiply_;
+  std::optional<Launcher> sum_splits_;
+};
+
+}  // namespace strop::cuda

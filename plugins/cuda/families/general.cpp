@@ -1,0 +1,137 @@
+#include "cuda/kernels/general.hpp"
+
+#include <fmt/format.h>
+
+#include "cuda/families/gathering.hpp"
+
+namespace strop::cuda {
+namespace {
+
+struct Shape {
+  int tile_m, tile_n, tile_k, thread_m, thread_n;
+  bool tuned_only;
+};
+
+constexpr auto shapes = std::to_array<Shape>({
+    {128, 128, 8, 8, 8, false},
+    {64, 64, 16, 8, 4, false},
+    {128, 16, 16, 4, 4, false},
+    {16, 128, 16, 4, 4, false},
+    {128, 128, 16, 8, 8, true},
+    {128, 128, 8, 8, 16, true},
+    {128, 256, 8, 8, 16, true},
+    {256, 128, 8, 16, 8, true},
+    {128, 64, 8, 8, 8, true},
+    {64, 128, 8, 8, 8, true},
+    {64, 128, 16, 8, 8, true},
+    {32, 32, 16, 4, 4, true},
+});
+
+/// Reads along the depth or the lines, whichever lies closer in memory.
+Walk walk_of(const Contraction& problem, const Operand& tensor, std::int64_t Axis::*step, const Axis& lines,
+             int elements_per_thread) {
+  const Axis& depth = problem.depth.back();
+  const bool along_depth = lines.*step == 0 || (depth.*step != 0 && std::abs(depth.*step) <= std::abs(lines.*step));
+  // Neighbouring pixels need not all be inside the image.
+  if (!along_depth && step == &Axis::a && !problem.windows.empty()) return {false, 1};
+  return {along_depth,
+          contiguous_width(problem, tensor, step, along_depth ? depth : lines, std::min(4, elements_per_thread))};
+}
+
+GeneralSpec spec_of(const Contraction& problem, const Config& config) {
+  const Tiling tiling(config);
+  GeneralSpec spec{contraction_spec(problem, tiling),
+                   tiling.m,
+                   tiling.n,
+                   tiling.k,
+                   integer(config, "thread_m"),
+                   integer(config, "thread_n"),
+                   {},
+                   {},
+                   output_width(problem, 4) == 4 ? 4 : 1,
+                   tiling.splits > 1};
+  spec.a = walk_of(problem, problem.a, &Axis::a, problem.rows.back(), tiling.m * tiling.k / spec.threads());
+  spec.b = walk_of(problem, problem.b, &Axis::b, problem.columns, tiling.n * tiling.k / spec.threads());
+  return spec;
+}
+
+class General final : public JitFamily {
+ public:
+  using JitFamily::JitFamily;
+
+  plugin::Description description() const override {
+    return {.name = "cuda_general",
+            .summary = "tiled, in true f32 on the ordinary cores; any shape, strides and types",
+            .platform = "cuda",
+            .operations = "conv,gemm",
+            .priority = 10};
+  }
+
+  std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
+
+  std::vector<Config> space(const Target& target, const plugin::Problem& raw) const override {
+    const Contraction problem = contraction_of(raw);
+    std::vector<Config> configs;
+    for (const auto& [m, n, k, thread_m, thread_n, tuned_only] : shapes) {
+      for (const int split : useful_splits(target, problem, m, n, k)) {
+        configs.push_back({{"tile_m", m},
+                           {"tile_n", n},
+                           {"tile_k", k},
+                           {"thread_m", thread_m},
+                           {"thread_n", thread_n},
+                           {"split", split}});
+      }
+    }
+    return configs;
+  }
+
+  // A multiprocessor issues four warps' instructions a cycle, once it has enough warps to cover their latency.
+  Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& config) const override {
+    const Contraction problem = contraction_of(raw);
+    const Tiling tiling(config);
+    const GeneralSpec spec = spec_of(problem, config);
+    const double loads = (real(tiling.m) / spec.a.vector + real(tiling.n) / spec.b.vector) * tiling.k / spec.threads();
+    const double products = tiling.k * (spec.thread_m * spec.thread_n + 0.6 * (spec.thread_m + spec.thread_n));
+    const double step = products * 1.1 + loads * (14 + 8 * spec.problem.windows);
+    const double finish = spec.thread_m * spec.thread_n * (3 + 12.0 / spec.out_vector);
+    const double blocks = real(ceil_div(tiling.blocks(problem), target.units));
+    const double rounds = std::ceil(blocks / spec.resident_blocks());
+    const double issue = blocks * spec.threads() / 128 * (256 * target.units * target.clock_hz / target.flops_f32);
+    const double cycles = std::max(issue * step, rounds * std::max(step * 1.25, 700.0)) * real(tiling.steps(problem)) +
+                          issue * finish + rounds * 1500;
+    const auto* shape = std::ranges::find_if(shapes, [&](const Shape& each) {
+      return each.tile_m == spec.tile_m && each.tile_n == spec.tile_n && each.tile_k == spec.tile_k &&
+             each.thread_n == spec.thread_n;
+    });
+    return {.us = 1.5 + cycles / target.clock_hz * 1e6 + split_us(target, problem, tiling),
+            .workspace_bytes = tiling.workspace_bytes(problem),
+            .tuned_only = shape->tuned_only};
+  }
+
+ private:
+  std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
+    const GeneralSpec spec = spec_of(contraction_of(problem), config);
+    return fmt::format(
+        "GeneralSpec{{.problem = {}, .tile_m = {}, .tile_n = {}, .tile_k = {}, .thread_m = {}, .thread_n = {}, "
+        ".a = {{{}, {}}}, .b = {{{}, {}}}, .out_vector = {}, .split = {}}}",
+        to_source(spec.problem), spec.tile_m, spec.tile_n, spec.tile_k, spec.thread_m, spec.thread_n,
+        spec.a.along_depth, spec.a.vector, spec.b.along_depth, spec.b.vector, spec.out_vector, spec.split);
+  }
+
+  std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& raw, const Config& config,
+                                       std::shared_ptr<const Module> module) const override {
+    Contraction problem = contraction_of(raw);
+    const GeneralSpec spec = spec_of(problem, config);
+    return std::make_unique<GatheringKernel>(
+        target, std::move(problem), Tiling(config),
+        GatheringKernel::Shape{"general", spec.threads(), spec.shared_bytes(), spec.out_vector}, module);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<plugin::Family> make_general(const std::shared_ptr<Runtime>& runtime) {
+  return std::make_unique<General>(runtime, "general");
+}
+
+}  // namespace strop::cuda

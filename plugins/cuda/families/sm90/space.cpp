@@ -1,0 +1,116 @@
+// Which configs the Hopper family offers.
+#include <algorithm>
+#include <set>
+
+#include "cuda/families/sm90/launch_plan.hpp"
+
+namespace strop::cuda::sm90 {
+namespace {
+
+struct Rows {
+  int tile_m;
+  int consumers;
+  bool pingpong;
+};
+
+constexpr auto row_shapes = std::to_array<Rows>({{128, 2, false},
+                                                 {64, 1, false},
+                                                 {128, 1, false},
+                                                 {192, 3, false},
+                                                 {256, 2, false},
+                                                 {64, 2, true},
+                                                 {128, 2, true}});
+
+/// The usual widths, and those that divide n with the least waste.
+std::set<int> widths(const Product& product) {
+  const int multiple = product.b.across ? 64 : 16;
+  std::set<int> all{16, 32, 64, 96, 128, 192, 256};
+  for (const int widest : {128, 256}) {
+    all.insert(static_cast<int>(round_up(ceil_div(product.n, ceil_div(product.n, widest)), 16)));
+  }
+  if (product.n >= 2048) all.insert({48, 160, 224});
+  std::erase_if(all, [multiple](int width) { return width % multiple != 0; });
+  return all;
+}
+
+/// Rows of 128 bytes; or narrower ones where that saves on overhang.
+std::vector<int> depths(const Product& product) {
+  const bool exact = product.im2col && product.batches() > 1;
+  std::vector<int> all;
+  for (int depth = 128 / product.element_bytes(); depth * product.element_bytes() >= 32; depth /= 2) {
+    if (exact && product.channels % depth != 0) continue;
+    if (all.empty() || 8 * round_up(product.channels, depth) <= 7 * round_up(product.channels, all.back()))
+      all.push_back(depth);
+  }
+  return all;
+}
+
+/// Adds the ways to run one shape of tile.
+void add_schedules(const Target& target, const Product& product, Choices choices, std::vector<Config>& configs) {
+  const auto add = [&](const Choices& each) {
+    const LaunchPlan plan(target, product, each);
+    const bool idle = (each.resident || each.pingpong) && plan.rounds() == 1;
+    const bool crowded = each.split > 1 && plan.schedule.work_count > 2 * plan.capacity;
+    if (plan.legal && !idle && !crowded) configs.push_back(each.config());
+  };
+  const std::int64_t steps = product.taps * ceil_div(product.channels, choices.tile_k);
+  for (choices.blocks = 1; choices.blocks <= 4; ++choices.blocks) {
+    const auto with = [&](auto Choices::*member, auto value) {
+      Choices changed = choices;
+      changed.*member = value;
+      return changed;
+    };
+    add(choices);
+    add(with(&Choices::resident, true));
+    if (choices.blocks > 2) continue;
+    if (steps >= 4 && product.m > choices.tile_m && choices.tile_n >= 64) add(with(&Choices::cluster_m, 2));
+    if (steps >= 4 && product.n > choices.tile_n && product.m >= 32) add(with(&Choices::cluster_n, 2));
+    for (const int split : {2, 3, 4, 6, 8}) {
+      if (!choices.pingpong && steps >= std::int64_t{2} * split) add(with(&Choices::split, split));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Config> space(const Target& target, const Product& product) {
+  std::vector<Config> configs;
+  for (const int tile_k : depths(product)) {
+    for (const auto& [tile_m, consumers, pingpong] : row_shapes) {
+      for (const int tile_n : widths(product)) {
+        // Three consumers leave each thread 128 registers, and fewer leave it 168.
+        const int sums = tile_m / (pingpong ? 1 : consumers) * tile_n / 128;
+        if (sums > (consumers == 3 ? 80 : 128)) continue;
+        add_schedules(target, product, {tile_m, tile_n, tile_k, consumers, pingpong}, configs);
+      }
+    }
+  }
+  return configs;
+}
+
+bool is_common(const Product& product, const Choices& choices) {
+  struct Shape {
+    int tile_m, tile_n, consumers;
+    bool pingpong, split;
+
+    bool operator==(const Shape&) const = default;
+  };
+  constexpr auto common = std::to_array<Shape>({{64, 32, 1, false, false},
+                                                {64, 64, 1, false, false},
+                                                {64, 128, 1, false, false},
+                                                {128, 64, 2, false, false},
+                                                {128, 128, 2, false, false},
+                                                {128, 192, 2, false, false},
+                                                {128, 256, 2, false, false},
+                                                {128, 128, 2, true, false},
+                                                {64, 64, 1, false, true},
+                                                {64, 128, 1, false, true},
+                                                {128, 128, 2, false, true}});
+  const Shape shape{choices.tile_m, choices.tile_n, choices.consumers, choices.pingpong, choices.split > 1};
+  // The channels are the layer's own, so a width that only they call for costs one binary for the layer.
+  const bool narrow = product.n <= 160 && choices.tile_n == round_up(product.n, 16) && !shape.split;
+  return narrow ? choices.tile_m <= 128 && choices.consumers == choices.tile_m / 64 && !choices.pingpong
+                : std::ranges::count(common, shape) != 0;
+}
+
+}  // namespace strop::cuda::sm90

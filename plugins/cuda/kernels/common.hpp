@@ -1,0 +1,74 @@
+// What the host and the device both know. Like every .hpp in this folder, it includes no system header.
+//
+// A kernel has a Spec, which is fixed when it is compiled, and Params, which it gets at each launch. Its host side
+// compiles this program:
+//
+//   #include "cuda/kernels/name.hpp"
+//   constexpr NameSpec spec{...};
+//   #include "cuda/kernels/name.cuh"
+#pragma once
+
+#include "common/arithmetic.hpp"
+#include "strop/types.hpp"
+
+namespace strop::cuda {
+
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using i64 = long long;
+
+inline constexpr int warp_size = 32;
+
+struct Division {
+  int quotient;
+  int remainder;
+};
+
+/// Divides numbers in [0, 2^31) with one multiplication.
+struct Divisor {
+  int value = 1;
+  u32 multiplier = 1;
+  u32 shift = 0;
+
+  constexpr Divisor() = default;
+
+  /// Outside [1, 2^31) it is of no use, but harmless.
+  constexpr explicit Divisor(i64 divisor) : value(divisor < 1 || divisor > 0x7fffffff ? 1 : static_cast<int>(divisor)) {
+    while ((u64{1} << shift) < static_cast<u64>(value)) ++shift;
+    multiplier = static_cast<u32>((((u64{1} << shift) - value) << 32U) / value + 1);
+  }
+
+  constexpr Division divide(int number) const {
+    const auto high = static_cast<u32>(u64{static_cast<u32>(number)} * multiplier >> 32U);
+    const auto quotient = static_cast<int>((high + number) >> shift);
+    return {quotient, number - quotient * value};
+  }
+};
+
+struct EpilogueSpec {
+  DType out = f32;
+  DType scale = f32;
+  DType bias = f32;
+  DType addend = f32;
+  bool has_alpha = false;
+  bool has_scale = false;
+  bool has_bias = false;
+  bool has_addend = false;
+  bool addend_after_activation = false;
+  Activation activation = Activation::none;
+};
+
+struct EpilogueParams {
+  void* out;
+  const void* scale;
+  const void* bias;
+  const void* addend;  ///< Null when beta is 0.
+  i64 scale_stride;
+  i64 bias_stride;
+  float alpha;
+  float beta;
+  float slope;
+};
+
+}  // namespace strop::cuda

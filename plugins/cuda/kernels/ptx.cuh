@@ -1,0 +1,162 @@
+// The instructions that the portable kernels use, one function each. They hold all that is NVIDIA's own in those
+// kernels; the tests replace this file to run them on the host.
+#pragma once
+
+#include "cuda/kernels/common.hpp"
+
+namespace strop::cuda::ptx {
+
+/// The block's dynamic shared memory.
+__forceinline__ char* shared_memory() {
+  extern __shared__ __align__(1024) char memory[];
+  return memory;
+}
+
+__forceinline__ u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
+
+/// Waits for the stream's earlier kernels, and lets the next one start its prologue. Nothing in global memory may be
+/// read or written before this.
+__forceinline__ void await_earlier_grids() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+/// A hint, and safe before `await_earlier_grids`: L2 sees every later write.
+__forceinline__ void prefetch_to_l2(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+template <class Word>
+__forceinline__ Word shuffle(Word value, int lane) {
+  return __shfl_sync(~0U, value, lane);
+}
+
+// Arithmetic
+
+/// The larger, or NaN if `value` is.
+__forceinline__ float at_least(float value, float bound) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(bound));
+  return value;
+#else
+  return value < bound ? bound : value;
+#endif
+}
+
+/// The smaller, or NaN if `value` is.
+__forceinline__ float at_most(float value, float bound) {
+#if __CUDA_ARCH__ >= 800
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(value) : "f"(bound));
+  return value;
+#else
+  return value > bound ? bound : value;
+#endif
+}
+
+__forceinline__ float fast_exp2(float value) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+__forceinline__ float fast_reciprocal(float value) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+// Conversions
+
+__forceinline__ float f16_to_float(u16 bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+/// Rounds two values to f16 or bf16, the first into the low half. With `rectify`, ReLU comes for free.
+template <DType type, bool rectify = false>
+__forceinline__ u32 pack(float low, float high) {
+  u32 word;
+#if __CUDA_ARCH__ >= 800
+  if constexpr (type == f16 && rectify) asm("cvt.rn.relu.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  if constexpr (type == f16 && !rectify) asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  if constexpr (type == bf16 && rectify) asm("cvt.rn.relu.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  if constexpr (type == bf16 && !rectify) asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+#else
+  const auto narrow = [](float value) -> u32 {
+    if constexpr (rectify) value = at_least(value, 0);
+    const u32 bits = __float_as_uint(value);
+    if constexpr (type == bf16) return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    u16 half;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+    return half;
+  };
+  word = narrow(low) | narrow(high) << 16;
+#endif
+  return word;
+}
+
+// Copies and tensor cores, from sm_80 on
+
+/// Starts a copy of 4, 8 or 16 bytes to shared memory; unless `valid`, it writes zeros and reads nothing.
+template <int bytes>
+__forceinline__ void copy_async(void* shared, const void* global, bool valid) {
+  if constexpr (bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
+                 "r"(valid ? 16 : 0)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(shared)), "l"(global), "n"(bytes),
+                 "r"(valid ? bytes : 0)
+                 : "memory");
+  }
+}
+
+__forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Waits until at most `pending` of this thread's committed groups are unfinished.
+template <int pending>
+__forceinline__ void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
+}
+
+/// Loads four 8 x 8 matrices. Lane l gives the address of row l % 8 of matrix l / 8.
+template <bool transposed = false>
+__forceinline__ void load_matrices(u32 (&words)[4], const void* row) {
+  if constexpr (transposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(shared_address(row))
+                 : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(shared_address(row))
+                 : "memory");
+  }
+}
+
+/// `sums` (16 x 8) += `a` (16 x 16) * `b` (16 x 8).
+template <DType type>
+__forceinline__ void mma(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+#define STROP_MMA(types)                                             \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." types                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, " \
+      "%2, %3};"                                                     \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])   \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (type == f16) STROP_MMA("f16.f16");
+  if constexpr (type == bf16) STROP_MMA("bf16.bf16");
+#undef STROP_MMA
+}
+
+/// `sums` (16 x 8) += `a` (16 x 8) * `b` (8 x 8).
+template <DType type>
+__forceinline__ void mma_shallow(float (&sums)[4], u32 a0, u32 a1, u32 b) {
+#define STROP_MMA(types)                                                                                       \
+  asm("mma.sync.aligned.m16n8k8.row.col.f32." types ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                             \
+      : "r"(a0), "r"(a1), "r"(b))
+  if constexpr (type == f16) STROP_MMA("f16.f16");
+  if constexpr (type == bf16) STROP_MMA("bf16.bf16");
+#undef STROP_MMA
+}
+
+}  // namespace strop::cuda::ptx

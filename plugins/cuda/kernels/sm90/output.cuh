@@ -1,0 +1,260 @@
+// The Hopper kernel's way from sums to the output. Each warp handles its own strips of 16 rows, so none waits for
+// another.
+#pragma once
+
+#include "cuda/kernels/epilogue.cuh"
+#include "cuda/kernels/sm90/pipeline.cuh"
+
+namespace strop::cuda {
+
+inline constexpr int strips = spec.consumer_rows() / 64;
+
+/// A thread's sums: for each strip and each group of 8 columns, two columns in each of two rows.
+using Sums = float[strips][spec.tile_n / 2];
+
+/// A tile's scale or bias, spread over a warp's lanes. It is loaded before the main loop and first used after it, so
+/// its latency is hidden.
+template <DType type, bool present>
+class ColumnValues {
+  static constexpr int blocks = ceil_div(spec.tile_n, 64);
+
+ public:
+  __forceinline__ ColumnValues(const void* data, i64 stride, int first, int end) {
+#pragma unroll
+    for (int i = 0; present && i < 2 * blocks; ++i) {
+      const int column = smaller<int>(first + i / 2 * 64 + threadIdx.x % warp_size * 2 + i % 2, end - 1);
+      held_[i / 2][i % 2] = static_cast<const Storage<type>*>(data)[column * stride];
+    }
+  }
+
+  /// The values for this thread's two columns of a group of 8.
+  __forceinline__ Vector<float, 2> pair(int group) const {
+    if constexpr (!present) return {};
+    Storage<type> first = held_[0][0];
+    Storage<type> second = held_[0][1];
+#pragma unroll
+    for (int block = 1; block < blocks; ++block) {
+      if (group / 8 == block) first = held_[block][0], second = held_[block][1];
+    }
+    const int lane = group % 8 * 4 + threadIdx.x % 4;
+    if constexpr (type == f32) {
+      return {ptx::shuffle(first, lane), ptx::shuffle(second, lane)};
+    } else {
+      const u32 word = ptx::shuffle(u32{first} | u32{second} << 16, lane);
+      return {unpack<type>(word, 0), unpack<type>(word, 1)};
+    }
+  }
+
+ private:
+  Storage<type> held_[blocks][2];
+};
+
+/// Finishes one warp's part of one tile.
+class Finisher {
+ public:
+  static constexpr DType out_type = spec.epilogue.out;
+  static constexpr bool rectify = Epilogue<spec.epilogue>::rectify;
+
+  /// `row` is the first of the warp's first strip.
+  __forceinline__ Finisher(const Sm90Params& p, const Tile& tile, int row)
+      : p(p),
+        tile(tile),
+        row_(row),
+        scale_(p.epilogue.scale, p.epilogue.scale_stride, first_channel() + tile.column, first_channel() + p.n),
+        bias_(p.epilogue.bias, p.epilogue.bias_stride, first_channel() + tile.column, first_channel() + p.n) {}
+
+  __forceinline__ int first_row(int strip) const { return row_ + strip * 64; }
+  __forceinline__ int own_row(int strip, int half) const {
+    return first_row(strip) + threadIdx.x % warp_size / 4 + half * 8;
+  }
+  __forceinline__ int own_column(int group) const { return tile.column + group * 8 + threadIdx.x % 4 * 2; }
+
+  __forceinline__ i64 offset(const Sm90Strides& strides, int row, int column) const {
+    return tile.outer_batch * strides.outer_batch + tile.inner_batch * strides.inner_batch + row * strides.row +
+           column * strides.column;
+  }
+
+  /// Applies the epilogue to a thread's four sums of one group.
+  __forceinline__ void finish(float* four, int strip, int group) const {
+    const Epilogue<spec.epilogue> epilogue{p.epilogue};
+    const Vector<float, 2> scale = scale_.pair(group);
+    const Vector<float, 2> bias = bias_.pair(group);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      float addend[2] = {};
+      if (epilogue.reads_addend()) load_addend(addend, own_row(strip, half), own_column(group));
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        four[2 * half + i] = epilogue.finish(four[2 * half + i], {scale.at[i], bias.at[i]}, addend[i]);
+      }
+    }
+  }
+
+  const Sm90Params& p;
+  const Tile tile;
+
+ private:
+  __forceinline__ int first_channel() const { return tile.inner_batch * p.columns_per_batch; }
+
+  __forceinline__ void load_addend(float (&pair)[2], int row, int column) const {
+    constexpr DType type = spec.epilogue.addend;
+    if (row >= p.m || column >= p.n) return;
+    if constexpr (spec.paired_addend) {
+      load<type>(pair, p.epilogue.addend, offset(p.addend_strides, row, 0) + column);
+    } else {
+      pair[0] = load<type>(p.epilogue.addend, offset(p.addend_strides, row, column));
+      if (column + 1 < p.n) pair[1] = load<type>(p.epilogue.addend, offset(p.addend_strides, row, column + 1));
+    }
+  }
+
+  int row_;
+  ColumnValues<spec.epilogue.scale, spec.epilogue.has_scale> scale_;
+  ColumnValues<spec.epilogue.bias, spec.epilogue.has_bias> bias_;
+};
+
+/// A warp's slots in shared memory, through which whole rows reach the output.
+class Stager {
+  static constexpr int element_bytes = size_of(Finisher::out_type);
+  static constexpr int slot_bytes = 16 * spec.chunk_bytes();
+  static constexpr int groups = spec.chunk_columns() / 8;
+
+ public:
+  __forceinline__ Stager(const Sm90Params& p, int warp)
+      : slots_(ptx::shared_memory() + p.layout.staging + warp * spec.chunk_slots() * slot_bytes) {}
+
+  __forceinline__ void write(const Finisher& finisher, Sums& sums) {
+#pragma unroll
+    for (int strip = 0; strip < strips; ++strip) {
+#pragma unroll
+      for (int group = 0; group < spec.tile_n / 8; group += groups) {
+        const int row = finisher.first_row(strip);
+        const int column = finisher.tile.column + group * 8;
+        if (row >= finisher.p.m || column >= finisher.p.n) continue;
+        float* values = &sums[strip][4 * group];
+#pragma unroll
+        for (int i = 0; i < groups; ++i) finisher.finish(values + 4 * i, strip, group + i);
+        char* slot = next_slot();
+        fill(slot, values);
+        drain(slot, finisher, row, column);
+      }
+    }
+  }
+
+  /// Shared memory must outlast the stores that read it.
+  __forceinline__ void close() const {
+    if constexpr (spec.box_stores) ptx::await_store_reads<0>();
+  }
+
+ private:
+  static __forceinline__ int lane() { return threadIdx.x % warp_size; }
+
+  /// Where the copy engine expects this byte of this row.
+  static __forceinline__ int place(int row, int byte) {
+    constexpr int mask = spec.chunk_bytes() == 128 ? 0x70 : spec.chunk_bytes() == 64 ? 0x30 : 0;
+    return row * spec.chunk_bytes() + (byte ^ (row * spec.chunk_bytes() >> 3 & mask));
+  }
+
+  __forceinline__ char* next_slot() {
+    if constexpr (spec.box_stores) ptx::await_store_reads<spec.chunk_slots() - 1>();
+    __syncwarp();
+    slot_ = slot_ + 1 == spec.chunk_slots() ? 0 : slot_ + 1;
+    return slots_ + slot_ * slot_bytes;
+  }
+
+  static __forceinline__ void fill(char* slot, const float* values) {
+    if constexpr (element_bytes == 2) {
+#pragma unroll
+      for (int i = 0; i < groups; i += 2, values += 8) {
+        u32 words[4];
+#pragma unroll
+        for (int j = 0; j < 4; ++j)
+          words[j] = ptx::pack<Finisher::out_type, Finisher::rectify>(values[2 * j], values[2 * j + 1]);
+        ptx::store_matrices(ptx::shared_address(slot) + place(lane() % 16, (i + lane() / 16) * 16), words);
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < 2 * groups; ++i) {
+        const float pair[] = {values[2 * i], values[2 * i + 1]};
+        store<f32, Finisher::rectify>(slot + place(lane() / 4 + i % 2 * 8, i / 2 * 32 + lane() % 4 * 8), 0, pair);
+      }
+    }
+  }
+
+  static __forceinline__ void drain(const char* slot, const Finisher& finisher, int row, int column) {
+    const Sm90Params& p = finisher.p;
+    if constexpr (spec.box_stores) ptx::publish_shared();
+    __syncwarp();
+    if constexpr (spec.box_stores) {
+      const Tile& tile = finisher.tile;
+      if (lane() == 0)
+        ptx::store_box(p.out, ptx::shared_address(slot), {column, row, tile.outer_batch, tile.inner_batch});
+    } else {
+      using Element = Storage<Finisher::out_type>;
+      const int rows = smaller(16, p.m - row);
+#pragma unroll 1
+      for (int j = lane(); j < smaller(spec.chunk_columns(), p.n - column); j += warp_size) {
+        Element* out = static_cast<Element*>(p.epilogue.out) + finisher.offset(p.out_strides, row, column + j);
+#pragma unroll 8
+        for (int i = 0; i < rows; ++i, out += p.out_strides.row) {
+          *out = *reinterpret_cast<const Element*>(slot + place(i, j * element_bytes));
+        }
+      }
+    }
+  }
+
+  char* slots_;
+  int slot_ = 0;
+};
+
+/// Adds up a cluster's sums in the order of its ranks. A warp's groups are dealt out to the blocks like cards; each is
+/// sent to its owner, over the ring that is no longer needed, and the owner finishes it.
+__forceinline__ void reduce_and_write(const Finisher& finisher, const Sums& sums, int warp) {
+  constexpr int groups = spec.tile_n / 8;
+  constexpr int group_bytes = warp_size * 4 * sizeof(float);
+  const Sm90Params& p = finisher.p;
+  const int splits = p.depth.splits;
+  const int rank = ptx::rank_in_cluster();
+  char* inbox =
+      ptx::shared_memory() + warp * (strips * groups + splits - 1) * group_bytes + threadIdx.x % warp_size * 16;
+
+  ptx::meet_cluster();
+  u32 address = ptx::shared_address(inbox) + rank * group_bytes;
+  int owner = 0;
+#pragma unroll
+  for (int i = 0; i < strips * groups; ++i) {
+    if (finisher.first_row(i / groups) < p.m)
+      ptx::store_remote(ptx::in_block(owner, address), &sums[i / groups][i % groups * 4]);
+    if (++owner == splits) owner = 0, address += splits * group_bytes;
+  }
+  ptx::sync_cluster();
+
+#pragma unroll 1
+  for (int i = rank; i < strips * groups && finisher.first_row(i / groups) < p.m; i += splits) {
+    float total[4] = {};
+#pragma unroll 2
+    for (int source = 0; source < splits; ++source, inbox += group_bytes) {
+      float part[4];
+      load<f32>(part, inbox, 0);
+#pragma unroll
+      for (int j = 0; j < 4; ++j) total[j] += part[j];
+    }
+    finisher.finish(total, i / groups, i % groups);
+    const int column = finisher.own_column(i % groups);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int row = finisher.own_row(i / groups, half);
+      if (row >= p.m || column >= p.n) continue;
+      const float pair[] = {total[2 * half], total[2 * half + 1]};
+      const i64 at = finisher.offset(p.out_strides, row, column);
+      if (spec.box_stores && column + 1 < p.n) {
+        store<Finisher::out_type, Finisher::rectify>(p.epilogue.out, at, pair);
+        continue;
+      }
+      store<Finisher::out_type, Finisher::rectify>(p.epilogue.out, at, pair[0]);
+      if (column + 1 < p.n)
+        store<Finisher::out_type, Finisher::rectify>(p.epilogue.out, at + p.out_strides.column, pair[1]);
+    }
+  }
+}
+
+}  // namespace strop::cuda

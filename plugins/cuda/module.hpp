@@ -1,0 +1,76 @@
+// Loaded binaries, and launches of their kernels.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "cuda/driver.hpp"
+#include "strop/target.hpp"
+
+namespace strop::cuda {
+
+class Module {
+ public:
+  Module(int ordinal, std::string_view binary);
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  ~Module();
+
+  CUfunction function(const char* name) const;
+
+  /// A caller's graph may run this module's kernels at any later time, so it must then stay loaded.
+  bool captured() const { return captured_.load(std::memory_order_relaxed); }
+  void note_launch(void* stream) const;
+
+  /// Set while this thread records one of Strop's own graphs, which never outlive their kernels.
+  static thread_local bool recording;
+
+ private:
+  CUcontext context_;
+  CUmodule handle_ = nullptr;
+  mutable std::atomic<bool> captured_ = false;
+};
+
+/// Shares one module among all the kernels that have its binary, and keeps a bounded number of idle ones.
+class ModuleCache {
+ public:
+  std::shared_ptr<const Module> load(int ordinal, std::string_view binary);
+
+ private:
+  std::mutex mutex_;
+  std::map<std::pair<int, std::string>, std::shared_ptr<const Module>> modules_;
+};
+
+struct Grid {
+  std::int64_t blocks = 1;
+  int threads = 256;
+  int shared_bytes = 0;
+  int cluster = 1;
+};
+
+/// A kernel with its grid. It takes one struct of parameters, and from sm_90 on it is a dependent launch: it must call
+/// `ptx::await_earlier_grids` before it touches global memory.
+class Launcher {
+ public:
+  Launcher(std::shared_ptr<const Module> module, const Target& target, const char* name, Grid grid);
+
+  template <class Params>
+  void operator()(const Params& params, void* stream) const {
+    launch(&params, stream);
+  }
+
+ private:
+  void launch(const void* params, void* stream) const;
+
+  std::shared_ptr<const Module> module_;
+  CUfunction function_;
+  Grid grid_;
+  bool dependent_;
+};
+
+/// Enough blocks for `count` items, `each` to a block, but no more than a grid can have. Kernels stride over the rest.
+std::int64_t blocks_for(std::int64_t count, std::int64_t each = 1);
+
+}  // namespace strop::cuda

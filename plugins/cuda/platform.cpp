@@ -1,0 +1,190 @@
+#include <fmt/format.h>
+
+#include "cuda/kernels/compare.hpp"
+#include "cuda/runtime.hpp"
+#include "cuda/targets.hpp"
+
+namespace strop::cuda {
+namespace {
+
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle)>;
+
+Owned<CUevent> make_event() {
+  CUevent event = nullptr;
+  check(driver().cuEventCreate(&event, CU_EVENT_DEFAULT), "create an event");
+  return {event, driver().cuEventDestroy};
+}
+
+Owned<CUgraph> capture(const std::function<void()>& enqueue, CUstream stream) {
+  CUgraph graph = nullptr;
+  const auto finish = [&] {
+    Module::recording = false;
+    return driver().cuStreamEndCapture(stream, &graph);
+  };
+  check(driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED), "begin a capture");
+  Module::recording = true;
+  try {
+    enqueue();
+  } catch (...) {
+    if (finish() == CUDA_SUCCESS) driver().cuGraphDestroy(graph);
+    throw;
+  }
+  check(finish(), "capture a graph");
+  return {graph, driver().cuGraphDestroy};
+}
+
+void wait_for(Stream stream) {
+  const RelaxedCapture relaxed;
+  check(driver().cuStreamSynchronize(static_cast<CUstream>(stream)), "finish the stream's work");
+}
+
+class GraphRecording final : public plugin::Recording {
+ public:
+  GraphRecording(const std::function<void()>& enqueue, CUstream stream) : stream_(stream) {
+    CUgraphExec executable = nullptr;
+    check(driver().cuGraphInstantiateWithFlags(&executable, capture(enqueue, stream).get(), 0), "instantiate a graph");
+    graph_.reset(executable);
+    check(driver().cuGraphUpload(executable, stream), "upload a graph");
+  }
+
+  double replay() override {
+    check(driver().cuEventRecord(start_.get(), stream_), "record an event");
+    check(driver().cuGraphLaunch(graph_.get(), stream_), "launch a graph");
+    check(driver().cuEventRecord(stop_.get(), stream_), "record an event");
+    wait_for(stream_);
+    float milliseconds = 0;
+    check(driver().cuEventElapsedTime(&milliseconds, start_.get(), stop_.get()), "read the time");
+    return 1e3 * milliseconds;
+  }
+
+ private:
+  CUstream stream_;
+  Owned<CUgraphExec> graph_{nullptr, driver().cuGraphExecDestroy};
+  Owned<CUevent> start_ = make_event();
+  Owned<CUevent> stop_ = make_event();
+};
+
+class CudaPlatform final : public plugin::Platform {
+ public:
+  explicit CudaPlatform(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
+
+  const char* name() const override { return "cuda"; }
+
+  int count() override {
+    int devices = 0;
+    check(driver().cuInit(0), "start the driver");
+    check(driver().cuDeviceGetCount(&devices), "count the devices");
+    if (devices == 0) throw Error(ErrorCode::unsupported, "the driver finds no GPU");
+    return devices;
+  }
+
+  Target describe_device(int ordinal) override {
+    Target target = device_target(ordinal);
+    const std::scoped_lock lock(mutex_);
+    return targets_[ordinal] = std::move(target);
+  }
+
+  Target describe_architecture(std::string_view architecture) override { return architecture_target(architecture); }
+
+  void* enter(int ordinal) override {
+    CUcontext wanted = primary_context(ordinal);
+    CUcontext current = nullptr;
+    check(driver().cuCtxGetCurrent(&current), "read the current context");
+    if (current == wanted) return nullptr;
+    check(driver().cuCtxPushCurrent(wanted), "make the device current");
+    return wanted;
+  }
+
+  void leave(void* token) noexcept override {
+    if (token != nullptr) driver().cuCtxPopCurrent(nullptr);
+  }
+
+  void* allocate(std::size_t bytes) override {
+    const RelaxedCapture relaxed;
+    CUdeviceptr memory = 0;
+    check(driver().cuMemAlloc(&memory, bytes), fmt::format("allocate {} bytes", bytes).c_str());
+    return std::bit_cast<void*>(memory);
+  }
+
+  void release(void* memory) noexcept override {
+    const RelaxedCapture relaxed;
+    driver().cuMemFree(device_pointer(memory));
+  }
+
+  Stream create_stream() override {
+    CUstream stream = nullptr;
+    check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
+    return stream;
+  }
+
+  void destroy_stream(Stream stream) noexcept override { driver().cuStreamDestroy(static_cast<CUstream>(stream)); }
+
+  void copy(void* destination, const void* source, std::size_t bytes, Stream stream) override {
+    check(driver().cuMemcpyAsync(device_pointer(destination), device_pointer(source), bytes,
+                                 static_cast<CUstream>(stream)),
+          "copy");
+  }
+
+  void fill(void* destination, std::uint8_t byte, std::size_t bytes, Stream stream) override {
+    check(driver().cuMemsetD8Async(device_pointer(destination), byte, bytes, static_cast<CUstream>(stream)), "fill");
+  }
+
+  void synchronize(Stream stream) override { wait_for(stream); }
+  bool is_capturing(Stream stream) noexcept override { return cuda::is_capturing(stream); }
+
+  std::unique_ptr<plugin::Recording> record(std::function<void()> enqueue, Stream stream) override {
+    return std::make_unique<GraphRecording>(enqueue, static_cast<CUstream>(stream));
+  }
+
+  std::int64_t compare(const strop_comparison& comparison, Stream stream) override {
+    const std::scoped_lock lock(mutex_);
+    const Comparer& comparer = current_comparer();
+    void* verdict = comparer.verdict.get();
+    fill(verdict, 0xff, sizeof(std::int64_t), stream);
+    comparer.launch(CompareParams{comparison.actual,
+                                  comparison.expected,
+                                  comparison.magnitude,
+                                  comparison.count,
+                                  parse_dtype(comparison.dtype).value(),
+                                  {comparison.per_magnitude, comparison.absolute},
+                                  static_cast<unsigned long long*>(verdict)},
+                    stream);
+    std::int64_t first = 0;
+    copy(&first, verdict, sizeof first, stream);
+    wait_for(stream);
+    return first;
+  }
+
+ private:
+  struct Comparer {
+    Launcher launch;
+    std::shared_ptr<void> verdict;
+  };
+
+  const Comparer& current_comparer() {
+    CUdevice ordinal = 0;
+    check(driver().cuCtxGetDevice(&ordinal), "read the current device");
+    if (const auto found = comparers_.find(ordinal); found != comparers_.end()) return found->second;
+    const Target& target = targets_.at(ordinal);
+    const auto module =
+        runtime_->modules.load(ordinal, runtime_->compiler.compile(target, "#include \"cuda/kernels/compare.cuh\"\n"));
+    Comparer comparer{
+        Launcher(module, target, "compare", {.blocks = std::int64_t{8} * target.units}),
+        {allocate(sizeof(std::int64_t)), [](void* memory) { driver().cuMemFree(device_pointer(memory)); }}};
+    return comparers_.emplace(ordinal, std::move(comparer)).first->second;
+  }
+
+  std::shared_ptr<Runtime> runtime_;
+  std::mutex mutex_;
+  std::map<int, Target> targets_;
+  std::map<int, Comparer> comparers_;
+};
+
+}  // namespace
+
+std::shared_ptr<plugin::Platform> make_platform(std::shared_ptr<Runtime> runtime) {
+  return std::make_shared<CudaPlatform>(std::move(runtime));
+}
+
+}  // namespace strop::cuda
