@@ -83,6 +83,25 @@ class Problem {
     return {std::nullopt, fallback};
   }
 
+  /// Bytes that are equal for equal problems, to key a cache with.
+  std::string key() const {
+    std::string bytes(operation());
+    const auto add = [&bytes](std::string_view name, std::span<const std::int64_t> values) {
+      bytes.append(name).append(1, '\0').append(std::to_string(values.size())).append(1, '\0');
+      if (!values.empty()) bytes.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+    };
+    for (const strop_tensor* tensor : std::span(raw_->tensors, raw_->tensor_count)) {
+      add(tensor->name, {tensor->shape, tensor->rank});
+      add(tensor->dtype, {tensor->strides, tensor->rank});
+      add("", Dims{tensor->alignment, tensor->flags});
+    }
+    for (const strop_attribute* attribute : std::span(raw_->attributes, raw_->attribute_count)) {
+      add(attribute->name, {attribute->values, attribute->count});
+      add(attribute->text, {});
+    }
+    return bytes;
+  }
+
  private:
   const strop_attribute* attribute(std::string_view name) const {
     for (const strop_attribute* attribute : std::span(raw_->attributes, raw_->attribute_count)) {
