@@ -36,11 +36,7 @@ std::int64_t offset(const Tensor& tensor, const Index& index) {
   return std::inner_product(tensor.strides.begin(), tensor.strides.end(), index.begin(), std::int64_t{0});
 }
 
-std::int64_t product(const Dims& shape, std::ptrdiff_t first = 0) {
-  return std::accumulate(shape.begin() + first, shape.end(), std::int64_t{1}, std::multiplies{});
-}
-
-double read(const Operand& operand, const Arguments& arguments, std::int64_t at) {
+inline double read(const Operand& operand, const Arguments& arguments, std::int64_t at) {
   return plugin::load_element(operand.dtype, operand.address(arguments), at);
 }
 
@@ -49,26 +45,30 @@ const Operand& output_of(const plugin::Gemm& gemm) { return gemm.d; }
 std::size_t channel_dim(const plugin::Conv& /*conv*/) { return 1; }
 std::size_t channel_dim(const plugin::Gemm& gemm) { return gemm.batch_rank() + 1; }
 
+/// Adds the terms of the taps from dimension `dim` inwards. Without `x` they lie in the padding.
+void add_taps(const plugin::Conv& conv, const Arguments& arguments, const Index& out, std::size_t dim,
+              std::optional<std::int64_t> x, std::int64_t w, Sum& sum) {
+  if (dim == conv.w.shape.size()) {
+    Sum local = sum;
+    for (std::int64_t channel = 0; channel < conv.w.shape[1]; ++channel) {
+      const double input = x ? read(conv.x, arguments, *x + channel * conv.x.strides[1]) : 0;
+      local.add(input * read(conv.w, arguments, w + channel * conv.w.strides[1]));
+    }
+    sum = local;
+    return;
+  }
+  for (std::int64_t tap = 0; tap < conv.w.shape[dim]; ++tap) {
+    const std::int64_t at = out[dim] * conv.stride[dim - 2] - conv.padding[dim - 2] + tap * conv.dilation[dim - 2];
+    const bool inside = x && at >= 0 && at < conv.x.shape[dim];
+    add_taps(conv, arguments, out, dim + 1, inside ? std::optional(*x + at * conv.x.strides[dim]) : std::nullopt,
+             w + tap * conv.w.strides[dim], sum);
+  }
+}
+
 Sum sum_at(const plugin::Conv& conv, const Arguments& arguments, const Index& out) {
-  const std::int64_t channels = conv.w.shape[1];
   const std::int64_t group = out[1] / (conv.w.shape[0] / conv.groups);
   Sum sum;
-  for (std::int64_t tap = 0; tap < product(conv.w.shape, 2) && channels > 0; ++tap) {
-    Index in_w = unravel(conv.w.shape, tap);
-    Index in_x{out[0], group * channels};
-    in_w[0] = out[1];
-    bool inside = true;
-    for (std::size_t dim = 0; dim < conv.spatial_rank(); ++dim) {
-      in_x[dim + 2] = out[dim + 2] * conv.stride[dim] - conv.padding[dim] + in_w[dim + 2] * conv.dilation[dim];
-      inside = inside && in_x[dim + 2] >= 0 && in_x[dim + 2] < conv.x.shape[dim + 2];
-    }
-    const std::int64_t x = inside ? offset(conv.x, in_x) : 0;
-    const std::int64_t w = offset(conv.w, in_w);
-    for (std::int64_t channel = 0; channel < channels; ++channel) {
-      const double input = inside ? read(conv.x, arguments, x + channel * conv.x.strides[1]) : 0;
-      sum.add(input * read(conv.w, arguments, w + channel * conv.w.strides[1]));
-    }
-  }
+  add_taps(conv, arguments, out, 2, offset(conv.x, {out[0], group * conv.w.shape[1]}), offset(conv.w, {out[1]}), sum);
   return sum;
 }
 
@@ -111,7 +111,8 @@ class ReferenceKernel final : public plugin::Kernel {
   void run(const Arguments& arguments) const override {
     constexpr std::int64_t chunk = 256;
     const Operand& output = output_of(operation_);
-    const std::int64_t count = product(output.shape);
+    const std::int64_t count =
+        std::reduce(output.shape.begin(), output.shape.end(), std::int64_t{1}, std::multiplies{});
     threads_->run(ceil_div(count, chunk), [&](std::int64_t job) {
       for (std::int64_t position = job * chunk; position < std::min(count, (job + 1) * chunk); ++position) {
         const Index out = unravel(output.shape, position);

@@ -12,8 +12,13 @@ namespace strop::plugin {
 inline float load_element(DType dtype, const void* data, std::int64_t index) {
   if (dtype == f32) return static_cast<const float*>(data)[index];
   const std::uint16_t bits = static_cast<const std::uint16_t*>(data)[index];
-  return dtype == f16 ? static_cast<float>(std::bit_cast<_Float16>(bits))
-                      : std::bit_cast<float>(std::uint32_t{bits} << 16U);
+  if (dtype != f16) return std::bit_cast<float>(std::uint32_t{bits} << 16U);
+  // The compiler's conversion can be a library call, so it is kept for subnormals, infinities and NaN.
+  const std::uint32_t size = bits & 0x7fffU;
+  const std::uint32_t sign = (bits & 0x8000U) << 16U;
+  if (size == 0) return std::bit_cast<float>(sign);
+  if (size < 0x0400U || size >= 0x7c00U) return static_cast<float>(std::bit_cast<_Float16>(bits));
+  return std::bit_cast<float>(sign | ((size << 13U) + ((127U - 15U) << 23U)));
 }
 
 /// Rounds to nearest, ties to even.
