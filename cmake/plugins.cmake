@@ -1,3 +1,5 @@
+add_custom_target(strop_plugins)
+
 # A plug-in, in the folder beside libstrop where it is looked for.
 function(strop_add_plugin name)
   add_library(strop_${name} MODULE ${ARGN})
@@ -5,6 +7,7 @@ function(strop_add_plugin name)
   target_link_options(strop_${name} PRIVATE LINKER:--exclude-libs,ALL)
   set_target_properties(strop_${name} PROPERTIES
     OUTPUT_NAME ${name} PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/strop)
+  add_dependencies(strop_plugins strop_${name})
 endfunction()
 
 # Defines STROP_SOURCE_DIGEST in `source`, from the files that follow and the compiler. Stored measurements carry it,

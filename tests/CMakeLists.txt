@@ -13,6 +13,7 @@ function(strop_add_test name)
   add_executable(${name} ${test_SOURCES})
   target_link_libraries(${name} PRIVATE ${test_LIBRARIES} strop_test_support)
   target_compile_options(${name} PRIVATE -O0)
+  add_dependencies(${name} strop_plugins)
   # Test discovery cannot pass a list on, and `ctest -L` matches any part of a label.
   string(JOIN "," labels ${name} ${test_LABELS})
   set(common DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -1,0 +1,55 @@
+# Each target installs what is missing and builds what it needs. CMake does the work: see CMakePresets.json.
+#
+#   make demo           tunes and benchmarks a few real layers on the best device
+#   make test           runs the tests; those that need a GPU report a skip without one
+#   make test-slow      runs the tests with more than 2^31 elements, which need 13 GB of memory
+#   make test-sanitize  runs the tests at low effort under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make lint           checks with clang-format and clang-tidy; FILES=src/tune narrows it
+#   make format         rewrites the format
+#
+# CMAKE_FLAGS=-DSTROP_CUDA=OFF reaches the configuration, and CTEST_FLAGS="-R Gemm" the tests.
+
+export JOBS ?= $(shell nproc)
+CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) $(CTEST_FLAGS)
+
+.PHONY: build setup configure demo test test-slow test-sanitize lint format clean
+.NOTPARALLEL:
+
+build: configure
+	cmake --build build --parallel $(JOBS)
+
+setup:
+	scripts/setup.sh
+
+configure: setup
+	cmake --preset release $(CMAKE_FLAGS)
+
+demo: configure
+	cmake --build build --parallel $(JOBS) --target strop_cli strop_plugins
+	build/bin/strop bench bench/workloads/demo.csv --tune --budget-seconds 40
+
+test test-slow test-sanitize: export STROP_TEST_CACHE_DIR ?= $(CURDIR)/build/test-cache
+
+test: build
+	$(CTEST) --test-dir build --label-exclude slow
+
+test-slow: build
+	$(CTEST) --test-dir build --label-regex slow
+
+# A GPU's driver maps memory where AddressSanitizer would keep its gap.
+test-sanitize: setup
+	cmake --preset sanitize $(CMAKE_FLAGS)
+	cmake --build build-sanitize --parallel $(JOBS)
+	STROP_TEST_EFFORT=low ASAN_OPTIONS=protect_shadow_gap=0 UBSAN_OPTIONS=print_stacktrace=1 \
+	  $(CTEST) --test-dir build-sanitize --label-exclude slow
+
+lint: configure
+	scripts/setup.sh --lint
+	scripts/lint.sh $(FILES)
+
+format:
+	scripts/setup.sh --lint
+	scripts/lint.sh --format $(FILES)
+
+clean:
+	rm -rf build build-sanitize
