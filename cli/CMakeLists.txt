@@ -1,3 +1,4 @@
-add_executable(strop_cli inspect.cpp main.cpp measure.cpp output.cpp run.cpp setup.cpp)
+add_executable(strop_cli database.cpp inspect.cpp main.cpp measure.cpp output.cpp run.cpp search.cpp setup.cpp)
+add_dependencies(strop_cli strop_worker)
 target_link_libraries(strop_cli PRIVATE strop_formats CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(strop_cli PROPERTIES OUTPUT_NAME strop)

@@ -23,7 +23,26 @@ struct Options {
   std::vector<std::string> outputs;
   bool tune = false;
   bool all = false;
+  bool in_process = false;
+  std::optional<double> timeout_seconds;
+  std::vector<std::string> buckets;
+  std::string spec;
+  std::string replay;
+  std::vector<std::string> constants;
+  std::uint64_t repeats = 1;
+  bool dry_run = false;
+  std::string header;
+  std::string output;
+  std::string format;
+  std::string problem;
+  std::vector<std::string> files;
+  Pruning pruning;
 };
+
+Context open_context(const Options& options);
+
+/// Refuses to write over an input.
+void require_distinct(const std::filesystem::path& output, const std::filesystem::path& input);
 
 /// What the options open.
 struct Setup {
@@ -45,5 +64,12 @@ Exit compile(const Options& options);
 Exit run(const Options& options);
 Exit tune(const Options& options);
 Exit bench(const Options& options);
+Exit search(const Options& options);
+Exit list_database(const Options& options);
+Exit export_database(const Options& options);
+Exit import_database(const Options& options);
+Exit merge_databases(const Options& options);
+Exit prune_database(const Options& options);
+Exit check_database(const Options& options);
 
 }  // namespace strop::cli

@@ -63,9 +63,29 @@ class Command {
 
   Command& budget() {
     Budget& budget = options_.plan.budget;
-    app_->add_option("--budget-seconds", budget.seconds, "For tuning the whole workload")
+    app_->add_option("--budget-seconds", budget.seconds, "For all the tuning, which goes on until they are spent")
         ->check(CLI::NonNegativeNumber);
     app_->add_option("--budget", budget.evaluations, "Configs to try in each family")->check(CLI::PositiveNumber);
+    return *this;
+  }
+
+  Command& tuning() {
+    PlanOptions& plan = options_.plan;
+    budget();
+    app_->add_option_function<std::string>(
+            "--strategy", [&plan](const std::string& name) { plan.strategy = parse_strategy(name).value(); },
+            "By default bayesian where the space exceeds the budget")
+        ->check(CLI::IsMember({"auto", "exhaustive", "random", "dual_annealing", "genetic", "bayesian"}));
+    app_->add_option("--seed", plan.seed, "For the strategy")->check(CLI::NonNegativeNumber);
+    app_->add_option("--timeout", options_.timeout_seconds,
+                     "Seconds after which a candidate counts as hung (STROP_TIMEOUT)");
+    app_->add_flag("--no-isolate", options_.in_process, "Run candidates in this process, not in a worker");
+    return *this;
+  }
+
+  Command& histories() {
+    app_->add_option("--problem", options_.problem, "Only the problems whose key contains this")->type_name("TEXT");
+    app_->add_option("--device", options_.device, "Only the devices whose name contains this")->type_name("TEXT");
     return *this;
   }
 
@@ -74,14 +94,43 @@ class Command {
   Options& options_;
 };
 
+void describe_search(Command command, Options& options) {
+  command.tuning();
+  CLI::Option* spec = command->add_option("SPEC", options.spec, "A kernel's spec, or a T1 file");
+  command->add_option("--device", options.device,
+                      "By default the first that suits the source; in a replayed database, part of a device's name");
+  command->add_option("--set", options.constants, "Replace a constant of the spec")
+      ->allow_extra_args(false)
+      ->type_name("NAME=VALUE")
+      ->needs(spec);
+  command->add_option("--header", options.header, "Write the winner as a header")->type_name("FILE")->needs(spec);
+  CLI::Option* dry_run =
+      command->add_flag("--dry-run", options.dry_run, "Count the legal configs, and run nothing")->needs(spec);
+  command->add_option("--arch", options.architecture, "Such as sm_90, in place of a device")->needs(dry_run);
+  CLI::Option* replay = command->add_option("--replay", options.replay, "A Kernel Tuner cache, a T4 file or a database")
+                            ->type_name("FILE")
+                            ->excludes(spec);
+  command->add_option("--repeats", options.repeats, "Runs, with one seed after another")
+      ->check(CLI::PositiveNumber)
+      ->needs(replay);
+  command->add_option("--problem", options.problem, "In a replayed database, part of a problem's key")->needs(replay);
+  command->add_option("--kernel", options.plan.kernel, "In a replayed database, one family")->needs(replay);
+  CLI::Option* output = command->add_option("--output", options.output, "Write what was evaluated")->type_name("FILE");
+  command->add_option("--format", options.format, "Of --output. By default db for *.db, t4 for *.t4.*, else cache")
+      ->check(CLI::IsMember({"cache", "t4", "db"}))
+      ->needs(output);
+  command->add_flag("--all", options.all, "List every config that was measured");
+}
+
 int dispatch(int argc, char** argv) {
   Options options;
   CLI::App program("Strop picks, tunes and explains kernels for convolution and GEMM.", "strop");
   program.set_version_flag("--version", std::string(version()));
   program.require_subcommand(0, 1);
   Exit (*chosen)(const Options&) = nullptr;
+  CLI::App* parent = &program;
   const auto add = [&](const char* name, Exit (*action)(const Options&), const char* summary) {
-    Command command(program, options, name, summary);
+    Command command(*parent, options, name, summary);
     command->callback([&chosen, action] { chosen = action; });
     return command;
   };
@@ -99,17 +148,18 @@ int dispatch(int argc, char** argv) {
       .selection()
       ->add_flag("--all", options.all, "Show the whole ranking");
   Command running = add("run", run, "Run on .npy files or random data, and check the result");
-  running.workload().filters().selection().budget();
+  running.workload().filters().selection().tuning();
   running->add_option("--input", options.inputs, "Such as x=x.npy")->allow_extra_args(false)->type_name("NAME=FILE");
   running->add_option("--output", options.outputs, "Such as y=y.npy")->allow_extra_args(false)->type_name("NAME=FILE");
-  add("tune", tune, "Find and store the fastest kernels")
-      .workload()
-      .filters()
-      .selection()
-      .budget()
-      ->add_flag("--all", options.all, "List every candidate that was measured");
+  Command tuning = add("tune", tune, "Find and store the fastest kernels");
+  tuning.workload().filters().selection().tuning();
+  tuning->add_flag("--all", options.all, "List every candidate that was measured");
+  tuning->add_option("--bucket", options.buckets, "Search once for each power of two of these columns, such as m")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("COLUMN");
   Command benching = add("bench", bench, "Time the best native kernel beside the best vendor kernel and the floor");
-  benching.workload().filters().selection().budget();
+  benching.workload().filters().selection().tuning();
   benching->add_flag("--tune", options.tune, "Tune first");
   benching->add_flag("--all", options.all, "Measure and list every candidate");
   add("compile", compile, "Fill the compile cache; with --select tune, for all that tuning would try")
@@ -118,6 +168,28 @@ int dispatch(int argc, char** argv) {
       .architecture()
       .selection()
       .budget();
+  describe_search(add("search", search, "Tune a kernel of your own, or replay a recorded search"), options);
+
+  parent = program.add_subcommand("db", "Look after the tuning database")->require_subcommand(1);
+  parent->add_flag("--json", options.json, "Print one JSON document");
+  parent->add_option("--db", options.database, "The tuning database (STROP_DB)")->type_name("PATH");
+  add("list", list_database, "Show each problem's winner")
+      .histories()
+      ->add_flag("--all", options.all, "And every record");
+  add("export", export_database, "Write the records as JSON")
+      .histories()
+      ->add_option("FILE,--output", options.output, "By default standard output");
+  add("import", import_database, "Add exported records")->add_option("FILE", options.files, "Files, or -")->required();
+  add("merge", merge_databases, "Add other databases' records")
+      .histories()
+      ->add_option("DATABASE", options.files)
+      ->required();
+  Command pruning = add("prune", prune_database, "Remove records; by default the superseded ones");
+  pruning.histories()->add_flag("--superseded", options.pruning.superseded,
+                                "Those of a version that a later search replaced");
+  pruning->add_flag("--losers", options.pruning.losers, "Those that passed, but were no finalists");
+  pruning->add_option("--older-than", options.pruning.older_than_days, "Those of this age")->type_name("DAYS");
+  add("check", check_database, "Look for damage");
 
   try {
     program.parse(argc, argv);

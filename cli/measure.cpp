@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "formats/bucket.hpp"
 #include "output.hpp"
 
 namespace strop::cli {
@@ -10,14 +11,6 @@ namespace {
 
 void list_candidates(Json& result, const Tuning& tuning) {
   for (const Measurement& measurement : tuning.measurements) result["candidates"].push_back(to_json(measurement));
-}
-
-void print_candidates(const Json& rows) {
-  for (const Json& row : rows) {
-    if (!row.contains("candidates")) continue;
-    fmt::print("\n{}:\n", row.value("name", ""));
-    print_measurements(row["candidates"]);
-  }
 }
 
 /// One row of a benchmark: the plans that are timed side by side.
@@ -77,6 +70,8 @@ class Contest {
     PlanOptions plan = loop_.plan_options();
     if (plan.engines == Engines::all && plan.kernel.empty()) plan.engines = Engines::native;
     if (options_.tune) plan.select = Select::tune;
+    if (plan.budget.seconds && setup_.plan.engines != Engines::native)
+      *plan.budget.seconds /= 2;  // The peer needs some.
     enter(problem, plan);
     if (plans_.front().source() != Source::database) return false;
     plan.select = Select::heuristic;
@@ -107,6 +102,26 @@ class Contest {
   std::vector<Plan> plans_;
 };
 
+/// Every row in its place. One that was not searched shows the choice that it now gets from its neighbours.
+Json with_followers(const Setup& setup, std::span<const formats::Row> rows, std::span<const std::size_t> leaders,
+                    const Json& searched) {
+  Json all = Json::array();
+  auto next = searched.begin();
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    if (leaders[index] == index) {
+      all.push_back(*next++);
+      continue;
+    }
+    const Explanation why = setup.device.explain(rows[index].problem, setup.plan);
+    all.push_back({{"name", rows[index].name},
+                   {"kernel", why.ranking.empty() ? Json() : Json(why.ranking.front().candidate.name())},
+                   {"us", nullptr},
+                   {"evaluations", 0},
+                   {"bucket", rows[leaders[index]].name}});
+  }
+  return all;
+}
+
 /// The geometric mean and the worst of `numerator / us`, over the rows that have both; null if none does.
 Json summarize(const Json& rows, const char* numerator, bool inverted = false) {
   Json summary;
@@ -132,7 +147,13 @@ void print_summary(const char* label, const Json& summary) {
 
 Exit tune(const Options& options) {
   const Setup setup(options);
-  RowLoop loop(options, setup, read_rows(options));
+  const std::vector<formats::Row> rows = read_rows(options);
+  const std::vector<std::size_t> leaders = formats::bucket_leaders(rows, options.buckets);
+  std::vector<formats::Row> searched;
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    if (leaders[index] == index) searched.push_back(rows[index]);
+  }
+  RowLoop loop(options, setup, std::move(searched));
   const Exit status = loop.run([&](const formats::Row& row, Json& result) {
     result["us"] = nullptr;
     const Tuning tuning = setup.device.tune(row.problem, loop.plan_options());
@@ -148,6 +169,7 @@ Exit tune(const Options& options) {
     add_rates(result, row.problem, best.us);
     return true;
   });
+  loop.rows() = with_followers(setup, rows, leaders, loop.rows());
   if (options.json) {
     print_json(loop.document());
     return status;
@@ -157,6 +179,7 @@ Exit tune(const Options& options) {
                             {"TFLOP/s", "tflops", "{:.2f}"},
                             {"GB/s", "gbps", "{:.0f}"},
                             {"timed", "evaluations", "{:.0f}"},
+                            {"bucket", "bucket"},
                             {"kernel", "kernel"},
                             {"error", "error"}});
   print_candidates(loop.rows());

@@ -26,10 +26,6 @@ std::size_t width_of(const std::string& text) {
   return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xc0U) != 0x80; });
 }
 
-void clear_progress() {
-  if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\033[K");
-}
-
 }  // namespace
 
 void print_json(const Json& document) {
@@ -62,10 +58,27 @@ Json to_json(const Measurement& measurement) {
 }
 
 void print_measurements(const Json& measurements) {
+  constexpr std::size_t longest_reason = 200;
+  Json brief = measurements;
+  for (Json& row : brief) {
+    if (row["reason"].is_null()) continue;
+    const std::string reason = row["reason"];
+    row["reason"] =
+        fmt::format("{}: {:.{}}", row.value("outcome", ""), reason.substr(0, reason.find('\n')), longest_reason);
+  }
   print_table(
-      measurements,
+      brief,
       {{"µs", "us", "{:.2f}"}, {"workspace", "workspace_bytes", "{:.0f}"}, {"kernel", "kernel"}, {"failure", "reason"}},
       2);
+}
+
+void print_candidates(const Json& rows, const char* title) {
+  for (const Json& row : rows) {
+    if (!row.contains("candidates")) continue;
+    const std::string name = cell_text(row, {"", title});
+    fmt::print("\n{}:\n", name.empty() ? "all" : name);
+    print_measurements(row["candidates"]);
+  }
 }
 
 void add_rates(Json& row, const Problem& problem, double us) {
@@ -74,17 +87,39 @@ void add_rates(Json& row, const Problem& problem, double us) {
   row["gbps"] = us > 0 ? problem.least_bytes() / us / 1e3 : 0;
 }
 
+void clear_progress() {
+  if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\033[K");
+}
+
+void draw_progress(std::size_t job, std::size_t jobs, double job_fraction, const std::string& name) {
+  if (isatty(STDERR_FILENO) == 0) return;
+  constexpr int width = 30;
+  const auto filled = static_cast<int>(width * (static_cast<double>(job) + job_fraction) / static_cast<double>(jobs));
+  fmt::print(stderr, "\r\033[K[{:=<{}}{:<{}}] {}/{} {:.36}", "", filled, "", width - filled, job + 1, jobs,
+             cell_text({{"name", name}}, {"", "name"}));
+}
+
+PlanOptions Pace::share(PlanOptions plan, std::size_t job, std::size_t jobs, std::string name) const {
+  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
+  if (seconds_) plan.budget.seconds = std::max(0.0, *seconds_ - spent.count()) / static_cast<double>(jobs - job);
+  plan.progress = [job, jobs, name = std::move(name)](const Progress& progress) {
+    draw_progress(job, jobs, static_cast<double>(progress.done) / static_cast<double>(progress.total), name);
+  };
+  return plan;
+}
+
 RowLoop::RowLoop(const Options& options, const Setup& setup, std::vector<formats::Row> rows)
     : options_(options),
       setup_(setup),
       rows_(std::move(rows)),
+      pace_(setup.plan.budget.seconds),
       document_{{"device", setup.device.id()}, {"model", setup.device.target().model}, {"rows", Json::array()}} {}
 
 Exit RowLoop::run(const std::function<bool(const formats::Row&, Json&)>& fill) {
   Exit status = done;
   for (current_ = 0; current_ < rows_.size(); ++current_) {
     const formats::Row& row = rows_[current_];
-    draw(0);
+    draw_progress(current_, rows_.size(), 0, row.name);
     Json result{{"name", row.name}, {"kernel", nullptr}};
     try {
       if (!fill(row, result)) status = failed;
@@ -103,25 +138,7 @@ Exit RowLoop::run(const std::function<bool(const formats::Row&, Json&)>& fill) {
 }
 
 PlanOptions RowLoop::plan_options() const {
-  PlanOptions plan = setup_.plan;
-  if (plan.budget.seconds) {
-    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
-    plan.budget.seconds =
-        std::max(0.0, *plan.budget.seconds - spent.count()) / static_cast<double>(rows_.size() - current_);
-  }
-  plan.progress = [this](const Progress& progress) {
-    draw(static_cast<double>(progress.done) / static_cast<double>(progress.total));
-  };
-  return plan;
-}
-
-void RowLoop::draw(double row_fraction) const {
-  if (isatty(STDERR_FILENO) == 0) return;
-  constexpr int width = 30;
-  const auto filled =
-      static_cast<int>(width * (static_cast<double>(current_) + row_fraction) / static_cast<double>(rows_.size()));
-  fmt::print(stderr, "\r\033[K[{:=<{}}{:<{}}] {}/{} {:.36}", "", filled, "", width - filled, current_ + 1, rows_.size(),
-             cell_text({{"name", rows_[current_].name}}, {"", "name"}));
+  return pace_.share(setup_.plan, current_, rows_.size(), rows_[current_].name);
 }
 
 }  // namespace strop::cli

@@ -23,11 +23,30 @@ void print_table(const Json& rows, std::initializer_list<Column> columns, int in
 
 Json to_json(const Measurement& measurement);
 void print_measurements(const Json& measurements);
+/// Prints the `candidates` of each row that has them, under its value of `title`.
+void print_candidates(const Json& rows, const char* title = "name");
 
 /// Adds the time, TFLOP/s and GB/s.
 void add_rates(Json& row, const Problem& problem, double us);
 
-/// Goes through a workload's rows under a progress bar, which shows only on a terminal.
+/// A progress bar shows only on a terminal.
+void draw_progress(std::size_t job, std::size_t jobs, double job_fraction, const std::string& name);
+void clear_progress();
+
+/// Shares a time budget among jobs that run one after another.
+class Pace {
+ public:
+  explicit Pace(std::optional<double> seconds) : seconds_(seconds) {}
+
+  /// `plan` with an even share of the time that is left, and a progress bar.
+  PlanOptions share(PlanOptions plan, std::size_t job, std::size_t jobs, std::string name) const;
+
+ private:
+  std::optional<double> seconds_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// Goes through a workload's rows under a progress bar.
 class RowLoop {
  public:
   RowLoop(const Options& options, const Setup& setup, std::vector<formats::Row> rows);
@@ -44,13 +63,11 @@ class RowLoop {
   Json& rows() { return document_["rows"]; }
 
  private:
-  void draw(double row_fraction) const;
-
   const Options& options_;
   const Setup& setup_;
   std::vector<formats::Row> rows_;
   std::size_t current_ = 0;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Pace pace_;
   Json document_;
 };
 

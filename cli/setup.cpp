@@ -5,18 +5,25 @@
 namespace strop::cli {
 namespace {
 
-Context open_context(const Options& options) {
-  Context::Options settings;
-  if (!options.database.empty()) settings.database = options.database;
-  return Context(settings);
-}
-
 Device open_device(const Context& context, const Options& options) {
   if (!options.architecture.empty()) return context.architecture(options.architecture);
   return options.device.empty() ? context.default_device() : context.device(options.device);
 }
 
 }  // namespace
+
+Context open_context(const Options& options) {
+  Context::Options settings{.isolate = !options.in_process, .timeout_seconds = options.timeout_seconds};
+  if (!options.database.empty()) settings.database = options.database;
+  return Context(settings);
+}
+
+void require_distinct(const std::filesystem::path& output, const std::filesystem::path& input) {
+  std::error_code missing;
+  if (std::filesystem::equivalent(output, input, missing)) {
+    throw Error(ErrorCode::invalid_argument, output.string() + " is an input, and would be written over");
+  }
+}
 
 Setup::Setup(const Options& options)
     : context(open_context(options)), device(open_device(context, options)), plan(options.plan) {

@@ -4,6 +4,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(hwy REQUIRED)
+find_package(ZLIB REQUIRED)
 find_library(STROP_PTHREADPOOL pthreadpool REQUIRED)
 find_path(STROP_XXHASH_INCLUDE xxhash.h REQUIRED)
 

@@ -1,7 +1,8 @@
 # What the library and the file formats both use.
-add_library(strop_text STATIC runtime/text_file.cpp)
+add_library(strop_text STATIC
+  formats/cells.cpp formats/json.cpp formats/npy.cpp runtime/text_file.cpp tune/expression.cpp tune/syntax.cpp)
 target_include_directories(strop_text PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(strop_text PUBLIC strop_fmt)
+target_link_libraries(strop_text PUBLIC strop_fmt nlohmann_json::nlohmann_json)
 
 add_library(strop SHARED
   problem/conv.cpp
@@ -15,14 +16,36 @@ add_library(strop SHARED
   runtime/processor.cpp
   runtime/settings.cpp
   tune/database.cpp
+  tune/database_file.cpp
+  tune/digest.cpp
+  tune/elements.cpp
+  tune/experiment.cpp
+  tune/field.cpp
   tune/guarded_array.cpp
-  tune/kernel_evaluator.cpp
+  tune/kernel_spec.cpp
+  tune/ledger.cpp
+  tune/likeness.cpp
+  tune/local_rig.cpp
+  tune/operation_bench.cpp
   tune/rule.cpp
   tune/search.cpp
+  tune/space.cpp
   tune/sqlite.cpp
+  tune/strategies/bayesian.cpp
+  tune/strategies/dual_annealing.cpp
+  tune/strategies/gaussian_process.cpp
+  tune/strategies/genetic.cpp
+  tune/strategies/searcher.cpp
+  tune/tables.cpp
   tune/timing.cpp
   tune/tuner.cpp
+  tune/user_bench.cpp
+  tune/user_kernel.cpp
   tune/workbench.cpp
+  tune/worker/channel.cpp
+  tune/worker/isolated_rig.cpp
+  tune/worker/serve.cpp
+  tune/worker/worker.cpp
   dispatch/arguments.cpp
   dispatch/context.cpp
   dispatch/device.cpp
@@ -31,7 +54,9 @@ add_library(strop SHARED
   dispatch/plan.cpp
   dispatch/plan_cache.cpp
   dispatch/registry.cpp
-  dispatch/selector.cpp)
+  dispatch/selector.cpp
+  dispatch/user_plan.cpp
+  formats/spec.cpp)
 add_library(strop::strop ALIAS strop)
 target_include_directories(strop PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ${STROP_XXHASH_INCLUDE})
 target_compile_features(strop PUBLIC cxx_std_20)
@@ -39,6 +64,16 @@ target_link_libraries(strop PRIVATE strop_text strop_cpu nlohmann_json::nlohmann
 target_link_options(strop PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(strop PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 set_property(SOURCE dispatch/context.cpp PROPERTY COMPILE_DEFINITIONS STROP_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE tune/strategies/gaussian_process.cpp PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
-add_library(strop_formats STATIC formats/cells.cpp formats/npy.cpp formats/row.cpp formats/workload.cpp)
-target_link_libraries(strop_formats PUBLIC strop strop_text)
+# The process in which isolated tuning runs. The library looks for it beside its plug-ins.
+add_executable(strop_worker tune/worker/main.cpp)
+target_link_libraries(strop_worker PRIVATE strop)
+add_dependencies(strop_plugins strop_worker)
+set_target_properties(strop_worker PROPERTIES
+  OUTPUT_NAME strop-worker RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/strop)
+
+add_library(strop_formats STATIC
+  formats/bucket.cpp formats/header.cpp formats/history.cpp formats/packed_file.cpp formats/recording.cpp
+  formats/row.cpp formats/workload.cpp)
+target_link_libraries(strop_formats PUBLIC strop_text strop PRIVATE ZLIB::ZLIB)

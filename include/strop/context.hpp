@@ -37,6 +37,8 @@ class STROP_API Context {
     std::optional<LogLevel> log_level{};                     ///< STROP_LOG; `warning`.
     std::function<void(LogLevel, std::string_view)> log{};   ///< Standard error.
     std::size_t plan_cache_size = 4096;                      ///< For each device.
+    std::optional<bool> isolate{};                           ///< STROP_ISOLATE; tunes in a worker process.
+    std::optional<double> timeout_seconds{};                 ///< STROP_TIMEOUT; 10. When a worker counts as hung.
   };
 
   Context();
@@ -52,6 +54,8 @@ class STROP_API Context {
 
   std::vector<PluginInfo> plugins() const;
   const Registry& registry() const;
+  /// The user's tuning database, which need not exist yet. Empty if there is no place for one.
+  const std::filesystem::path& database_path() const;
 
  private:
   struct State;

@@ -10,6 +10,9 @@
 #include "strop/target.hpp"
 
 namespace strop {
+
+struct KernelSpec;
+
 namespace detail {
 class Dispatcher;
 }
@@ -35,6 +38,11 @@ class STROP_API Device {
 
   /// Checks, times and stores the candidates within the budget that the database lacks, on buffers of its own.
   Tuning tune(const Problem& problem, const PlanOptions& options = {}) const;
+
+  /// Builds a user's own kernel with its stored config, else its default; `Select::tune` searches first. Each call
+  /// builds, so keep the plan. Its `run` takes the arrays and scalars by name.
+  Plan plan(const KernelSpec& spec, const PlanOptions& options = {}) const;
+  Tuning tune(const KernelSpec& spec, const PlanOptions& options = {}) const;
 
   /// Runs a plan once between guard bytes and compares it with the device's reference. Inputs that `data` names are
   /// taken from it and the rest are random; outputs that it names are filled in.

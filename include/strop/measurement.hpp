@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
@@ -12,9 +13,10 @@
 
 namespace strop {
 
-enum class Outcome { ok, wrong_result, out_of_bounds, build_failed, run_failed };
+enum class Outcome { ok, wrong_result, out_of_bounds, build_failed, run_failed, crashed, timed_out };
 
 STROP_API std::string_view name_of(Outcome outcome);
+STROP_API std::optional<Outcome> parse_outcome(std::string_view name);
 
 /// What checking and timing one candidate gave.
 struct Measurement {
@@ -28,10 +30,24 @@ struct Measurement {
   bool ok() const { return outcome == Outcome::ok; }
 };
 
+/// How a search picks the configs to measure.
+enum class Strategy {
+  automatic,  ///< `bayesian` where the space exceeds the budget, else `exhaustive`.
+  exhaustive,
+  random,
+  dual_annealing,
+  genetic,
+  bayesian,
+};
+
+STROP_API std::string_view name_of(Strategy strategy);
+STROP_API std::optional<Strategy> parse_strategy(std::string_view name);
+
 /// Bounds a search.
 struct Budget {
   std::optional<double> seconds{};
-  /// The most configs to try in each family, best estimates first. By default: those that could plausibly win.
+  /// The most distinct configs to try in each family, failures and stored results included. By default, those that
+  /// its estimates give a chance; without estimates 200, or all if there are `seconds` or the search is exhaustive.
   std::optional<std::size_t> evaluations{};
 };
 

@@ -38,6 +38,8 @@ struct PlanOptions {
   Budget budget{};
   std::function<void(const Progress&)> progress{};  ///< Called during a search.
   Stream stream = nullptr;                          ///< While this stream is being captured, nothing is tuned.
+  Strategy strategy = Strategy::automatic;
+  std::uint64_t seed = 0;
 };
 
 struct Ranked {

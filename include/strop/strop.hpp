@@ -3,6 +3,9 @@
 
 #include "strop/context.hpp"
 #include "strop/conv.hpp"
+#include "strop/database.hpp"
 #include "strop/error.hpp"
 #include "strop/gemm.hpp"
+#include "strop/kernel_spec.hpp"
 #include "strop/names.hpp"
+#include "strop/search.hpp"

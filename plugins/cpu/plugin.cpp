@@ -6,11 +6,12 @@ std::string source_version() { return STROP_SOURCE_DIGEST; }
 
 namespace {
 
-plugin::Manifest describe(plugin::Host /*host*/) {
+plugin::Manifest describe(plugin::Host host) {
   const auto threads = std::make_shared<Threads>();
   plugin::Manifest manifest{"cpu", make_platform(threads)};
   manifest.families.push_back(make_reference(threads));
   manifest.families.push_back(make_packed_gemm(threads));
+  manifest.families.push_back(make_user_source(host));
   return manifest;
 }
 

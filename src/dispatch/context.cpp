@@ -133,6 +133,8 @@ std::vector<PluginInfo> Context::plugins() const {
 
 const Registry& Context::registry() const { return state_->registry; }
 
+const std::filesystem::path& Context::database_path() const { return state_->library->settings->database; }
+
 std::string_view version() { return STROP_VERSION; }
 
 }  // namespace strop

@@ -5,6 +5,7 @@
 #include "dispatch/dispatcher.hpp"
 #include "problem/fail.hpp"
 #include "problem/operation.hpp"
+#include "tune/operation_bench.hpp"
 #include "tune/timing.hpp"
 
 namespace strop {
@@ -51,7 +52,7 @@ Measurement Device::verify(const Plan& plan, HostData* data) const {
   if (data != nullptr) {
     for (const auto& [name, bytes] : *data) problem.tensor(name);  // Throws for a name that is no operand's.
   }
-  const detail::Workbench bench(dispatcher_->processor(), problem, dispatcher_->reference(problem), data);
+  const detail::OperationBench bench(dispatcher_->processor(), problem, dispatcher_->reference(problem), data);
   Measurement result = check(bench, plan);
   for (const Operand& operand : problem.operands()) {
     if (operand.output && data != nullptr && data->contains(operand.name)) (*data)[operand.name] = bench.output();
@@ -60,8 +61,8 @@ Measurement Device::verify(const Plan& plan, HostData* data) const {
 }
 
 std::vector<Measurement> Device::benchmark(std::span<const Plan> plans) const {
-  const std::scoped_lock lock(dispatcher_->timing_mutex());
-  std::deque<detail::Workbench> benches;
+  const std::scoped_lock lock(dispatcher_->tuner().timing_mutex());
+  std::deque<detail::OperationBench> benches;
   std::vector<Measurement> results(plans.size());
   std::vector<detail::Timed> passed;
   for (std::size_t index = 0; index < plans.size(); ++index) {

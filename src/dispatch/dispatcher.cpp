@@ -4,10 +4,15 @@
 
 #include "problem/fail.hpp"
 #include "runtime/parallel.hpp"
-#include "tune/tuner.hpp"
+#include "tune/search.hpp"
 
 namespace strop::detail {
 namespace {
+
+bool heeds_database(const PlanOptions& options) {
+  return (options.select == Select::automatic || options.select == Select::tune) &&
+         options.kernel.find(':') == std::string::npos;
+}
 
 /// The current record of this contender, or null.
 const Record* record_of(const Contender& contender, std::span<const Record> records) {
@@ -26,17 +31,14 @@ std::string conviction(const Contender& contender, std::span<const Record> recor
   return "failed in tuning: " + record->measurement.reason;
 }
 
-void check_budget(const Budget& budget) {
-  if (budget.seconds && !(*budget.seconds >= 0))
-    reject("the budget is {} seconds, but cannot be negative", *budget.seconds);
-  if (budget.evaluations == 0) reject("the budget is 0 evaluations, but a search needs at least 1");
-}
-
 }  // namespace
 
 Dispatcher::Dispatcher(std::shared_ptr<Library> library, std::shared_ptr<const Processor> processor,
                        std::size_t cache_size)
-    : library_(std::move(library)), processor_(std::move(processor)), cache_(cache_size) {
+    : library_(std::move(library)),
+      processor_(std::move(processor)),
+      cache_(cache_size),
+      tuner_(library_->settings, processor_, library_->families, library_->database) {
   for (const Family& family : library_->families) {
     if (family.info().platform == processor_->target().platform) families_.push_back(&family);
   }
@@ -51,10 +53,24 @@ const Family& Dispatcher::reference(const Problem& problem) const {
        processor_->id());
 }
 
+const Family* Dispatcher::family_for(std::string_view operation) const {
+  const auto found = std::ranges::find_if(
+      families_, [&](const Family* family) { return std::ranges::count(family->info().operations, operation) != 0; });
+  return found != families_.end() ? *found : nullptr;
+}
+
 std::vector<Record> Dispatcher::records(const Problem& problem, const PlanOptions& options) {
-  const bool heeded = options.select == Select::automatic || options.select == Select::tune;
-  if (!heeded || options.kernel.find(':') != std::string::npos) return {};
-  return library_->database.records({problem, processor_->target()});
+  return heeds_database(options) ? library_->database.records({problem, processor_->target()}) : std::vector<Record>{};
+}
+
+std::optional<Contender> Dispatcher::borrowed(const Problem& problem, const PlanOptions& options, Selector& selector,
+                                              std::span<const Record> known) {
+  if (!heeds_database(options) || options.heuristic) return std::nullopt;
+  for (const Subject& lender : library_->database.lenders({problem, processor_->target()})) {
+    std::optional<Contender> contender = selector.borrowed(library_->database.records(lender), lender.problem);
+    if (contender) return conviction(*contender, known).empty() ? contender : std::nullopt;
+  }
+  return std::nullopt;
 }
 
 std::shared_ptr<const Choice> Dispatcher::choose(const Task& task, const PlanOptions& options, Selector& selector) {
@@ -81,6 +97,8 @@ std::shared_ptr<const Choice> Dispatcher::choose(const Task& task, const PlanOpt
   const std::vector<Record> known = records(task.problem(), options);
   if (const std::optional<Contender> stored = selector.stored(known)) {
     if (auto choice = build(*stored, Source::database)) return choice;
+  } else if (const std::optional<Contender> lent = borrowed(task.problem(), options, selector, known)) {
+    if (auto choice = build(*lent, Source::heuristic)) return choice;
   }
   for (const Contender& contender : selector.ranked()) {
     if (failures.size() >= patience) break;
@@ -122,7 +140,8 @@ Explanation Dispatcher::explain(const Problem& problem, const PlanOptions& optio
   Selector selector(task, families_, options, &explanation);
   const std::vector<Record> known = records(problem, options);
   const std::optional<Contender> stored = selector.stored(known);
-  std::vector<Contender> ranking = stored ? selector.searchable() : selector.ranked();
+  const std::optional<Contender> chosen = stored ? stored : borrowed(problem, options, selector, known);
+  std::vector<Contender> ranking = chosen ? selector.searchable() : selector.ranked();
   explanation.source = stored ? Source::database : selector.source();
   for (Contender& contender : ranking) {
     if (std::string reason = conviction(contender, known); !reason.empty()) {
@@ -134,10 +153,10 @@ Explanation Dispatcher::explain(const Problem& problem, const PlanOptions& optio
     explanation.ranking.push_back(
         {std::move(contender.candidate), timed ? std::optional(record->measurement.us) : std::nullopt});
   }
-  if (stored) {
+  if (chosen) {
     std::ranges::stable_sort(explanation.ranking, {}, [&](const Ranked& ranked) {
       const bool winner =
-          ranked.candidate.family == stored->candidate.family && ranked.candidate.config == stored->candidate.config;
+          ranked.candidate.family == chosen->candidate.family && ranked.candidate.config == chosen->candidate.config;
       return std::tuple(!winner, !ranked.measured_us, ranked.measured_us);
     });
   }
@@ -145,14 +164,17 @@ Explanation Dispatcher::explain(const Problem& problem, const PlanOptions& optio
 }
 
 std::vector<Candidate> Dispatcher::compile(const Problem& problem, const PlanOptions& options) {
-  check_budget(options.budget);
+  validate(options.budget);
   const Task task(processor_, problem);
   Selector selector(task, families_, options);
+  const std::vector<Record> known = records(problem, options);
   std::vector<Contender> wanted;
   if (options.select == Select::tune) {
-    wanted = shortlist(selector.searchable(), options.budget);
-  } else if (std::optional<Contender> stored = selector.stored(records(problem, options))) {
+    wanted = shortlist(selector.searchable(), options);
+  } else if (std::optional<Contender> stored = selector.stored(known)) {
     wanted = {*std::move(stored)};
+  } else if (std::optional<Contender> lent = borrowed(problem, options, selector, known)) {
+    wanted = {*std::move(lent)};
   } else if (std::vector<Contender> ranked = selector.ranked(); !ranked.empty()) {
     wanted = {std::move(ranked.front())};
   }
@@ -176,14 +198,16 @@ Tuning Dispatcher::tune(const Problem& problem, const PlanOptions& options) {
 }
 
 Tuning Dispatcher::tune(const Task& task, const PlanOptions& options, Selector& selector) {
-  check_budget(options.budget);
+  validate(options.budget);
+  const Deadline deadline(options.budget.seconds);
   const std::vector<Contender> contenders = selector.searchable();
   if (contenders.empty()) selector.fail_unserved({});
-  const std::scoped_lock lock(timing_mutex_);
-  Tuning tuning = detail::tune(task, reference(task.problem()), contenders, options, library_->database);
-  if (!tuning.measurements.empty() && tuning.measurements.front().ok() && !options.heuristic) {
-    library_->database.mark_searched({task.problem(), processor_->target()}, selector.scope());
-  }
+  const std::string& trusted = reference(task.problem()).info().name;
+  Tuning tuning = tuner_.tune({.subject = {task.problem(), processor_->target()},
+                               .scope = options.heuristic ? "" : selector.scope(),
+                               .experiment = {PlainProblem::of(task.problem()), {trusted, trusted}},
+                               .fields = fields_of(contenders)},
+                              options, deadline);
   cache_.erase(task.problem());
   return tuning;
 }

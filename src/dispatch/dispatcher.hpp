@@ -2,6 +2,7 @@
 
 #include "dispatch/plan_cache.hpp"
 #include "dispatch/selector.hpp"
+#include "tune/tuner.hpp"
 
 namespace strop::detail {
 
@@ -29,12 +30,18 @@ class Dispatcher {
   /// The family against which this problem's kernels are checked.
   const Family& reference(const Problem& problem) const;
 
-  /// Held while timing, so that two threads do not disturb each other's measurements.
-  std::mutex& timing_mutex() { return timing_mutex_; }
+  /// The first family of this device that serves an operation, or null.
+  const Family* family_for(std::string_view operation) const;
+
+  Library& library() { return *library_; }
+  Tuner& tuner() { return tuner_; }
 
  private:
   /// The problem's records, if the policy heeds them.
   std::vector<Record> records(const Problem& problem, const PlanOptions& options);
+  /// The choice for a problem that has not been tuned, from its nearest neighbours that have.
+  std::optional<Contender> borrowed(const Problem& problem, const PlanOptions& options, Selector& selector,
+                                    std::span<const Record> known);
   Tuning tune(const Task& task, const PlanOptions& options, Selector& selector);
   std::shared_ptr<const Choice> choose(const Task& task, const PlanOptions& options, Selector& selector);
 
@@ -42,7 +49,7 @@ class Dispatcher {
   std::shared_ptr<const Processor> processor_;
   std::vector<const Family*> families_;
   PlanCache cache_;
-  std::mutex timing_mutex_;
+  Tuner tuner_;
 };
 
 }  // namespace strop::detail

@@ -1,21 +1,24 @@
 #include "dispatch/selector.hpp"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "problem/fail.hpp"
+#include "tune/digest.hpp"
 
 namespace strop::detail {
 namespace {
 
 constexpr double unknown_cost = std::numeric_limits<double>::max();
-
-std::string_view family_of(std::string_view candidate) { return candidate.substr(0, candidate.find(':')); }
+/// How many of a neighbour's best records are weighed, and by how much one must seem faster to displace a better one.
+constexpr std::size_t borrowed_records = 16;
+constexpr double borrowed_margin = 1.1;
 
 }  // namespace
+
+std::string course_of(const PlanOptions& options) {
+  return fmt::format("{} {} {}", options.budget.evaluations.value_or(0), name_of(options.strategy), options.seed);
+}
 
 Selector::Selector(const Task& task, std::span<const Family* const> families, const PlanOptions& options,
                    Explanation* notes)
@@ -131,12 +134,20 @@ const std::vector<Contender>& Selector::contenders(const Family& family) {
   return eligible;
 }
 
+const Family* Selector::family_for(const Record& record) {
+  const auto found = std::ranges::find(families_, family_of(record.measurement.kernel),
+                                       [](const Family* family) -> std::string_view { return family->info().name; });
+  return found != families_.end() && admits(**found) ? *found : nullptr;
+}
+
+const Contender* Selector::contender_for(const Family& family, const Record& record) {
+  const std::vector<Contender>& eligible = contenders(family);
+  const auto found = std::ranges::find(eligible, record.measurement.kernel,
+                                       [](const Contender& each) { return each.candidate.name(); });
+  return found != eligible.end() ? &*found : nullptr;
+}
+
 std::optional<Contender> Selector::stored(std::span<const Record> records) {
-  const auto family_for = [this](const Record& record) -> const Family* {
-    const auto found = std::ranges::find(families_, family_of(record.measurement.kernel),
-                                         [](const Family* family) -> std::string_view { return family->info().name; });
-    return found != families_.end() && admits(**found) ? *found : nullptr;
-  };
   const auto is_current = [&](const Record& record) {
     const Family* family = family_for(record);
     return family != nullptr && family->version() == record.version;
@@ -150,15 +161,37 @@ std::optional<Contender> Selector::stored(std::span<const Record> records) {
     const bool current = is_current(record);
     const auto supersedes = [&](const Record& other) { return other.tuned_at > record.tuned_at && is_current(other); };
     if (!current && std::ranges::any_of(records, supersedes)) continue;
-    for (const Contender& contender : contenders(*family)) {
-      if (contender.candidate.name() != measurement.kernel) continue;
-      if (!current && notes_ != nullptr) {
-        notes_->notes.emplace_back("the stored choice was measured with another kernel source or compiler; tune again");
-      }
-      return contender;
+    const Contender* contender = contender_for(*family, record);
+    if (contender == nullptr) continue;
+    if (!current && notes_ != nullptr) {
+      notes_->notes.emplace_back("the stored choice was measured with another kernel source or compiler; tune again");
     }
+    return *contender;
   }
   return std::nullopt;
+}
+
+std::optional<Contender> Selector::borrowed(std::span<const Record> records, const std::string& lender) {
+  // A vendor's kernel that had no rival there has not shown itself to be the best.
+  const bool contested = options_.engines == Engines::vendor ||
+                         std::ranges::any_of(records, [this](const Record& record) { return record.estimate_us > 0; });
+  const Contender* best = nullptr;
+  double best_us = 0;
+  for (const Record& record : records.first(std::min(records.size(), borrowed_records))) {
+    const Family* family = record.measurement.ok() ? family_for(record) : nullptr;
+    if (family == nullptr || family->version() != record.version) continue;
+    if (family->info().engine == Engine::vendor && (best != nullptr || !contested)) continue;
+    const Contender* contender = contender_for(*family, record);
+    if (contender == nullptr || contender->candidate.estimate.tuned_only) continue;
+    const std::optional<double>& estimate = contender->candidate.estimate.us;
+    const double us = estimate && record.estimate_us > 0 ? record.measurement.us * *estimate / record.estimate_us : 0;
+    if (best != nullptr && (us == 0 || us * borrowed_margin >= best_us)) continue;
+    best = contender;
+    best_us = us;
+  }
+  if (best == nullptr) return std::nullopt;
+  if (notes_ != nullptr) notes_->notes.push_back("chosen by the measurements of a tuned neighbour, " + lender);
+  return *best;
 }
 
 std::vector<Contender> Selector::gather(bool with_vendors) {
@@ -210,14 +243,14 @@ std::vector<Contender> Selector::searchable() {
 }
 
 std::string Selector::scope() {
-  std::string text = fmt::format(
-      "{} {} {:d}{:d}{:d}{:d} {} {}", options_.kernel, options_.workspace_limit, options_.allow_nondeterministic,
-      options_.allow_narrow_accumulator, options_.allow_unstable, options_.strict_nonfinite,
-      options_.budget.evaluations.value_or(0), options_.kernel_set ? options_.kernel_set->to_json() : "");
+  std::string text = fmt::format("{} {} {:d}{:d}{:d}{:d} {} {}", options_.kernel, options_.workspace_limit,
+                                 options_.allow_nondeterministic, options_.allow_narrow_accumulator,
+                                 options_.allow_unstable, options_.strict_nonfinite, course_of(options_),
+                                 options_.kernel_set ? options_.kernel_set->to_json() : "");
   for (const Family* family : families_) {
     if (admits(*family)) text += fmt::format(" {}={}", family->info().name, family->version());
   }
-  return fmt::format("{:016x}", XXH3_64bits(text.data(), text.size()));
+  return digest(text);
 }
 
 Source Selector::source() const {

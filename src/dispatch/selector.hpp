@@ -18,6 +18,9 @@ class Selector {
   /// The database's best record that is still eligible.
   std::optional<Contender> stored(std::span<const Record> records);
 
+  /// The best of another problem's records for this one, each scaled by the ratio of its estimates for the two.
+  std::optional<Contender> borrowed(std::span<const Record> records, const std::string& lender);
+
   /// The eligible candidates by the request's policy, the choice first.
   std::vector<Contender> ranked();
 
@@ -38,6 +41,9 @@ class Selector {
 
  private:
   bool admits(const Family& family);
+  /// Null unless it is admitted.
+  const Family* family_for(const Record& record);
+  const Contender* contender_for(const Family& family, const Record& record);
   std::string objection(const Family& family) const;
   std::optional<int> declared_priority(const Family& family, const Config* config) const;
   const std::vector<Contender>& contenders(const Family& family);
@@ -55,5 +61,8 @@ class Selector {
   std::map<const Family*, std::vector<Contender>> contenders_;
   std::vector<Refusal> refusals_;
 };
+
+/// The options that shape a search, but for its time.
+std::string course_of(const PlanOptions& options);
 
 }  // namespace strop::detail

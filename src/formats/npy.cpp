@@ -60,15 +60,15 @@ Dims parse_shape(std::string_view text) {
 }
 
 template <class Stored>
-float decode(const char* bytes) {
+double decode(const char* bytes) {
   Stored value{};
   std::memcpy(&value, bytes, sizeof value);
-  return static_cast<float>(value);
+  return static_cast<double>(value);
 }
 
 struct Element {
   std::string_view code;
-  float (*decode)(const char*);
+  double (*decode)(const char*);
 };
 
 constexpr auto elements = std::to_array<Element>({{"f2", decode<_Float16>},
@@ -83,9 +83,8 @@ constexpr auto elements = std::to_array<Element>({{"f2", decode<_Float16>},
                                                   {"u4", decode<std::uint32_t>},
                                                   {"u8", decode<std::uint64_t>}});
 
-}  // namespace
-
-Array parse_npy(std::string_view bytes) {
+template <class Real>
+BasicArray<Real> parse_as(std::string_view bytes) {
   if (!bytes.starts_with(magic) || bytes.size() < 12) reject("it is not a .npy file");
   const std::size_t length_bytes = bytes[6] == 1 ? 2 : 4;
   std::uint32_t length = 0;
@@ -100,7 +99,7 @@ Array parse_npy(std::string_view bytes) {
   if (element == elements.end()) reject("its type is '{}', but must be a floating-point or integer type", type);
   const std::size_t size = element->code[1] - '0';
 
-  Array array{parse_shape(field(header, "shape", "(", ")")), {}};
+  BasicArray<Real> array{parse_shape(field(header, "shape", "(", ")")), {}};
   Tensor stored = row_major(f32, array.shape);
   if (trimmed(field(header, "fortran_order", ":", ",}")) == "True") {
     stored.strides = row_major(f32, Dims(array.shape.rbegin(), array.shape.rend())).strides;
@@ -116,19 +115,28 @@ Array parse_npy(std::string_view bytes) {
     std::array<char, 8> value{};
     data.copy(value.data(), size, offset * size);
     if (type[0] == '>') std::reverse(value.data(), value.data() + size);
-    array.values[position] = element->decode(value.data());
+    array.values[position] = static_cast<Real>(element->decode(value.data()));
   });
   return array;
 }
 
-Array read_npy(const std::filesystem::path& path) {
+template <class Real>
+BasicArray<Real> read_as(const std::filesystem::path& path) {
   const std::string bytes = detail::read_file(path, largest_file);
   try {
-    return parse_npy(bytes);
+    return parse_as<Real>(bytes);
   } catch (const Error& error) {
     reject("{}: {}", path.string(), error.what());
   }
 }
+
+}  // namespace
+
+Array parse_npy(std::string_view bytes) { return parse_as<float>(bytes); }
+
+Array read_npy(const std::filesystem::path& path) { return read_as<float>(path); }
+
+std::vector<double> read_npy_exactly(const std::filesystem::path& path) { return read_as<double>(path).values; }
 
 void write_npy(const std::filesystem::path& path, const Array& array, DType dtype) {
   const Tensor stored{dtype == f16 ? f16 : f32, array.shape};

@@ -8,14 +8,18 @@
 namespace strop::formats {
 
 /// Values in row-major order.
-struct Array {
+template <class Real>
+struct BasicArray {
   Dims shape;
-  std::vector<float> values;
+  std::vector<Real> values;
 };
+using Array = BasicArray<float>;
 
 /// Takes floating-point and integer types, in either order and either byte order.
 Array parse_npy(std::string_view bytes);
 Array read_npy(const std::filesystem::path& path);
+/// Without the rounding to f32.
+std::vector<double> read_npy_exactly(const std::filesystem::path& path);
 /// NumPy has no bf16, so that is written as f32.
 void write_npy(const std::filesystem::path& path, const Array& array, DType dtype);
 

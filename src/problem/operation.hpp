@@ -9,7 +9,7 @@
 namespace strop::detail {
 
 inline constexpr std::size_t max_operands = 16;
-inline constexpr std::size_t max_scalars = 8;
+inline constexpr std::size_t max_scalars = 16;
 
 struct Operation {
   std::string_view name;

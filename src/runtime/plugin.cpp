@@ -14,14 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path directory_beside_library() {
-  Dl_info info{};
-  if (dladdr(reinterpret_cast<const void*>(&directory_beside_library), &info) == 0) return {};
-  std::error_code ignored;
-  const fs::path library = fs::canonical(info.dli_fname, ignored);
-  return library.empty() ? library : library.parent_path() / "strop";
-}
-
 std::vector<fs::path> libraries_in(const fs::path& place) {
   std::error_code ignored;
   if (fs::is_regular_file(place, ignored)) return {fs::absolute(place)};
@@ -52,6 +44,14 @@ std::shared_ptr<const Plugin> open_library(const fs::path& path, const std::shar
 }
 
 }  // namespace
+
+fs::path directory_beside_library() {
+  Dl_info info{};
+  if (dladdr(reinterpret_cast<const void*>(&directory_beside_library), &info) == 0) return {};
+  std::error_code ignored;
+  const fs::path library = fs::canonical(info.dli_fname, ignored);
+  return library.empty() ? library : library.parent_path() / "strop";
+}
 
 Plugin::Plugin(decltype(&strop_plugin_open) open, std::shared_ptr<const Settings> settings)
     : settings_(std::move(settings)),

@@ -1,6 +1,7 @@
 #include "runtime/settings.hpp"
 
 #include <array>
+#include <charconv>
 #include <cstdlib>
 #include <sstream>
 
@@ -14,6 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr auto level_names = std::to_array<std::string_view>({"debug", "info", "warning", "off"});
 constexpr std::size_t remembered_warnings = 1024;
+constexpr double default_timeout_seconds = 10;
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -32,6 +34,15 @@ LogLevel level_variable() {
   if (value.empty()) return LogLevel::warning;
   if (const auto level = value_in<LogLevel>(level_names, value)) return *level;
   reject("STROP_LOG is '{}', but must be one of {}", value, fmt::join(level_names, ", "));
+}
+
+double chosen_timeout(std::optional<double> option) {
+  const std::string text = option ? fmt::to_string(*option) : variable("STROP_TIMEOUT");
+  if (text.empty()) return default_timeout_seconds;
+  double seconds = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, seconds).ptr == end && seconds > 0) return seconds;
+  reject("{} is '{}', but must be a positive number of seconds", option ? "the timeout" : "STROP_TIMEOUT", text);
 }
 
 /// Absolute, so that it survives a change of directory.
@@ -74,6 +85,8 @@ Settings::Settings(const Context::Options& options)
       plugin_path(options.plugin_path),
       read_only(options.read_only ? *options.read_only : switch_variable("STROP_READ_ONLY")),
       never_compile(options.never_compile ? *options.never_compile : switch_variable("STROP_NEVER_COMPILE")),
+      isolate(options.isolate ? *options.isolate : switch_variable("STROP_ISOLATE")),
+      timeout_seconds(chosen_timeout(options.timeout_seconds)),
       log(options.log_level ? *options.log_level : level_variable(), options.log) {
   std::istringstream list(variable("STROP_PLUGIN_PATH"));
   for (std::string entry; std::getline(list, entry, ':');) {

@@ -11,6 +11,8 @@ class Log {
  public:
   Log(LogLevel threshold, std::function<void(LogLevel, std::string_view)> sink);
 
+  LogLevel threshold() const { return threshold_; }
+
   /// A warning that has been given once is not given again.
   void write(LogLevel level, const std::string& message) const noexcept;
   void warn(const std::string& message) const noexcept { write(LogLevel::warning, message); }
@@ -33,6 +35,8 @@ struct Settings {
   std::vector<std::filesystem::path> plugin_path;
   bool read_only;
   bool never_compile;
+  bool isolate;
+  double timeout_seconds;
   Log log;
 };
 

@@ -1,24 +1,9 @@
 #pragma once
 
 #include "runtime/settings.hpp"
-#include "tune/sqlite.hpp"
+#include "tune/tables.hpp"
 
 namespace strop::detail {
-
-/// Whose measurements: a problem's on a model of device. Every ordinal of that model shares them.
-struct Subject {
-  Subject(const Problem& problem, const Target& target);
-
-  std::string problem;
-  std::string device;
-};
-
-struct Record {
-  Measurement measurement;
-  std::string version;        ///< Of the candidate's family when it was measured.
-  bool finalist = false;      ///< Timed again beside the other best, which makes its time the one to trust.
-  std::int64_t tuned_at = 0;  ///< When its search began, in microseconds since 1970.
-};
 
 /// The user's tuning database over the site's. It never fails: a file that cannot be used gets one warning, and what
 /// would have gone into it lasts as long as the process.
@@ -33,6 +18,12 @@ class Database {
   /// Whether a search among the candidates that `scope` stands for has run to its end.
   bool searched(const Subject& subject, const std::string& scope);
   void mark_searched(const Subject& subject, const std::string& scope);
+
+  /// What else has been tuned, nearest first: problems that differ only in their sizes, each by at most `ratio`, and
+  /// this problem on other models of device.
+  std::vector<Subject> neighbours(const Subject& subject, double ratio);
+  /// The few neighbours on this model of device that are close enough for their winners to be used untried.
+  std::vector<Subject> lenders(const Subject& subject);
 
  private:
   struct Layer {

@@ -7,20 +7,18 @@
 namespace strop::detail {
 namespace {
 
-constexpr std::int64_t guard_bytes = 1024;
-
 /// Slots start as aligned as allocations do, so that every copy is as fast as the first.
-std::int64_t padded(std::int64_t bytes) { return (bytes + guard_bytes + 255) / 256 * 256; }
+std::int64_t padded(std::int64_t bytes) { return (bytes + 255) / 256 * 256; }
 
 }  // namespace
 
 GuardedArray::GuardedArray(std::shared_ptr<const Processor> processor, const Tensor& tensor, std::size_t copies,
-                           Stream stream)
+                           Stream stream, std::int64_t guard_bytes)
     : processor_(std::move(processor)),
       stream_(stream),
       footprint_(footprint(tensor)),
-      origin_(padded(-footprint_.begin) + tensor.alignment % full_alignment),
-      slot_bytes_(padded(origin_ + footprint_.end)),
+      origin_(padded(guard_bytes - footprint_.begin) + tensor.alignment % full_alignment),
+      slot_bytes_(padded(origin_ + footprint_.end + guard_bytes)),
       memory_(processor_, slot_bytes_ * copies) {
   processor_->fill(memory_.data(), poison_byte, memory_.size(), stream_);
 }
@@ -43,6 +41,12 @@ bool GuardedArray::guards_intact() const {
     return std::ranges::all_of(download(begin, end - begin), [](std::byte b) { return b == std::byte{poison_byte}; });
   };
   return intact(slot(), origin() + footprint_.begin) && intact(origin() + footprint_.end, slot(1));
+}
+
+bool GuardedArray::equals(const GuardedArray& other) const {
+  const auto words = static_cast<std::int64_t>(slot_bytes_ / sizeof(std::uint32_t));
+  return processor_->compare({sizeof(strop_comparison), "u32", words, slot(), other.slot(), nullptr, 0, 0}, stream_) <
+         0;
 }
 
 void GuardedArray::tile(std::span<const std::byte> pattern) const {

@@ -9,8 +9,10 @@ namespace strop::detail {
 class GuardedArray {
  public:
   static constexpr std::uint8_t poison_byte = 0xff;
+  static constexpr std::int64_t usual_guard_bytes = 1024;
 
-  GuardedArray(std::shared_ptr<const Processor> processor, const Tensor& tensor, std::size_t copies, Stream stream);
+  GuardedArray(std::shared_ptr<const Processor> processor, const Tensor& tensor, std::size_t copies, Stream stream,
+               std::int64_t guard_bytes = usual_guard_bytes);
   /// Plain bytes, such as a workspace.
   GuardedArray(std::shared_ptr<const Processor> processor, std::size_t bytes, std::size_t copies, Stream stream);
 
@@ -24,6 +26,8 @@ class GuardedArray {
   void write(std::span<const std::byte> bytes) const;
   std::vector<std::byte> read() const;
   bool guards_intact() const;
+  /// Bit for bit and guards included, with an array of the same tensor.
+  bool equals(const GuardedArray& other) const;
   /// Fills the footprint by repeating `pattern`.
   void tile(std::span<const std::byte> pattern) const;
 

@@ -1,68 +1,53 @@
-// The tuner's loop. It knows a space only as the points 0 to size - 1, so a strategy never sees a kernel and an
-// evaluator never sees a strategy.
+// The tuner's loop. A strategy never sees a kernel, and an evaluator never sees a strategy.
 #pragma once
 
-#include <chrono>
-#include <span>
-
-#include "strop/measurement.hpp"
+#include "tune/deadline.hpp"
+#include "tune/strategies/searcher.hpp"
 
 namespace strop::detail {
 
-using Point = std::size_t;
+/// For a space of which nothing is known, when there is no budget.
+inline constexpr std::size_t usual_evaluations = 200;
 
-class Deadline {
- public:
-  /// Absent means never.
-  explicit Deadline(std::optional<double> seconds) : seconds_(seconds) {}
-
-  bool passed() const {
-    return seconds_ && std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count() >= *seconds_;
-  }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  std::optional<double> seconds_;
+/// The search of one space.
+struct Course {
+  std::unique_ptr<Searcher> searcher;
+  std::size_t evaluations;  ///< That are left.
 };
 
-class Strategy {
- public:
-  virtual ~Strategy() = default;
+/// A point of one of several spaces.
+struct Pick {
+  std::size_t course;
+  Point point;
 
-  /// Up to `count` points that it has not given before. None ends the search.
-  virtual std::vector<Point> ask(std::size_t count) = 0;
-  virtual void tell(Point point, const Measurement& measurement) = 0;
+  auto operator<=>(const Pick&) const = default;
 };
 
 class Evaluator {
  public:
   virtual ~Evaluator() = default;
 
-  /// How many points it can usefully build at once.
-  virtual std::size_t batch_size() const = 0;
-  /// Builds points ahead of their evaluation, in parallel.
-  virtual void prepare(std::span<const Point> points, const Deadline& deadline) = 0;
-  /// Checks and times one point.
-  virtual Measurement evaluate(Point point) = 0;
-  /// Times points again in alternation. Each measurement holds an earlier time on entry.
-  virtual void compare(std::span<const Point> points, std::span<Measurement> measurements) = 0;
+  /// How many points it can build at once.
+  virtual std::size_t parallelism() const { return 1; }
+  /// Builds points ahead of their evaluation.
+  virtual void prepare(std::span<const Pick> /*picks*/) {}
+  /// Checks and times one point, and gives its cost. Nothing means that the time is up.
+  virtual std::optional<double> evaluate(Pick pick) = 0;
 };
 
-/// Gives points in a fixed order, such as that of their estimates.
-class InOrder final : public Strategy {
- public:
-  explicit InOrder(std::vector<Point> points) : points_(std::move(points)) {}
+/// Evaluates until every course or the time runs out. Courses take turns, so that a search that is cut short has tried
+/// the first of each. With `hurried`, a batch is one round of builds, so that the time is not spent on those alone.
+void search(std::span<Course> courses, Evaluator& evaluator, bool hurried);
 
-  std::vector<Point> ask(std::size_t count) override;
-  void tell(Point /*point*/, const Measurement& /*measurement*/) override {}
+inline double cost_of(const Measurement& measurement) { return measurement.ok() ? measurement.us : infinity; }
 
- private:
-  std::vector<Point> points_;
-  std::size_t next_ = 0;
-};
+/// Throws for a budget that allows nothing.
+void validate(const Budget& budget);
 
-/// Evaluates until the strategy or the time runs out, and at least once. `report` gets each result as it comes.
-void search(Strategy& strategy, Evaluator& evaluator, const Deadline& deadline,
-            const std::function<void(Point, const Measurement&)>& report);
+/// How many of a space's configs to try, where `usual` suits a search that has no budget.
+std::size_t allowance(const Budget& budget, Strategy strategy, std::size_t size, std::size_t usual = usual_evaluations);
+
+/// What `Strategy::automatic` stands for.
+Strategy resolve(Strategy strategy, const Budget& budget, std::size_t allowed, std::size_t size);
 
 }  // namespace strop::detail

@@ -22,6 +22,8 @@ Statement::Statement(sqlite3* connection, const char* sql) : handle_(nullptr, sq
   handle_.reset(statement);
 }
 
+void Statement::reset() { sqlite3_reset(handle_.get()); }
+
 bool Statement::step() {
   const int status = sqlite3_step(handle_.get());
   if (status != SQLITE_ROW && status != SQLITE_DONE) check(sqlite3_db_handle(handle_.get()), status);
@@ -68,6 +70,8 @@ std::int64_t Connection::integer(const char* sql) const {
   Statement statement = query(sql);
   return statement.step() ? statement.integer(0) : 0;
 }
+
+std::size_t Connection::changes() const { return sqlite3_changes(handle_.get()); }
 
 void Connection::roll_back() const noexcept { sqlite3_exec(handle_.get(), "ROLLBACK", nullptr, nullptr, nullptr); }
 

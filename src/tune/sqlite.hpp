@@ -15,9 +15,11 @@ class Statement {
  public:
   Statement(sqlite3* connection, const char* sql);
 
+  /// Starts the statement afresh.
   template <class... Values>
   Statement& bind(const Values&... values) {
-    int index = 0;
+    reset();
+    [[maybe_unused]] int index = 0;
     (bind_at(++index, values), ...);
     return *this;
   }
@@ -30,6 +32,7 @@ class Statement {
   std::string text(int column) const;
 
  private:
+  void reset();
   void bind_at(int index, std::int64_t value);
   void bind_at(int index, double value);
   void bind_at(int index, std::string_view value);
@@ -54,6 +57,9 @@ class Connection {
 
   /// The first column of the first row.
   std::int64_t integer(const char* sql) const;
+
+  /// How many rows the last statement wrote or removed.
+  std::size_t changes() const;
 
   /// Runs `body` under the write lock, and keeps all that it wrote or nothing.
   template <class Body>

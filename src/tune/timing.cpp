@@ -3,19 +3,9 @@
 #include <algorithm>
 #include <deque>
 
-#include "strop/names.hpp"
+namespace strop::detail {
 
-namespace strop {
-
-std::string_view name_of(Outcome outcome) {
-  constexpr auto names =
-      std::to_array<std::string_view>({"ok", "wrong_result", "out_of_bounds", "build_failed", "run_failed"});
-  return detail::name_in(names, outcome);
-}
-
-namespace detail {
-
-void time_alternately(std::span<const Timed> kernels, Effort effort) {
+void time_alternately(std::span<const Timed> kernels, Effort effort, const std::function<bool()>& proceed) {
   // A kernel that takes seconds needs neither a warm-up nor many samples.
   constexpr double patience_us = 1e6;
   std::deque<Workbench::Loop> loops;
@@ -25,9 +15,12 @@ void time_alternately(std::span<const Timed> kernels, Effort effort) {
   }
   std::vector<std::vector<double>> samples(kernels.size());
   for (int round = 0; round < effort.rounds; ++round) {
+    bool wanted = true;
     for (std::size_t index = 0; index < kernels.size(); ++index) {
       if (round * kernels[index].measurement->us < patience_us) samples[index].push_back(loops[index].sample());
+      if (proceed) wanted = proceed();
     }
+    if (!wanted) break;
   }
   for (std::size_t index = 0; index < kernels.size(); ++index) {
     std::vector<double>& times = samples[index];
@@ -39,5 +32,4 @@ void time_alternately(std::span<const Timed> kernels, Effort effort) {
   }
 }
 
-}  // namespace detail
-}  // namespace strop
+}  // namespace strop::detail

@@ -1,156 +1,288 @@
 #include "tune/tuner.hpp"
 
 #include <algorithm>
-#include <map>
+#include <cmath>
 
-#include "tune/kernel_evaluator.hpp"
+#include "runtime/parallel.hpp"
+#include "tune/ledger.hpp"
+#include "tune/local_rig.hpp"
+#include "tune/timing.hpp"
+#include "tune/worker/isolated_rig.hpp"
 
 namespace strop::detail {
 namespace {
 
-constexpr std::size_t default_evaluations = 96;
-/// No estimate is so far off that a candidate this much behind the best one could win.
-constexpr double plausible_factor = 3;
+/// Of a ranked family's evaluations, one in this many is the model's choice and the rest follow the ranking.
+constexpr std::size_t model_share = 7;
 constexpr std::size_t finalists_per_engine = 4;
-constexpr double finalist_factor = 1.25;
-/// Results reach the database at least this often, which bounds what a kill can lose.
-constexpr double save_interval_seconds = 0.1;
+/// A lead ties if it is within the two spreads' mean, which is held between these.
+constexpr double narrowest_tie = 0.002;
+constexpr double widest_tie = 0.02;
+/// A search starts with the finalists of this many neighbours, whose sizes differ by at most this factor.
+constexpr std::size_t hinting_neighbours = 3;
+constexpr double hinting_ratio = 8;
+constexpr std::size_t most_hints = 4;
 
-/// Every contender's latest result, and its way into the database.
-class Ledger {
+/// One search, from the plan for each field to the finals.
+class Sitting final : public Evaluator {
  public:
-  Ledger(const Task& task, std::span<const Contender> contenders, Database& database)
-      : contenders_(contenders), database_(database), subject_(task.problem(), task.processor()->target()) {
-    std::map<std::string, Point> points;
-    for (Point point = 0; point < contenders.size(); ++point) {
-      const auto& [family, candidate] = contenders[point];
-      points.emplace(candidate.name(), point);
-      if (!versions_.contains(family)) versions_.emplace(family, family->version());
+  Sitting(const Assignment& assignment, const PlanOptions& options, const Deadline& deadline, Database& database,
+          Rig& rig)
+      : subject_(assignment.subject),
+        fields_(assignment.fields),
+        options_(options),
+        deadline_(deadline),
+        database_(database),
+        rig_(rig),
+        ledger_(database, subject_, fields_, !database.searched(subject_, assignment.scope)) {
+    for (const Pick pick : ledger_.standings(true)) {
+      if (!is_eligible(pick)) continue;
+      note_time(pick);
+      if (ledger_.at(pick).finalist) incumbents_.try_emplace(engine_of(pick), pick);
     }
-    for (Record& record : database.records(subject_)) {
-      const auto found = points.find(record.measurement.kernel);
-      // A build or a run can fail for want of memory or of a compiler, so those get another try.
-      const Outcome outcome = record.measurement.outcome;
-      if (found == points.end() || outcome == Outcome::build_failed || outcome == Outcome::run_failed) continue;
-      if (record.version == version(found->second)) records_.emplace(found->second, std::move(record));
+  }
+
+  /// `explore` lets a model go beyond the ranking, to candidates that may not have been compiled.
+  Tuning run(bool explore) {
+    const std::vector<Pick> hinted = hints();
+    std::vector<Course> courses;
+    for (std::size_t index = 0; index < fields_.size(); ++index) {
+      total_ += courses.emplace_back(plan_course(index, hinted, explore)).evaluations;
     }
-  }
+    search(courses, *this, options_.budget.seconds.has_value());
+    ledger_.save();
+    if (has_unsettled_results()) hold_finals();
+    ledger_.save();
 
-  bool has(Point point) const { return records_.contains(point); }
-  const Record& at(Point point) const { return records_.at(point); }
-
-  void add(Point point, const Measurement& measurement, bool finalist) {
-    unsaved_.push_back(records_[point] = {measurement, version(point), finalist, started_});
-    if (next_save_.passed()) save();
-  }
-
-  void save() {
-    database_.store(subject_, unsaved_);
-    unsaved_.clear();
-    next_save_ = Deadline(save_interval_seconds);
-  }
-
-  /// The fastest first and failures last; with `trusted_first`, the order in which the dispatcher picks.
-  std::vector<Point> standings(bool trusted_first) const {
-    std::vector<Point> points;
-    points.reserve(records_.size());
-    for (const auto& [point, record] : records_) points.push_back(point);
-    std::ranges::stable_sort(points, {}, [&](Point point) {
-      return std::tuple(!at(point).measurement.ok(), trusted_first && !at(point).finalist, at(point).measurement.us);
-    });
-    return points;
+    Tuning tuning{.evaluations = done_};
+    for (const Pick pick : ledger_.standings(true)) {
+      const Measurement& measurement = ledger_.at(pick).measurement;
+      if (measurement.workspace_bytes <= options_.workspace_limit) tuning.measurements.push_back(measurement);
+    }
+    return tuning;
   }
 
  private:
-  const std::string& version(Point point) const { return versions_.at(contenders_[point].family); }
+  Engine engine_of(Pick pick) const { return fields_[pick.course].engine; }
+  Trial trial_of(Pick pick) const { return fields_[pick.course].trial(pick.point); }
 
-  std::span<const Contender> contenders_;
+  std::vector<Trial> trials_of(std::span<const Pick> picks) const {
+    std::vector<Trial> trials;
+    for (const Pick pick : picks) trials.push_back(trial_of(pick));
+    return trials;
+  }
+
+  bool is_eligible(Pick pick) const {
+    const Measurement& measurement = ledger_.at(pick).measurement;
+    return measurement.ok() && measurement.workspace_bytes <= options_.workspace_limit;
+  }
+
+  /// Each engine has its own best, since the benchmark wants the winner of each.
+  double best_us(Engine engine) const { return best_us_.contains(engine) ? best_us_.at(engine) : infinity; }
+  void note_time(Pick pick) {
+    best_us_[engine_of(pick)] = std::min(best_us(engine_of(pick)), ledger_.at(pick).measurement.us);
+  }
+
+  /// What has won elsewhere: here with an older source or compiler, then on the nearest neighbours.
+  std::vector<Pick> hints() {
+    std::vector<Subject> sources = database_.neighbours(subject_, hinting_ratio);
+    sources.erase(sources.begin() + std::min<std::ptrdiff_t>(std::ssize(sources), hinting_neighbours), sources.end());
+    sources.insert(sources.begin(), subject_);
+    std::vector<std::pair<std::size_t, Pick>> placed;
+    for (const Subject& source : sources) {
+      std::size_t place = 0;
+      for (const Record& record : database_.records(source)) {
+        if (!record.finalist) break;
+        if (const std::optional<Pick> pick = ledger_.locate(record)) placed.emplace_back(place++, *pick);
+      }
+    }
+    std::ranges::stable_sort(placed, {}, [](const auto& each) { return each.first; });
+    std::vector<Pick> picks;
+    for (const auto& [place, pick] : placed) {
+      if (std::ranges::count(picks, pick) == 0 &&
+          std::ranges::count(picks, pick.course, &Pick::course) < std::ptrdiff_t{most_hints}) {
+        picks.push_back(pick);
+      }
+    }
+    return picks;
+  }
+
+  /// The part of a field's ranking that is measured whatever the results.
+  std::span<const Point> opening(const Field& field, std::size_t allowed, bool explore) const {
+    std::size_t length =
+        options_.strategy == Strategy::automatic || options_.strategy == Strategy::exhaustive ? allowed : 1;
+    if (options_.strategy == Strategy::automatic && explore && !field.estimates.empty()) {
+      const std::size_t ranked = options_.budget.evaluations.value_or(default_evaluations);
+      if (ranked < field.space.size()) length = ranked - ranked / model_share;
+    }
+    return std::span(field.ranking).first(std::min({length, allowed, field.ranking.size()}));
+  }
+
+  /// The default goes first, then the hints, then the rest of the opening, then what the strategy picks.
+  Course plan_course(std::size_t index, std::span<const Pick> hinted, bool explore) const {
+    const Field& field = fields_[index];
+    std::size_t allowed = allowance(field, options_);
+    const std::span<const Point> head = opening(field, allowed, explore);
+    const auto in_head = [head](Point point) { return std::ranges::find(head, point) != head.end(); };
+    const std::ranges::subrange known(ledger_.records().lower_bound({index, 0}),
+                                      ledger_.records().lower_bound({index + 1, 0}));
+
+    Briefing briefing{field.space, {head.begin(), head.end()}, field.estimates, options_.seed};
+    auto place = static_cast<std::ptrdiff_t>(std::min<std::size_t>(head.size(), 1));
+    for (const Pick hint : hinted) {
+      if (hint.course != index || !known.empty() || (!head.empty() && hint.point == head.front())) continue;
+      briefing.first.insert(briefing.first.begin() + place++, hint.point);
+      // Unless the caller has set a number, a hint does not push out what the estimates favour.
+      if (!options_.budget.evaluations && field.usual_evaluations && !in_head(hint.point)) ++allowed;
+    }
+    const Strategy strategy = resolve(options_.strategy, options_.budget, allowed, field.space.size());
+    Course course{make_searcher(strategy, std::move(briefing)), 0};
+
+    // Stored results count against the budget, but those of some other search do not push out the opening.
+    std::size_t within = 0;
+    std::size_t beyond = 0;
+    for (const auto& [pick, record] : known) {
+      course.searcher->tell(pick.point, cost_of(record.measurement));
+      ++(in_head(pick.point) ? within : beyond);
+    }
+    const std::size_t spent = within + std::min(beyond, allowed - head.size() + most_hints);
+    course.evaluations = std::min(allowed - std::min(allowed, spent), field.space.size() - within - beyond);
+    return course;
+  }
+
+  std::size_t parallelism() const override { return usable_cores(); }
+
+  /// Even a search that is out of time needs one result.
+  bool is_empty_handed() const { return done_ == 0 && best_us_.empty(); }
+
+  /// The finals may take a fifth of the time.
+  bool out_of_time() const {
+    double finals_seconds = 0;
+    for (const auto& [engine, us] : best_us_) {
+      finals_seconds += finalists_per_engine * (final_effort.rounds + 1) * std::max(us, final_effort.sample_us) / 1e6;
+    }
+    return !is_empty_handed() &&
+           deadline_.remaining() <= std::min(finals_seconds, options_.budget.seconds.value_or(0) / 5);
+  }
+
+  void prepare(std::span<const Pick> picks) override {
+    ledger_.save_soon();
+    if (!out_of_time()) rig_.build(trials_of(picks), deadline_);
+  }
+
+  std::optional<double> evaluate(Pick pick) override {
+    if (out_of_time()) return std::nullopt;
+    const Engine engine = engine_of(pick);
+    std::optional<Measurement> result =
+        rig_.measure(trial_of(pick), best_us(engine), is_empty_handed() ? Deadline() : deadline_);
+    if (!result) return std::nullopt;
+    ledger_.add(pick, *std::move(result), false);
+    ledger_.save_soon();
+    if (is_eligible(pick)) {
+      note_time(pick);
+      incumbents_.try_emplace(engine, pick);
+    }
+    if (++done_; options_.progress) options_.progress({done_, total_});
+    return cost_of(ledger_.at(pick).measurement);
+  }
+
+  /// Whether something has passed since the last finals, as when a search was killed before its own.
+  bool has_unsettled_results() const {
+    std::int64_t settled = -1;
+    std::int64_t latest = -1;
+    for (const auto& [pick, record] : ledger_.records()) {
+      if (record.finalist) settled = std::max(settled, record.tuned_at);
+      if (is_eligible(pick)) latest = std::max(latest, record.tuned_at);
+    }
+    return done_ > 0 || latest > settled;
+  }
+
+  /// The fastest few of each engine, its incumbent, and every earlier finalist, so that all trusted times come from one
+  /// sitting.
+  std::vector<Pick> finalists() const {
+    std::map<Engine, std::size_t> ahead;
+    std::vector<Pick> picks;
+    for (const Pick pick : ledger_.standings(false)) {
+      if (!is_eligible(pick)) continue;
+      const Engine engine = engine_of(pick);
+      const bool close = ledger_.at(pick).measurement.us <= finalist_factor * best_us(engine);
+      if (ledger_.at(pick).finalist || (close && (ahead[engine] < finalists_per_engine || is_incumbent(pick)))) {
+        ++ahead[engine];
+        picks.push_back(pick);
+      }
+    }
+    return picks;
+  }
+
+  bool is_incumbent(Pick pick) const {
+    const auto found = incumbents_.find(engine_of(pick));
+    return found != incumbents_.end() && found->second == pick;
+  }
+
+  /// The finalists' times in alternation or, if one of them fails at that, each one's result alone.
+  std::vector<Measurement> final_times(std::span<const Pick> picks) {
+    std::vector<Measurement> times;
+    for (const Pick pick : picks) times.push_back(ledger_.at(pick).measurement);
+    if (picks.size() < 2 || deadline_.passed()) return times;
+    if (auto compared = rig_.compare(trials_of(picks), times, deadline_)) return *std::move(compared);
+    for (std::size_t index = 0; index < picks.size() && !deadline_.passed(); ++index) {
+      times[index] = rig_.measure(trial_of(picks[index]), infinity, deadline_).value_or(times[index]);
+    }
+    return times;
+  }
+
+  /// A challenger that only ties with its incumbent is stored as no finalist, which leaves the incumbent in front.
+  void hold_finals() {
+    const std::vector<Pick> picks = finalists();
+    const std::vector<Measurement> times = final_times(picks);
+    for (std::size_t index = 0; index < picks.size(); ++index) {
+      bool trusted = times[index].ok();
+      for (std::size_t other = 0; other < picks.size(); ++other) {
+        if (other == index || !is_incumbent(picks[other]) || engine_of(picks[other]) != engine_of(picks[index]))
+          continue;
+        const double margin = std::clamp((times[index].spread + times[other].spread) / 2, narrowest_tie, widest_tie);
+        const double lead = times[other].us - times[index].us;
+        trusted &= !times[other].ok() || lead < 0 || lead > margin * times[other].us;
+      }
+      ledger_.add(picks[index], times[index], trusted);
+    }
+  }
+
+  const Subject& subject_;
+  std::span<const Field> fields_;
+  const PlanOptions& options_;
+  const Deadline& deadline_;
   Database& database_;
-  Subject subject_;
-  std::map<const Family*, std::string> versions_;
-  std::map<Point, Record> records_;
-  std::vector<Record> unsaved_;
-  Deadline next_save_{0};
-  std::int64_t started_ =
-      std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::system_clock::now().time_since_epoch())
-          .count();
+  Rig& rig_;
+  Ledger ledger_;
+  std::map<Engine, double> best_us_;
+  std::map<Engine, Pick> incumbents_;  ///< The stored winner, else the first to pass.
+  std::size_t done_ = 0;
+  std::size_t total_ = 0;
 };
-
-std::vector<Point> shortlisted_points(std::span<const Contender> ranked, const Budget& budget) {
-  double best_us = std::numeric_limits<double>::infinity();
-  for (const Contender& contender : ranked)
-    best_us = std::min(best_us, contender.candidate.estimate.us.value_or(best_us));
-
-  std::map<const Family*, std::size_t> taken;
-  std::vector<std::pair<std::size_t, Point>> turns;
-  for (Point point = 0; point < ranked.size(); ++point) {
-    const auto& [family, candidate] = ranked[point];
-    const bool plausible = budget.evaluations || candidate.estimate.us.value_or(0) <= plausible_factor * best_us;
-    if (plausible && taken[family] < budget.evaluations.value_or(default_evaluations)) {
-      turns.emplace_back(taken[family]++, point);
-    }
-  }
-  std::ranges::sort(turns);
-  std::vector<Point> points;
-  points.reserve(turns.size());
-  for (const auto& [turn, point] : turns) points.push_back(point);
-  return points;
-}
-
-/// The fastest few of each engine, and every earlier finalist, so that all trusted times come from one sitting.
-std::vector<Point> finalists(const Ledger& ledger, std::span<const Contender> ranked, std::size_t workspace_limit) {
-  std::map<Engine, std::vector<double>> leaders;
-  std::vector<Point> points;
-  for (const Point point : ledger.standings(false)) {
-    const auto& [measurement, version, finalist, tuned_at] = ledger.at(point);
-    if (!measurement.ok() || measurement.workspace_bytes > workspace_limit) continue;
-    std::vector<double>& ahead = leaders[ranked[point].candidate.engine];
-    if (finalist || ahead.empty() ||
-        (ahead.size() < finalists_per_engine && measurement.us <= finalist_factor * ahead.front())) {
-      ahead.push_back(measurement.us);
-      points.push_back(point);
-    }
-  }
-  return points;
-}
 
 }  // namespace
 
-std::vector<Contender> shortlist(std::span<const Contender> ranked, const Budget& budget) {
-  std::vector<Contender> chosen;
-  for (const Point point : shortlisted_points(ranked, budget)) chosen.push_back(ranked[point]);
-  return chosen;
-}
+Tuner::Tuner(std::shared_ptr<const Settings> settings, std::shared_ptr<const Processor> processor,
+             std::span<const Family> families, Database& database)
+    : settings_(std::move(settings)),
+      processor_(std::move(processor)),
+      families_(families),
+      database_(database),
+      worker_(settings_, processor_->target()) {}
 
-Tuning tune(const Task& task, const Family& reference, std::span<const Contender> ranked, const PlanOptions& options,
-            Database& database) {
-  const Deadline deadline(options.budget.seconds);
-  Ledger ledger(task, ranked, database);
-  std::vector<Point> missing = shortlisted_points(ranked, options.budget);
-  std::erase_if(missing, [&](Point point) { return ledger.has(point); });
-
-  Tuning tuning;
-  if (!missing.empty()) {
-    KernelEvaluator evaluator(task, reference, ranked, options.budget.seconds.has_value());
-    InOrder strategy(missing);
-    search(strategy, evaluator, deadline, [&](Point point, const Measurement& measurement) {
-      ledger.add(point, measurement, false);
-      ++tuning.evaluations;
-      if (options.progress) options.progress({tuning.evaluations, missing.size()});
-    });
-    ledger.save();
-
-    const std::vector<Point> points = finalists(ledger, ranked, options.workspace_limit);
-    std::vector<Measurement> finals;
-    finals.reserve(points.size());
-    for (const Point point : points) finals.push_back(ledger.at(point).measurement);
-    if (points.size() > 1 && !deadline.passed()) evaluator.compare(points, finals);
-    for (std::size_t index = 0; index < points.size(); ++index) ledger.add(points[index], finals[index], true);
-    ledger.save();
+Tuning Tuner::tune(Assignment assignment, const PlanOptions& options, const Deadline& deadline) {
+  const std::scoped_lock lock(timing_mutex_);
+  std::unique_ptr<Rig> rig;
+  if (settings_->isolate) {
+    rig = std::make_unique<IsolatedRig>(worker_, std::move(assignment.experiment));
+  } else {
+    rig = std::make_unique<LocalRig>(processor_, families_, std::move(assignment.experiment));
   }
-  for (const Point point : ledger.standings(true)) {
-    const Measurement& measurement = ledger.at(point).measurement;
-    if (measurement.workspace_bytes <= options.workspace_limit) tuning.measurements.push_back(measurement);
+  Tuning tuning = Sitting(assignment, options, deadline, database_, *rig).run(!settings_->never_compile);
+  const bool has_winner = !tuning.measurements.empty() && tuning.measurements.front().ok();
+  if (has_winner && !assignment.scope.empty() && !database_.searched(assignment.subject, assignment.scope)) {
+    database_.mark_searched(assignment.subject, assignment.scope);
   }
   return tuning;
 }

@@ -1,17 +1,40 @@
-// Tunes a problem among candidates, with the database as its memory.
+// Tunes a problem among fields of candidates, with the database as its memory.
 #pragma once
 
 #include "runtime/family.hpp"
 #include "tune/database.hpp"
+#include "tune/field.hpp"
+#include "tune/worker/worker.hpp"
 
 namespace strop::detail {
 
-/// The contenders that are worth measuring, out of all in the heuristic's order. Families take turns, so that a
-/// search that is cut short has tried the best of each.
-std::vector<Contender> shortlist(std::span<const Contender> ranked, const Budget& budget);
+/// What is to be tuned.
+struct Assignment {
+  Subject subject;
+  std::string scope;  ///< Stands for the fields and the options, once their search has run to its end. May be empty.
+  Experiment experiment;
+  std::vector<Field> fields;
+};
 
-/// Measures the shortlist's contenders that have no current record, then times the best of each engine again.
-Tuning tune(const Task& task, const Family& reference, std::span<const Contender> ranked, const PlanOptions& options,
-            Database& database);
+/// One device's tuner. It runs one search at a time.
+class Tuner {
+ public:
+  Tuner(std::shared_ptr<const Settings> settings, std::shared_ptr<const Processor> processor,
+        std::span<const Family> families, Database& database);
+
+  /// Measures what the budget allows and the database lacks, then times the best of each engine again.
+  Tuning tune(Assignment assignment, const PlanOptions& options, const Deadline& deadline);
+
+  /// Held while timing, so that two threads do not disturb each other's measurements.
+  std::mutex& timing_mutex() { return timing_mutex_; }
+
+ private:
+  std::shared_ptr<const Settings> settings_;
+  std::shared_ptr<const Processor> processor_;
+  std::span<const Family> families_;
+  Database& database_;
+  std::mutex timing_mutex_;
+  Worker worker_;
+};
 
 }  // namespace strop::detail

@@ -1,23 +1,25 @@
 #pragma once
 
+#include <map>
+
 #include "runtime/family.hpp"
 #include "tune/guarded_array.hpp"
 
 namespace strop::detail {
 
-/// A problem's data and its reference result on the device, on which kernels are checked and timed. It never touches
-/// a caller's buffers.
+/// A problem's data on the device, on which kernels are checked and timed. It never touches a caller's buffers.
+/// Subclasses fill the operands, and know what the outputs should be.
 class Workbench {
  public:
-  /// Inputs that `given` names are taken from it; the others are random.
-  Workbench(std::shared_ptr<const Processor> processor, Problem problem, const Family& reference,
-            const HostData* given = nullptr);
+  Workbench(const Workbench&) = delete;
+  Workbench& operator=(const Workbench&) = delete;
+  virtual ~Workbench() = default;
 
-  /// Runs the kernel once and holds its output against the reference. `us` is the time of that one run.
+  /// Runs the kernel once and holds what it wrote against what it should have. `us` is the time of that one run.
   Measurement check(const Kernel& kernel) const;
 
-  /// The output that the last check left.
-  std::vector<std::byte> output() const { return operands_[output_].read(); }
+  /// What the last check left in an operand.
+  std::vector<std::byte> read(std::size_t operand) const { return operands_[operand].read(); }
 
   /// Launches of a kernel that rotate through buffer sets, which together are larger than the device's cache.
   class Loop {
@@ -35,7 +37,7 @@ class Workbench {
     Recording recording_;
   };
 
- private:
+ protected:
   /// The addresses and scalars of one run.
   struct Call {
     std::vector<void*> tensors;
@@ -46,20 +48,33 @@ class Workbench {
     }
   };
 
+  Workbench(std::shared_ptr<const Processor> processor, Problem problem, std::int64_t guard_bytes);
+
+  /// Copies the filled inputs, so that a kernel that writes to them is caught and the next one finds them whole.
+  void keep_inputs();
+  /// Puts the outputs in the state in which a kernel finds them.
+  virtual void reset_outputs() const = 0;
+  virtual Measurement judge_outputs() const = 0;
+
+  const std::shared_ptr<const Processor>& processor() const { return processor_; }
+  const Problem& problem() const { return problem_; }
   Stream stream() const { return stream_.get(); }
+  const GuardedArray& operand(std::size_t index) const { return operands_[index]; }
+  Call call() const { return call_on(operands_, 0); }
+
+ private:
   Call call_on(const std::vector<GuardedArray>& operands, std::size_t set) const;
-  void compute_reference(const Family& reference);
-  Measurement compare() const;
+  /// Mends the inputs that a kernel has damaged, and names the first.
+  std::optional<std::string> mend_inputs() const;
   /// The calls to rotate through, whose buffers are made on first use.
   const std::vector<Call>& rotation();
 
   std::shared_ptr<const Processor> processor_;
   Problem problem_;
+  std::int64_t guard_bytes_;
   std::shared_ptr<void> stream_;
   std::vector<GuardedArray> operands_;
-  std::size_t output_ = 0;
-  Buffer expected_;   ///< One f32 for each element of the output's slot, guards and gaps included.
-  Buffer magnitude_;  ///< Likewise.
+  std::map<std::size_t, GuardedArray> originals_;
   std::vector<GuardedArray> copies_;
   std::vector<Call> rotation_;
 };

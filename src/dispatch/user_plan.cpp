@@ -1,0 +1,109 @@
+// Tunes and plans users' own kernels.
+#include "dispatch/dispatcher.hpp"
+#include "problem/fail.hpp"
+#include "tune/digest.hpp"
+#include "tune/search.hpp"
+#include "tune/user_kernel.hpp"
+
+namespace strop {
+namespace {
+
+using namespace detail;
+
+const Family& builder_of(const KernelSpec& spec, const Dispatcher& dispatcher) {
+  const Processor& processor = *dispatcher.processor();
+  processor.require_device();
+  const Family* family = dispatcher.family_for(user_operation);
+  if (spec.platform() != processor.target().platform || family == nullptr) {
+    fail(ErrorCode::unsupported, "{} needs a {} device, not {}", spec.source.string(), spec.platform(), processor.id());
+  }
+  return *family;
+}
+
+std::string scope_of(const Field& field, const PlanOptions& options) {
+  const Grid& grid = field.space.grid();
+  std::string text = field.version + course_of(options);
+  for (const Parameter& parameter : grid.parameters) {
+    for (const Config::Value& value : parameter.values) text += " " + parameter.name + Config::to_string(value);
+  }
+  text.append(reinterpret_cast<const char*>(grid.cells.data()), grid.cells.size() * sizeof(Grid::Cell));
+  return digest(text);
+}
+
+Tuning run_search(Dispatcher& dispatcher, const UserKernel& kernel, const PlanOptions& options,
+                  const Deadline& deadline) {
+  validate(options.budget);
+  const Field field = kernel.field();
+  return dispatcher.tuner().tune({kernel.subject(), scope_of(field, options), kernel.experiment(), {field}}, options,
+                                 deadline);
+}
+
+/// The best stored config that is still legal. One of another version serves until this one has been tuned.
+std::optional<Point> stored_point(const Field& field, std::vector<Record> records) {
+  const auto is_current = [&](const Record& record) { return record.version == field.version; };
+  if (std::ranges::any_of(records, is_current)) std::erase_if(records, std::not_fn(is_current));
+  std::ranges::stable_sort(records, std::greater{},
+                           [](const Record& record) { return record.finalist ? record.tuned_at : 0; });
+  for (const Record& record : records) {
+    if (!record.measurement.ok()) continue;
+    if (const std::optional<Point> point = field.space.find(config_of(record.measurement.kernel))) return point;
+  }
+  return std::nullopt;
+}
+
+std::pair<Point, Source> choose(const UserKernel& kernel, const Field& field, const PlanOptions& options,
+                                Database& database) {
+  if (!options.kernel.empty()) {
+    const std::optional<Point> named = field.space.find(config_of(options.kernel));
+    if (!named || family_of(options.kernel) != field.family) {
+      reject("'{}' is no candidate; one that there is, is '{}'", options.kernel, field.trial(0).name);
+    }
+    return {*named, Source::named};
+  }
+  const Point usual = field.space.default_index().value_or(kernel.reference());
+  if (options.select != Select::automatic && options.select != Select::tune) return {usual, Source::heuristic};
+  const std::vector<Record> records = database.records(kernel.subject());
+  if (const std::optional<Point> stored = stored_point(field, records)) return {*stored, Source::database};
+  for (const Record& record : records) {
+    const Measurement& measured = record.measurement;
+    if (record.version == field.version && !measured.ok() && measured.kernel == field.trial(usual).name) {
+      fail(ErrorCode::unsupported, "no config has passed, and {} failed in tuning: {}", measured.kernel,
+           measured.reason);
+    }
+  }
+  return {usual, Source::heuristic};
+}
+
+}  // namespace
+
+Tuning Device::tune(const KernelSpec& spec, const PlanOptions& options) const {
+  const Deadline deadline(options.budget.seconds);
+  const UserKernel kernel(spec, target(), builder_of(spec, *dispatcher_));
+  if (dispatcher_->processor()->is_capturing(options.stream)) {
+    reject("{}: the stream is being captured, and nothing can be timed until that ends", spec.source.string());
+  }
+  return run_search(*dispatcher_, kernel, options, deadline);
+}
+
+Plan Device::plan(const KernelSpec& spec, const PlanOptions& options) const {
+  const Deadline deadline(options.budget.seconds);
+  const Family& family = builder_of(spec, *dispatcher_);
+  const UserKernel kernel(spec, target(), family);
+  const Field field = kernel.field();
+  Database& database = dispatcher_->library().database;
+  if (options.select == Select::tune && options.kernel.empty() &&
+      !database.searched(kernel.subject(), scope_of(field, options)) &&
+      !dispatcher_->processor()->is_capturing(options.stream)) {
+    const Tuning tuning = run_search(*dispatcher_, kernel, options, deadline);
+    if (const Measurement& best = tuning.measurements.at(0); !best.ok()) {
+      fail(ErrorCode::unsupported, "no config passed; {}: {}", best.kernel, best.reason);
+    }
+  }
+  const auto [point, source] = choose(kernel, field, options, database);
+  const Task task(dispatcher_->processor(), kernel.outline().problem_of(field.trial(point)));
+  Candidate candidate{field.family, field.space.at(point)};
+  auto built = family.build(task, candidate.config);
+  return {task.problem(), std::make_shared<Choice>(task.problem(), std::move(candidate), source, std::move(built))};
+}
+
+}  // namespace strop

@@ -1,0 +1,34 @@
+#include "formats/header.hpp"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+namespace strop::formats {
+namespace {
+
+std::string definitions(const Winner& winner, const Target& target) {
+  std::string text = fmt::format("/* {}{:.2f} us */\n", winner.type.empty() ? "" : winner.type + ": ", winner.us);
+  for (const auto& [name, value] : winner.config.entries()) {
+    const bool unrolls = target.platform == "cuda" && name.find("loop_unroll_factor") != std::string::npos;
+    text += fmt::format(fmt::runtime(unrolls ? "constexpr int {} = {};\n" : "#define {} {}\n"), name,
+                        Config::to_string(value));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string format_header(const std::string& kernel, const Target& target, std::span<const Winner> winners) {
+  std::string text = fmt::format("/* {}, as tuned by Strop on {} ({}). */\n#pragma once\n\n#define kernel_tuner 1\n\n",
+                                 kernel, target.model, target.architecture);
+  if (winners.size() == 1) return text + definitions(winners.front(), target);
+  const char* directive = "#if";
+  for (const Winner& winner : winners.subspan(1)) {
+    text += fmt::format("{} defined(STROP_TYPE_{})\n{}", std::exchange(directive, "#elif"), winner.type,
+                        definitions(winner, target));
+  }
+  return text + "#else\n" + definitions(winners.front(), target) + "#endif\n";
+}
+
+}  // namespace strop::formats

@@ -1,0 +1,223 @@
+#include "formats/json.hpp"
+
+#include "problem/fail.hpp"
+
+namespace strop::formats {
+namespace {
+
+using detail::reject;
+
+constexpr std::size_t deepest_nesting = 32;
+/// An object that keeps its order is searched member by member.
+constexpr std::size_t most_members = 4096;
+
+/// Builds a document from the parser's events.
+class Builder final : public Json::json_sax_t {
+ public:
+  Builder(Json& root, std::size_t length, Streaming* streaming) : root_(root), length_(length), streaming_(streaming) {}
+
+  bool null() override { return scalar(nullptr); }
+  bool boolean(bool value) override { return scalar(value); }
+  bool number_integer(std::int64_t value) override { return scalar(value); }
+  bool number_unsigned(std::uint64_t value) override { return scalar(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return scalar(value); }
+  bool string(std::string& value) override { return scalar(std::move(value)); }
+  bool binary(Json::binary_t& /*value*/) override { return false; }
+  bool start_object(std::size_t /*size*/) override { return open(Json::object()); }
+  bool start_array(std::size_t /*size*/) override { return open(Json::array()); }
+  bool end_object() override { return close(); }
+  bool end_array() override { return close(); }
+
+  bool key(std::string& name) override {
+    (among_items() ? item_key_ : key_) = std::move(name);
+    return true;
+  }
+
+  bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& error) override {
+    if (streamed_ && position > length_) {
+      streaming_->cut_short = true;
+      return false;
+    }
+    const std::string_view message = error.what();
+    reject("it is not JSON: {:.300}", message.substr(message.find(']') + 2));
+  }
+
+ private:
+  bool among_items() const { return streams_ && open_.size() == 2; }
+
+  Json& place(Json value) {
+    if (open_.empty()) return root_ = std::move(value);
+    if (among_items()) return item_ = std::move(value);
+    Json& parent = *open_.back();
+    if (parent.is_array()) return parent.emplace_back(std::move(value));
+    if (parent.size() == most_members) reject("an object has more members than the limit of {}", most_members);
+    const auto [member, fresh] = parent.emplace(key_, std::move(value));
+    if (!fresh) reject("the key '{:.100}' stands twice in one object", key_);
+    return *member;
+  }
+
+  bool scalar(Json value) {
+    place(std::move(value));
+    return deliver();
+  }
+
+  bool open(Json container) {
+    if (open_.size() == deepest_nesting) reject("it is nested deeper than the limit of {}", deepest_nesting);
+    if (open_.size() == 1) {
+      streams_ = streaming_ != nullptr && root_.is_object() && std::ranges::count(streaming_->members, key_) != 0;
+      streamed_ |= streams_;
+    }
+    open_.push_back(&place(std::move(container)));
+    return true;
+  }
+
+  bool close() {
+    open_.pop_back();
+    return deliver();
+  }
+
+  bool deliver() {
+    if (among_items()) streaming_->take(std::exchange(item_key_, {}), std::move(item_));
+    return true;
+  }
+
+  Json& root_;
+  std::size_t length_;
+  Streaming* streaming_;
+  std::vector<Json*> open_;
+  std::string key_;
+  bool streams_ = false;  ///< Whether the top-level member at hand does.
+  bool streamed_ = false;
+  std::string item_key_;
+  Json item_;
+};
+
+std::string without_nonfinite(std::string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  for (bool quoted = false; !text.empty();) {
+    std::size_t length = quoted && text.front() == '\\' ? 2 : 1;
+    std::string_view piece = text.substr(0, length);
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (quoted || !text.starts_with(word)) continue;
+      length = word.size();
+      piece = "null";
+    }
+    quoted ^= piece == "\"";
+    result += piece;
+    text.remove_prefix(std::min(length, text.size()));
+  }
+  return result;
+}
+
+}  // namespace
+
+Json parse_json(std::string_view text, Streaming* streaming) {
+  std::string finite;
+  if (text.find("NaN") != std::string_view::npos || text.find("Infinity") != std::string_view::npos) {
+    text = finite = without_nonfinite(text);
+  }
+  Json root;
+  Builder builder(root, text.size(), streaming);
+  Json::sax_parse(text, &builder, Json::input_format_t::json, true, true);
+  if (!root.is_object()) reject("it holds a JSON {}, but must hold an object", root.type_name());
+  return root;
+}
+
+void Node::refuse(std::string_view wanted) const {
+  reject("{} is {:.60}, but must be {}", place_, json_->dump(-1, ' ', false, Json::error_handler_t::replace), wanted);
+}
+
+Node Node::operator[](const std::string& key) const {
+  static const Json absent;
+  if (*this && !json_->is_object()) refuse("an object");
+  const auto found = json_->find(key);
+  return {found != json_->end() ? *found : absent, place_.empty() ? key : place_ + "." + key};
+}
+
+Node Node::required(const std::string& key) const {
+  Node member = (*this)[key];
+  if (!member) reject("{} is missing", member.place_);
+  return member;
+}
+
+std::vector<std::pair<std::string, Node>> Node::members() const {
+  if (*this && !json_->is_object()) refuse("an object");
+  std::vector<std::pair<std::string, Node>> all;
+  for (const auto& member : json_->items()) all.emplace_back(member.key(), (*this)[member.key()]);
+  return all;
+}
+
+void Node::allow(std::initializer_list<std::string_view> keys) const {
+  for (const auto& [key, member] : members()) {
+    if (std::ranges::count(keys, key) == 0)
+      reject("{:.100} is unknown; the keys there are {}", member.place_, fmt::join(keys, ", "));
+  }
+}
+
+std::vector<Node> Node::items() const {
+  if (*this && !json_->is_array()) return {*this};
+  std::vector<Node> all;
+  for (const Json& item : *json_) all.emplace_back(item, fmt::format("{}[{}]", place_, all.size()));
+  return all;
+}
+
+std::string Node::text() const {
+  if (*this && !json_->is_string()) refuse("a string");
+  return *this ? json_->get<std::string>() : "";
+}
+
+bool Node::flag() const {
+  if (*this && !json_->is_boolean() && *json_ != 0 && *json_ != 1) refuse("true or false");
+  return *json_ == true || *json_ == 1;
+}
+
+std::optional<double> Node::number() const {
+  if (*this && !json_->is_number()) refuse("a number");
+  return *this ? std::optional(json_->get<double>()) : std::nullopt;
+}
+
+std::string Node::expression() const { return *this ? Config::to_string(value()) : ""; }
+
+std::vector<std::string> Node::texts() const {
+  std::vector<std::string> all;
+  for (const Node& item : items()) all.push_back(item.text());
+  return all;
+}
+
+std::vector<std::string> Node::expressions() const {
+  std::vector<std::string> all;
+  for (const Node& item : items()) all.push_back(Config::to_string(item.value()));
+  return all;
+}
+
+Config::Value Node::value() const {
+  if (json_->is_string()) return text();
+  if (json_->is_boolean()) return std::int64_t{flag() ? 1 : 0};
+  if (!json_->is_number()) refuse("a number or a string");
+  if (json_->is_number_float()) return json_->get<double>();
+  if (json_->is_number_unsigned() && json_->get<std::int64_t>() < 0) refuse("below 2^63");
+  return json_->get<std::int64_t>();
+}
+
+Config Node::config() const {
+  Config config;
+  for (const auto& [name, member] : members()) {
+    const std::vector<Node> values = member.json_->is_array() ? member.items() : std::vector{member};
+    if (values.size() + config.entries().size() > most_members) refuse("smaller");
+    for (std::size_t index = 0; index < values.size(); ++index) {
+      config.set(member.json_->is_array() ? fmt::format("{}[{}]", name, index) : name, values[index].value());
+    }
+  }
+  return config;
+}
+
+Json to_json(const Config& config) {
+  Json object = Json::object();
+  for (const auto& [name, value] : config.entries()) {
+    object[name] = std::visit([](const auto& held) { return Json(held); }, value);
+  }
+  return object;
+}
+
+}  // namespace strop::formats

@@ -1,0 +1,40 @@
+// Recorded searches: Kernel Tuner's caches, T4 results and Strop's own database.
+#pragma once
+
+#include <filesystem>
+
+#include "strop/config.hpp"
+#include "strop/database.hpp"
+
+namespace strop::formats {
+
+struct Recording {
+  struct Entry {
+    Config config;
+    Measurement result;
+    double milliseconds;  ///< As the file has it, which `result.us` may not give back to the last bit.
+  };
+
+  std::string device{};
+  std::string kernel{};
+  std::vector<Entry> entries{};
+  std::vector<std::string> warnings{};
+};
+
+enum class RecordingFormat { cache, t4, database };
+
+/// A cache or a T4 file, whole or cut short.
+Recording parse_recording(std::string_view text);
+
+/// Any of the three, and the first two gzipped too. In a database, `filter` must match one problem, and `family`, if
+/// given, picks among its candidates.
+Recording read_recording(const std::filesystem::path& path, const HistoryFilter& filter = {},
+                         const std::string& family = {});
+
+/// The text of a cache or a T4 file.
+std::string format_recording(const Recording& recording, RecordingFormat format);
+
+/// Adds to a database, and replaces the others. These are gzipped if the name ends in `.gz`.
+void write_recording(const std::filesystem::path& path, const Recording& recording, RecordingFormat format);
+
+}  // namespace strop::formats

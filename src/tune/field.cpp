@@ -1,0 +1,78 @@
+#include "tune/field.hpp"
+
+#include <map>
+
+#include "tune/search.hpp"
+
+namespace strop::detail {
+namespace {
+
+/// No estimate is so far off that a candidate this much behind the best one could win.
+constexpr double plausible_factor = 3;
+
+/// `members` are in the heuristic's order.
+Field field_of(const std::vector<const Contender*>& members, double best_us) {
+  std::vector<Config> configs;
+  configs.reserve(members.size());
+  for (const Contender* member : members) configs.push_back(member->candidate.config);
+  const Family& family = *members.front()->family;
+  Field field{family.info().name, family.version(), family.info().engine, Space::of(configs), {}};
+
+  std::vector<const Candidate*> by_point(field.space.size());
+  std::size_t plausible = 0;
+  field.estimates.resize(by_point.size());
+  for (const Contender* member : members) {
+    const Candidate& candidate = member->candidate;
+    const Point point = field.space.find(candidate.config).value();
+    if (std::exchange(by_point[point], &candidate) != nullptr) continue;
+    field.ranking.push_back(point);
+    field.estimates[point] = candidate.estimate.us.value_or(0);
+    plausible += field.estimates[point] <= plausible_factor * best_us ? 1 : 0;
+  }
+  if (!std::ranges::all_of(field.estimates, [](double us) { return us > 0 && us < infinity; })) field.estimates.clear();
+  field.usual_evaluations = std::min(plausible, default_evaluations);
+  field.trial = [by_point = std::move(by_point)](Point point) {
+    const Candidate& candidate = *by_point[point];
+    return Trial{candidate.name(), candidate.family, candidate.config.to_string()};
+  };
+  return field;
+}
+
+}  // namespace
+
+std::vector<Field> fields_of(std::span<const Contender> ranked) {
+  double best_us = infinity;
+  std::vector<std::vector<const Contender*>> families;
+  for (const Contender& contender : ranked) {
+    best_us = std::min(best_us, contender.candidate.estimate.us.value_or(best_us));
+    const auto own =
+        std::ranges::find(families, contender.family, [](const auto& members) { return members.front()->family; });
+    (own != families.end() ? *own : families.emplace_back()).push_back(&contender);
+  }
+  std::vector<Field> fields;
+  fields.reserve(families.size());
+  for (const auto& members : families) fields.push_back(field_of(members, best_us));
+  return fields;
+}
+
+std::size_t allowance(const Field& field, const PlanOptions& options) {
+  return allowance(options.budget, options.strategy, field.space.size(),
+                   field.usual_evaluations.value_or(usual_evaluations));
+}
+
+std::vector<Contender> shortlist(std::span<const Contender> ranked, const PlanOptions& options) {
+  PlanOptions untimed = options;
+  untimed.budget.seconds.reset();
+  std::map<std::string, std::size_t> left;
+  for (const Field& field : fields_of(ranked)) left[field.family] = allowance(field, untimed);
+  std::vector<Contender> chosen;
+  for (const Contender& contender : ranked) {
+    if (std::size_t& places = left[contender.candidate.family]; places > 0) {
+      chosen.push_back(contender);
+      --places;
+    }
+  }
+  return chosen;
+}
+
+}  // namespace strop::detail

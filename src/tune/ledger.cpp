@@ -1,0 +1,67 @@
+#include "tune/ledger.hpp"
+
+namespace strop::detail {
+namespace {
+
+constexpr double save_interval_seconds = 0.1;
+
+}  // namespace
+
+Ledger::Ledger(Database& database, Subject subject, std::span<const Field> fields, bool retry)
+    : database_(database), subject_(std::move(subject)), fields_(fields) {
+  for (Record& record : database.records(subject_)) {
+    const Outcome outcome = record.measurement.outcome;
+    if (retry && (outcome == Outcome::build_failed || outcome == Outcome::run_failed)) continue;
+    const std::optional<Pick> pick = locate(record);
+    if (pick && record.version == fields[pick->course].version) records_.emplace(*pick, std::move(record));
+  }
+}
+
+// What was measured is kept even when an exception ends the search.
+Ledger::~Ledger() {
+  try {
+    save();
+  } catch (...) {
+    return;
+  }
+}
+
+std::optional<Pick> Ledger::locate(const Record& record) const {
+  const std::string& name = record.measurement.kernel;
+  const auto field = std::ranges::find(fields_, family_of(name), &Field::family);
+  if (field == fields_.end()) return std::nullopt;
+  try {
+    const std::optional<Point> point = field->space.find(config_of(name));
+    return point ? std::optional(Pick{static_cast<std::size_t>(field - fields_.begin()), *point}) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::vector<Pick> Ledger::standings(bool trusted_first) const {
+  std::vector<Pick> picks;
+  picks.reserve(records_.size());
+  for (const auto& [pick, record] : records_) picks.push_back(pick);
+  std::ranges::stable_sort(picks, {}, [&](Pick pick) {
+    return std::tuple(!at(pick).measurement.ok(), trusted_first && !at(pick).finalist, at(pick).measurement.us);
+  });
+  return picks;
+}
+
+void Ledger::add(Pick pick, Measurement measurement, bool finalist) {
+  const Field& field = fields_[pick.course];
+  const double estimate_us = field.estimates.empty() ? 0 : field.estimates[pick.point];
+  unsaved_.push_back(records_[pick] = {std::move(measurement), field.version, finalist, started_, estimate_us});
+}
+
+void Ledger::save() {
+  database_.store(subject_, unsaved_);
+  unsaved_.clear();
+  next_save_ = Deadline(save_interval_seconds);
+}
+
+void Ledger::save_soon() {
+  if (next_save_.passed()) save();
+}
+
+}  // namespace strop::detail

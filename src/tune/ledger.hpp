@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+
+#include "tune/database.hpp"
+#include "tune/field.hpp"
+#include "tune/search.hpp"
+
+namespace strop::detail {
+
+/// Every candidate's latest result, and its way into the database.
+class Ledger {
+ public:
+  /// A build or a run can fail for want of memory or of a compiler; `retry` forgets such records.
+  Ledger(Database& database, Subject subject, std::span<const Field> fields, bool retry);
+  Ledger(const Ledger&) = delete;
+  Ledger& operator=(const Ledger&) = delete;
+  ~Ledger();
+
+  const std::map<Pick, Record>& records() const { return records_; }
+  const Record& at(Pick pick) const { return records_.at(pick); }
+  /// The fastest first and failures last; with `trusted_first`, the order in which the dispatcher picks.
+  std::vector<Pick> standings(bool trusted_first) const;
+
+  /// Where a stored record's config stands among the fields, whatever its version.
+  std::optional<Pick> locate(const Record& record) const;
+
+  void add(Pick pick, Measurement measurement, bool finalist);
+  void save();
+  /// Saves if that has not been done lately, which bounds what a kill can lose.
+  void save_soon();
+
+ private:
+  Database& database_;
+  Subject subject_;
+  std::span<const Field> fields_;
+  std::map<Pick, Record> records_;
+  std::vector<Record> unsaved_;
+  Deadline next_save_{0};
+  std::int64_t started_ = microseconds_since_1970();
+};
+
+}  // namespace strop::detail

@@ -1,0 +1,134 @@
+#include "tune/local_rig.hpp"
+
+#include "problem/fail.hpp"
+#include "runtime/parallel.hpp"
+#include "tune/operation_bench.hpp"
+#include "tune/timing.hpp"
+#include "tune/user_bench.hpp"
+
+namespace strop::detail {
+namespace {
+
+/// A kernel this quick gets one proper sample even when the time is up.
+constexpr double brief_us = 50'000;
+
+/// A first run is cold and alone, so it gets some slack before it condemns a candidate.
+bool hopeless(double first_us, double best_us) { return first_us > 4 * best_us + 100; }
+
+/// Some faults, such as a GPU's illegal address, fail every later call of the process.
+bool is_lost(const Processor& processor) {
+  return !attempt(Outcome::crashed, [&] {
+            processor.synchronize(nullptr);
+            processor.release(processor.allocate(1));
+            return Measurement{};
+          }).ok();
+}
+
+}  // namespace
+
+void fail_reference(const Trial& reference, ErrorCode code, std::string_view reason) {
+  fail(code, "the reference, {}, fails: {}", reference.name, reason);
+}
+
+LocalRig::LocalRig(std::shared_ptr<const Processor> processor, std::span<const Family> families, Experiment experiment,
+                   std::function<void()> pulse)
+    : processor_(std::move(processor)),
+      families_(families),
+      experiment_(std::move(experiment)),
+      pulse_(std::move(pulse)) {}
+
+const Family& LocalRig::family(const std::string& name) const {
+  const auto found = std::ranges::find(families_, name, [](const Family& each) { return each.info().name; });
+  if (found == families_.end()) fail(ErrorCode::unsupported, "no plug-in offers the family {}", name);
+  return *found;
+}
+
+Workbench& LocalRig::bench() {
+  if (bench_) return *bench_;
+  const Trial& reference = experiment_.reference;
+  if (!experiment_.is_users()) {
+    bench_ = std::make_unique<OperationBench>(processor_, experiment_.problem.problem(), family(reference.family));
+  } else if (reference.name.empty()) {
+    bench_ = std::make_unique<UserBench>(processor_, experiment_, nullptr);
+  } else {
+    const Built& trusted = built(reference, built_[reference.name]);
+    if (!trusted.kernel) fail_reference(reference, ErrorCode::compile_failed, trusted.error);
+    try {
+      bench_ = std::make_unique<UserBench>(processor_, experiment_, trusted.kernel.get());
+    } catch (const Error& error) {
+      fail_reference(reference, error.code(), error.what());
+    }
+  }
+  return *bench_;
+}
+
+const LocalRig::Built& LocalRig::built(const Trial& trial, Built& slot) const {
+  if (slot.kernel || !slot.error.empty()) return slot;
+  try {
+    const Task task(processor_, experiment_.problem_of(trial));
+    slot.kernel = family(trial.family).build(task, Config::parse(trial.config));
+  } catch (const Error& error) {
+    slot.error = error.what();
+  }
+  return slot;
+}
+
+bool LocalRig::proceed(const Deadline& deadline) const {
+  if (pulse_) pulse_();
+  return !deadline.passed();
+}
+
+void LocalRig::build(std::span<const Trial> trials, const Deadline& deadline) {
+  for (const Trial& trial : trials) built_.try_emplace(trial.name);
+  for_each_index(trials.size(), [&](std::size_t index) {
+    if (proceed(deadline)) built(trials[index], built_.at(trials[index].name));
+  });
+}
+
+Measurement LocalRig::run(const Kernel& kernel, double best_us, const Deadline& deadline) {
+  Workbench& data = bench();
+  Measurement result = attempt(Outcome::run_failed, [&] {
+    Measurement checked = data.check(kernel);
+    const bool affordable = proceed(deadline) || checked.us < brief_us;
+    if (checked.ok() && affordable && !hopeless(checked.us, best_us)) {
+      time_alternately({{{&data, &kernel, &checked}}}, search_effort, [&] { return proceed(deadline); });
+    }
+    return checked;
+  });
+  if (result.outcome == Outcome::run_failed && is_lost(*processor_)) {
+    result = {.outcome = Outcome::crashed, .reason = "poisons the device's context: " + result.reason};
+  }
+  // A stray write may have reached the reference's result, or anything else.
+  if (result.outcome == Outcome::out_of_bounds || result.outcome == Outcome::crashed) bench_.reset();
+  return result;
+}
+
+std::optional<Measurement> LocalRig::measure(const Trial& trial, double best_us, const Deadline& deadline) {
+  const Built& made = built(trial, built_[trial.name]);
+  Measurement result{.outcome = Outcome::build_failed, .reason = made.error};
+  if (made.kernel) result = run(*made.kernel, best_us, deadline);
+  result.kernel = trial.name;
+  // Only what may be wanted again stays loaded.
+  const bool promising = result.ok() && result.us <= finalist_factor * best_us;
+  if (!promising && trial.name != experiment_.reference.name) built_.erase(trial.name);
+  return result;
+}
+
+std::optional<std::vector<Measurement>> LocalRig::compare(std::span<const Trial> trials,
+                                                          std::vector<Measurement> earlier, const Deadline& deadline) {
+  build(trials, Deadline());
+  std::vector<Timed> kernels;
+  for (std::size_t index = 0; index < trials.size(); ++index) {
+    const Kernel* kernel = built_.at(trials[index].name).kernel.get();
+    if (kernel == nullptr) return std::nullopt;
+    kernels.push_back({&bench(), kernel, &earlier[index]});
+  }
+  try {
+    time_alternately(kernels, final_effort, [&] { return proceed(deadline); });
+    return earlier;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace strop::detail

@@ -1,0 +1,259 @@
+#include "tune/user_kernel.hpp"
+
+#include <cmath>
+#include <set>
+
+#include "problem/fail.hpp"
+#include "runtime/text_file.hpp"
+#include "strop/names.hpp"
+#include "tune/digest.hpp"
+#include "tune/elements.hpp"
+
+namespace strop::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::int64_t most_elements = std::int64_t{1} << 40U;
+/// Kernel Tuner's, for a kernel that has no `block_size_x`.
+constexpr std::array<std::int64_t, 3> usual_block{256, 1, 1};
+
+const KernelSpec& validated(const KernelSpec& spec) {
+  validate(spec);
+  return spec;
+}
+
+std::string name_of(const KernelSpec& spec) {
+  if (!spec.name.empty()) return spec.name;
+  const std::string& kernel = spec.launches.front().kernel_name;
+  const std::string plain = kernel.substr(0, kernel.find_first_of("<[ "));
+  return plain.substr(plain.rfind(':') + 1);
+}
+
+std::int64_t whole(const std::string& text, const Variables& variables, std::int64_t least, std::string_view what) {
+  const Value value = Expression(text).evaluate(variables);
+  const double number = value.is_number() ? value.number() : 0.5;
+  if (std::trunc(number) != number || number < static_cast<double>(least) ||
+      number > static_cast<double>(most_elements)) {
+    reject("{} is '{}', which must give a whole number from {} to 2^40{}", what, text, least,
+           value.is_number() ? fmt::format(", not {}", number) : "");
+  }
+  return value.integer();
+}
+
+/// The digests of every file that `text` includes, directly or not, among those that lie beside it or on the path.
+// NOLINTNEXTLINE(misc-no-recursion): each file is entered once.
+std::string included(std::string_view text, const fs::path& directory, std::span<const fs::path> path,
+                     std::set<fs::path>& seen) {
+  std::string digests;
+  for (std::size_t at = text.find("include"); at != std::string_view::npos; at = text.find("include", at + 1)) {
+    const std::size_t open = text.find_first_not_of(" \t", at + 7);
+    if (open == std::string_view::npos || (text[open] != '"' && text[open] != '<')) continue;
+    const std::string_view name = text.substr(open + 1, text.find_first_of("\">\n", open + 1) - open - 1);
+    std::vector<fs::path> places{directory};
+    places.insert(places.end(), path.begin(), path.end());
+    for (const fs::path& place : places) {
+      std::error_code missing;
+      const fs::path file = fs::canonical(place / name, missing);
+      if (!fs::is_regular_file(file, missing) || !seen.insert(file).second) continue;
+      const std::string contents = read_file(file, largest_text_file);
+      digests += digest(contents) + included(contents, file.parent_path(), path, seen);
+    }
+  }
+  return digests;
+}
+
+std::string digest_of(const std::vector<double>& values) {
+  return digest({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double)});
+}
+
+/// An absolute and a relative tolerance.
+std::pair<double, double> usual_tolerance(DType dtype) {
+  switch (dtype) {
+    case DType::f64: return {1e-10, 1e-9};
+    case f32: return {1e-5, 1e-4};
+    case f16: return {1e-3, 4e-3};
+    case bf16: return {1e-2, 2e-2};
+    default: return {0, 0};
+  }
+}
+
+}  // namespace
+
+UserKernel::UserKernel(const KernelSpec& spec, const Target& target, const Family& family)
+    : spec_(validated(spec)), family_(family), name_(name_of(spec)), space_(spec.space(target)), subject_("", "") {
+  if (space_.size() == 0) reject("{}: its restrictions leave no config", name_);
+  const Config constants = constants_of(spec, target);
+  define(variables_, constants);
+  // An array serves every config, so its size sees a parameter as the list of its values.
+  for (const Parameter& parameter : space_.parameters()) {
+    Value::List values;
+    for (const Config::Value& value : parameter.values) values.push_back(Value::of(value));
+    variables_[parameter.name] = Value(std::move(values));
+  }
+  PlainProblem& problem = outline_.problem;
+  problem = {.operation = std::string(user_operation), .attributes = {{"name", {}, name_}}};
+  if (!spec.types.empty())
+    problem.attributes.push_back({"type", {}, std::string(strop::name_of(type_named(spec, "T")))});
+
+  // The key has these in the form of a tensor's shape, so that they count as sizes among neighbours.
+  Dims sizes;
+  for (const std::string& size : spec.problem_size) sizes.push_back(whole(size, variables_, 1, "problem_size"));
+  add_arguments();
+  for (const KernelSpec::Argument& argument : spec.arguments) {
+    const auto* count = std::get_if<std::int64_t>(constants.find(argument.name));
+    const bool counts = argument.size.empty() && argument.data.empty() && !is_real(type_named(spec, argument.type));
+    if (counts && count != nullptr) sizes.push_back(*count);
+  }
+  problem.attributes.push_back({"sizes", {}, fmt::format("[{}|]", fmt::join(sizes, ","))});
+  subject_ = {problem.problem(), target};
+  add_source();
+}
+
+void UserKernel::add_arguments() {
+  PlainProblem& problem = outline_.problem;
+  for (const KernelSpec::Argument& argument : spec_.arguments) {
+    const DType dtype = type_named(spec_, argument.type);
+    if (argument.size.empty() && argument.data.empty()) {
+      const double value = variables_.at(argument.name).number();
+      encode_values(dtype, {&value, 1});  // Throws if it does not fit.
+      problem.scalars.emplace_back(argument.name, value);
+      continue;
+    }
+    const std::int64_t size = argument.size.empty()
+                                  ? std::ssize(argument.data)
+                                  : whole(argument.size, variables_, 1, "the size of " + argument.name);
+    for (const std::vector<double>* given : {&argument.data, &argument.answer}) {
+      if (given->empty() || std::ssize(*given) == size) continue;
+      reject("{} has {} elements, but its {} has {}", argument.name, size, given == &argument.data ? "file" : "answer",
+             given->size());
+    }
+    problem.operands.push_back({argument.name, {dtype, {size}, {size == 1 ? 0 : 1}}, argument.output});
+    problem.least_bytes += static_cast<double>(size * size_of(dtype));
+  }
+}
+
+void UserKernel::add_source() {
+  const fs::path file = fs::absolute(spec_.source);
+  const std::string text = read_text_file(file);
+  std::vector<fs::path> path{file.parent_path()};
+  for (const fs::path& directory : spec_.include_paths) path.push_back(fs::absolute(directory));
+  std::vector<std::string> options = spec_.compiler_options;
+  for (const fs::path& directory : path) options.push_back("-I" + directory.string());
+  for (const std::string& option : spec_.compiler_options) {
+    if (option.starts_with("-I")) path.emplace_back(option.substr(2));
+  }
+  std::set<fs::path> seen;
+  const std::string headers = digest(included(text, file.parent_path(), path, seen));
+
+  std::vector<Attribute>& attributes = outline_.problem.attributes;
+  attributes.push_back({"language", {}, language_of(spec_)});
+  attributes.push_back({"path", {}, file.string()});
+  attributes.push_back({"source", {}, text});
+  attributes.push_back({"headers", {}, headers});
+  attributes.push_back({"options", {}, fmt::to_string(fmt::join(options, "\n"))});
+
+  // The version covers all that a result depends on but where the files lie, and which other configs there are.
+  std::string facts = fmt::format("{} {} {} {} {} {} {} {} {}", family_.version(), language_of(spec_), text, headers,
+                                  spec_.compiler_options, spec_.constants.to_string(), spec_.reference.to_string(),
+                                  spec_.atol.value_or(-1), spec_.rtol.value_or(-1));
+  std::vector<std::string> names;
+  std::vector<std::string> symbols;
+  for (const KernelSpec::Argument& argument : spec_.arguments) {
+    const std::string_view type = strop::name_of(type_named(spec_, argument.type));
+    attributes.push_back({argument.name + ".type", {}, std::string(type)});
+    names.push_back(argument.name);
+    if (argument.constant_memory) symbols.push_back(argument.name);
+    facts +=
+        fmt::format(" {} {} {} {:d}{:d}{:d} {} {}", argument.name, type, argument.value, argument.random,
+                    argument.output, argument.constant_memory, digest_of(argument.data), digest_of(argument.answer));
+  }
+  attributes.push_back({"symbols", {}, fmt::to_string(fmt::join(symbols, "\n"))});
+  attributes.push_back({"launches", {std::ssize(spec_.launches)}});
+  for (std::size_t index = 0; index < spec_.launches.size(); ++index) {
+    const auto& [kernel, problem_size, block, grid_div, shared_bytes, arguments] = spec_.launches[index];
+    attributes.push_back({fmt::format("{}.kernel", index), {}, kernel});
+    attributes.push_back(
+        {fmt::format("{}.arguments", index), {}, fmt::to_string(fmt::join(arguments.value_or(names), "\n"))});
+    facts +=
+        fmt::format(" {} {} {} {} {} {}", kernel, problem_size, block, grid_div, shared_bytes, attributes.back().text);
+  }
+  version_ = digest(facts);
+}
+
+Trial UserKernel::trial(Point point) const {
+  const Config config = space_.at(point);
+  Trial trial{Candidate{name_, config}.name(), family_.info().name, config.to_string()};
+  Variables variables = variables_;
+  define(variables, config);
+  for (std::size_t index = 0; index < spec_.launches.size(); ++index) {
+    const KernelSpec::Launch& launch = spec_.launches[index];
+    const std::vector<std::string>& sizes = launch.problem_size.empty() ? spec_.problem_size : launch.problem_size;
+    const auto number = [&](const std::string& text, std::int64_t least, std::string_view what) {
+      return whole(text, variables, least, fmt::format("{}: {}", trial.name, what));
+    };
+    Dims grid(3, 1);
+    Dims block(usual_block.begin(), usual_block.end());
+    for (std::size_t dim = 0; dim < 3; ++dim) {
+      const std::string usual = fmt::format("block_size_{}", "xyz"[dim]);
+      const std::string& given = launch.block_size[dim];
+      if (!given.empty() || config.find(usual) != nullptr)
+        block[dim] = number(given.empty() ? usual : given, 1, "a block size");
+      if (dim < sizes.size()) grid[dim] = number(sizes[dim], 1, "problem_size");
+      const auto divide = [&](std::int64_t divisor) { grid[dim] = (grid[dim] + divisor - 1) / divisor; };
+      for (const std::string& divisor : launch.grid_div[dim]) divide(number(divisor, 1, "a grid divisor"));
+      if (launch.grid_div[dim].empty()) divide(block[dim]);
+    }
+    const std::int64_t shared = launch.shared_bytes.empty() ? 0 : number(launch.shared_bytes, 0, "the shared memory");
+    trial.attributes.push_back({fmt::format("{}.grid", index), grid});
+    trial.attributes.push_back({fmt::format("{}.block", index), block});
+    trial.attributes.push_back({fmt::format("{}.shared_bytes", index), {shared}});
+  }
+  return trial;
+}
+
+Point UserKernel::reference() const {
+  if (spec_.reference.empty()) return space_.default_index().value_or(0);
+  Config config;
+  for (const auto& [name, values, fallback] : space_.parameters()) config.set(name, fallback.value_or(values.front()));
+  for (const auto& [name, value] : spec_.reference.entries()) config.set(name, value);
+  if (const std::optional<Point> point = space_.find(Config::parse(config.to_string()))) return *point;
+  reject("{}: the reference, {}, is not a legal config", name_, config.to_string());
+}
+
+Field UserKernel::field() const {
+  Field field{name_, version_, Engine::native, space_, [this](Point point) { return trial(point); }};
+  if (const std::optional<Point> usual = space_.default_index()) field.ranking.push_back(*usual);
+  return field;
+}
+
+Fixture UserKernel::fixture(const KernelSpec::Argument& argument, const Tensor& tensor, std::size_t seed) const {
+  const auto [atol, rtol] = usual_tolerance(tensor.dtype);
+  Fixture fixture{
+      {}, encode_values(tensor.dtype, argument.answer), spec_.atol.value_or(atol), spec_.rtol.value_or(rtol)};
+  if (!argument.data.empty()) {
+    fixture.pattern = encode_values(tensor.dtype, argument.data);
+  } else if (argument.random || (argument.value.empty() && !argument.output)) {
+    fixture.pattern = random_pattern(tensor.dtype, tensor.shape.front(), seed);
+  } else {
+    const double value = argument.value.empty() ? 0 : Expression(argument.value).evaluate(variables_).number();
+    fixture.pattern = encode_values(tensor.dtype, std::vector(1024, value));
+  }
+  return fixture;
+}
+
+Experiment UserKernel::experiment() const {
+  Experiment experiment = outline_;
+  for (const auto& [name, tensor, output] : outline_.problem.operands) {
+    const KernelSpec::Argument& argument = *std::ranges::find(spec_.arguments, name, &KernelSpec::Argument::name);
+    try {
+      experiment.fixtures.push_back(fixture(argument, tensor, experiment.fixtures.size() + 1));
+    } catch (const Error& error) {
+      reject("{}: {}", name, error.what());
+    }
+    if (output && argument.answer.empty()) experiment.reference = trial(reference());
+  }
+  return experiment;
+}
+
+}  // namespace strop::detail

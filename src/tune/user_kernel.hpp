@@ -1,0 +1,56 @@
+#pragma once
+
+#include "strop/kernel_spec.hpp"
+#include "tune/expression.hpp"
+#include "tune/field.hpp"
+#include "tune/tables.hpp"
+
+namespace strop::detail {
+
+/// The operation of a user's kernel. plugins/common/user_kernel.hpp reads its attributes.
+inline constexpr std::string_view user_operation = "user";
+
+/// A spec, checked and worked out for one device: its source as it is now, its arrays, and each config's launches.
+class UserKernel {
+ public:
+  /// `family` builds it. Both it and the spec must outlive this.
+  UserKernel(const KernelSpec& spec, const Target& target, const Family& family);
+
+  const Subject& subject() const { return subject_; }
+  /// Lasts as long as this.
+  Field field() const;
+  /// Without the data, which only a search needs.
+  const Experiment& outline() const { return outline_; }
+  Experiment experiment() const;
+  /// The config that is used where none has been tuned.
+  Point reference() const;
+
+ private:
+  void add_arguments();
+  void add_source();
+  Trial trial(Point point) const;
+  Fixture fixture(const KernelSpec::Argument& argument, const Tensor& tensor, std::size_t seed) const;
+
+  const KernelSpec& spec_;
+  const Family& family_;
+  std::string name_;
+  Space space_;
+  Variables variables_;
+  Experiment outline_;
+  Subject subject_;
+  std::string version_;
+};
+
+/// What a spec's expressions can name, but for the parameters.
+Config constants_of(const KernelSpec& spec, const Target& target);
+
+/// Of an argument or an entry of `types`.
+DType type_named(const KernelSpec& spec, const std::string& name);
+
+/// "cuda", "c" or "c++".
+std::string language_of(const KernelSpec& spec);
+
+/// Throws for a spec that cannot be run, whatever the device.
+void validate(const KernelSpec& spec);
+
+}  // namespace strop::detail

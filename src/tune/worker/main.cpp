@@ -1,0 +1,3 @@
+extern "C" int strop_worker_main();
+
+int main() { return strop_worker_main(); }
