@@ -5,6 +5,9 @@ namespace strop::cuda {
 // Each is defined by its file in families/.
 std::unique_ptr<plugin::Family> make_reference(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_general(const std::shared_ptr<Runtime>& runtime);
+std::unique_ptr<plugin::Family> make_mma_gemm(const std::shared_ptr<Runtime>& runtime);
+std::unique_ptr<plugin::Family> make_grouped(const std::shared_ptr<Runtime>& runtime);
+std::unique_ptr<plugin::Family> make_stem(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_sm90_gemm(const std::shared_ptr<Runtime>& runtime);
 
 namespace {
@@ -12,7 +15,8 @@ namespace {
 plugin::Manifest describe(plugin::Host host) {
   const auto runtime = std::make_shared<Runtime>(host);
   plugin::Manifest manifest{"cuda", make_platform(runtime)};
-  for (const auto make : {make_reference, make_general, make_sm90_gemm}) manifest.families.push_back(make(runtime));
+  for (const auto make : {make_reference, make_general, make_mma_gemm, make_grouped, make_stem, make_sm90_gemm})
+    manifest.families.push_back(make(runtime));
   return manifest;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cuda/sources.hpp"
+#include "cuda/targets.hpp"
 
 namespace strop::cuda {
 
@@ -77,6 +78,10 @@ int vector_width(const Tensor& tensor, int most, const Dims& multiples) {
     width /= 2;
   }
   return width;
+}
+
+std::string refusal_of_mma(const Target& target, const Tensor& a, const Tensor& b) {
+  return generation(target) < 80 ? "needs sm_80 or later, got " + target.architecture : refusal_of_types(a, b);
 }
 
 std::string refusal_of_types(const Tensor& a, const Tensor& b) {

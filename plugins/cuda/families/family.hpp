@@ -1,6 +1,7 @@
 // What the host sides of all kernels share.
 #pragma once
 
+#include "cuda/families/cost.hpp"
 #include "cuda/kernels/common.hpp"
 #include "cuda/runtime.hpp"
 
@@ -45,12 +46,12 @@ EpilogueParams epilogue_params(const plugin::Epilogue& epilogue, const Operand& 
 /// The most elements, up to `most`, that divide the tensor's alignment and each of `multiples`.
 int vector_width(const Tensor& tensor, int most, const Dims& multiples);
 
+/// Why a family for `mma.sync` cannot take these inputs on this target; empty if it can.
+std::string refusal_of_mma(const Target& target, const Tensor& a, const Tensor& b);
+
 /// Why a family for tensor cores cannot take these inputs; empty if it can.
 std::string refusal_of_types(const Tensor& a, const Tensor& b);
 
 inline int integer(const Config& config, std::string_view name) { return static_cast<int>(config.integer(name)); }
-
-/// For the arithmetic of cost models.
-inline double real(std::integral auto value) { return static_cast<double>(value); }
 
 }  // namespace strop::cuda

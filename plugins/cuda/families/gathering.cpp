@@ -64,6 +64,25 @@ ContractionParams params_of(const Contraction& problem, const Tiling& tiling) {
   return params;
 }
 
+/// The widest access that can run along an axis of a tensor, whose member of each axis is `step`.
+int contiguous_width(const Contraction& problem, const Tensor& tensor, std::int64_t Axis::*step, const Axis& along,
+                     int most) {
+  if (along.*step != 1) return 1;
+  Dims multiples{along.size, step == &Axis::a ? problem.a_origin : 0};
+  for_each_axis(problem, [&](const Axis& axis) {
+    if (&axis != &along) multiples.push_back(axis.*step);
+  });
+  return vector_width(tensor, most, multiples);
+}
+
+Walk walk_of(const Contraction& problem, const Operand& tensor, std::int64_t Axis::*step, const Axis& lines, int most) {
+  const Axis& depth = problem.depth.back();
+  const bool along_depth = lines.*step == 0 || (depth.*step != 0 && std::abs(depth.*step) <= std::abs(lines.*step));
+  // Neighbouring pixels need not all be inside the image.
+  if (!along_depth && step == &Axis::a && !problem.windows.empty()) return {false, 1};
+  return {along_depth, contiguous_width(problem, tensor, step, along_depth ? depth : lines, most)};
+}
+
 }  // namespace
 
 std::size_t Tiling::workspace_bytes(const Contraction& problem) const {
@@ -86,14 +105,12 @@ double split_us(const Target& target, const Contraction& problem, const Tiling& 
   return tiling.splits == 1 ? 0 : 1.5 + 2e6 * real(tiling.workspace_bytes(problem)) / target.bandwidth;
 }
 
-int contiguous_width(const Contraction& problem, const Tensor& tensor, std::int64_t Axis::*step, const Axis& along,
-                     int most) {
-  if (along.*step != 1) return 1;
-  Dims multiples{along.size, step == &Axis::a ? problem.a_origin : 0};
-  for_each_axis(problem, [&](const Axis& axis) {
-    if (&axis != &along) multiples.push_back(axis.*step);
-  });
-  return vector_width(tensor, most, multiples);
+Walk walk_of_a(const Contraction& problem, int most) {
+  return walk_of(problem, problem.a, &Axis::a, problem.rows.back(), most);
+}
+
+Walk walk_of_b(const Contraction& problem, int most) {
+  return walk_of(problem, problem.b, &Axis::b, problem.columns, most);
 }
 
 int output_width(const Contraction& problem, int most) {

@@ -30,12 +30,11 @@ std::vector<int> useful_splits(const Target& target, const Contraction& problem,
 /// The time that a split adds.
 double split_us(const Target& target, const Contraction& problem, const Tiling& tiling);
 
-/// The widest loads, up to `most` elements, that can run along `along` in one of the problem's tensors; 1 unless it
-/// is contiguous there. `step` picks that tensor's member of an axis.
-int contiguous_width(const Contraction& problem, const Tensor& tensor, std::int64_t Axis::*step, const Axis& along,
-                     int most);
+/// Along the depth or the lines, whichever lies closer in memory, with loads of up to `most` elements.
+Walk walk_of_a(const Contraction& problem, int most);
+Walk walk_of_b(const Contraction& problem, int most);
 
-/// The same along the columns, for the output and the addend together.
+/// The most neighbouring columns, up to `most`, that one access to the output and to the addend can take.
 int output_width(const Contraction& problem, int most);
 
 ContractionSpec contraction_spec(const Contraction& problem, const Tiling& tiling);

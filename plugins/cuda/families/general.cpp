@@ -27,17 +27,6 @@ constexpr auto shapes = std::to_array<Shape>({
     {32, 32, 16, 4, 4, true},
 });
 
-/// Reads along the depth or the lines, whichever lies closer in memory.
-Walk walk_of(const Contraction& problem, const Operand& tensor, std::int64_t Axis::*step, const Axis& lines,
-             int elements_per_thread) {
-  const Axis& depth = problem.depth.back();
-  const bool along_depth = lines.*step == 0 || (depth.*step != 0 && std::abs(depth.*step) <= std::abs(lines.*step));
-  // Neighbouring pixels need not all be inside the image.
-  if (!along_depth && step == &Axis::a && !problem.windows.empty()) return {false, 1};
-  return {along_depth,
-          contiguous_width(problem, tensor, step, along_depth ? depth : lines, std::min(4, elements_per_thread))};
-}
-
 GeneralSpec spec_of(const Contraction& problem, const Config& config) {
   const Tiling tiling(config);
   GeneralSpec spec{contraction_spec(problem, tiling),
@@ -50,8 +39,8 @@ GeneralSpec spec_of(const Contraction& problem, const Config& config) {
                    {},
                    output_width(problem, 4) == 4 ? 4 : 1,
                    tiling.splits > 1};
-  spec.a = walk_of(problem, problem.a, &Axis::a, problem.rows.back(), tiling.m * tiling.k / spec.threads());
-  spec.b = walk_of(problem, problem.b, &Axis::b, problem.columns, tiling.n * tiling.k / spec.threads());
+  spec.a = walk_of_a(problem, std::min(4, tiling.m * tiling.k / spec.threads()));
+  spec.b = walk_of_b(problem, std::min(4, tiling.n * tiling.k / spec.threads()));
   return spec;
 }
 

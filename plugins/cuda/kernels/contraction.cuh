@@ -6,6 +6,22 @@
 
 namespace strop::cuda {
 
+/// Which vectors of an operand's tile a thread loads. A line is a row of A or a column of B.
+template <Walk walk, int lines, int tile_k, int threads>
+struct TileShare {
+  static constexpr int loads = lines * tile_k / walk.vector / threads;
+  static constexpr int distinct_lines = walk.along_depth ? loads : 1;
+  static constexpr int lanes = (walk.along_depth ? tile_k : lines) / walk.vector;
+  static_assert(loads >= 1 && threads % lanes == 0);
+
+  static __forceinline__ int line(int load) { return walk.along_depth ? outer(load) : inner(); }
+  static __forceinline__ int depth(int load) { return walk.along_depth ? inner() : outer(load); }
+
+ private:
+  static __forceinline__ int inner() { return threadIdx.x % lanes * walk.vector; }
+  static __forceinline__ int outer(int load) { return threadIdx.x / lanes + load * (threads / lanes); }
+};
+
 template <ContractionSpec spec>
 struct Locator {
   using Index = typename Choose<spec.wide, i64, int>::Type;
@@ -67,6 +83,13 @@ struct Locator {
     Place place{.valid = index < static_cast<Index>(p.n)};
     move(place, p.columns, smaller(index, static_cast<Index>(p.n) - 1));
     return place;
+  }
+
+  /// Lines past the end repeat the last whole vector; what is computed from them is never stored.
+  template <bool of_a>
+  __forceinline__ Place line(Index index, Walk walk) const {
+    index = smaller(index, static_cast<Index>(of_a ? p.m : p.n) - (walk.along_depth ? 1 : walk.vector));
+    return of_a ? row(index) : column(index);
   }
 
   __forceinline__ Place depth(Index index, Index end) const {

@@ -13,6 +13,12 @@ struct ContractionSpec {
   EpilogueSpec epilogue;
 };
 
+/// How threads read an operand.
+struct Walk {
+  bool along_depth;  ///< Neighbouring threads take neighbouring depths, not neighbouring rows or columns.
+  int vector;        ///< Elements for each load.
+};
+
 struct AxisParams {
   i64 size;
   Divisor divisor;  ///< Of `size`, unless the spec is wide.

@@ -11,34 +11,27 @@ using Map = Locator<spec.problem>;
 using Index = Map::Index;
 using Place = Map::Place;
 
-/// One thread's share of moving a tile of A (`is_a`) or of B. A line is a row of A or a column of B.
+/// One thread's part in moving a tile of A (`is_a`) or of B.
 template <bool is_a>
 class Gather {
   static constexpr DType type = is_a ? spec.problem.a : spec.problem.b;
   static constexpr Walk walk = is_a ? spec.a : spec.b;
   static constexpr int lines = is_a ? spec.tile_m : spec.tile_n;
-  static constexpr int lanes = (walk.along_depth ? spec.tile_k : lines) / walk.vector;
-  static constexpr int loads = lines * spec.tile_k / walk.vector / spec.threads();
-  static constexpr int jump = spec.threads() / lanes;
-  static_assert(loads >= 1 && spec.threads() % lanes == 0);
+  using Share = TileShare<walk, lines, spec.tile_k, spec.threads()>;
+  using Fetched = Vector<Storage<type>, walk.vector>;
 
  public:
   __forceinline__ Gather(const Map& map, Index base, Index first_line)
       : data_(static_cast<const Storage<type>*>(is_a ? map.p.a : map.p.b) + base) {
-    // Lines past the end repeat the last whole vector; what is computed from them is never stored.
-    const auto last = static_cast<Index>(is_a ? map.p.m : map.p.n) - (walk.along_depth ? 1 : walk.vector);
 #pragma unroll
-    for (int i = 0; i < (walk.along_depth ? loads : 1); ++i) {
-      const Index index = smaller(first_line + line(i), last);
-      places_[i] = is_a ? map.row(index) : map.column(index);
-    }
+    for (int i = 0; i < Share::distinct_lines; ++i) places_[i] = map.line<is_a>(first_line + Share::line(i), walk);
   }
 
   __forceinline__ void fetch(const Map& map, Index first_k, Index end_k) {
 #pragma unroll
-    for (int i = 0; i < loads; ++i) {
-      const Place& at = places_[walk.along_depth ? i : 0];
-      const Place deep = map.depth(first_k + depth(i), end_k);
+    for (int i = 0; i < Share::loads; ++i) {
+      const Place& at = places_[i % Share::distinct_lines];
+      const Place deep = map.depth(first_k + Share::depth(i), end_k);
       fetched_[i] = {};
       if (deep.valid && (!is_a || map.inside(at, deep))) {
         fetched_[i] = *reinterpret_cast<const Fetched*>(data_ + (is_a ? at.a + deep.a : at.b + deep.b));
@@ -49,28 +42,21 @@ class Gather {
   __forceinline__ void stage(float* tile) const {
     constexpr int pitch = GeneralSpec::pitch(lines);
 #pragma unroll
-    for (int i = 0; i < loads; ++i) {
+    for (int i = 0; i < Share::loads; ++i) {
       float values[walk.vector];
 #pragma unroll
       for (int j = 0; j < walk.vector; ++j) {
         values[j] = to_float<type>(fetched_[i].at[j]);
-        if constexpr (walk.along_depth) tile[(depth(i) + j) * pitch + line(i)] = values[j];
+        if constexpr (walk.along_depth) tile[(Share::depth(i) + j) * pitch + Share::line(i)] = values[j];
       }
-      if constexpr (!walk.along_depth) store<f32>(tile, depth(i) * pitch + line(i), values);
+      if constexpr (!walk.along_depth) store<f32>(tile, Share::depth(i) * pitch + Share::line(i), values);
     }
   }
 
  private:
-  using Fetched = Vector<Storage<type>, walk.vector>;
-
-  static __forceinline__ int inner() { return threadIdx.x % lanes * walk.vector; }
-  static __forceinline__ int outer(int load) { return threadIdx.x / lanes + load * jump; }
-  static __forceinline__ int line(int load) { return walk.along_depth ? outer(load) : inner(); }
-  static __forceinline__ int depth(int load) { return walk.along_depth ? inner() : outer(load); }
-
   const Storage<type>* data_;
-  Place places_[walk.along_depth ? loads : 1];
-  Fetched fetched_[loads];
+  Place places_[Share::distinct_lines];
+  Fetched fetched_[Share::loads];
 };
 
 /// A thread's sums are groups of 4 x 4, spread over the tile. A warp is 4 x 8 threads where the tile allows, so that

@@ -4,12 +4,6 @@
 
 namespace strop::cuda {
 
-/// How threads read an operand.
-struct Walk {
-  bool along_depth;  ///< Neighbouring threads take neighbouring depths, not neighbouring rows or columns.
-  int vector;        ///< Elements for each load.
-};
-
 struct GeneralSpec {
   ContractionSpec problem;
   int tile_m, tile_n, tile_k;

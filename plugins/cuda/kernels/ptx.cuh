@@ -133,6 +133,14 @@ __forceinline__ void load_matrices(u32 (&words)[4], const void* row) {
   }
 }
 
+/// Loads two, with addresses from the first 16 lanes.
+__forceinline__ void load_matrices(u32 (&words)[2], const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+               : "=r"(words[0]), "=r"(words[1])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
 /// `sums` (16 x 8) += `a` (16 x 16) * `b` (16 x 8).
 template <DType type>
 __forceinline__ void mma(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
@@ -149,11 +157,11 @@ __forceinline__ void mma(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
 
 /// `sums` (16 x 8) += `a` (16 x 8) * `b` (8 x 8).
 template <DType type>
-__forceinline__ void mma_shallow(float (&sums)[4], u32 a0, u32 a1, u32 b) {
+__forceinline__ void mma(float (&sums)[4], const u32 (&a)[2], u32 b) {
 #define STROP_MMA(types)                                                                                       \
   asm("mma.sync.aligned.m16n8k8.row.col.f32." types ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                             \
-      : "r"(a0), "r"(a1), "r"(b))
+      : "r"(a[0]), "r"(a[1]), "r"(b))
   if constexpr (type == f16) STROP_MMA("f16.f16");
   if constexpr (type == bf16) STROP_MMA("bf16.bf16");
 #undef STROP_MMA

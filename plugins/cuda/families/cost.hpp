@@ -1,0 +1,33 @@
+// Arithmetic that the families' cost models share.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/contraction.hpp"
+
+namespace strop::cuda {
+
+inline double real(std::integral auto value) { return static_cast<double>(value); }
+
+/// The time of activities that overlap, though never perfectly: somewhat more than the longest.
+template <class... Times>
+double smooth_max(Times... times) {
+  return std::sqrt(std::sqrt((std::pow(times, 4) + ...)));
+}
+
+/// Roughly what crosses the memory bus.
+inline double tensor_bytes(const Contraction& problem) {
+  const auto bytes = [](const Tensor& tensor, double most) {
+    double count = 1;
+    for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim)
+      count *= tensor.strides[dim] == 0 ? 1 : real(tensor.shape[dim]);
+    return std::min(count, most) * size_of(tensor.dtype);
+  };
+  const double all = HUGE_VAL;
+  const double gathered = real(problem.batches() * problem.m()) * real(problem.k());
+  return bytes(problem.a, gathered) + bytes(problem.b, all) + bytes(problem.out, all) +
+         (problem.epilogue.addend ? bytes(*problem.epilogue.addend, all) : 0);
+}
+
+}  // namespace strop::cuda

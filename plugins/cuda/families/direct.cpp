@@ -1,0 +1,68 @@
+#include "cuda/families/direct.hpp"
+
+#include <algorithm>
+
+namespace strop::cuda {
+namespace {
+
+ImageStrides strides_of(const Tensor& tensor) {
+  return {tensor.strides[0], tensor.strides[1], tensor.strides[2], tensor.strides[3]};
+}
+
+}  // namespace
+
+plugin::Conv planar(const plugin::Problem& problem) {
+  plugin::Conv conv(problem);
+  if (conv.spatial_rank() != 1) return conv;
+  const auto add_row = [](Tensor& tensor) {
+    tensor.shape.insert(tensor.shape.begin() + 2, 1);
+    tensor.strides.insert(tensor.strides.begin() + 2, 0);
+  };
+  for (Tensor* tensor : {&conv.x, &conv.w, &conv.y}) add_row(*tensor);
+  if (conv.epilogue.addend) add_row(*conv.epilogue.addend);
+  for (Dims* ones : {&conv.stride, &conv.dilation}) ones->insert(ones->begin(), 1);
+  for (Dims* zeros : {&conv.padding, &conv.padding_after}) zeros->insert(zeros->begin(), 0);
+  return conv;
+}
+
+std::string refusal_of_direct(const Target& target, const plugin::Conv& conv) {
+  if (std::string reason = refusal_of_mma(target, conv.x, conv.w); !reason.empty()) return reason;
+  if (conv.spatial_rank() != 2) return "takes one or two spatial dimensions, got 3";
+  for (const Dims* sizes : {&conv.x.shape, &conv.y.shape}) {
+    if (std::ranges::count(*sizes, 0) != 0) return "needs a problem that is not empty";
+    if (std::ranges::max(*sizes) > 1 << 24) return "needs every dimension within 2^24";
+  }
+  for (const Dims* settings : {&conv.stride, &conv.dilation, &conv.padding, &conv.padding_after}) {
+    if (std::ranges::max(*settings) > 256) return "needs strides, dilations and padding within 256";
+  }
+  if (std::max(conv.w.shape[2], conv.w.shape[3]) > 256) return "needs a filter within 256 pixels";
+  return {};
+}
+
+int channel_width(const Operand& tensor, int most) {
+  if (tensor.strides[1] != 1) return 1;
+  return vector_width(tensor, most, {tensor.shape[1], tensor.strides[0], tensor.strides[2], tensor.strides[3]});
+}
+
+DirectParams direct_params(const plugin::Conv& conv) {
+  const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
+  return {.x = nullptr,
+          .w = nullptr,
+          .prepared = nullptr,
+          .epilogue = {},
+          .x_strides = strides_of(conv.x),
+          .w_strides = strides_of(conv.w),
+          .out_strides = strides_of(conv.y),
+          .addend_strides = conv.epilogue.addend ? strides_of(*conv.epilogue.addend) : ImageStrides{},
+          .images = narrow(conv.x.shape[0]),
+          .channels = narrow(conv.x.shape[1]),
+          .filters = narrow(conv.y.shape[1]),
+          .height = narrow(conv.x.shape[2]),
+          .width = narrow(conv.x.shape[3]),
+          .out_height = narrow(conv.y.shape[2]),
+          .out_width = narrow(conv.y.shape[3]),
+          .top = narrow(conv.padding[0]),
+          .left = narrow(conv.padding[1])};
+}
+
+}  // namespace strop::cuda

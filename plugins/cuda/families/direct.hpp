@@ -1,0 +1,55 @@
+// The host side of kernels/direct.cuh.
+#pragma once
+
+#include "cuda/families/family.hpp"
+#include "cuda/kernels/direct.hpp"
+
+namespace strop::cuda {
+
+/// The problem as a 2-D convolution, if it is a 1-D one.
+plugin::Conv planar(const plugin::Problem& problem);
+
+/// Why no direct kernel can take it; empty if one might.
+std::string refusal_of_direct(const Target& target, const plugin::Conv& conv);
+
+/// The most channels, up to `most`, that one access can take at every pixel of a tensor.
+int channel_width(const Operand& tensor, int most);
+
+/// All but the addresses.
+DirectParams direct_params(const plugin::Conv& conv);
+
+/// Launches `convolve`, and `prepare` for constant weights.
+template <class Params>
+class DirectKernel final : public plugin::Kernel {
+ public:
+  /// `shares` is the number of warps along the filters, each with `registers` of weights.
+  DirectKernel(const Target& target, plugin::Conv conv, const Params& params, Grid grid, int shares, int registers,
+               const std::shared_ptr<const Module>& module)
+      : conv_(std::move(conv)),
+        params_(params),
+        prepared_bytes_(conv_.w.constant ? i64{shares} * prepared_bytes_per_warp(registers) : 0),
+        convolve_(module, target, "convolve", grid),
+        prepare_(module, target, "prepare", {.blocks = shares, .threads = warp_size}) {}
+
+  std::size_t prepared_bytes() const override { return prepared_bytes_; }
+  void prepare(const Arguments& arguments) const override { prepare_(bound(arguments), arguments.stream); }
+  void run(const Arguments& arguments) const override { convolve_(bound(arguments), arguments.stream); }
+
+ private:
+  Params bound(const Arguments& arguments) const {
+    Params params = params_;
+    params.x = conv_.x.address(arguments);
+    params.w = conv_.w.address(arguments);
+    params.prepared = arguments.prepared;
+    params.epilogue = epilogue_params(conv_.epilogue, conv_.y, arguments);
+    return params;
+  }
+
+  plugin::Conv conv_;
+  Params params_;
+  std::size_t prepared_bytes_;
+  Launcher convolve_;
+  Launcher prepare_;
+};
+
+}  // namespace strop::cuda

@@ -1,0 +1,28 @@
+// What the direct convolutions share: kernels whose warps keep their weights in registers, as `mma` operands, while
+// the image passes through shared memory.
+#pragma once
+
+#include "cuda/kernels/common.hpp"
+
+namespace strop::cuda {
+
+struct ImageStrides {
+  i64 image, channel, row, column;  ///< For weights, the first is the filter's.
+};
+
+/// A 2-D convolution; a 1-D one has a single row.
+struct DirectParams {
+  const void* x;
+  const void* w;
+  void* prepared;  ///< The warps' registers, ready to load, if the weights are constant.
+  EpilogueParams epilogue;
+  ImageStrides x_strides, w_strides, out_strides, addend_strides;
+  int images, channels, filters;
+  int height, width, out_height, out_width;
+  int top, left;  ///< Padding.
+};
+
+/// Each warp's prepared weights are vectors of four registers, lane after lane.
+constexpr int prepared_bytes_per_warp(int registers) { return ceil_div(registers, 4) * warp_size * 16; }
+
+}  // namespace strop::cuda

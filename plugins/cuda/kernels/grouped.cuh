@@ -1,0 +1,258 @@
+// Depthwise and small-group convolution on tensor cores. A block walks down a strip of the images, row by row.
+//
+//   global --cp.async--> a ring of input rows --ldmatrix--> mma --> one open sum for each filter row --> an output row
+//                                                                                         in shared memory --> global
+//
+// A warp owns a few channels and keeps their weights in registers, block-diagonal where groups are smaller than 8. So
+// each input is loaded once for each filter column and serves every filter row.
+#include "cuda/kernels/direct.cuh"
+
+namespace strop::cuda {
+
+inline constexpr int fragments = spec.columns / 16;
+inline constexpr int octets = spec.warp_out / 8;
+inline constexpr int unit_slices = spec.unit_in() / 8;
+
+static_assert(spec.unit_out() % spec.warp_out == 0 && spec.block_out() % spec.unit_out() == 0 && spec.stages >= 2);
+
+/// Registers run over filter rows, slices, and octets of output channels.
+struct WeightLayout {
+  static constexpr int registers = spec.weight_registers();
+
+  static constexpr int index(int row, int slice, int octet) { return (row * spec.slices() + slice) * octets + octet; }
+
+  static __forceinline__ WeightPlace locate(const DirectParams& p, int share, int index, int half) {
+    const int slice = index / octets % spec.slices();
+    const int filter = share * spec.warp_out + index % octets * 8 + lane() / 4;
+    const int channel = slice % unit_slices * 8 + lane() % 4 * 2 + half;
+    return {filter < p.filters && channel / spec.group_in == filter % spec.unit_out() / spec.group_out,
+            offset(p.w_strides, filter, channel % spec.group_in, index / octets / spec.slices(), slice / unit_slices)};
+  }
+};
+
+struct Block {
+  int channels, first_column, first_row, rows;
+
+  __forceinline__ explicit Block(const GroupedParams& p) {
+    const Division first = p.channel_blocks.divide(blockIdx.x);
+    const auto [tile, strip] = p.strips.divide(first.quotient);
+    channels = first.remainder;
+    first_column = tile * spec.columns;
+    first_row = strip * p.strip_rows;
+    rows = smaller(p.strip_rows, p.out_height - first_row);
+  }
+
+  /// Of this warp, among all along the filters.
+  __forceinline__ int share() const { return channels * spec.warps + threadIdx.x / warp_size; }
+};
+
+/// One thread's part in filling the ring. A step is the `stride.rows` input rows from one output row to the next.
+class Fetcher {
+  static constexpr int per_pixel = spec.block_in() / 8;
+  static constexpr int vectors = spec.columns_in() * per_pixel;
+  static constexpr int loads = ceil_div(vectors, spec.threads());
+
+ public:
+  __forceinline__ Fetcher(const GroupedParams& p, const Block& block)
+      : top_(block.first_row * spec.stride.rows - p.top),
+        end_(smaller(p.height,
+                     top_ + (block.rows - 1) * spec.stride.rows + (spec.filter.rows - 1) * spec.dilation.rows + 1)) {
+#pragma unroll
+    for (int i = 0; i < loads; ++i) {
+      const int vector = threadIdx.x + i * spec.threads();
+      const int channel = block.channels * spec.block_in() + vector % per_pixel * 8;
+      const auto [image, padded] = p.pitch_in.divide(block.first_column * spec.stride.columns + vector / per_pixel);
+      valid_[i] = image < p.images && padded >= p.left && padded - p.left < p.width && channel < p.channels;
+      from_[i] = static_cast<const u16*>(p.x) + offset(p.x_strides, image, 0, 0, padded - p.left) + channel;
+      to_[i] = spec.place(vector / per_pixel) + vector % per_pixel * 16;
+    }
+  }
+
+  /// Rows of padding are neither loaded nor multiplied.
+  __forceinline__ bool has_row(int step, int row) const {
+    const int y = top_ + step * spec.stride.rows + row;
+    return y >= 0 && y < end_;
+  }
+
+  __forceinline__ void fetch(const GroupedParams& p, int step, char* stage) const {
+#pragma unroll
+    for (int row = 0; row < spec.stride.rows; ++row) {
+      if (!has_row(step, row)) continue;
+      const i64 down = (top_ + step * spec.stride.rows + row) * p.x_strides.row;
+#pragma unroll
+      for (int i = 0; i < loads; ++i) {
+        if (i < vectors / spec.threads() || threadIdx.x < vectors % spec.threads()) {
+          ptx::copy_async<16>(stage + row * spec.row_bytes() + to_[i], from_[i] + down, valid_[i]);
+        }
+      }
+    }
+    ptx::commit_copies();
+  }
+
+ private:
+  int top_, end_;
+  const u16* from_[loads];
+  int to_[loads];
+  bool valid_[loads];
+};
+
+/// A warp's unfinished output rows, the youngest first.
+class OpenRows {
+ public:
+  /// `pixels` is this lane's row of the first matrix of an input row.
+  __forceinline__ void add(const char* pixels, int row_in_step, const Weights<WeightLayout>& weights) {
+#pragma unroll
+    for (int slice = 0; slice < spec.slices(); slice += 2) {
+      const bool pair = slice + 1 < spec.slices();
+      const char* start = pixels + (pair && lane() >= 16 ? place(slice + 1) : place(slice));
+#pragma unroll
+      for (int fragment = 0; fragment < fragments; ++fragment) {
+        u32 deep[4];
+        u32 shallow[2];
+        if (pair) ptx::load_matrices(deep, start + fragment * 16 * spec.pixel_bytes());
+        if (!pair) ptx::load_matrices(shallow, start + fragment * 16 * spec.pixel_bytes());
+#pragma unroll
+        for (int row = spec.filter.rows - 1; row >= 0; --row) {
+          if (row * spec.dilation.rows % spec.stride.rows != row_in_step) continue;
+#pragma unroll
+          for (int octet = 0; octet < octets; ++octet) {
+            auto& sum = sums[row * spec.dilation.rows / spec.stride.rows][fragment][octet];
+            const int first = WeightLayout::index(row, slice, octet);
+            if (pair) ptx::mma<spec.input>(sum, deep, weights[first], weights[first + octets]);
+            if (!pair) ptx::mma<spec.input>(sum, shallow, weights[first]);
+          }
+        }
+      }
+    }
+  }
+
+  /// Drops the oldest row and opens a new one.
+  __forceinline__ void age() {
+#pragma unroll
+    for (int row = spec.open_rows() - 1; row >= 0; --row) {
+#pragma unroll
+      for (int i = 0; i < fragments * octets * 4; ++i) {
+        sums[row][i / 4 / octets][i / 4 % octets][i % 4] =
+            row == 0 ? 0 : sums[row - 1][i / 4 / octets][i / 4 % octets][i % 4];
+      }
+    }
+  }
+
+  float sums[spec.open_rows()][fragments][octets][4] = {};
+
+ private:
+  static constexpr int place(int slice) {
+    return spec.place(slice / unit_slices * spec.dilation.columns) + slice % unit_slices * 16;
+  }
+};
+
+/// Gathers the warps' channels of an output row in shared memory, so that whole pixels reach global memory.
+class Writer {
+  static constexpr DType type = spec.epilogue.out;
+  static constexpr int stores = ceil_div(spec.columns * spec.out_vectors(), spec.threads());
+
+ public:
+  __forceinline__ Writer(const GroupedParams& p, const Block& block) : p_(p), block_(block) {
+#pragma unroll
+    for (int i = 0; i < 2 * octets; ++i) {
+      channels_[i] = Epilogue<spec.epilogue>{p.epilogue}.channel(smaller(filter(i / 2) + i % 2, p.filters - 1));
+    }
+#pragma unroll
+    for (int i = 0; i < stores; ++i) {
+      const int vector = threadIdx.x + i * spec.threads();
+      const int channel = block.channels * spec.block_out() + vector % spec.out_vectors() * (16 / size_of(type));
+      const auto [image, column] = p.pitch_out.divide(block.first_column + vector / spec.out_vectors());
+      valid_[i] =
+          vector < spec.columns * spec.out_vectors() && image < p.images && column < p.out_width && channel < p.filters;
+      to_[i] = static_cast<Storage<type>*>(p.epilogue.out) + offset(p.out_strides, image, 0, block.first_row, column) +
+               channel;
+    }
+  }
+
+  __forceinline__ void finish(int row, const float (&sums)[fragments][octets][4]) const {
+    const Epilogue<spec.epilogue> epilogue{p_.epilogue};
+#pragma unroll
+    for (int i = 0; i < 2 * fragments; ++i) {
+      const int pixel = i * 8 + lane() / 4;
+#pragma unroll
+      for (int octet = 0; octet < octets; ++octet) {
+        float pair[2] = {};
+        if (epilogue.reads_addend()) load_addend(pair, row, pixel, filter(octet));
+#pragma unroll
+        for (int j = 0; j < 2; ++j)
+          pair[j] = epilogue.finish(sums[i / 2][octet][i % 2 * 2 + j], channels_[2 * octet + j], pair[j]);
+        store<type, Epilogue<spec.epilogue>::rectify>(staged(row) + pixel * spec.out_pixel_bytes(),
+                                                      filter(octet) - block_.channels * spec.block_out(), pair);
+      }
+    }
+  }
+
+  /// A barrier lies between a row's `finish` and this.
+  __forceinline__ void write(int row) const {
+#pragma unroll
+    for (int i = 0; i < stores; ++i) {
+      const int vector = threadIdx.x + i * spec.threads();
+      if (!valid_[i]) continue;
+      *reinterpret_cast<Vector<u32, 4>*>(to_[i] + row * p_.out_strides.row) = *reinterpret_cast<const Vector<u32, 4>*>(
+          staged(row) + vector / spec.out_vectors() * spec.out_pixel_bytes() + vector % spec.out_vectors() * 16);
+    }
+  }
+
+ private:
+  static __forceinline__ char* staged(int row) {
+    return ptx::shared_memory() + spec.stages * spec.stage_bytes() + (row & 1) * spec.out_row_bytes();
+  }
+
+  __forceinline__ int filter(int octet) const { return block_.share() * spec.warp_out + octet * 8 + lane() % 4 * 2; }
+
+  __forceinline__ void load_addend(float (&pair)[2], int row, int pixel, int channel) const {
+    const auto [image, column] = p_.pitch_out.divide(block_.first_column + pixel);
+    if (image >= p_.images || column >= p_.out_width || channel >= p_.filters) return;
+    load<spec.epilogue.addend>(pair, p_.epilogue.addend,
+                               offset(p_.addend_strides, image, channel, block_.first_row + row, column));
+  }
+
+  const GroupedParams& p_;
+  const Block& block_;
+  Channel channels_[2 * octets];
+  Storage<type>* to_[stores];
+  bool valid_[stores];
+};
+
+extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
+    convolve(GroupedParams const __grid_constant__ p) {
+  constexpr int lag = spec.open_rows() - 1;
+  const Block block(p);
+  const Fetcher fetcher(p, block);
+  const auto stage = [](unsigned step) { return ptx::shared_memory() + step % spec.stages * spec.stage_bytes(); };
+  Weights<WeightLayout> weights;
+  weights.prefetch(p, block.share());
+  ptx::await_earlier_grids();
+
+#pragma unroll
+  for (int step = 0; step < spec.stages - 1; ++step) fetcher.fetch(p, step, stage(step));
+  weights.load(p, block.share());
+  const Writer writer(p, block);
+  const int unit = threadIdx.x / warp_size * spec.warp_out / spec.unit_out();
+  const int own_pixels = lane() % 16 * spec.pixel_bytes() + unit * spec.unit_in() * 2;
+  OpenRows open;
+#pragma unroll 1
+  for (int step = 0; step < block.rows + lag; ++step) {
+    ptx::await_copies<spec.stages - 2>();
+    __syncthreads();
+    fetcher.fetch(p, step + spec.stages - 1, stage(step + spec.stages - 1));
+    if (step > lag) writer.write(step - lag - 1);
+    open.age();
+#pragma unroll
+    for (int row = 0; row < spec.stride.rows; ++row) {
+      if (fetcher.has_row(step, row)) open.add(stage(step) + row * spec.row_bytes() + own_pixels, row, weights);
+    }
+    if (step >= lag) writer.finish(step - lag, open.sums[lag]);
+  }
+  __syncthreads();
+  writer.write(block.rows - 1);
+}
+
+extern "C" __global__ void prepare(GroupedParams const __grid_constant__ p) { Weights<WeightLayout>::prepare(p); }
+
+}  // namespace strop::cuda

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "cuda/kernels/contraction.hpp"
+
+namespace strop::cuda {
+
+struct MmaSpec {
+  ContractionSpec problem;
+  int tile_m, tile_n, tile_k;
+  int warps_m, warps_n;
+  int stages;
+  Walk a, b;       ///< With vectors of 2, 4 or 8.
+  int out_vector;  ///< 1, 2, or 8 where B is read along the depth.
+  bool split;
+
+  constexpr int threads() const { return warps_m * warps_n * warp_size; }
+  constexpr int sums_per_thread() const { return tile_m * tile_n / threads(); }
+
+  constexpr int resident_blocks() const {
+    const int loads = (tile_m / a.vector + tile_n / b.vector) * tile_k / threads();
+    const int registers = sums_per_thread() * 3 / 2 + (problem.windows + 1) * (problem.wide ? 2 : 1) * loads + 48;
+    return 512 / smaller(round_up(registers, 8), 256) * 4 / (warps_m * warps_n);
+  }
+
+  /// A staged tile lies as its tensor does. Its rows are padded by 16 bytes, so that any eight lie in different banks.
+  constexpr int pitch(Walk walk, int lines) const { return (walk.along_depth ? tile_k : lines) + 8; }
+  constexpr int elements(Walk walk, int lines) const {
+    return (walk.along_depth ? lines : tile_k) * pitch(walk, lines);
+  }
+  constexpr int stage_elements() const { return elements(a, tile_m) + elements(b, tile_n); }
+  constexpr int shared_bytes() const { return stages * stage_elements() * 2; }
+};
+
+}  // namespace strop::cuda

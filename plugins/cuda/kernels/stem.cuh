@@ -1,0 +1,151 @@
+// Convolution over few channels, straight from the caller's unpadded tensor: stems and patch embeddings.
+//
+//   global --cp.async--> a tile of raw input rows, two stages --32-bit loads--> mma --> epilogue --> global
+//
+// Under one filter row, a window is one contiguous run of pixels and channels. So the mma's rows are overlapping views
+// of the staged image, nothing is rearranged, and weights of zero cover what a view holds beyond its window. Blocks are
+// persistent, since each warp keeps its filters in registers.
+#include "cuda/kernels/direct.cuh"
+
+namespace strop::cuda {
+
+inline constexpr int octets = spec.warp_out / 8;
+
+/// The filters are dealt to the mma's columns so that each lane ends up with neighbouring ones.
+struct WeightLayout {
+  static constexpr int registers = spec.weight_registers();
+
+  static __forceinline__ WeightPlace locate(const DirectParams& p, int share, int index, int half) {
+    const int column = lane() / 4;
+    const int filter = share * spec.warp_out + (column / 2 * octets + index % octets) * 2 + column % 2;
+    const int slice = index / octets;
+    const int element = slice % spec.row_slices() * 8 + lane() % 4 * 2 + half - spec.lead;
+    const int pixel = element / spec.channels;
+    return {
+        filter < p.filters && element >= 0 && pixel % spec.dilation_columns == 0 &&
+            pixel / spec.dilation_columns < spec.filter_columns,
+        offset(p.w_strides, filter, element % spec.channels, slice / spec.row_slices(), pixel / spec.dilation_columns)};
+  }
+};
+
+struct Tile {
+  int image, row, column;  ///< Of its first output.
+
+  __forceinline__ Tile(const StemParams& p, int index) {
+    const Division across = p.tiles_across.divide(index);
+    const Division down = p.tiles_down.divide(across.quotient);
+    image = down.quotient;
+    row = down.remainder * p.tile_rows;
+    column = across.remainder * p.tile_columns.value;
+  }
+};
+
+__forceinline__ void fetch(const StemParams& p, const Tile& tile, u16* stage) {
+  const u16* image = static_cast<const u16*>(p.x) + tile.image * p.x_strides.image;
+#pragma unroll 4
+  for (int index = threadIdx.x; index < p.rows_in * p.row_vectors.value; index += spec.threads()) {
+    const auto [row, vector] = p.row_vectors.divide(index);
+    const int y = tile.row * p.row_stride - p.top + row;
+    const int element = p.first_element + tile.column * p.window_step + vector * spec.vector;
+    const bool inside = y >= 0 && y < p.height && element >= 0 && element < p.width * spec.channels;
+    const u16* from = image + y * p.x_strides.row + element;
+    if constexpr (spec.vector == 1) stage[index] = inside ? *from : 0;
+    if constexpr (spec.vector > 1) ptx::copy_async<2 * spec.vector>(stage + index * spec.vector, from, inside);
+  }
+  ptx::commit_copies();
+}
+
+/// Multiplies the windows of 16 outputs. Each lane gives the two that it holds rows of.
+__forceinline__ void multiply(float (&sums)[octets][4], const u16* const (&windows)[2], int row_distance,
+                              const Weights<WeightLayout>& weights) {
+  const auto read = [&](int slice, int half) {
+    const u16* pair = windows[half] + slice / spec.row_slices() * row_distance + slice % spec.row_slices() * 8;
+    return spec.paired ? *reinterpret_cast<const u32*>(pair) : u32{pair[0]} | u32{pair[1]} << 16;
+  };
+#pragma unroll
+  for (int slice = 0; slice + 1 < spec.slices(); slice += 2) {
+    const u32 a[] = {read(slice, 0), read(slice, 1), read(slice + 1, 0), read(slice + 1, 1)};
+#pragma unroll
+    for (int octet = 0; octet < octets; ++octet) {
+      ptx::mma<spec.input>(sums[octet], a, weights[slice * octets + octet], weights[(slice + 1) * octets + octet]);
+    }
+  }
+  if constexpr (constexpr int last = spec.slices() - 1; last % 2 == 0) {
+    const u32 a[] = {read(last, 0), read(last, 1)};
+#pragma unroll
+    for (int octet = 0; octet < octets; ++octet) ptx::mma<spec.input>(sums[octet], a, weights[last * octets + octet]);
+  }
+}
+
+/// What a warp keeps from tile to tile.
+struct Filters {
+  Weights<WeightLayout> weights;
+  Channel channels[2 * octets];
+  int first;  ///< Of this lane's.
+};
+
+__forceinline__ void compute(const StemParams& p, const Tile& tile, const u16* stage, const Filters& filters) {
+  const int pitch = p.row_vectors.value * spec.vector;
+  const int pixels = smaller(p.tile_rows, p.out_height - tile.row) * p.tile_columns.value;
+#pragma unroll 1
+  for (int first = threadIdx.x / warp_size / spec.warps_n * 16; first < pixels; first += spec.warps_m * 16) {
+    Division at[2];
+    const u16* windows[2];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      at[half] = p.tile_columns.divide(smaller(first + half * 8 + lane() / 4, pixels - 1));
+      windows[half] = stage + at[half].quotient * p.row_stride * pitch + at[half].remainder * p.window_step + p.skew +
+                      lane() % 4 * 2;
+    }
+    float sums[octets][4] = {};
+    multiply(sums, windows, p.row_dilation * pitch, filters.weights);
+
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int row = tile.row + at[half].quotient;
+      const int column = tile.column + at[half].remainder;
+      if (first + half * 8 + lane() / 4 >= pixels || column >= p.out_width) continue;
+      float own[2 * octets];
+#pragma unroll
+      for (int i = 0; i < 2 * octets; ++i) own[i] = sums[i / 2][half * 2 + i % 2];
+#pragma unroll
+      for (int i = 0; i < 2 * octets; i += spec.out_vector) {
+        if (filters.first + i >= p.filters) break;
+        Epilogue<spec.epilogue>{p.epilogue}.write<spec.out_vector>(
+            own + i, filters.channels + i, offset(p.out_strides, tile.image, filters.first + i, row, column),
+            offset(p.addend_strides, tile.image, filters.first + i, row, column));
+      }
+    }
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
+    convolve(StemParams const __grid_constant__ p) {
+  const auto [first_tile, filter_block] = p.filter_blocks.divide(blockIdx.x);
+  const int stride = p.filter_blocks.divide(gridDim.x).quotient;
+  const int share = filter_block * spec.warps_n + threadIdx.x / warp_size % spec.warps_n;
+  auto* stages = reinterpret_cast<u16*>(ptx::shared_memory());
+  Filters filters;
+  filters.weights.prefetch(p, share);
+  ptx::await_earlier_grids();
+
+  fetch(p, Tile(p, first_tile), stages);
+  filters.weights.load(p, share);
+  filters.first = share * spec.warp_out + lane() % 4 * 2 * octets;
+#pragma unroll
+  for (int i = 0; i < 2 * octets; ++i) {
+    filters.channels[i] = Epilogue<spec.epilogue>{p.epilogue}.channel(smaller(filters.first + i, p.filters - 1));
+  }
+  int current = 0;
+#pragma unroll 1
+  for (int tile = first_tile; tile < p.tiles; tile += stride, current = p.stage_elements - current) {
+    ptx::await_copies<0>();
+    __syncthreads();
+    if (tile + stride < p.tiles) fetch(p, Tile(p, tile + stride), stages + p.stage_elements - current);
+    compute(p, Tile(p, tile), stages + current, filters);
+  }
+}
+
+extern "C" __global__ void prepare(StemParams const __grid_constant__ p) { Weights<WeightLayout>::prepare(p); }
+
+}  // namespace strop::cuda
