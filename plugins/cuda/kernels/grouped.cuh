@@ -63,7 +63,7 @@ class Fetcher {
       const int channel = block.channels * spec.block_in() + vector % per_pixel * 8;
       const auto [image, padded] = p.pitch_in.divide(block.first_column * spec.stride.columns + vector / per_pixel);
       valid_[i] = image < p.images && padded >= p.left && padded - p.left < p.width && channel < p.channels;
-      from_[i] = static_cast<const u16*>(p.x) + offset(p.x_strides, image, 0, 0, padded - p.left) + channel;
+      from_[i] = static_cast<const u16*>(p.x) + offset(p.x_strides, image, 0, top_, padded - p.left) + channel;
       to_[i] = spec.place(vector / per_pixel) + vector % per_pixel * 16;
     }
   }
@@ -74,16 +74,16 @@ class Fetcher {
     return y >= 0 && y < end_;
   }
 
-  __forceinline__ void fetch(const GroupedParams& p, int step, char* stage) const {
+  /// Steps come in order.
+  __forceinline__ void fetch(const GroupedParams& p, int step, char* stage) {
 #pragma unroll
     for (int row = 0; row < spec.stride.rows; ++row) {
-      if (!has_row(step, row)) continue;
-      const i64 down = (top_ + step * spec.stride.rows + row) * p.x_strides.row;
 #pragma unroll
       for (int i = 0; i < loads; ++i) {
-        if (i < vectors / spec.threads() || threadIdx.x < vectors % spec.threads()) {
-          ptx::copy_async<16>(stage + row * spec.row_bytes() + to_[i], from_[i] + down, valid_[i]);
+        if (has_row(step, row) && (i < vectors / spec.threads() || threadIdx.x < vectors % spec.threads())) {
+          ptx::copy_async<16>(stage + row * spec.row_bytes() + to_[i], from_[i], valid_[i]);
         }
+        from_[i] += p.x_strides.row;
       }
     }
     ptx::commit_copies();
@@ -96,11 +96,14 @@ class Fetcher {
   bool valid_[loads];
 };
 
-/// A warp's unfinished output rows, the youngest first.
+using Row = float[fragments][octets][4];
+
+/// A warp's unfinished output rows. They take turns in one array of registers: `turn` is the place of the youngest, and
+/// must be known at compile time.
 class OpenRows {
  public:
   /// `pixels` is this lane's row of the first matrix of an input row.
-  __forceinline__ void add(const char* pixels, int row_in_step, const Weights<WeightLayout>& weights) {
+  __forceinline__ void add(int turn, const char* pixels, int row_in_step, const Weights<WeightLayout>& weights) {
 #pragma unroll
     for (int slice = 0; slice < spec.slices(); slice += 2) {
       const bool pair = slice + 1 < spec.slices();
@@ -116,7 +119,7 @@ class OpenRows {
           if (row * spec.dilation.rows % spec.stride.rows != row_in_step) continue;
 #pragma unroll
           for (int octet = 0; octet < octets; ++octet) {
-            auto& sum = sums[row * spec.dilation.rows / spec.stride.rows][fragment][octet];
+            auto& sum = aged(turn, row * spec.dilation.rows / spec.stride.rows)[fragment][octet];
             const int first = WeightLayout::index(row, slice, octet);
             if (pair) ptx::mma<spec.input>(sum, deep, weights[first], weights[first + octets]);
             if (!pair) ptx::mma<spec.input>(sum, shallow, weights[first]);
@@ -126,21 +129,16 @@ class OpenRows {
     }
   }
 
-  /// Drops the oldest row and opens a new one.
-  __forceinline__ void age() {
+  __forceinline__ void open(int turn) {
 #pragma unroll
-    for (int row = spec.open_rows() - 1; row >= 0; --row) {
-#pragma unroll
-      for (int i = 0; i < fragments * octets * 4; ++i) {
-        sums[row][i / 4 / octets][i / 4 % octets][i % 4] =
-            row == 0 ? 0 : sums[row - 1][i / 4 / octets][i / 4 % octets][i % 4];
-      }
-    }
+    for (int i = 0; i < fragments * octets * 4; ++i) sums_[turn][i / 4 / octets][i / 4 % octets][i % 4] = 0;
   }
 
-  float sums[spec.open_rows()][fragments][octets][4] = {};
+  __forceinline__ Row& aged(int turn, int age) { return sums_[(turn + spec.open_rows() - age) % spec.open_rows()]; }
 
  private:
+  Row sums_[spec.open_rows()] = {};
+
   static constexpr int place(int slice) {
     return spec.place(slice / unit_slices * spec.dilation.columns) + slice % unit_slices * 16;
   }
@@ -152,7 +150,7 @@ class Writer {
   static constexpr int stores = ceil_div(spec.columns * spec.out_vectors(), spec.threads());
 
  public:
-  __forceinline__ Writer(const GroupedParams& p, const Block& block) : p_(p), block_(block) {
+  __forceinline__ Writer(const GroupedParams& p, const Block& block, char* rows) : p_(p), block_(block), rows_(rows) {
 #pragma unroll
     for (int i = 0; i < 2 * octets; ++i) {
       channels_[i] = Epilogue<spec.epilogue>{p.epilogue}.channel(smaller(filter(i / 2) + i % 2, p.filters - 1));
@@ -160,6 +158,7 @@ class Writer {
 #pragma unroll
     for (int i = 0; i < stores; ++i) {
       const int vector = threadIdx.x + i * spec.threads();
+      from_[i] = vector / spec.out_vectors() * spec.out_pixel_bytes() + vector % spec.out_vectors() * 16;
       const int channel = block.channels * spec.block_out() + vector % spec.out_vectors() * (16 / size_of(type));
       const auto [image, column] = p.pitch_out.divide(block.first_column + vector / spec.out_vectors());
       valid_[i] =
@@ -169,7 +168,7 @@ class Writer {
     }
   }
 
-  __forceinline__ void finish(int row, const float (&sums)[fragments][octets][4]) const {
+  __forceinline__ void finish(int row, const Row& sums) const {
     const Epilogue<spec.epilogue> epilogue{p_.epilogue};
 #pragma unroll
     for (int i = 0; i < 2 * fragments; ++i) {
@@ -181,27 +180,25 @@ class Writer {
 #pragma unroll
         for (int j = 0; j < 2; ++j)
           pair[j] = epilogue.finish(sums[i / 2][octet][i % 2 * 2 + j], channels_[2 * octet + j], pair[j]);
-        store<type, Epilogue<spec.epilogue>::rectify>(staged(row) + pixel * spec.out_pixel_bytes(),
-                                                      filter(octet) - block_.channels * spec.block_out(), pair);
+        store<type, Epilogue<spec.epilogue>::rectify>(
+            staged(row) + pixel * spec.out_pixel_bytes(),
+            threadIdx.x / warp_size * spec.warp_out + octet * 8 + lane() % 4 * 2, pair);
       }
     }
   }
 
-  /// A barrier lies between a row's `finish` and this.
-  __forceinline__ void write(int row) const {
+  /// Rows come in order, and a barrier lies between a row's `finish` and this.
+  __forceinline__ void write(int row) {
+    using Bytes = Vector<u32, 4>;
 #pragma unroll
     for (int i = 0; i < stores; ++i) {
-      const int vector = threadIdx.x + i * spec.threads();
-      if (!valid_[i]) continue;
-      *reinterpret_cast<Vector<u32, 4>*>(to_[i] + row * p_.out_strides.row) = *reinterpret_cast<const Vector<u32, 4>*>(
-          staged(row) + vector / spec.out_vectors() * spec.out_pixel_bytes() + vector % spec.out_vectors() * 16);
+      if (valid_[i]) *reinterpret_cast<Bytes*>(to_[i]) = *reinterpret_cast<const Bytes*>(staged(row) + from_[i]);
+      to_[i] += p_.out_strides.row;
     }
   }
 
  private:
-  static __forceinline__ char* staged(int row) {
-    return ptx::shared_memory() + spec.stages * spec.stage_bytes() + (row & 1) * spec.out_row_bytes();
-  }
+  __forceinline__ char* staged(int row) const { return rows_ + (row & 1) * spec.out_row_bytes(); }
 
   __forceinline__ int filter(int octet) const { return block_.share() * spec.warp_out + octet * 8 + lane() % 4 * 2; }
 
@@ -214,7 +211,9 @@ class Writer {
 
   const GroupedParams& p_;
   const Block& block_;
+  char* rows_;
   Channel channels_[2 * octets];
+  int from_[stores];
   Storage<type>* to_[stores];
   bool valid_[stores];
 };
@@ -223,8 +222,9 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     convolve(GroupedParams const __grid_constant__ p) {
   constexpr int lag = spec.open_rows() - 1;
   const Block block(p);
-  const Fetcher fetcher(p, block);
-  const auto stage = [](unsigned step) { return ptx::shared_memory() + step % spec.stages * spec.stage_bytes(); };
+  Fetcher fetcher(p, block);
+  char* shared = ptx::shared_memory();
+  const auto stage = [shared](unsigned step) { return shared + step % spec.stages * spec.stage_bytes(); };
   Weights<WeightLayout> weights;
   weights.prefetch(p, block.share());
   ptx::await_earlier_grids();
@@ -232,22 +232,26 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
 #pragma unroll
   for (int step = 0; step < spec.stages - 1; ++step) fetcher.fetch(p, step, stage(step));
   weights.load(p, block.share());
-  const Writer writer(p, block);
+  Writer writer(p, block, shared + spec.stages * spec.stage_bytes());
   const int unit = threadIdx.x / warp_size * spec.warp_out / spec.unit_out();
   const int own_pixels = lane() % 16 * spec.pixel_bytes() + unit * spec.unit_in() * 2;
-  OpenRows open;
+  OpenRows rows;
 #pragma unroll 1
-  for (int step = 0; step < block.rows + lag; ++step) {
-    ptx::await_copies<spec.stages - 2>();
-    __syncthreads();
-    fetcher.fetch(p, step + spec.stages - 1, stage(step + spec.stages - 1));
-    if (step > lag) writer.write(step - lag - 1);
-    open.age();
+  for (int step = 0; step < block.rows + lag;) {
 #pragma unroll
-    for (int row = 0; row < spec.stride.rows; ++row) {
-      if (fetcher.has_row(step, row)) open.add(stage(step) + row * spec.row_bytes() + own_pixels, row, weights);
+    for (int turn = 0; turn <= lag; ++turn, ++step) {
+      if (step == block.rows + lag) break;
+      ptx::await_copies<spec.stages - 2>();
+      __syncthreads();
+      fetcher.fetch(p, step + spec.stages - 1, stage(step + spec.stages - 1));
+      if (step > lag) writer.write(step - lag - 1);
+      rows.open(turn);
+#pragma unroll
+      for (int row = 0; row < spec.stride.rows; ++row) {
+        if (fetcher.has_row(step, row)) rows.add(turn, stage(step) + row * spec.row_bytes() + own_pixels, row, weights);
+      }
+      if (step >= lag) writer.finish(step - lag, rows.aged(turn, lag));
     }
-    if (step >= lag) writer.finish(step - lag, open.sums[lag]);
   }
   __syncthreads();
   writer.write(block.rows - 1);

@@ -116,9 +116,8 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   const Place base = map.batch(work.batch);
   const Stream<true> a(map, base.a, work.first_row);
   const Stream<false> b(map, base.b, work.first_column);
-  const auto stage = [](int index) {
-    return reinterpret_cast<u16*>(ptx::shared_memory()) + index * spec.stage_elements();
-  };
+  auto* shared = reinterpret_cast<u16*>(ptx::shared_memory());
+  const auto stage = [shared](int index) { return shared + index * spec.stage_elements(); };
   const auto fetch = [&](Index k, int index) {
     if (k < work.end_k) {
       a.fetch(map, k, work.end_k, stage(index));

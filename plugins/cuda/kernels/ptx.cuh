@@ -6,12 +6,6 @@
 
 namespace strop::cuda::ptx {
 
-/// The block's dynamic shared memory.
-__forceinline__ char* shared_memory() {
-  extern __shared__ __align__(1024) char memory[];
-  return memory;
-}
-
 __forceinline__ u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
 
 /// Waits for the stream's earlier kernels, and lets the next one start its prologue. Nothing in global memory may be
@@ -28,6 +22,20 @@ __forceinline__ void prefetch_to_l2(const void* address) { asm volatile("prefetc
 template <class Word>
 __forceinline__ Word shuffle(Word value, int lane) {
   return __shfl_sync(~0U, value, lane);
+}
+
+/// Marks a value as the same throughout the warp, and keeps the compiler from computing it again.
+__forceinline__ u32 kept(u32 value) { return shuffle(value, 0); }
+
+/// The block's dynamic shared memory. A whole warp calls this, once: from sm_90 on the address comes from a slow
+/// special register, which the compiler would otherwise read at every use.
+__forceinline__ char* shared_memory() {
+  extern __shared__ __align__(1024) char memory[];
+#if __CUDA_ARCH__ >= 900
+  return static_cast<char*>(__cvta_shared_to_generic(kept(shared_address(memory))));
+#else
+  return memory;
+#endif
 }
 
 // Arithmetic

@@ -42,7 +42,7 @@ struct Tile {
 
 __forceinline__ void fetch(const StemParams& p, const Tile& tile, u16* stage) {
   const u16* image = static_cast<const u16*>(p.x) + tile.image * p.x_strides.image;
-#pragma unroll 4
+#pragma unroll 2
   for (int index = threadIdx.x; index < p.rows_in * p.row_vectors.value; index += spec.threads()) {
     const auto [row, vector] = p.row_vectors.divide(index);
     const int y = tile.row * p.row_stride - p.top + row;
@@ -87,6 +87,7 @@ struct Filters {
 __forceinline__ void compute(const StemParams& p, const Tile& tile, const u16* stage, const Filters& filters) {
   const int pitch = p.row_vectors.value * spec.vector;
   const int pixels = smaller(p.tile_rows, p.out_height - tile.row) * p.tile_columns.value;
+  const i64 out_base = offset(p.out_strides, tile.image, filters.first, 0, 0);
 #pragma unroll 1
   for (int first = threadIdx.x / warp_size / spec.warps_n * 16; first < pixels; first += spec.warps_m * 16) {
     Division at[2];
@@ -102,9 +103,11 @@ __forceinline__ void compute(const StemParams& p, const Tile& tile, const u16* s
 
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const int row = tile.row + at[half].quotient;
-      const int column = tile.column + at[half].remainder;
-      if (first + half * 8 + lane() / 4 >= pixels || column >= p.out_width) continue;
+      const u32 row = tile.row + at[half].quotient;
+      const u32 column = tile.column + at[half].remainder;
+      if (first + half * 8 + lane() / 4 >= pixels || column >= static_cast<u32>(p.out_width)) continue;
+      const i64 out = out_base + row * p.out_strides.row + column * p.out_strides.column;
+      const i64 addend = offset(p.addend_strides, tile.image, filters.first, row, column);
       float own[2 * octets];
 #pragma unroll
       for (int i = 0; i < 2 * octets; ++i) own[i] = sums[i / 2][half * 2 + i % 2];
@@ -112,8 +115,7 @@ __forceinline__ void compute(const StemParams& p, const Tile& tile, const u16* s
       for (int i = 0; i < 2 * octets; i += spec.out_vector) {
         if (filters.first + i >= p.filters) break;
         Epilogue<spec.epilogue>{p.epilogue}.write<spec.out_vector>(
-            own + i, filters.channels + i, offset(p.out_strides, tile.image, filters.first + i, row, column),
-            offset(p.addend_strides, tile.image, filters.first + i, row, column));
+            own + i, filters.channels + i, out + i * p.out_strides.channel, addend + i * p.addend_strides.channel);
       }
     }
   }

@@ -40,7 +40,7 @@ class Ring {
   __forceinline__ explicit Ring(const Sm90Params& p)
       : layout_(p.layout),
         paired_(!spec.split && p.schedule.cluster_m * p.schedule.cluster_n == 2),
-        base_(ptx::kept(ptx::shared_address(ptx::shared_memory()))) {
+        base_(ptx::shared_address(ptx::shared_memory())) {
     rewind();
   }
 

@@ -13,10 +13,6 @@ __forceinline__ bool elect_one() {
   return elected != 0;
 }
 
-/// Marks a value as the same throughout the warp, and keeps the compiler from reading it again from a slow special
-/// register.
-__forceinline__ u32 kept(u32 value) { return shuffle(value, 0); }
-
 // Clusters. A grid that has none counts as clusters of one block.
 
 __forceinline__ int cluster_index() {
