@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
@@ -113,7 +114,7 @@ class Config {
 
   static Value parse_value(std::string_view text) {
     if (std::int64_t whole = 0; parse_number(text, whole)) return whole;
-    if (double real = 0; parse_number(text, real)) return real;
+    if (double real = 0; parse_number(text, real) && std::isfinite(real)) return real;
     return std::string(text);
   }
 

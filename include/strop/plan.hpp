@@ -49,7 +49,8 @@ class STROP_API Plan {
 
   /// The size of this kernel's own form of the constant operand, or 0 if it reads the operand as it is.
   std::size_t prepared_bytes() const;
-  /// Fills `buffer`, aligned to 16 bytes, from the constant weights. Does nothing if `prepared_bytes()` is 0.
+  /// Fills `buffer`, aligned to 16 bytes, from the constant weights. Does nothing if `prepared_bytes()` is 0;
+  /// otherwise `run` no longer needs the weights themselves, whose address may then be null.
   void prepare(const void* weights, void* buffer, Stream stream = nullptr) const;
 
   /// Checks the pointers and enqueues the work. It never compiles; on a GPU a native kernel neither allocates, locks

@@ -115,7 +115,7 @@ typedef struct strop_kernel {
   size_t prepared_bytes;
   /* Fills `prepared` from the constant tensor, the only one whose address is given. Null if there is none to fill. */
   strop_status (*prepare)(void* self, const strop_arguments*, strop_error*);
-  /* Never called for a problem whose outputs are empty. */
+  /* Never called for a problem whose outputs are empty. The address of a tensor that was prepared may be null. */
   strop_status (*run)(void* self, const strop_arguments*, strop_error*);
   void (*destroy)(void* self);
 } strop_kernel;

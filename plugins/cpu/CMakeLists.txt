@@ -2,4 +2,5 @@ add_library(strop_cpu STATIC packed_gemm.cpp packing.cpp platform.cpp plugin.cpp
   user_source.cpp)
 target_link_libraries(strop_cpu PRIVATE strop_plugin_common hwy::hwy ${STROP_PTHREADPOOL})
 target_compile_options(strop_cpu PRIVATE $<$<CONFIG:Release>:-O3>)
-strop_source_digest(plugin.cpp activation.hpp packed_gemm.cpp packing.cpp simd.cpp simd.hpp)
+strop_source_digest(plugin.cpp activation.hpp packed_gemm.cpp packing.cpp simd.cpp simd.hpp threads.cpp
+  ../common/contraction.cpp ../../include/strop/plugin/element.hpp)

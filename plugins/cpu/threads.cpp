@@ -6,9 +6,11 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <fstream>
 #include <memory>
 #include <mutex>
 
+#include "common/arithmetic.hpp"
 #include "strop/error.hpp"
 
 namespace strop::cpu {
@@ -16,12 +18,20 @@ namespace {
 
 constexpr int most_threads = 1024;
 
+/// A container often sees all of its host's cores, but has the time of a few. More threads would only spin.
+int usable_cores() {
+  cpu_set_t cores;
+  const int visible = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  std::ifstream limit("/sys/fs/cgroup/cpu.max");  // Microseconds in each period, or "max".
+  std::int64_t quota = 0;
+  std::int64_t period = 0;
+  if (!(limit >> quota >> period) || quota <= 0 || period <= 0) return visible;
+  return static_cast<int>(std::min<std::int64_t>(visible, ceil_div(quota, period)));
+}
+
 int wanted_threads() {
   const char* variable = std::getenv("STROP_NUM_THREADS");
-  if (variable == nullptr || *variable == '\0') {
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-  }
+  if (variable == nullptr || *variable == '\0') return usable_cores();
   const std::string_view text = variable;
   int count = 0;
   if (std::from_chars(text.begin(), text.end(), count).ptr != text.end() || count < 1 || count > most_threads) {

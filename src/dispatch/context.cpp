@@ -99,6 +99,11 @@ Device Context::device(std::string_view id) const {
       if (id == name || id == fmt::format("{}:{}", name, device.target().ordinal)) return device;
     }
   }
+  const auto namesake =
+      std::ranges::find(state_->plugins, name, [](const FoundPlugin& each) { return each.info.name; });
+  if (namesake != state_->plugins.end() && !namesake->plugin) {
+    fail(ErrorCode::unsupported, "there is no device {}: its plug-in did not load: {}", id, namesake->info.reason);
+  }
   std::vector<std::string> ids;
   for (const Device& device : devices()) ids.push_back(device.id());
   reject("there is no device '{}'; the devices are {}", id, fmt::join(ids, ", "));

@@ -1,6 +1,8 @@
 #include "strop/kernel_set.hpp"
 
+#include <climits>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "problem/fail.hpp"
 #include "problem/operation.hpp"
@@ -43,8 +45,8 @@ int integer_field(const Json& entry, const char* name) {
   const Json value = entry.value(name, Json());
   if (value.is_null()) return 0;
   const double number = value.is_number() ? value.get<double>() : 0.5;
-  if (std::trunc(number) != number || std::abs(number) > 1e9) {
-    reject("{} is {}, but must be a whole number of at most nine digits", name, value.dump());
+  if (std::trunc(number) != number || number < INT_MIN || number > INT_MAX) {
+    reject("{} is {}, but must be a whole number of 32 bits, without quotes", name, value.dump());
   }
   return static_cast<int>(number);
 }
@@ -54,11 +56,13 @@ Config read_config(const Json& entry) {
   if (!entry.value("config", Json()).is_object()) return Config::parse(text_field(entry, "config"));
   std::vector<std::string> parts;
   for (const auto& [name, value] : entry.at("config").items()) {
-    const bool whole = value.is_number() && std::trunc(value.get<double>()) == value.get<double>();
-    parts.push_back(fmt::format("{}={}", name,
-                                whole               ? fmt::format("{:.0f}", value.get<double>())
-                                : value.is_string() ? value.get<std::string>()
-                                                    : value.dump()));
+    if (value.is_structured() || value.is_null()) {
+      reject("the config's {} is {}, but must be one number or word", name, value.dump());
+    }
+    std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+    if (value.is_boolean()) text = value.get<bool>() ? "1" : "0";
+    if (value.is_number_float() && text.ends_with(".0")) text.resize(text.size() - 2);
+    parts.push_back(name + "=" + text);
   }
   return Config::parse(fmt::to_string(fmt::join(parts, ",")));
 }
@@ -79,13 +83,39 @@ DeclaredKernel read_kernel(const Json& entry) {
 }
 
 Json parse(std::string_view text) try {
-  const auto bound_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
+  std::vector<std::set<std::string>> names;  // Of each object that is open.
+  const auto check = [&names](int depth, Json::parse_event_t event, Json& parsed) {
     if (depth > deepest_nesting) reject("kernel set: it nests deeper than {} levels", deepest_nesting);
+    if (event == Json::parse_event_t::object_start) names.emplace_back();
+    if (event == Json::parse_event_t::object_end) names.pop_back();
+    if (event == Json::parse_event_t::key && !names.back().insert(parsed.get<std::string>()).second) {
+      reject("kernel set: the field {} stands twice in one object", parsed.dump());
+    }
     return true;
   };
-  return Json::parse(text, bound_depth, true, true);
+  return Json::parse(text, check, true, true);
 } catch (const Json::exception& error) {
-  reject("kernel set: {}", error.what());
+  const std::string_view message = error.what();
+  reject("kernel set: it is not JSON: {}", message.substr(message.find(' ') + 1));  // Without the exception's id.
+}
+
+/// Refuses what could never match, or would not be read back as it was.
+void check_kernel(const DeclaredKernel& kernel) {
+  const auto& [operation, dtype, layout, dimensions] = kernel.signature;
+  if (kernel.family.empty()) reject("it names no family");
+  if (kernel.family.find(':') != std::string::npos) {
+    reject("family is '{}', but what follows the colon belongs in config", kernel.family);
+  }
+  for (const std::string& word : {operation, layout, kernel.architecture}) {
+    if (word.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_.") != std::string::npos) {
+      reject("'{}' can match nothing: write one word in lower case, or leave the field out to match all", word);
+    }
+  }
+  if (dtype && size_of(*dtype) == 0) reject("dtype is {}, which names no type", static_cast<int>(*dtype));
+  if (dimensions < 0 || dimensions > 3) reject("dimensions is {}, but must be from 1 to 3, or 0 for any", dimensions);
+  if (Config::parse(kernel.config.to_string()) != kernel.config) {
+    reject("config '{}' would be read back with other values", kernel.config.to_string());
+  }
 }
 
 }  // namespace
@@ -106,7 +136,11 @@ struct KernelSet::Data {
 KernelSet::KernelSet(std::vector<DeclaredKernel> kernels) {
   Json list = Json::array();
   for (const DeclaredKernel& kernel : kernels) {
-    if (kernel.family.empty()) reject("kernel set: kernel {} names no family", list.size() + 1);
+    try {
+      check_kernel(kernel);
+    } catch (const Error& error) {
+      reject("kernel set: kernel {}: {}", list.size() + 1, error.what());
+    }
     list.push_back(write_kernel(kernel));
   }
   const Json document{{"format", format_name}, {"version", format_version}, {"kernels", list}};
@@ -123,7 +157,8 @@ KernelSet KernelSet::from_json(std::string_view text) {
     reject("kernel set: its format is {}, but must be \"{}\"", format.dump(), format_name);
   }
   if (const Json version = document.value("version", Json(format_version)); version != format_version) {
-    reject("kernel set: it has format version {}, but this release knows {}", version.dump(), format_version);
+    reject("kernel set: it has format version {}, but this release knows only the number {}", version.dump(),
+           format_version);
   }
   std::vector<DeclaredKernel> kernels;
   for (const Json& entry : document.at("kernels")) {

@@ -34,6 +34,9 @@ Addresses bind_operands(const Problem& problem, const Choice& choice, std::span<
     addresses[operand - operands.data()] = const_cast<void*>(data);
   }
   for (std::size_t slot = 0; slot < operands.size(); ++slot) {
+    const bool replaced =
+        choice.kernel->prepared_bytes() != 0 && operands[slot].name == problem.data().operation->weights;
+    if (replaced && addresses[slot] == nullptr) continue;
     check_buffer(problem, operands[slot].name, addresses[slot], choice.footprints[slot].bytes(),
                  operands[slot].tensor.alignment);
   }
@@ -42,6 +45,7 @@ Addresses bind_operands(const Problem& problem, const Choice& choice, std::span<
 
 bool intersect(const void* first, Footprint first_reach, const void* second, Footprint second_reach) {
   const std::int64_t distance = reinterpret_cast<std::intptr_t>(second) - reinterpret_cast<std::intptr_t>(first);
+  if (first == nullptr || second == nullptr) return false;
   return first_reach.bytes() != 0 && second_reach.bytes() != 0 && first_reach.begin < distance + second_reach.end &&
          distance + second_reach.begin < first_reach.end;
 }
@@ -66,12 +70,26 @@ void check_overlaps(const Problem& problem, const Choice& choice, const Addresse
   }
 }
 
-void check_workspace(const Problem& problem, const Choice& choice, const Addresses& addresses, const void* workspace) {
+Footprint reach_of(std::size_t bytes) { return {0, static_cast<std::int64_t>(bytes)}; }
+
+/// What a run writes must lie clear of the workspace and of the prepared weights, and what it reads of the workspace.
+void check_scratch(const Problem& problem, const Choice& choice, const Addresses& addresses, const void* workspace,
+                   const void* prepared) {
   const std::size_t bytes = choice.kernel->workspace_bytes();
+  const std::size_t prepared_bytes = choice.kernel->prepared_bytes();
   check_buffer(problem, "the workspace", workspace, bytes, full_alignment);
-  for (std::size_t slot = 0; bytes != 0 && slot < choice.footprints.size(); ++slot) {
-    if (intersect(workspace, {0, static_cast<std::int64_t>(bytes)}, addresses[slot], choice.footprints[slot])) {
-      reject("{}: the workspace's {} bytes overlap {}", problem.operation(), bytes, problem.operands()[slot].name);
+  check_buffer(problem, "prepared (see Plan::prepare)", prepared, prepared_bytes, full_alignment);
+  if (intersect(workspace, reach_of(bytes), prepared, reach_of(prepared_bytes))) {
+    reject("{}: the workspace's {} bytes overlap the prepared buffer", problem.operation(), bytes);
+  }
+  const std::span<const Operand> operands = problem.operands();
+  for (std::size_t slot = 0; slot < operands.size(); ++slot) {
+    if (intersect(workspace, reach_of(bytes), addresses[slot], choice.footprints[slot])) {
+      reject("{}: the workspace's {} bytes overlap {}", problem.operation(), bytes, operands[slot].name);
+    }
+    if (operands[slot].output &&
+        intersect(prepared, reach_of(prepared_bytes), addresses[slot], choice.footprints[slot])) {
+      reject("{}: {} overlaps the prepared buffer", problem.operation(), operands[slot].name);
     }
   }
 }
@@ -114,7 +132,7 @@ void Plan::prepare(const void* weights, void* buffer, Stream stream) const {
   const std::size_t slot = operand - problem_.operands().data();
   check_buffer(problem_, operand->name, weights, choice_->footprints[slot].bytes(), operand->tensor.alignment);
   check_buffer(problem_, "the prepared buffer", buffer, prepared_bytes(), full_alignment);
-  if (intersect(weights, choice_->footprints[slot], buffer, {0, static_cast<std::int64_t>(prepared_bytes())})) {
+  if (intersect(weights, choice_->footprints[slot], buffer, reach_of(prepared_bytes()))) {
     reject("{}: the prepared buffer overlaps {}", problem_.operation(), operand->name);
   }
   Addresses addresses{};
@@ -127,8 +145,7 @@ void Plan::run(const Arguments& arguments, void* workspace, Stream stream) const
   const Addresses addresses = bind_operands(problem_, *choice_, arguments.operands);
   const auto scalars = bind_scalars(problem_, arguments.scalars);
   check_overlaps(problem_, *choice_, addresses);
-  check_workspace(problem_, *choice_, addresses, workspace);
-  check_buffer(problem_, "prepared (see Plan::prepare)", arguments.prepared, prepared_bytes(), full_alignment);
+  check_scratch(problem_, *choice_, addresses, workspace, arguments.prepared);
   choice_->kernel->run({sizeof(strop_arguments), addresses.data(), scalars.data(),
                         const_cast<void*>(arguments.prepared), workspace, stream});
 }

@@ -41,7 +41,7 @@ std::optional<std::string> Cells::take(const std::string& column) {
 }
 
 double Cells::number(const std::string& column, const std::string& text) const {
-  std::string plain = text.starts_with('+') ? text.substr(1) : text;
+  std::string plain = text.starts_with('+') && !text.starts_with("+-") ? text.substr(1) : text;
   if (decimal_comma_) std::ranges::replace(plain, ',', '.');
   double value = 0;
   const auto [end, error] = std::from_chars(plain.data(), plain.data() + plain.size(), value);
@@ -72,11 +72,15 @@ std::int64_t Cells::integer(const std::string& column, std::optional<std::int64_
   return value;
 }
 
-double Cells::real(const std::string& column, double fallback) {
+float Cells::real(const std::string& column, double fallback) {
   const std::optional<std::string> text = take(column);
   const double value = text ? number(column, *text) : fallback;
+  const double size = std::abs(value);
+  if (size > std::numeric_limits<float>::max() || (size != 0 && size < std::numeric_limits<float>::denorm_min())) {
+    reject("{} is {}, which is beyond the range of f32", column, value);
+  }
   resolved_.set(column, value);
-  return value;
+  return static_cast<float>(value);
 }
 
 bool Cells::flag(const std::string& column, bool fallback) {

@@ -25,7 +25,7 @@ class Cells {
 
   /// Without a fallback, the cell is required.
   std::int64_t integer(const std::string& column, std::optional<std::int64_t> fallback = std::nullopt);
-  double real(const std::string& column, double fallback);
+  float real(const std::string& column, double fallback);
   bool flag(const std::string& column, bool fallback);
   DType dtype(const std::string& column, DType fallback);
   std::string text(const std::string& column, const std::string& fallback);

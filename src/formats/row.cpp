@@ -126,10 +126,10 @@ Problems read_gemm(Cells& cells, const RowDefaults& defaults) {
             .b = matrix("b", dtype, k, n, layout[1]),
             .c = matrix("c", out_dtype, m, n, 'n'),
             .d = matrix("d", out_dtype, m, n, 'n'),
-            .alpha = static_cast<float>(cells.real("alpha", 1)),
+            .alpha = cells.real("alpha", 1),
             .epilogue = read_epilogue(cells),
             .tf32 = cells.flag("tf32", false)};
-  gemm.beta = static_cast<float>(cells.real("beta", gemm.epilogue.residual ? 1 : 0));
+  gemm.beta = cells.real("beta", gemm.epilogue.residual ? 1 : 0);
   gemm.epilogue.residual = false;
   gemm.b.constant = cells.flag("constant", defaults.constant.value_or(false));
   return {gemm};
@@ -145,64 +145,24 @@ constexpr std::array readers{Reader{"conv", read_conv}, Reader{"gemm", read_gemm
 }  // namespace
 
 std::span<const std::string_view> known_columns() {
-  static constexpr auto columns = std::to_array<std::string_view>({"name",
-                                                                   "op",
-                                                                   "dtype",
-                                                                   "out_dtype",
-                                                                   "constant",
-                                                                   "count",
-                                                                   "epilogue",
-                                                                   "tf32",
-                                                                   "layout",
-                                                                   "filter_layout",
-                                                                   "out_layout",
-                                                                   "n",
-                                                                   "c",
-                                                                   "k",
-                                                                   "d",
-                                                                   "h",
-                                                                   "w",
-                                                                   "t",
-                                                                   "r",
-                                                                   "s",
-                                                                   "groups",
-                                                                   "stride",
-                                                                   "stride_d",
-                                                                   "stride_h",
-                                                                   "stride_w",
-                                                                   "pad",
-                                                                   "pad_d",
-                                                                   "pad_h",
-                                                                   "pad_w",
-                                                                   "pad_after",
-                                                                   "pad_after_d",
-                                                                   "pad_after_h",
-                                                                   "pad_after_w",
-                                                                   "output_pad",
-                                                                   "output_pad_d",
-                                                                   "output_pad_h",
-                                                                   "output_pad_w",
-                                                                   "dilation",
-                                                                   "dilation_d",
-                                                                   "dilation_h",
-                                                                   "dilation_w",
-                                                                   "m",
-                                                                   "batch",
-                                                                   "lda",
-                                                                   "ldb",
-                                                                   "ldc",
-                                                                   "ldd",
-                                                                   "stride_a",
-                                                                   "stride_b",
-                                                                   "stride_c",
-                                                                   "alpha",
-                                                                   "beta"});
+  // clang-format off
+  static constexpr auto columns = std::to_array<std::string_view>({
+      "name", "op", "dtype", "out_dtype", "constant", "count", "epilogue", "tf32",
+      "layout", "filter_layout", "out_layout", "n", "c", "k", "d", "h", "w", "t", "r", "s", "groups",
+      "stride", "stride_d", "stride_h", "stride_w",
+      "pad", "pad_d", "pad_h", "pad_w",
+      "pad_after", "pad_after_d", "pad_after_h", "pad_after_w",
+      "output_pad", "output_pad_d", "output_pad_h", "output_pad_w",
+      "dilation", "dilation_d", "dilation_h", "dilation_w",
+      "m", "batch", "lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "alpha", "beta"});
+  // clang-format on
   return columns;
 }
 
 Row read_row(Cells& cells, const std::string& default_name, const RowDefaults& defaults) {
   std::string name = cells.text("name", default_name);
-  if (!cells.has("op") && cells.has("m") == cells.has("c")) reject("op is missing");
+  if (!cells.has("op") && cells.has("m") == cells.has("c"))
+    reject("op is missing, so the row is no problem; a comment starts with #");
   std::array<std::string_view, readers.size()> operations;
   std::ranges::transform(readers, operations.begin(), &Reader::operation);
   const std::string operation = cells.word("op", cells.has("m") ? "gemm" : "conv", operations);

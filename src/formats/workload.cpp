@@ -95,9 +95,10 @@ std::string intended(const std::string& column) {
   return {};
 }
 
+/// Comments count as blank, and so does the fence around a table that was pasted from a page.
 bool is_blank(const std::vector<std::string>& cells) {
   return std::ranges::all_of(cells, [](const std::string& cell) { return trimmed(cell).empty(); }) ||
-         trimmed(cells.front()).starts_with('#');
+         trimmed(cells.front()).starts_with('#') || trimmed(cells.front()).starts_with("```");
 }
 
 bool is_header(const std::vector<std::string>& cells) {
@@ -146,9 +147,16 @@ Workload parse_table(std::string_view text, char delimiter, const std::string& s
     std::vector<std::string> header = records.next();
     while (!is_header(header)) header = records.next();
     const std::vector<std::string> columns = read_header(header, source, workload);
+    std::size_t named = columns.size();
+    while (columns[named - 1].empty()) --named;
     while (!records.done()) {
       const std::vector<std::string> values = records.next();
       if (is_blank(values) || values == header) continue;
+      if (values.size() < named) {  // A lost delimiter shifts every later cell, and a file may have been cut short.
+        workload.warnings.push_back(
+            fmt::format("{}:{}: the row has {} cells, but the header has {}; the rest take their defaults", source,
+                        records.line(), values.size(), columns.size()));
+      }
       Cells cells(delimiter != ',');
       for (std::size_t index = 0; index < values.size(); ++index) {
         if (index >= columns.size() && !trimmed(values[index]).empty()) {

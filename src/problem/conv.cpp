@@ -84,10 +84,15 @@ Dims output_shape(const Tensor& x, const Tensor& w, const Window& window) {
   return shape;
 }
 
-/// Reads the strides as the caller wrote them, so that a one-channel NHWC input still gives an NHWC output.
+/// The stride of a dimension of size 1 decides only where no other can, so that a one-channel NHWC input still gives
+/// an NHWC output.
 bool is_channels_last(const Tensor& x) {
+  std::size_t innermost = x.shape.size() - 1;
+  for (std::size_t dim = 2; dim < x.shape.size() && x.shape[1] > 1; ++dim) {
+    if (x.shape[dim] > 1) innermost = dim;
+  }
   const double channel = std::abs(static_cast<double>(x.strides[1]));
-  const double pixel = std::abs(static_cast<double>(x.strides.back()));
+  const double pixel = std::abs(static_cast<double>(x.strides[innermost]));
   return channel == pixel ? x.shape[1] == 1 : channel < pixel;
 }
 

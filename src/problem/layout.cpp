@@ -18,11 +18,12 @@ bool is_empty(const Tensor& tensor) { return std::ranges::find(tensor.shape, 0) 
 
 /// The bytes that a tensor touches, taken modulo `period`, as an interval that may wrap around.
 Footprint folded(const Tensor& tensor, const void* data, std::int64_t period) {
-  Tensor within = tensor;
-  for (std::int64_t& stride : within.strides) {
-    if (stride * size_of(tensor.dtype) % period == 0) stride = 0;
+  const std::int64_t element = size_of(tensor.dtype);
+  Footprint reach{0, element};
+  for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim) {
+    const std::int64_t step = tensor.strides[dim] * element;
+    if (step % period != 0) (step < 0 ? reach.begin : reach.end) += (tensor.shape[dim] - 1) * step;
   }
-  const Footprint reach = footprint(within);
   const std::int64_t begin = (reinterpret_cast<std::intptr_t>(data) + reach.begin) % period;
   return {begin, begin + reach.bytes()};
 }

@@ -31,7 +31,7 @@ double distinct_bytes(const Tensor& tensor);
 bool has_order(const Tensor& tensor, const Dims& order);
 
 /// Whether two tensors whose footprints intersect can still be shown to share no byte, as two slices of a
-/// concatenation do.
+/// concatenation do. Both are a problem's, and not empty.
 bool interleaved(const Tensor& first, const void* first_data, const Tensor& second, const void* second_data);
 
 }  // namespace strop::detail

@@ -46,6 +46,9 @@ Tensor channels_last(DType dtype, Dims shape) {
 }
 
 std::int64_t element_count(const Tensor& tensor) {
+  if (std::ranges::any_of(tensor.shape, [](std::int64_t size) { return size < 0; })) {
+    detail::reject("a tensor has shape {}, but sizes cannot be negative", tensor.shape);
+  }
   if (std::ranges::find(tensor.shape, 0) != tensor.shape.end()) return 0;
   std::int64_t count = 1;
   for (const std::int64_t size : tensor.shape) {
@@ -58,15 +61,21 @@ std::int64_t element_count(const Tensor& tensor) {
 
 Footprint footprint(const Tensor& tensor) {
   const std::int64_t count = element_count(tensor);
-  const std::int64_t element = size_of(tensor.dtype);
-  if (count == 0) return {};
-  if (tensor.strides.size() != tensor.shape.size()) return {0, count * element};
-  Footprint reach{0, element};
-  for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim) {
-    const std::int64_t distance = (tensor.shape[dim] - 1) * tensor.strides[dim] * element;
-    (distance < 0 ? reach.begin : reach.end) += distance;
+  if (!tensor.strides.empty() && tensor.strides.size() != tensor.shape.size()) {
+    detail::reject("a tensor has {} dimensions but {} strides", tensor.shape.size(), tensor.strides.size());
   }
-  return reach;
+  if (count == 0) return {};
+  // The sizes less one add up to less than their product, so 128 bits hold these sums.
+  __int128 begin = 0;
+  __int128 end = tensor.strides.empty() ? count : 1;
+  for (std::size_t dim = 0; dim < tensor.strides.size(); ++dim) {
+    (tensor.strides[dim] < 0 ? begin : end) += static_cast<__int128>(tensor.shape[dim] - 1) * tensor.strides[dim];
+  }
+  const int element = size_of(tensor.dtype);
+  if (std::int64_t bytes = 0; __builtin_mul_overflow(end - begin, element, &bytes)) {
+    detail::reject("a tensor of shape {} and strides {} overflows 64-bit addressing", tensor.shape, tensor.strides);
+  }
+  return {static_cast<std::int64_t>(begin * element), static_cast<std::int64_t>(end * element)};
 }
 
 }  // namespace strop

@@ -22,6 +22,8 @@ void Buffer::download(void* destination, std::size_t bytes, Stream stream) const
 void Buffer::copy(void* destination, const void* source, std::size_t bytes, Stream stream) const {
   if (bytes > size()) detail::reject("buffer: cannot copy {} bytes, since it holds {}", bytes, size());
   if (bytes == 0) return;
+  if (destination == nullptr || source == nullptr)
+    detail::reject("buffer: cannot copy {} bytes at a null address", bytes);
   const detail::Processor& processor = *memory_.get_deleter().processor;
   processor.copy(destination, source, bytes, stream);
   processor.synchronize(stream);

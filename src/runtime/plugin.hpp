@@ -29,8 +29,8 @@ struct FoundPlugin {
 /// Where the plug-ins and the worker that come with the library lie.
 std::filesystem::path directory_beside_library();
 
-/// The embedded CPU plug-in, then those on the plug-in path, then those beside the library. Of two with one name,
-/// the first is kept.
+/// The embedded CPU plug-in, then those on the plug-in path, then those beside the library. Of two with one name
+/// or one platform, the first is kept.
 std::vector<FoundPlugin> load_plugins(const std::shared_ptr<const Settings>& settings);
 
 }  // namespace strop::detail

@@ -9,7 +9,7 @@
 namespace strop::test {
 
 enum class Data {
-  random,    ///< Signed; results are held to the design's tolerance.
+  random,    ///< Signed; results are held to the checking rule.
   integers,  ///< So small that no sum is rounded; results must be exact.
 };
 

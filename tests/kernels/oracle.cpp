@@ -56,8 +56,8 @@ std::vector<float> evaluate(const Device& cpu, const Case& given, bool absolute)
   return formats::gather(problem.tensor(given.output().name), Stage(cpu, problem, inputs, 0).run(plan, scalars)).values;
 }
 
-/// The design's figures, written here a second time so that a change to the library's own does not go unseen.
-plugin::Tolerance designed_tolerance(const Problem& problem) {
+/// The rule's figures, written here a second time so that a change to the library's own does not go unseen.
+plugin::Tolerance stated_tolerance(const Problem& problem) {
   const float summation = attribute(problem, "tf32").values.empty() ? 0x1p-18F : 0x1p-9F;
   if (is_piecewise_linear(problem)) return {summation, 0};
   return {1.5F * summation, 0x1p-20F};
@@ -76,7 +76,7 @@ Oracle::Oracle(const Device& cpu, const Case& given)
       expected_(given.expected ? *given.expected : evaluate(cpu, given, false)),
       expected_bytes_(formats::scatter(output_, expected_)),
       gaps_(formats::scatter(output_, std::vector<float>(expected_.size()))),
-      tolerance_(designed_tolerance(given.problem)) {
+      tolerance_(stated_tolerance(given.problem)) {
   if (given.data == Data::integers && is_piecewise_linear(given.problem)) {
     expected_ = formats::gather(output_, expected_bytes_).values;
   } else {

@@ -65,8 +65,11 @@ std::vector<std::byte> Stage::run(const Plan& plan, std::span<const Scalar> scal
   const Slot workspace = scratch(plan.workspace_bytes(), junk);
   const Slot prepared = scratch(plan.prepared_bytes(), junk);
   slots_.at(output_).reset();
-  plan.prepare(slots_.at(plan.problem().operation() == "gemm" ? "b" : "w").origin(), prepared.origin());
-  plan.run({bindings_, scalars, prepared.origin()}, workspace.origin());
+  std::vector<Binding> bindings = bindings_;
+  Binding& weights = *std::ranges::find(bindings, plan.problem().operation() == "gemm" ? "b" : "w", &Binding::name);
+  plan.prepare(weights.data, prepared.origin());
+  if (plan.prepared_bytes() != 0) weights.data = nullptr;
+  plan.run({bindings, scalars, prepared.origin()}, workspace.origin());
   device_.synchronize();
   try {
     workspace.read("the workspace", true);

@@ -40,7 +40,9 @@ void call(Function function, Parameters... parameters) {
   error.size = sizeof error;
   error.message[0] = '\0';
   if (const strop_status status = function(parameters..., &error); status != STROP_OK) {
-    throw Error(static_cast<ErrorCode>(status), error.message);
+    error.message[sizeof error.message - 1] = '\0';
+    const bool known = status > STROP_OK && status <= STROP_INTERNAL;
+    throw Error(known ? static_cast<ErrorCode>(status) : ErrorCode::internal, error.message);
   }
 }
 

@@ -9,6 +9,9 @@
 
 namespace strop::plugin {
 
+/// Turns an f16's exponent into an f32's, in an f32's place.
+inline constexpr std::uint32_t f16_rebias = (127U - 15U) << 23U;
+
 inline float load_element(DType dtype, const void* data, std::int64_t index) {
   if (dtype == f32) return static_cast<const float*>(data)[index];
   const std::uint16_t bits = static_cast<const std::uint16_t*>(data)[index];
@@ -18,7 +21,7 @@ inline float load_element(DType dtype, const void* data, std::int64_t index) {
   const std::uint32_t sign = (bits & 0x8000U) << 16U;
   if (size == 0) return std::bit_cast<float>(sign);
   if (size < 0x0400U || size >= 0x7c00U) return static_cast<float>(std::bit_cast<_Float16>(bits));
-  return std::bit_cast<float>(sign | ((size << 13U) + ((127U - 15U) << 23U)));
+  return std::bit_cast<float>(sign | ((size << 13U) + f16_rebias));
 }
 
 /// Rounds to nearest, ties to even.
@@ -28,13 +31,21 @@ inline void store_element(DType dtype, void* data, std::int64_t index, float val
     return;
   }
   std::uint16_t& element = static_cast<std::uint16_t*>(data)[index];
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const auto rounded = [](std::uint32_t wide, unsigned dropped) {
+    return (wide + (1U << (dropped - 1)) - 1 + (wide >> dropped & 1U)) >> dropped;
+  };
+  const std::uint32_t sign = bits >> 16U & 0x8000U;
   if (std::isnan(value)) {
     element = 0x7fff;
-  } else if (dtype == f16) {
-    element = std::bit_cast<std::uint16_t>(static_cast<_Float16>(value));
+  } else if (dtype != f16) {
+    element = static_cast<std::uint16_t>(rounded(bits, 16));
+  } else if (value == 0) {
+    element = static_cast<std::uint16_t>(sign);
+  } else if (std::abs(value) >= 0x1p-14F && std::abs(value) < 0x1p16F) {
+    element = static_cast<std::uint16_t>(sign | rounded((bits & 0x7fffffffU) - f16_rebias, 13));
   } else {
-    const auto bits = std::bit_cast<std::uint32_t>(value);
-    element = static_cast<std::uint16_t>((bits + 0x7fffU + (bits >> 16U & 1U)) >> 16U);
+    element = std::bit_cast<std::uint16_t>(static_cast<_Float16>(value));
   }
 }
 
