@@ -21,10 +21,22 @@ function(strop_add_test name)
   gtest_discover_tests(${name} ${common} TEST_FILTER "*Slow*.*" PROPERTIES LABELS ${labels},slow RUN_SERIAL ON)
 endfunction()
 
-strop_add_test(test_core SOURCES dispatch/context_test.cpp)
-add_dependencies(test_core strop_cli)
-
 add_subdirectory(kernels)
+add_subdirectory(plugins/toys)
+
+strop_add_test(test_core SOURCES
+  cli/commands_test.cpp
+  dispatch/context_test.cpp
+  dispatch/plan_test.cpp
+  dispatch/registry_test.cpp
+  dispatch/selection_test.cpp
+  dispatch/verify_test.cpp
+  formats/npy_test.cpp
+  formats/workload_test.cpp
+  plugins/cpu/cpu_test.cpp
+  problem/problem_test.cpp)
+add_dependencies(test_core strop_cli strop_test_plugins test_kernels)
+
 foreach(folder IN ITEMS tune cuda)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

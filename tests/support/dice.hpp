@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <random>
+#include <string>
 #include <string_view>
 
 namespace strop::test {
@@ -23,6 +24,20 @@ class Dice {
   template <class Value>
   Value pick(std::initializer_list<Value> values) {
     return values.begin()[between(0, std::ssize(values) - 1)];
+  }
+
+  /// The text with one to three places overwritten from `letters`, cut out, repeated or cut off.
+  std::string damaged(std::string text, std::string_view letters) {
+    for (std::int64_t count = between(1, 3); count > 0 && !text.empty(); --count) {
+      const auto at = static_cast<std::size_t>(between(0, std::ssize(text) - 1));
+      switch (between(0, 9)) {
+        case 0: text.resize(at); break;
+        case 1: text.insert(at, text.substr(at, between(1, 20))); break;
+        case 2: text.erase(at, between(1, 4)); break;
+        default: text[at] = letters[between(0, std::ssize(letters) - 1)];
+      }
+    }
+    return text;
   }
 
  private:

@@ -1,0 +1,105 @@
+// The CPU reference against values worked out elsewhere, since all other kernels are held against it.
+#include <bit>
+#include <cmath>
+
+#include "plugins/toys/toys.hpp"
+#include "strop/plugin/element.hpp"
+#include "support/errors.hpp"
+
+namespace strop::test {
+namespace {
+
+using Values = std::vector<float>;
+
+Plan reference(const Problem& problem) { return Context().device("cpu").plan(problem, {.kernel = "cpu_reference"}); }
+
+TEST(CpuReference, ActivationsFollowTheirDefinitions) {
+  const Values x{-4, -1, 0.5, 7, NAN};
+  const std::map<Activation, std::vector<double>> definitions{
+      {relu, {0, 0, 0.5, 7}},
+      {relu6, {0, 0, 0.5, 6}},
+      {leaky_relu, {-1, -0.25, 0.5, 7}},
+      {hardswish, {0, -0.3333333333, 0.2916666667, 7}},
+      {sigmoid, {0.01798620996, 0.2689414214, 0.6224593312, 0.9990889488}},
+      {silu, {-0.07194483985, -0.2689414214, 0.3112296656, 6.993622642}},
+      {gelu, {-0.0001266849673, -0.1586552539, 0.3457312306, 7}},
+      {gelu_tanh, {-0.00007024594819, -0.1588080094, 0.3457140098, 7}}};
+  for (const auto& [activation, expected] : definitions) {
+    Gemm gemm = small_gemm(1, 5, 0);
+    gemm.epilogue = {.bias = true, .activation = activation, .slope = 0.25};
+    Values y(5);
+    reference(gemm).run(GemmArguments{.bias = x.data(), .d = y.data()});
+    for (int at = 0; at < 4; ++at) EXPECT_FLOAT_EQ(y[at], expected[at]) << name_of(activation) << " of " << x[at];
+    EXPECT_TRUE(std::isnan(y[4])) << name_of(activation);
+  }
+}
+
+TEST(CpuReference, AppliesTheEpilogueInOrder) {
+  const Values x{1, 2, 3};
+  const Values w{10, 1};
+  const Values scale{-2};
+  const Values bias{30};
+  const Values residual{100, -7, 5};
+  for (const bool after : {false, true}) {
+    const Conv conv{.x = nchw(f32, {1, 1, 3}),
+                    .w = nchw(f32, {1, 1, 2}),
+                    .padding = {1},
+                    .padding_after = {0},
+                    .epilogue = {true, true, true, relu, 0, after}};
+    Values y(3);
+    reference(conv).run(ConvArguments{x.data(), w.data(), scale.data(), bias.data(), residual.data(), y.data()});
+    EXPECT_EQ(y, after ? (Values{128, -1, 5}) : (Values{128, 0, 0}));  // The sums are 1, 12 and 23.
+  }
+}
+
+TEST(CpuReference, SumsInDoublePrecision) {
+  const Values a{0x1p30, 1, -0x1p30};
+  const Values ones{1, 1, 1};
+  Values d(1);
+  reference(small_gemm(1, 1, 3)).run({.a = a.data(), .b = ones.data(), .d = d.data()});
+  EXPECT_EQ(d[0], 1);
+}
+
+TEST(Elements, RoundEveryValueToNearestAndTiesToEven) {
+  for (const DType dtype : {f16, bf16}) {
+    const auto load = [&](std::uint16_t bits) { return plugin::load_element(dtype, &bits, 0); };
+    const auto store = [&](float value) {
+      std::uint16_t bits = 0;
+      plugin::store_element(dtype, &bits, 0, value);
+      return bits;
+    };
+    for (int bits = 0; bits <= 0xffff; ++bits) {
+      const float value = load(bits);
+      if (std::isnan(value)) {
+        ASSERT_TRUE(std::isnan(load(store(value)))) << bits;
+        continue;
+      }
+      ASSERT_EQ(store(value), bits);
+      ASSERT_TRUE(dtype != f16 || value == std::bit_cast<_Float16>(static_cast<std::uint16_t>(bits))) << bits;
+      if (std::isinf(value)) continue;
+      const float step = std::isinf(load(bits + 1)) ? value - load(bits - 1) : load(bits + 1) - value;
+      const float tie = value + step / 2;
+      ASSERT_EQ(store(std::nextafter(tie, value)), bits);
+      ASSERT_EQ(store(tie), bits + bits % 2);
+      ASSERT_EQ(store(std::nextafter(tie, 2 * tie)), bits + 1);
+    }
+  }
+}
+
+TEST(CpuThreads, ComeFromTheVariableAndChangeNoBit) {
+  const Problem problem = small_gemm(200, 300, 600);
+  std::vector<HostData> results;
+  for (const int count : {1, 3}) {
+    const ScopedVariable threads("STROP_NUM_THREADS", std::to_string(count));
+    const Device cpu = Context().device("cpu");
+    EXPECT_EQ(cpu.target().units, count);
+    const Plan plan = cpu.plan(problem, {.kernel = "cpu_packed_gemm:block_m=48,block_n=128,block_k=256"});
+    EXPECT_TRUE(cpu.verify(plan, &results.emplace_back(HostData{{"d", {}}})).ok());
+  }
+  EXPECT_TRUE(results[0] == results[1]);
+  const ScopedVariable threads("STROP_NUM_THREADS", "0");
+  EXPECT_ERROR(Context().device("cpu"), unsupported, "STROP_NUM_THREADS is '0'");
+}
+
+}  // namespace
+}  // namespace strop::test
