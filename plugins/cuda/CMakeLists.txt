@@ -1,3 +1,8 @@
+# Tests and benchmarks that call the driver themselves use this too.
+add_library(strop_cuda_driver STATIC driver.cpp)
+target_include_directories(strop_cuda_driver SYSTEM PUBLIC ${STROP_CUDA_INCLUDE})
+target_link_libraries(strop_cuda_driver PUBLIC strop_plugin_common)
+
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cuh kernels/*.hpp)
 list(APPEND kernels
   ${PROJECT_SOURCE_DIR}/include/strop/types.hpp
@@ -11,7 +16,6 @@ file(GLOB_RECURSE families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR
 strop_add_plugin(cuda
   compiler.cpp
   disk_cache.cpp
-  driver.cpp
   module.cpp
   nvrtc.cpp
   platform.cpp
@@ -20,6 +24,6 @@ strop_add_plugin(cuda
   targets.cpp
   ${families}
   ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
-target_include_directories(strop_cuda SYSTEM PRIVATE ${STROP_CUDA_INCLUDE} ${STROP_XXHASH_INCLUDE})
-target_link_libraries(strop_cuda PRIVATE Threads::Threads)
+target_include_directories(strop_cuda SYSTEM PRIVATE ${STROP_XXHASH_INCLUDE})
+target_link_libraries(strop_cuda PRIVATE strop_cuda_driver Threads::Threads)
 strop_source_digest(families/family.cpp ${families})

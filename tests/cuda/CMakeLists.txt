@@ -1,0 +1,29 @@
+if(NOT STROP_HAS_CUDA)
+  return()
+endif()
+
+# The driver and NVRTC in one library, which runs the portable kernels on the host.
+add_library(strop_emulator SHARED emulator/block.cpp emulator/compiler.cpp emulator/driver.cpp)
+target_include_directories(strop_emulator PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_include_directories(strop_emulator SYSTEM PRIVATE ${STROP_CUDA_INCLUDE})
+target_link_libraries(strop_emulator PRIVATE strop_plugin_common)
+target_compile_options(strop_emulator PRIVATE -O2)
+set(command "${CMAKE_CXX_COMPILER} -std=c++20 -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -Og -w")
+if(STROP_SANITIZE)
+  string(APPEND command " -g1 -fsanitize=address,alignment,bounds -fno-sanitize-recover=all")
+endif()
+set_property(SOURCE emulator/compiler.cpp PROPERTY COMPILE_DEFINITIONS
+  STROP_SOURCE_DIR="${PROJECT_SOURCE_DIR}" STROP_KERNEL_COMMAND="${command}")
+
+strop_add_test(test_cuda SOURCES compile_test.cpp disk_cache_test.cpp stream_test.cpp LIBRARIES strop_cuda_driver)
+add_dependencies(test_cuda strop_plugins)
+
+# The tests for "cuda:0" again, on the emulator. There they must not skip.
+set(emulated
+  STROP_CUDA_DRIVER=$<TARGET_FILE:strop_emulator> STROP_NVRTC=$<TARGET_FILE:strop_emulator>
+  STROP_CUDNN=absent STROP_CUBLASLT=absent STROP_TEST_EFFORT=low STROP_TEST_REQUIRE_GPU=1)
+add_test(NAME Emulated.Problems COMMAND test_kernels --gtest_filter=Problems.*/cuda)
+add_test(NAME Emulated.Values COMMAND test_kernels --gtest_filter=Values.*/cuda)
+add_test(NAME Emulated.Streams COMMAND test_cuda --gtest_filter=Streams.*)
+set_tests_properties(Emulated.Problems Emulated.Values Emulated.Streams PROPERTIES
+  ENVIRONMENT "${emulated}" LABELS emulated TIMEOUT 900 COST 100 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -1,0 +1,145 @@
+// Every family through NVRTC, which needs no GPU.
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "cuda/compilations.hpp"
+#include "formats/workload.hpp"
+#include "runtime/parallel.hpp"
+#include "support/errors.hpp"
+
+namespace strop::test {
+namespace {
+
+using testing::Each;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+Problem problem_of(const std::string& words) { return formats::read_workload({{words}}).rows.front().problem; }
+
+/// Between them, these reach every family and each of its main paths.
+const std::vector<std::string> layers{
+    "conv n=32 c=128 h=28 w=28 k=128 r=3 s=3 pad=1 dtype=f16 epilogue=bias_relu",
+    "conv n=32 c=3 h=224 w=224 k=64 r=7 s=7 stride=2 pad=3 dtype=f16 epilogue=bias_relu",
+    "conv n=32 c=96 h=56 w=56 k=96 r=7 s=7 pad=3 groups=96 dtype=bf16 epilogue=bias_gelu",
+    "gemm m=4096 n=4096 k=4096 layout=nt dtype=bf16",
+    "gemm m=4096 n=4096 k=4096",
+};
+
+const std::vector<std::string> more_layers{
+    "conv n=32 c=256 h=14 w=14 k=1024 dtype=f16 epilogue=bias_add_relu",
+    "conv n=1 c=512 h=7 w=7 k=512 r=3 s=3 pad=1 dtype=f16 epilogue=bias_relu",
+    "conv n=32 c=512 h=28 w=28 k=512 r=3 s=3 stride=2 pad=1 groups=32 dtype=f16 epilogue=bias_relu",
+    "conv n=32 c=144 h=56 w=56 k=144 r=3 s=3 pad=1 groups=144 dtype=f16 epilogue=bias_relu6",
+    "conv n=2 c=64 d=16 h=32 w=32 k=64 t=3 r=3 s=3 pad=1 dtype=bf16 epilogue=bias_silu",
+    "conv n=32 c=64 h=56 w=56 k=64 r=3 s=3 pad=1 layout=nchw",
+    "gemm m=16 n=4096 k=14336 layout=nt dtype=bf16",
+    "gemm m=4095 n=4095 k=4095 layout=tn dtype=f16 epilogue=bias_add_gelu",
+    "gemm m=4096 n=4096 k=4096 layout=nt tf32=1",
+};
+
+class EachArchitecture : public testing::TestWithParam<std::string> {};
+
+TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
+  Compilations compilations;
+  const Device device = compilations.architecture(GetParam());
+  std::vector<std::string> problems = layers;
+  if (GetParam() == "sm_90" && !low_effort()) problems.insert(problems.end(), more_layers.begin(), more_layers.end());
+
+  // Each problem's own choice, and each family's choice for the first problem that it takes.
+  std::vector<std::pair<Problem, std::string>> jobs;
+  std::set<std::string> left_out;
+  jobs.reserve(problems.size());
+  for (const std::string& words : problems) jobs.emplace_back(problem_of(words), "");
+  for (const FamilyInfo& family :
+       Sandbox().context().registry().filtered({.platform = "cuda", .engine = Engine::native}).families) {
+    const auto taken = std::ranges::find_if(layers, [&](const std::string& words) {
+      const Problem problem = problem_of(words);
+      return std::ranges::count(family.operations, problem.operation()) != 0 &&
+             !device.explain(problem, {.kernel = family.name}).ranking.empty();
+    });
+    if (taken != layers.end()) {
+      jobs.emplace_back(problem_of(*taken), family.name);
+    } else if (std::ranges::count(family.operations, "conv") + std::ranges::count(family.operations, "gemm") != 0) {
+      left_out.insert(family.name);
+    }
+  }
+  detail::for_each_index(jobs.size(),
+                         [&](std::size_t index) { device.compile(jobs[index].first, {.kernel = jobs[index].second}); });
+
+  std::set<std::string> expected;
+  if (GetParam() != "sm_90") expected = {"sm90_gemm"};
+  if (GetParam() == "sm_75") expected = {"sm90_gemm", "cuda_mma_gemm", "cuda_grouped", "cuda_stem"};
+  EXPECT_EQ(left_out, expected);
+  EXPECT_GE(compilations.count(), std::ssize(layers));
+  EXPECT_THAT(compilations.notes, Each(Not(HasSubstr("spill"))));
+  EXPECT_THAT(compilations.warnings, IsEmpty());
+}
+
+INSTANTIATE_TEST_SUITE_P(, EachArchitecture, testing::Values("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_120"),
+                         [](const auto& info) { return info.param; });
+
+TEST(Compiling, ASpillIsReported) {
+  Compilations compilations;
+  compilations.architecture("sm_90").compile(
+      problem_of("conv n=65536 c=63 d=64 h=64 w=64 k=255 t=3 r=3 s=3 pad=1 layout=ndhwc epilogue=bias_add_gelu"),
+      {.kernel = "cuda_general:tile_m=256,tile_n=128,tile_k=8,thread_m=16,thread_n=8,split=1"});
+  EXPECT_THAT(compilations.notes, testing::Contains(HasSubstr("spill")));
+}
+
+/// Sizes grow by an eighth, or by `step` once that is less.
+std::ptrdiff_t compilations_for_sizes(const std::string& words, int largest, int step) {
+  Compilations compilations;
+  const Device device = compilations.architecture("sm_90");
+  std::vector<Problem> problems;
+  for (int size = 1; size <= largest; size += std::min(step, 1 + size / 8)) {
+    problems.push_back(problem_of(words + std::to_string(size)));
+  }
+  detail::for_each_index(problems.size(), [&](std::size_t index) { device.compile(problems[index]); });
+  return compilations.count();
+}
+
+TEST(Compiling, ADozenBinariesServeEveryNumberOfRows) {
+  const int step = low_effort() ? 1024 : 61;
+  EXPECT_LE(compilations_for_sizes("gemm n=4096 k=4096 layout=nt dtype=bf16 m=", 4096, step), 12);
+  if (low_effort()) return;
+  EXPECT_LE(compilations_for_sizes("gemm n=768 k=3072 dtype=f16 epilogue=bias m=", 4096, step), 12);
+}
+
+TEST(Compiling, AHandfulOfBinariesServeEveryBatchSize) {
+  const int largest = low_effort() ? 4 : 1000;
+  EXPECT_LE(compilations_for_sizes("conv c=128 h=28 w=28 k=128 r=3 s=3 pad=1 dtype=f16 n=", largest, 50), 8);
+  EXPECT_LE(compilations_for_sizes("conv c=96 h=28 w=28 k=96 r=3 s=3 pad=1 groups=96 dtype=f16 n=", largest, 50), 8);
+  EXPECT_LE(compilations_for_sizes("conv c=3 h=224 w=224 k=32 r=3 s=3 pad=1 stride=2 dtype=f16 n=", largest, 50), 8);
+}
+
+TEST(Compiling, NoSuiteRowFallsToTheGeneralFamilyInSixteenBits) {
+  const Sandbox sandbox;
+  const Device device = sandbox.context().architecture("sm_90");
+  const std::string folder = source_directory() / "bench/workloads";
+  const std::vector<formats::Row> rows = formats::read_workload({{folder + "/conv.csv", folder + "/gemm.csv"}}).rows;
+  ASSERT_EQ(rows.size(), 96 + 49);
+  for (std::size_t index = 0; index < rows.size(); index += low_effort() ? 12 : 1) {
+    const bool single = rows[index].problem.operands().front().tensor.dtype == f32;
+    EXPECT_EQ(device.explain(rows[index].problem).ranking.at(0).candidate.family == "cuda_general", single)
+        << rows[index].name;
+  }
+}
+
+TEST(Compiling, RefusalsGiveTheValueAndTheRule) {
+  const Sandbox sandbox;
+  const Device device = sandbox.context().architecture("sm_90");
+  const auto reason = [&](const std::string& family, const std::string& words) {
+    return device.explain(problem_of(words + " dtype=f16"), {.kernel = family}).refusals.at(0).reason;
+  };
+  EXPECT_EQ(reason("sm90_gemm", "conv c=3 h=9 w=9 k=8 r=3 s=3"), "needs channels in multiples of 8, got 3");
+  EXPECT_WORDS(reason("sm90_gemm", "conv c=8 h=99 w=99 k=8 r=3 s=3 stride=9"), "at most 8", "got 9");
+  EXPECT_WORDS(reason("sm90_gemm", "conv c=8 d=99 h=9 w=9 k=8 t=3 dilation_d=9"), "within 16", "18");
+  EXPECT_WORDS(reason("cuda_grouped", "conv c=24 h=9 w=9 k=24 groups=8"), "channels in a group", "got 3");
+  EXPECT_WORDS(reason("cuda_stem", "conv c=16 h=9 w=9 k=8"), "at most 15", "got 16");
+  EXPECT_ERROR(device.plan(problem_of("gemm m=8 n=8 k=8")), invalid_argument, "sm_90", "not a device");
+}
+
+}  // namespace
+}  // namespace strop::test

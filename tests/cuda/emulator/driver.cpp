@@ -1,0 +1,232 @@
+// The part of the CUDA driver that Strop uses, over one small sm_86 device whose memory is the host's. All work is
+// done at once, unless its stream is being captured.
+#include <dlfcn.h>
+#include <elf.h>
+#include <unistd.h>
+
+#include <bit>
+#include <chrono>
+#include <cstring>
+#include <filesystem>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+
+#include "cuda/emulator/block.hpp"
+
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name,
+// readability-named-parameter): the driver's names.
+
+namespace {
+
+constexpr int shared_bytes = 99 << 10;
+
+struct Launch {
+  strop::emulator::Kernel kernel;
+  std::vector<strop::emulator::Message> params;
+  CUlaunchConfig config;
+
+  void run() const {
+    strop::emulator::run_grid(kernel, params.data(), config.gridDimX, config.blockDimX, config.sharedMemBytes);
+  }
+};
+
+template <class Value, class Given>
+CUresult give(Value* to, Given value) {
+  *to = value;
+  return CUDA_SUCCESS;
+}
+
+template <class Handle>
+CUresult destroy(Handle* handle) {
+  delete handle;
+  return CUDA_SUCCESS;
+}
+
+thread_local std::vector<CUcontext> contexts;
+
+}  // namespace
+
+struct CUgraph_st {
+  std::vector<Launch> launches;
+};
+
+struct CUgraphExec_st : CUgraph_st {};
+
+struct CUstream_st {
+  std::optional<CUgraph_st> capture;
+};
+
+struct CUevent_st {
+  std::chrono::steady_clock::time_point time;
+};
+
+// The device
+
+CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
+CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "the emulated driver refuses"); }
+CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
+CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, ordinal); }
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return give(bytes, size_t{1} << 32U); }
+
+CUresult cuDeviceGetName(char* name, int length, CUdevice) {
+  (void)std::snprintf(name, length, "Emulated GPU");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 8);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, 6);
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, 2);
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return give(value, 1024);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return give(value, shared_bytes);
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: return give(value, 1'000'000);
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: return give(value, 64);
+    default: return CUDA_ERROR_INVALID_VALUE;
+  }
+}
+
+// Contexts
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return give(context, std::bit_cast<CUcontext>(8UL)); }
+CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, contexts.empty() ? nullptr : contexts.back()); }
+CUresult cuCtxGetDevice(CUdevice* device) { return contexts.empty() ? CUDA_ERROR_INVALID_CONTEXT : give(device, 0); }
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  contexts.push_back(context);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext*) {
+  contexts.pop_back();
+  return CUDA_SUCCESS;
+}
+
+// Memory
+
+CUresult cuMemAlloc(CUdeviceptr* memory, size_t bytes) {
+  if (contexts.empty()) return CUDA_ERROR_INVALID_CONTEXT;
+  void* address = nullptr;
+  if (bytes >> 32U != 0 || posix_memalign(&address, 256, bytes) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
+  return give(memory, std::bit_cast<CUdeviceptr>(address));
+}
+
+CUresult cuMemFree(CUdeviceptr memory) {
+  std::free(std::bit_cast<void*>(memory));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) {
+  std::memcpy(std::bit_cast<void*>(to), std::bit_cast<void*>(from), bytes);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream) {
+  std::memset(std::bit_cast<void*>(to), byte, bytes);
+  return CUDA_SUCCESS;
+}
+
+// Streams, graphs and events
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) { return give(stream, new CUstream_st); }
+CUresult cuStreamDestroy(CUstream stream) { return destroy(stream); }
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_SUCCESS; }
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) { return give(&stream->capture, CUgraph_st{}); }
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return stream != nullptr && stream->capture ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return give(status,
+              stream != nullptr && stream->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return give(graph, new CUgraph_st(std::exchange(stream->capture, std::nullopt).value()));
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
+  return give(executable, new CUgraphExec_st{*graph});
+}
+
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream) {
+  for (const Launch& launch : graph->launches) launch.run();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphUpload(CUgraphExec, CUstream) { return CUDA_SUCCESS; }
+CUresult cuGraphDestroy(CUgraph graph) { return destroy(graph); }
+CUresult cuGraphExecDestroy(CUgraphExec graph) { return destroy(graph); }
+CUresult cuEventCreate(CUevent* event, unsigned) { return give(event, new CUevent_st); }
+CUresult cuEventRecord(CUevent event, CUstream) { return give(&event->time, std::chrono::steady_clock::now()); }
+CUresult cuEventDestroy(CUevent event) { return destroy(event); }
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent stop) {
+  return give(milliseconds, std::chrono::duration<float, std::milli>(stop->time - start->time).count());
+}
+
+// Kernels
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  Elf64_Ehdr header;
+  std::memcpy(&header, image, sizeof header);
+  const auto bytes = static_cast<ssize_t>(header.e_shoff + std::size_t{header.e_shnum} * header.e_shentsize);
+  std::string path = std::filesystem::temp_directory_path() / "strop-module-XXXXXX";
+  const int file = mkstemp(path.data());
+  const bool written = write(file, image, bytes) == bytes;
+  close(file);
+  *module = static_cast<CUmodule>(written ? dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr);
+  unlink(path.c_str());
+  return *module != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_IMAGE;
+}
+
+CUresult cuModuleUnload(CUmodule module) { return dlclose(module) == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE; }
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  *function = static_cast<CUfunction>(dlsym(module, (std::string(name) + "_entry").c_str()));
+  return *function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) { return CUDA_SUCCESS; }
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** params, void**) {
+  if (contexts.empty()) return CUDA_ERROR_INVALID_CONTEXT;
+  if (config->gridDimX == 0 || config->blockDimX > 1024 || config->sharedMemBytes > shared_bytes)
+    return CUDA_ERROR_INVALID_VALUE;
+  Launch launch{*reinterpret_cast<const strop::emulator::Kernel*>(function), {}, *config};
+  launch.params.resize(launch.kernel.params_bytes / sizeof launch.params[0] + 1);
+  std::memcpy(launch.params.data(), params[0], launch.kernel.params_bytes);
+  if (config->hStream != nullptr && config->hStream->capture) {
+    config->hStream->capture->launches.push_back(std::move(launch));
+  } else {
+    launch.run();
+  }
+  return CUDA_SUCCESS;
+}
+
+// This device has no copy engine.
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap*, CUtensorMapDataType, cuuint32_t, void*, const cuuint64_t*,
+                                const cuuint64_t*, const cuuint32_t*, const cuuint32_t*, CUtensorMapInterleave,
+                                CUtensorMapSwizzle, CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuTensorMapEncodeIm2col(CUtensorMap*, CUtensorMapDataType, cuuint32_t, void*, const cuuint64_t*,
+                                 const cuuint64_t*, const int*, const int*, cuuint32_t, cuuint32_t, const cuuint32_t*,
+                                 CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion,
+                                 CUtensorMapFloatOOBfill) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuTensorMapReplaceAddress(CUtensorMap*, void*) { return CUDA_ERROR_NOT_SUPPORTED; }
+
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name,
+// readability-named-parameter)
