@@ -79,7 +79,7 @@ class Contest {
     return true;
   }
 
-  /// The peer is always the vendor's best, and need not be deterministic.
+  /// The peer is always the vendor's best, and may have any traits, as long as it passes the check.
   void enter_peer(const Problem& problem) {
     if (setup_.plan.engines == Engines::native) return;
     const PlanOptions own = loop_.plan_options();
@@ -87,6 +87,7 @@ class Contest {
       enter(problem, {.select = Select::tune,
                       .engines = Engines::vendor,
                       .allow_nondeterministic = true,
+                      .allow_narrow_accumulator = true,
                       .budget = {.seconds = own.budget.seconds},
                       .progress = own.progress});
     } catch (const Error& error) {

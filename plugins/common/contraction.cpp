@@ -24,6 +24,21 @@ void join(std::vector<Axis>& axes, const Axis& inner) {
   axes.push_back(inner);
 }
 
+/// A convolution whose one tap never meets padding is a GEMM, if its pixels lie at even distances.
+void drop_needless_windows(Contraction& conv) {
+  std::vector<Axis> rows;
+  for (const Axis& axis : conv.rows) join(rows, axis);
+  bool needless = rows.size() <= 1;
+  for (std::size_t dim = 0; dim < conv.windows.size(); ++dim) {
+    const auto [input, stride, padding, dilation] = conv.windows[dim];
+    needless = needless && conv.depth[dim].size == 1 && padding == 0 && (conv.rows[dim + 1].size - 1) * stride < input;
+  }
+  if (!needless) return;
+  conv.rows = {rows.empty() ? Axis{} : rows.front()};
+  conv.depth = {conv.depth.back()};
+  conv.windows.clear();
+}
+
 Contraction contraction_of(const plugin::Conv& conv) {
   const auto& [x, w, y] = std::tie(conv.x.strides, conv.w.strides, conv.y.strides);
   const std::int64_t channels = conv.w.shape[1];
@@ -42,6 +57,7 @@ Contraction contraction_of(const plugin::Conv& conv) {
     result.a_origin -= window.padding * x[dim];
   }
   result.depth.push_back({channels, x[1], w[1]});
+  drop_needless_windows(result);
   return result;
 }
 

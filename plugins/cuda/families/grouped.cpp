@@ -64,9 +64,10 @@ std::vector<int> warp_counts(const plugin::Conv& conv, const GroupedSpec& spec) 
   const int per_unit = spec.unit_out() / spec.warp_out;
   const std::int64_t shares = conv.y.shape[1] / spec.warp_out;
   std::vector<int> counts;
-  for (const int warps : {8, 6, 4}) {
+  for (const int warps : {12, 8, 6, 4, 2}) {
     const int whole = round_up(warps, per_unit);
-    if (whole <= 8 && 8 * round_up(shares, whole) <= 9 * shares && std::ranges::count(counts, whole) == 0)
+    if (whole <= 12 && (warps > 2 || shares <= 4) && 16 * round_up(shares, whole) <= 17 * shares &&
+        std::ranges::count(counts, whole) == 0)
       counts.push_back(whole);
   }
   if (counts.empty())
@@ -129,7 +130,8 @@ class Grouped final : public JitFamily {
     std::vector<Config> configs;
     GroupedSpec spec = spec_of(conv);
     const auto add_strips = [&] {
-      if (spec.registers() > most_registers || spec.shared_bytes() > target.shared_bytes) return;
+      if (spec.registers() > most_registers || spec.resident_blocks() == 0 || spec.shared_bytes() > target.shared_bytes)
+        return;
       for (const std::int64_t rows : strip_heights(conv.y.shape[2])) {
         if (spec.stages > 4 && rows + spec.open_rows() <= 5) continue;
         configs.push_back({{"columns", spec.columns},
@@ -143,8 +145,8 @@ class Grouped final : public JitFamily {
       spec.warp_out = warp_out;
       if (spec.unit_out() % warp_out != 0) continue;
       for (const int warps : warp_counts(conv, spec)) {
-        for (const int columns : {16, 32, 64}) {
-          for (const int stages : {3, 4, 8}) {
+        for (const int columns : {16, 32, 48, 64}) {
+          for (const int stages : {3, 4, 6}) {
             std::tie(spec.warps, spec.columns, spec.stages) = std::tuple(warps, columns, stages);
             add_strips();
           }

@@ -68,7 +68,7 @@ struct Launch {
     params.row_vectors = Divisor(pitch / spec.vector);
     shared_bytes = i64{4} * params.rows_in * pitch;
     params.stage_elements = static_cast<int>(shared_bytes / 4);
-    blocks_per_unit = std::min(spec.resident_blocks(), 8);
+    blocks_per_unit = params.rows_in < 1024 ? std::min(spec.resident_blocks(), 8) : 0;
     while (blocks_per_unit > 0 && shared_bytes > shared_bytes_each(target, blocks_per_unit)) --blocks_per_unit;
   }
 
@@ -99,6 +99,10 @@ class Stem final : public JitFamily {
     if (shape[1] > most_channels) return fmt::format("takes at most {} channels, got {}", most_channels, shape[1]);
     if ((shape[1] != 1 && strides[1] != 1) || (shape[3] != 1 && strides[3] != shape[1])) {
       return "needs the rows of x packed, with their channels last";
+    }
+    for (const Operand* tensor : {&conv.x, &conv.y, conv.epilogue.addend ? &*conv.epilogue.addend : &conv.y}) {
+      if (std::abs(tensor->strides[2]) > 1 << 20 || std::abs(tensor->strides[3]) > 1 << 20)
+        return "needs neighbouring rows and pixels within 2^20 elements";
     }
     if (spec_of(conv).slices() > most_weight_registers) return "needs a filter that fits the registers";
     if (real(conv.y.shape[0] * conv.y.shape[2]) * real(ceil_div(conv.y.shape[3], 16)) > 0x1p30) {

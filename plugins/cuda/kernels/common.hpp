@@ -20,6 +20,14 @@ using i64 = long long;
 
 inline constexpr int warp_size = 32;
 
+/// Where byte `byte` of row `row` goes in a tile of shared memory, whose rows are `row_bytes` long. Its 16-byte vectors
+/// trade places within each row so that the same vector of any eight neighbouring rows lies in different banks. Unlike
+/// padding, that keeps the lines of 128 bytes that `cp.async` writes whole.
+constexpr int swizzled(int row_bytes, u32 row, int byte) {
+  const int ways = smaller(row_bytes & -row_bytes, 128) / 16;
+  return static_cast<int>(row) * row_bytes + (byte ^ static_cast<int>(row / (8 / ways) % ways * 16));
+}
+
 struct Division {
   int quotient;
   int remainder;

@@ -59,12 +59,13 @@ class Fetcher {
                      top_ + (block.rows - 1) * spec.stride.rows + (spec.filter.rows - 1) * spec.dilation.rows + 1)) {
 #pragma unroll
     for (int i = 0; i < loads; ++i) {
-      const int vector = threadIdx.x + i * spec.threads();
+      const u32 vector = threadIdx.x + i * spec.threads();
       const int channel = block.channels * spec.block_in() + vector % per_pixel * 8;
       const auto [image, padded] = p.pitch_in.divide(block.first_column * spec.stride.columns + vector / per_pixel);
       valid_[i] = image < p.images && padded >= p.left && padded - p.left < p.width && channel < p.channels;
-      from_[i] = static_cast<const u16*>(p.x) + offset(p.x_strides, image, 0, top_, padded - p.left) + channel;
-      to_[i] = spec.place(vector / per_pixel) + vector % per_pixel * 16;
+      from_[i] =
+          ptx::whole(static_cast<const u16*>(p.x) + offset(p.x_strides, image, 0, top_, padded - p.left) + channel);
+      to_[i] = spec.place(vector / per_pixel, vector % per_pixel * 16);
     }
   }
 
@@ -102,12 +103,21 @@ using Row = float[fragments][octets][4];
 /// must be known at compile time.
 class OpenRows {
  public:
-  /// `pixels` is this lane's row of the first matrix of an input row.
+  __forceinline__ OpenRows() {
+    const int unit = threadIdx.x / warp_size * spec.warp_out / spec.unit_out();
+#pragma unroll
+    for (int i = 0; i < ceil_div(spec.slices(), 2); ++i) {
+      const u32 slice = smaller(2 * i + lane() / 16, spec.slices() - 1);
+      reads_[i] = spec.place(lane() % 16 * spec.stride.columns + slice / unit_slices * spec.dilation.columns,
+                             (unit * unit_slices + slice % unit_slices) * 16);
+    }
+  }
+
   __forceinline__ void add(int turn, const char* pixels, int row_in_step, const Weights<WeightLayout>& weights) {
 #pragma unroll
     for (int slice = 0; slice < spec.slices(); slice += 2) {
       const bool pair = slice + 1 < spec.slices();
-      const char* start = pixels + (pair && lane() >= 16 ? place(slice + 1) : place(slice));
+      const char* start = pixels + reads_[slice / 2];
 #pragma unroll
       for (int fragment = 0; fragment < fragments; ++fragment) {
         u32 deep[4];
@@ -138,10 +148,7 @@ class OpenRows {
 
  private:
   Row sums_[spec.open_rows()] = {};
-
-  static constexpr int place(int slice) {
-    return spec.place(slice / unit_slices * spec.dilation.columns) + slice % unit_slices * 16;
-  }
+  int reads_[ceil_div(spec.slices(), 2)];  ///< This lane's row of the matrices of each pair of slices.
 };
 
 /// Gathers the warps' channels of an output row in shared memory, so that whole pixels reach global memory.
@@ -157,7 +164,7 @@ class Writer {
     }
 #pragma unroll
     for (int i = 0; i < stores; ++i) {
-      const int vector = threadIdx.x + i * spec.threads();
+      const u32 vector = threadIdx.x + i * spec.threads();
       from_[i] = vector / spec.out_vectors() * spec.out_pixel_bytes() + vector % spec.out_vectors() * 16;
       const int channel = block.channels * spec.block_out() + vector % spec.out_vectors() * (16 / size_of(type));
       const auto [image, column] = p.pitch_out.divide(block.first_column + vector / spec.out_vectors());
@@ -233,8 +240,6 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   for (int step = 0; step < spec.stages - 1; ++step) fetcher.fetch(p, step, stage(step));
   weights.load(p, block.share());
   Writer writer(p, block, shared + spec.stages * spec.stage_bytes());
-  const int unit = threadIdx.x / warp_size * spec.warp_out / spec.unit_out();
-  const int own_pixels = lane() % 16 * spec.pixel_bytes() + unit * spec.unit_in() * 2;
   OpenRows rows;
 #pragma unroll 1
   for (int step = 0; step < block.rows + lag;) {
@@ -244,12 +249,12 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
       ptx::await_copies<spec.stages - 2>();
       __syncthreads();
       fetcher.fetch(p, step + spec.stages - 1, stage(step + spec.stages - 1));
-      if (step > lag) writer.write(step - lag - 1);
       rows.open(turn);
 #pragma unroll
       for (int row = 0; row < spec.stride.rows; ++row) {
-        if (fetcher.has_row(step, row)) rows.add(turn, stage(step) + row * spec.row_bytes() + own_pixels, row, weights);
+        if (fetcher.has_row(step, row)) rows.add(turn, stage(step) + row * spec.row_bytes(), row, weights);
       }
+      if (step > lag) writer.write(step - lag - 1);  // While the tensor cores work.
       if (step >= lag) writer.finish(step - lag, rows.aged(turn, lag));
     }
   }

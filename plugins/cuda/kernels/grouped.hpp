@@ -36,14 +36,15 @@ struct GroupedSpec {
   constexpr int resident_blocks() const { return 512 / smaller(round_up(registers() + 8, 8), 256) * 4 / warps; }
 
   // A staged row holds its pixels sorted by their remainder of the stride, so that those which one tap reads are
-  // neighbours. Pixels are an odd number of vectors apart, so that any eight lie in different banks.
+  // neighbours.
   constexpr int columns_in() const {
     return (columns - 1) * stride.columns + (filter.columns - 1) * dilation.columns + 1;
   }
-  constexpr int pixel_bytes() const { return (block_in() / 8 | 1) * 16; }
-  constexpr int phase_bytes() const { return ceil_div(columns_in(), stride.columns) * pixel_bytes(); }
-  constexpr int place(int column) const {
-    return column % stride.columns * phase_bytes() + column / stride.columns * pixel_bytes();
+  constexpr int pixel_bytes() const { return block_in() * 2; }
+  constexpr int phase_bytes() const { return round_up(ceil_div(columns_in(), stride.columns) * pixel_bytes(), 128); }
+  constexpr int place(u32 column, int byte) const {
+    return static_cast<int>(column % stride.columns) * phase_bytes() +
+           swizzled(pixel_bytes(), column / stride.columns, byte);
   }
   constexpr int row_bytes() const { return stride.columns * phase_bytes(); }
   constexpr int stage_bytes() const { return stride.rows * row_bytes(); }

@@ -26,19 +26,19 @@ template <bool is_a>
 class Stream {
   using Share = TileShare<is_a ? spec.a : spec.b, is_a ? spec.tile_m : spec.tile_n, spec.tile_k, spec.threads()>;
   static constexpr Walk walk = is_a ? spec.a : spec.b;
-  static constexpr int pitch = spec.pitch(walk, is_a ? spec.tile_m : spec.tile_n);
-  static constexpr int start = is_a ? 0 : spec.elements(spec.a, spec.tile_m);
+  static constexpr int row_bytes = 2 * (walk.along_depth ? spec.tile_k : is_a ? spec.tile_m : spec.tile_n);
+  static constexpr int start = is_a ? 0 : spec.tile_m * spec.tile_k * 2;
 
  public:
   __forceinline__ Stream(const Map& map, Index base, Index first_line)
-      : data_(static_cast<const u16*>(is_a ? map.p.a : map.p.b) + base) {
+      : data_(ptx::whole(static_cast<const u16*>(is_a ? map.p.a : map.p.b) + base)) {
 #pragma unroll
     for (int i = 0; i < Share::distinct_lines; ++i) {
       places_[i] = map.line<is_a>(first_line + (is_a ? Share::line(i) : column_at(Share::line(i))), walk);
     }
   }
 
-  __forceinline__ void fetch(const Map& map, Index first_k, Index end_k, u16* stage) const {
+  __forceinline__ void fetch(const Map& map, Index first_k, Index end_k, char* stage) const {
 #pragma unroll
     for (int i = 0; i < Share::loads; ++i) {
       const Place& at = places_[i % Share::distinct_lines];
@@ -49,17 +49,21 @@ class Stream {
     }
   }
 
-  /// Reads 16 lines by 16 of depth: one operand of an mma for A, or two for B.
-  static __forceinline__ void read(u32 (&words)[4], const u16* stage, int line, int depth) {
+  /// Reads 16 lines by 16 of depth, `lines_on` after the warp's first line: one operand of an mma for A, or two for B.
+  static __forceinline__ void read(u32 (&words)[4], const char* stage, int first_line, int lines_on, int depth) {
     const int lane = threadIdx.x % warp_size;
-    line += (is_a ? lane & 8 : (lane & 16) / 2) + (walk.along_depth ? lane % 8 : 0);
-    depth += (is_a ? (lane & 16) / 2 : lane & 8) + (walk.along_depth ? 0 : lane % 8);
-    ptx::load_matrices<!walk.along_depth>(words, stage + place(line, depth));
+    const int line = first_line + (is_a ? lane & 8 : (lane & 16) / 2) + (walk.along_depth ? lane % 8 : 0);
+    const int own_depth = (is_a ? (lane & 16) / 2 : lane & 8) + (walk.along_depth ? 0 : lane % 8);
+    // Whole rows further on, the swizzle repeats.
+    const int at = walk.along_depth ? place(line, own_depth + depth) + lines_on * row_bytes
+                                    : place(line + lines_on, own_depth) + depth * row_bytes;
+    ptx::load_matrices<!walk.along_depth>(words, stage + at);
   }
 
  private:
+  /// A staged tile lies as its tensor does.
   static __forceinline__ int place(int line, int depth) {
-    return start + (walk.along_depth ? line * pitch + depth : depth * pitch + line);
+    return start + (walk.along_depth ? swizzled(row_bytes, line, 2 * depth) : swizzled(row_bytes, depth, 2 * line));
   }
 
   const u16* data_;
@@ -68,14 +72,14 @@ class Stream {
 
 class WarpTile {
  public:
-  __forceinline__ void multiply(const u16* stage, int depth) {
+  __forceinline__ void multiply(const char* stage, int depth) {
     u32 b[warp_n / 16][4];
 #pragma unroll
-    for (int j = 0; j < warp_n / 16; ++j) Stream<false>::read(b[j], stage, first_column() + j * 16, depth);
+    for (int j = 0; j < warp_n / 16; ++j) Stream<false>::read(b[j], stage, first_column(), j * 16, depth);
 #pragma unroll
     for (int i = 0; i < warp_m / 16; ++i) {
       u32 a[4];
-      Stream<true>::read(a, stage, first_row() + i * 16, depth);
+      Stream<true>::read(a, stage, first_row(), i * 16, depth);
 #pragma unroll
       for (int j = 0; j < warp_n / 8; ++j)
         ptx::mma<spec.problem.a>(sums_[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
@@ -116,19 +120,19 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   const Place base = map.batch(work.batch);
   const Stream<true> a(map, base.a, work.first_row);
   const Stream<false> b(map, base.b, work.first_column);
-  auto* shared = reinterpret_cast<u16*>(ptx::shared_memory());
-  const auto stage = [shared](int index) { return shared + index * spec.stage_elements(); };
+  char* shared = ptx::shared_memory();
+  const auto stage = [shared](int index) { return shared + index * spec.stage_bytes(); };
   const auto fetch = [&](Index k, int index) {
-    if (k < work.end_k) {
-      a.fetch(map, k, work.end_k, stage(index));
-      b.fetch(map, k, work.end_k, stage(index));
-    }
-    ptx::commit_copies();
+    a.fetch(map, k, work.end_k, stage(index));
+    b.fetch(map, k, work.end_k, stage(index));
   };
   ptx::await_earlier_grids();
 
 #pragma unroll 1
-  for (int index = 0; index < spec.stages - 1; ++index) fetch(work.first_k + index * spec.tile_k, index);
+  for (int index = 0; index < spec.stages - 1; ++index) {
+    if (const Index k = work.first_k + index * spec.tile_k; k < work.end_k) fetch(k, index);
+    ptx::commit_copies();
+  }
   WarpTile tile;
   int current = 0;
   int free = spec.stages - 1;
@@ -139,12 +143,15 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
 #pragma unroll
     for (int depth = 0; depth < spec.tile_k; depth += 16) {
       tile.multiply(stage(current), depth);
-      if (depth == 0) fetch(k + (spec.stages - 1) * spec.tile_k, free);  // Under the first multiplications.
+      // Past the end this writes zeros: without a branch, its arithmetic mixes with the multiplications.
+      if (depth == 0) fetch(k + (spec.stages - 1) * spec.tile_k, free);
     }
+    ptx::commit_copies();
     free = current;
     current = current + 1 == spec.stages ? 0 : current + 1;
   }
   tile.write(map, work);
+  ptx::await_copies<0>();
 }
 
 extern "C" __global__ void sum_splits(ContractionParams const __grid_constant__ p) {

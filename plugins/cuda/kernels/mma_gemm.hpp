@@ -22,13 +22,8 @@ struct MmaSpec {
     return 512 / smaller(round_up(registers, 8), 256) * 4 / (warps_m * warps_n);
   }
 
-  /// A staged tile lies as its tensor does. Its rows are padded by 16 bytes, so that any eight lie in different banks.
-  constexpr int pitch(Walk walk, int lines) const { return (walk.along_depth ? tile_k : lines) + 8; }
-  constexpr int elements(Walk walk, int lines) const {
-    return (walk.along_depth ? lines : tile_k) * pitch(walk, lines);
-  }
-  constexpr int stage_elements() const { return elements(a, tile_m) + elements(b, tile_n); }
-  constexpr int shared_bytes() const { return stages * stage_elements() * 2; }
+  constexpr int stage_bytes() const { return (tile_m + tile_n) * tile_k * 2; }
+  constexpr int shared_bytes() const { return stages * stage_bytes(); }
 };
 
 }  // namespace strop::cuda

@@ -27,6 +27,13 @@ __forceinline__ Word shuffle(Word value, int lane) {
 /// Marks a value as the same throughout the warp, and keeps the compiler from computing it again.
 __forceinline__ u32 kept(u32 value) { return shuffle(value, 0); }
 
+/// Keeps a finished address whole, where the compiler would add its parts again at every use.
+template <class Element>
+__forceinline__ const Element* whole(const Element* address) {
+  asm("" : "+l"(address));
+  return address;
+}
+
 /// The block's dynamic shared memory. A whole warp calls this, once: from sm_90 on the address comes from a slow
 /// special register, which the compiler would otherwise read at every use.
 __forceinline__ char* shared_memory() {
@@ -107,7 +114,7 @@ __forceinline__ u32 pack(float low, float high) {
 template <int bytes>
 __forceinline__ void copy_async(void* shared, const void* global, bool valid) {
   if constexpr (bytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(shared)), "l"(global),
                  "r"(valid ? 16 : 0)
                  : "memory");
   } else {

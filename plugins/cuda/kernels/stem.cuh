@@ -40,15 +40,21 @@ struct Tile {
   }
 };
 
+/// An offset within a tile, for which 32 bits are enough.
+__forceinline__ int near(const ImageStrides& strides, int row, int column) {
+  return row * static_cast<int>(strides.row) + column * static_cast<int>(strides.column);
+}
+
 __forceinline__ void fetch(const StemParams& p, const Tile& tile, u16* stage) {
-  const u16* image = static_cast<const u16*>(p.x) + tile.image * p.x_strides.image;
+  const int top = tile.row * p.row_stride - p.top;
+  const int left = p.first_element + tile.column * p.window_step;
+  const u16* corner = ptx::whole(static_cast<const u16*>(p.x) + offset(p.x_strides, tile.image, 0, top, 0) + left);
 #pragma unroll 2
   for (int index = threadIdx.x; index < p.rows_in * p.row_vectors.value; index += spec.threads()) {
     const auto [row, vector] = p.row_vectors.divide(index);
-    const int y = tile.row * p.row_stride - p.top + row;
-    const int element = p.first_element + tile.column * p.window_step + vector * spec.vector;
-    const bool inside = y >= 0 && y < p.height && element >= 0 && element < p.width * spec.channels;
-    const u16* from = image + y * p.x_strides.row + element;
+    const bool inside = static_cast<u32>(top + row) < static_cast<u32>(p.height) &&
+                        static_cast<u32>(left + vector * spec.vector) < static_cast<u32>(p.width * spec.channels);
+    const u16* from = corner + (near(p.x_strides, row, 0) + vector * spec.vector);
     if constexpr (spec.vector == 1) stage[index] = inside ? *from : 0;
     if constexpr (spec.vector > 1) ptx::copy_async<2 * spec.vector>(stage + index * spec.vector, from, inside);
   }
@@ -87,7 +93,8 @@ struct Filters {
 __forceinline__ void compute(const StemParams& p, const Tile& tile, const u16* stage, const Filters& filters) {
   const int pitch = p.row_vectors.value * spec.vector;
   const int pixels = smaller(p.tile_rows, p.out_height - tile.row) * p.tile_columns.value;
-  const i64 out_base = offset(p.out_strides, tile.image, filters.first, 0, 0);
+  const i64 out_base = offset(p.out_strides, tile.image, filters.first, tile.row, tile.column);
+  const i64 addend_base = offset(p.addend_strides, tile.image, filters.first, tile.row, tile.column);
 #pragma unroll 1
   for (int first = threadIdx.x / warp_size / spec.warps_n * 16; first < pixels; first += spec.warps_m * 16) {
     Division at[2];
@@ -103,11 +110,10 @@ __forceinline__ void compute(const StemParams& p, const Tile& tile, const u16* s
 
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const u32 row = tile.row + at[half].quotient;
-      const u32 column = tile.column + at[half].remainder;
-      if (first + half * 8 + lane() / 4 >= pixels || column >= static_cast<u32>(p.out_width)) continue;
-      const i64 out = out_base + row * p.out_strides.row + column * p.out_strides.column;
-      const i64 addend = offset(p.addend_strides, tile.image, filters.first, row, column);
+      const auto [row, column] = at[half];
+      if (first + half * 8 + lane() / 4 >= pixels || tile.column + column >= p.out_width) continue;
+      const i64 out = out_base + near(p.out_strides, row, column);
+      const i64 addend = addend_base + near(p.addend_strides, row, column);
       float own[2 * octets];
 #pragma unroll
       for (int i = 0; i < 2 * octets; ++i) own[i] = sums[i / 2][half * 2 + i % 2];

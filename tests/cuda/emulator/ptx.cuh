@@ -37,6 +37,12 @@ inline void atomicMin(u64* address, u64 value) { *address = smaller(*address, va
 namespace ptx {
 
 inline char* shared_memory() { return emulator::position.shared_memory; }
+
+template <class Element>
+const Element* whole(const Element* address) {
+  return address;
+}
+
 inline void await_earlier_grids() {}
 inline void prefetch_to_l2(const void* /*address*/) {}
 

@@ -64,8 +64,8 @@ Sm90Params params_of(const Product& product, const LaunchPlan& plan) {
   const int rows_at_once =
       std::max(plan.schedule.band_rows.value, std::min(plan.schedule.clusters, plan.capacity) / plan.tiles_n);
   params.prefetch_stride = std::min(plan.tiles_m, rows_at_once);
-  const char* knob = std::getenv("STROP_PREFETCH");
-  params.prefetch_steps = product.b.source ? 0 : params.prefetch_stride * (knob ? std::atoi(knob) : 4);
+  // A long prefetch would hold up the first real loads, so only blocks that share it out go far.
+  params.prefetch_steps = product.b.source ? 0 : params.prefetch_stride * (params.prefetch_stride >= 4 ? 16 : 2);
   return params;
 }
 

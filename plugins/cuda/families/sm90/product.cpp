@@ -71,18 +71,12 @@ std::string Product::describe_inputs(const plugin::Problem& problem) {
   const std::span filter = std::span(contraction.depth).first(contraction.windows.size());
   taps = Contraction::extent(filter);
 
-  // A convolution whose one tap never meets padding is a GEMM, if its pixels lie at even distances.
-  const std::optional<std::int64_t> a_rows = single_stride(contraction.rows, &Axis::a);
-  bool plain = taps == 1 && a_rows;
-  for (std::size_t dim = 0; dim < contraction.windows.size(); ++dim) {
-    const Window& window = contraction.windows[dim];
-    plain = plain && window.padding == 0 && (contraction.rows[dim + 1].size - 1) * window.stride < window.input;
-  }
   Axis third = outer_batch;
-  if (plain) {
-    a = matrix_of(
-        {dtype, {channels, m, outer_batch.size, inner_batch.size}, {depth.a, *a_rows, outer_batch.a, inner_batch.a}},
-        contraction.a.alignment);
+  if (contraction.windows.empty()) {
+    a = matrix_of({dtype,
+                   {channels, m, outer_batch.size, inner_batch.size},
+                   {depth.a, contraction.rows.front().a, outer_batch.a, inner_batch.a}},
+                  contraction.a.alignment);
   } else {
     if (std::string reason = im2col_refusal(im2col.emplace(problem)); !reason.empty()) return reason;
     const std::optional<std::int64_t> tap_stride = single_stride(filter, &Axis::b);
@@ -90,7 +84,7 @@ std::string Product::describe_inputs(const plugin::Problem& problem) {
     third = {.size = taps, .b = *tap_stride};
   }
   // Across groups, a step that overhangs the channels would read the next group's.
-  if (const int least = 32 / element_bytes(); batches() > 1 && !contraction.windows.empty() && channels % least != 0) {
+  if (const int least = 32 / element_bytes(); batches() > 1 && im2col && channels % least != 0) {
     return fmt::format("needs each group's channels in multiples of {}, got {}", least, channels);
   }
   b = matrix_of(
