@@ -38,7 +38,7 @@ class Commands : public testing::Test {
 class CommandsOn : public DeviceTest {
  protected:
   Json rows(const std::string& line) const {
-    const Json found = json_of(sandbox(), line + " - --device " + GetParam())["rows"];
+    Json found = json_of(sandbox(), line + " - --device " + GetParam())["rows"];
     EXPECT_EQ(found.size(), 2);
     return found;
   }

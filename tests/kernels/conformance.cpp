@@ -79,11 +79,12 @@ std::vector<Candidate> Conformance::pick(const std::vector<Ranked>& ranking, int
   ++tally.offered;
   if (rest.front().engine == Engine::vendor) {  // A vendor's candidate can take seconds to build.
     tally.offered % 4 == 0 && more != 0 ? take(least_tried) : take(first);
-    return picked;
+  } else if (low_effort()) {
+    take(steady);
+  } else {
+    take(first);
+    for (int count = 0; count < more; ++count) take(least_tried);
   }
-  if (!low_effort()) take(first);
-  if (low_effort() || more == 0) take(steady);
-  for (int count = 0; !low_effort() && count < more; ++count) take(least_tried);
   return picked;
 }
 

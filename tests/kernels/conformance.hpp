@@ -11,8 +11,8 @@ class Conformance : public DeviceTest {
   void SetUp() override;
 
   /// For each problem, the built plans of each family that accepts it: the family's first choice, and `more` configs
-  /// with the values that this test has tried least. By default it is instead one that stays the same from problem to
-  /// problem, which saves compilations; at low effort there is only that one.
+  /// with the values that this test has tried least. At low effort there is instead one config that stays the same
+  /// from problem to problem, which saves compilations.
   std::vector<std::vector<Plan>> sample(const std::vector<Problem>& problems, int more = 0);
 
   /// Runs each case twice on each sampled plan.

@@ -101,7 +101,7 @@ TEST_P(Values, NoDepthGivesBetaTimesC) {
     gemm.beta = 10;
     add(gemm).fill("c", 1).fill("bias", 0).expect(10);
   }
-  check_all();
+  check_all(1);
 }
 
 TEST_P(Values, BetaZeroNeverReadsC) {
@@ -132,7 +132,7 @@ TEST_P(Values, NonfiniteInputsReachWhatDependsOnThemAndNothingElse) {
       add(product.gemm()).set("bias", {7}, value).set("c", {2, product.n - 1}, value);
     }
   }
-  check_all();
+  check_all(1);
 }
 
 TEST_P(Values, SumsAndAlphaStayInF32) {
@@ -150,8 +150,8 @@ TEST_P(Values, SumsAndAlphaStayInF32) {
   for (const Layer& layer : typical_layers()) {
     add(layer.conv()).fill("x", 256).fill("w", 256).expect(infinity);
     // Sums beyond 2,048 lose their last bits in f16, and the bias brings those bits into view.
-    const auto taps = static_cast<float>(layer.filter * layer.filter * (layer.c / layer.groups));
-    add(layer.conv()).fill("x", 7).fill("w", 9).fill("bias", -64 * std::floor(taps * 63 / 64));
+    const std::int64_t sum = 7 * 9 * layer.filter * layer.filter * (layer.c / layer.groups);
+    add(layer.conv()).fill("x", 7).fill("w", 9).fill("bias", static_cast<float>(sum % 64 - sum));
   }
   check_all(2);
 }
@@ -265,7 +265,7 @@ TEST_P(Values, GapsAreNeitherReadNorWritten) {
   Gemm gemm = Product{}.gemm();
   gemm.d = with_gap(gemm.output(), 0, 5);
   add(gemm);
-  check_all();
+  check_all(1);
 }
 
 TEST_P(Values, TheResidualMayBeTheInputOrTheOutput) {
@@ -277,7 +277,7 @@ TEST_P(Values, TheResidualMayBeTheInputOrTheOutput) {
   }
   for (const Product& product : typical_products()) add(product.gemm()).share("c", "d");
   add(Product{.m = 8, .n = 24, .k = 4096}.gemm()).share("c", "d");
-  check_all();
+  check_all(1);
 }
 
 TEST_P(Values, DilationCountsOnlyBetweenTaps) {
