@@ -1,3 +1,6 @@
+add_executable(bench_tuner tuner.cpp)
+target_link_libraries(bench_tuner PRIVATE strop strop_fmt)
+
 if(STROP_HAS_CUDA)
   add_executable(bench_overhead overhead.cpp)
   target_link_libraries(bench_overhead PRIVATE strop strop_cuda_driver)

@@ -8,3 +8,4 @@ function(strop_add_example name)
 endfunction()
 
 strop_add_example(conv)
+add_subdirectory(search)

@@ -43,6 +43,8 @@ class STROP_API Device {
   /// builds, so keep the plan. Its `run` takes the arrays and scalars by name.
   Plan plan(const KernelSpec& spec, const PlanOptions& options = {}) const;
   Tuning tune(const KernelSpec& spec, const PlanOptions& options = {}) const;
+  /// Compiles what `plan` would build without a search. It needs no device.
+  Candidate compile(const KernelSpec& spec, const PlanOptions& options = {}) const;
 
   /// Runs a plan once between guard bytes and compares it with the device's reference. Inputs that `data` names are
   /// taken from it and the rest are random; outputs that it names are filled in.

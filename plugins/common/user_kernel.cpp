@@ -65,6 +65,13 @@ std::string without_unroll(const std::string& source, const std::string& name) {
 
 }  // namespace
 
+Error compile_error(std::string_view log, std::string_view fallback) {
+  if (const std::size_t error = log.find("error"); error != std::string_view::npos)
+    log.remove_prefix(log.rfind('\n', error) + 1);
+  return {ErrorCode::compile_failed,
+          std::string(log.empty() ? fallback : log.substr(0, log.find_last_not_of('\n') + 1))};
+}
+
 PackedArguments::PackedArguments(const UserLaunch& launch, const plugin::Arguments& arguments) {
   for (std::size_t index = 0; index < launch.arguments.size(); ++index) {
     const UserArgument& argument = launch.arguments[index];

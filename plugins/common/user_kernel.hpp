@@ -58,6 +58,9 @@ struct UserProgram {
   std::vector<UserLaunch> launches;
 };
 
+/// A compiler's log from its first error on, or `fallback` for an empty one.
+Error compile_error(std::string_view log, std::string_view fallback);
+
 /// What the families that build users' kernels share. The core knows their configs, so they offer none.
 class UserFamily : public plugin::Family {
  public:

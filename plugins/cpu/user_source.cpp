@@ -160,11 +160,8 @@ class UserSource final : public UserFamily {
     arguments.insert(arguments.end(), program.options.begin(), program.options.end());
     const std::string log = run_compiler(scratch, arguments);
     plugin::Binary binary = scratch.read("kernel.so");
-    if (!binary.empty()) return binary;
-    const std::size_t error = log.find("error");
-    const std::string reason = log.substr(error == std::string::npos ? 0 : log.rfind('\n', error) + 1);
-    throw Error(ErrorCode::compile_failed,
-                reason.empty() ? "the compiler gives nothing" : reason.substr(0, reason.find_last_not_of('\n') + 1));
+    if (binary.empty()) throw compile_error(log, "the compiler gives nothing");
+    return binary;
   }
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,

@@ -22,6 +22,8 @@ strop_add_plugin(cuda
   plugin.cpp
   sources.cpp
   targets.cpp
+  user_compiler.cpp
+  user_source.cpp
   ${families}
   ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 target_include_directories(strop_cuda SYSTEM PRIVATE ${STROP_XXHASH_INCLUDE})

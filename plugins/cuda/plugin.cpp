@@ -10,6 +10,8 @@ std::unique_ptr<plugin::Family> make_grouped(const std::shared_ptr<Runtime>& run
 std::unique_ptr<plugin::Family> make_stem(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_sm90_gemm(const std::shared_ptr<Runtime>& runtime);
 
+std::unique_ptr<plugin::Family> make_user_source(plugin::Host host, const std::shared_ptr<Runtime>& runtime);
+
 namespace {
 
 plugin::Manifest describe(plugin::Host host) {
@@ -17,6 +19,7 @@ plugin::Manifest describe(plugin::Host host) {
   plugin::Manifest manifest{"cuda", make_platform(runtime)};
   for (const auto make : {make_reference, make_general, make_mma_gemm, make_grouped, make_stem, make_sm90_gemm})
     manifest.families.push_back(make(runtime));
+  manifest.families.push_back(make_user_source(host, runtime));
   return manifest;
 }
 

@@ -12,7 +12,6 @@ using namespace detail;
 
 const Family& builder_of(const KernelSpec& spec, const Dispatcher& dispatcher) {
   const Processor& processor = *dispatcher.processor();
-  processor.require_device();
   const Family* family = dispatcher.family_for(user_operation);
   if (spec.platform() != processor.target().platform || family == nullptr) {
     fail(ErrorCode::unsupported, "{} needs a {} device, not {}", spec.source.string(), spec.platform(), processor.id());
@@ -33,6 +32,7 @@ std::string scope_of(const Field& field, const PlanOptions& options) {
 Tuning run_search(Dispatcher& dispatcher, const UserKernel& kernel, const PlanOptions& options,
                   const Deadline& deadline) {
   validate(options.budget);
+  dispatcher.processor()->require_device();
   const Field field = kernel.field();
   return dispatcher.tuner().tune({kernel.subject(), scope_of(field, options), kernel.experiment(), {field}}, options,
                                  deadline);
@@ -83,6 +83,16 @@ Tuning Device::tune(const KernelSpec& spec, const PlanOptions& options) const {
     reject("{}: the stream is being captured, and nothing can be timed until that ends", spec.source.string());
   }
   return run_search(*dispatcher_, kernel, options, deadline);
+}
+
+Candidate Device::compile(const KernelSpec& spec, const PlanOptions& options) const {
+  const Family& family = builder_of(spec, *dispatcher_);
+  const UserKernel kernel(spec, target(), family);
+  const Field field = kernel.field();
+  const Point point = choose(kernel, field, options, dispatcher_->library().database).first;
+  Candidate candidate{field.family, field.space.at(point)};
+  family.compile(Task(dispatcher_->processor(), kernel.outline().problem_of(field.trial(point))), candidate.config);
+  return candidate;
 }
 
 Plan Device::plan(const KernelSpec& spec, const PlanOptions& options) const {

@@ -27,7 +27,7 @@ void Database::open(Layer& layer, bool create) {
     tables::initialize(connection);
   }
   try {
-    tables::check_format(connection);
+    tables::check_format(connection, layer.path);
   } catch (const Error&) {
     layer.readable = false;
     throw;

@@ -97,13 +97,14 @@ DatabaseFile::DatabaseFile(const fs::path& path, Mode mode) : path_(path) {
       if (mode != Mode::create) reject("there is no such file");
       tables::create_file(path);
     }
-    connection_ =
-        std::make_shared<Connection>(path, mode == Mode::read ? Connection::Mode::read : Connection::Mode::write);
+    // Even a reader may have to roll back what a killed writer left, where the file allows that.
+    connection_ = std::make_shared<Connection>(path, Connection::Mode::write);
+    if (mode == Mode::read) connection_->execute("PRAGMA query_only = 1");
     if (fs::file_size(path) == 0) {
       if (mode != Mode::create) reject("it is empty");
       tables::initialize(*connection_);
     }
-    tables::check_format(*connection_);
+    tables::check_format(*connection_, path);
   });
 }
 

@@ -104,6 +104,7 @@ Measurement LocalRig::run(const Kernel& kernel, double best_us, const Deadline& 
 }
 
 std::optional<Measurement> LocalRig::measure(const Trial& trial, double best_us, const Deadline& deadline) {
+  bench();  // A reference that fails ends the search, even if nothing else builds.
   const Built& made = built(trial, built_[trial.name]);
   Measurement result{.outcome = Outcome::build_failed, .reason = made.error};
   if (made.kernel) result = run(*made.kernel, best_us, deadline);

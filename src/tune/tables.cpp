@@ -88,13 +88,15 @@ void create_file(const fs::path& path) {
   fs::remove(draft, error);
 }
 
-void check_format(const Connection& connection) {
+void check_format(const Connection& connection, const fs::path& path) {
   if (connection.integer("PRAGMA application_id") != application_id) {
     fail(ErrorCode::io_failed, "it is not a Strop database");
   }
   if (const std::int64_t version = connection.integer("PRAGMA user_version"); version != format_version) {
     fail(ErrorCode::io_failed, "it has format version {}, but this release knows {}", version, format_version);
   }
+  // SQLite notices missing pages, but reads the missing end of the last one as zeros.
+  if (fs::file_size(path) % connection.integer("PRAGMA page_size") != 0) fail(ErrorCode::io_failed, "it is cut short");
 }
 
 std::vector<Record> records(const Connection& connection, const Subject& subject) {

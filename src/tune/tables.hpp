@@ -42,7 +42,7 @@ using sqlite::Connection;
 void initialize(const Connection& connection);
 /// Makes an empty database, unless another process has just done so.
 void create_file(const std::filesystem::path& path);
-void check_format(const Connection& connection);
+void check_format(const Connection& connection, const std::filesystem::path& path);
 
 std::vector<Record> records(const Connection& connection, const Subject& subject);
 std::vector<std::string> searches(const Connection& connection, const Subject& subject);

@@ -68,6 +68,7 @@ class Sitting final : public Evaluator {
 
   std::vector<Trial> trials_of(std::span<const Pick> picks) const {
     std::vector<Trial> trials;
+    trials.reserve(picks.size());
     for (const Pick pick : picks) trials.push_back(trial_of(pick));
     return trials;
   }
@@ -219,6 +220,14 @@ class Sitting final : public Evaluator {
     return found != incumbents_.end() && found->second == pick;
   }
 
+  /// A trial that fails here is never chosen, even if it passes the briefer run that is to give the reason.
+  Measurement time_alone(const Trial& trial, const Measurement& earlier) {
+    if (const auto alone = rig_.compare({&trial, 1}, {earlier}, deadline_)) return alone->front();
+    const std::optional<Measurement> again = rig_.measure(trial, infinity, deadline_);
+    if (!again || deadline_.passed()) return earlier;
+    return again->ok() ? Measurement{trial.name, Outcome::crashed, "fails when it is run many times"} : *again;
+  }
+
   /// The finalists' times in alternation or, if one of them fails at that, each one's result alone.
   std::vector<Measurement> final_times(std::span<const Pick> picks) {
     std::vector<Measurement> times;
@@ -226,7 +235,7 @@ class Sitting final : public Evaluator {
     if (picks.size() < 2 || deadline_.passed()) return times;
     if (auto compared = rig_.compare(trials_of(picks), times, deadline_)) return *std::move(compared);
     for (std::size_t index = 0; index < picks.size() && !deadline_.passed(); ++index) {
-      times[index] = rig_.measure(trial_of(picks[index]), infinity, deadline_).value_or(times[index]);
+      times[index] = time_alone(trial_of(picks[index]), times[index]);
     }
     return times;
   }

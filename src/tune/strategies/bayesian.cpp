@@ -1,5 +1,6 @@
 // Bayesian optimisation. A Gaussian process models the costs' ranks, which neither outliers nor failures can distort,
 // and the next point is the one with the lowest confidence bound. Where a family has estimates, it models their errors.
+#include <array>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -12,8 +13,8 @@ namespace strop::detail {
 namespace {
 
 constexpr std::size_t random_start = 10;
-/// The bound lies this many deviations below the mean.
-constexpr double daring = 2;
+/// The bound lies this many deviations below the mean, by turns: one step explores, and the next refines.
+constexpr std::array daring{3.0, 1.5};
 /// These bound the time and the memory of a step.
 constexpr std::size_t most_samples = 320;
 constexpr std::size_t most_fitted = 128;
@@ -79,7 +80,7 @@ class Bayesian final : public Searcher {
     double lowest = std::numeric_limits<double>::infinity();
     for (std::size_t index = 0; index < mean.size(); ++index) {
       const Point point = model_->points()[index];
-      double bound = mean[index] - daring * std::sqrt(model_->variance()[index]);
+      double bound = mean[index] - daring[taken().size() % daring.size()] * std::sqrt(model_->variance()[index]);
       if (!estimates().empty()) bound = bound * known.scale + std::log(estimates()[point]);
       if (bound >= lowest || is_taken(point)) continue;
       lowest = bound;

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "common/user_kernel.hpp"
+#include "cuda/disk_cache.hpp"
+
+namespace strop::cuda {
+
+/// A config of a user's kernel, compiled.
+struct UserBinary {
+  std::vector<std::string> entries;  ///< Each launch's kernel, by its name in the cubin.
+  std::string cubin;
+
+  static UserBinary parse(std::string_view bytes);
+  plugin::Binary bytes() const;
+};
+
+/// Compiles users' CUDA sources, by way of the disk cache. Unlike Strop's own they have options and headers of their
+/// own, and kernels with C++ names. It needs no device.
+class UserCompiler {
+ public:
+  explicit UserCompiler(plugin::Host host) : host_(host), disk_(host) {}
+
+  plugin::Binary compile(const Target& target, const UserProgram& program, const Config& config) const;
+
+ private:
+  plugin::Host host_;
+  DiskCache disk_;
+};
+
+}  // namespace strop::cuda

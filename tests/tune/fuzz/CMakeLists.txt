@@ -1,0 +1,23 @@
+# libFuzzer comes with Clang. The parsers are built again here, with coverage and sanitizers.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  return()
+endif()
+
+set(parsers
+  formats/cells.cpp formats/json.cpp formats/npy.cpp formats/recording.cpp formats/spec.cpp
+  problem/layout.cpp problem/tensor.cpp runtime/text_file.cpp
+  tune/expression.cpp tune/kernel_spec.cpp tune/space.cpp tune/syntax.cpp)
+list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
+add_library(strop_fuzzed STATIC EXCLUDE_FROM_ALL targets.cpp ${parsers})
+target_include_directories(strop_fuzzed PUBLIC
+  ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(strop_fuzzed PUBLIC strop_fmt nlohmann_json::nlohmann_json)
+target_compile_options(strop_fuzzed PUBLIC -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+# Only what no target calls, such as the database, is left unresolved.
+target_link_options(strop_fuzzed PUBLIC -fsanitize=fuzzer,address,undefined LINKER:--unresolved-symbols=ignore-all)
+
+foreach(target IN ITEMS expression recording spec)
+  add_executable(fuzz_${target} EXCLUDE_FROM_ALL entry.cpp)
+  target_compile_definitions(fuzz_${target} PRIVATE STROP_FUZZ_TARGET=${target})
+  target_link_libraries(fuzz_${target} PRIVATE strop_fuzzed)
+endforeach()

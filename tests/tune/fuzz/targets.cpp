@@ -1,0 +1,74 @@
+#include "tune/fuzz/targets.hpp"
+
+#include "formats/recording.hpp"
+#include "strop/kernel_spec.hpp"
+#include "tune/expression.hpp"
+
+namespace strop::fuzz {
+namespace {
+
+void require(bool property, const char* name) {
+  if (!property) throw std::logic_error(name);
+}
+
+/// Gives nothing where `read` refuses its input.
+template <class Read>
+auto attempt(Read read) -> std::optional<decltype(read())> {
+  try {
+    return read();
+  } catch (const Error& error) {
+    require(error.code() == ErrorCode::invalid_argument || error.code() == ErrorCode::unsupported, "a refusal's code");
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+bool expression(std::string_view text) {
+  detail::Variables variables;
+  detail::define(variables, {{"a", 3}, {"b", -0.5}, {"word", "x"}, {"size[0]", 64}, {"size[1]", 0}});
+  const auto value = attempt([&] { return detail::Expression(text).evaluate(variables); });
+  if (!value) return false;
+  // A bracket more may cross a limit, but cannot change the meaning.
+  const auto negated =
+      attempt([&] { return detail::Expression("not (" + std::string(text) + ")").evaluate(variables); });
+  require(!negated || negated->truth() != value->truth(), "negation");
+  return true;
+}
+
+bool spec(std::string_view text) {
+  // A spec can name files, and these must stay in a folder that does not exist.
+  if (text.find("\"/") != std::string_view::npos || text.find('\\') != std::string_view::npos) return false;
+  const auto read = attempt([&] { return KernelSpec::from_json(text, "no-such-folder"); });
+  if (!read) return false;
+  double combinations = 1;
+  for (const Parameter& parameter : read->parameters) combinations *= static_cast<double>(parameter.values.size());
+  if (combinations > 2000 && combinations <= Space::most_combinations) return true;  // Legal, but slow.
+  const auto space = attempt([&] { return read->space({.shared_bytes = 1024}); });
+  if (!space) return false;
+  require(static_cast<double>(space->size()) <= combinations, "no more configs than combinations");
+  for (std::size_t index = 0; index < space->size(); index += space->size() / 8 + 1) {
+    require(space->find(Config::parse(space->at(index).to_string())) == index, "a config's text finds it again");
+  }
+  return true;
+}
+
+bool recording(std::string_view text) {
+  const auto read = attempt([&] { return formats::parse_recording(text); });
+  if (!read) return false;
+  for (const auto format : {formats::RecordingFormat::cache, formats::RecordingFormat::t4}) {
+    const auto written = attempt([&] { return formats::format_recording(*read, format); });
+    if (!written) continue;
+    const formats::Recording again = formats::parse_recording(*written);
+    require(std::ranges::equal(read->entries, again.entries,
+                               [](const auto& first, const auto& second) {
+                                 return first.milliseconds == second.milliseconds &&
+                                        first.result.outcome == second.result.outcome &&
+                                        second.config.contains(first.config);
+                               }),
+            "what is written reads back");
+  }
+  return true;
+}
+
+}  // namespace strop::fuzz

@@ -1,0 +1,14 @@
+// What must hold of each parser for any bytes: it gives a result with certain properties, or refuses with an Error.
+// libFuzzer and the property tests both call these. Each returns whether the input was taken, and throws
+// std::logic_error where a property fails.
+#pragma once
+
+#include <string_view>
+
+namespace strop::fuzz {
+
+bool expression(std::string_view text);
+bool spec(std::string_view text);
+bool recording(std::string_view text);
+
+}  // namespace strop::fuzz
