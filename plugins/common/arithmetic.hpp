@@ -18,4 +18,9 @@ constexpr Number smaller(Number first, Number second) {
   return second < first ? second : first;
 }
 
+template <class Number>
+constexpr Number larger(Number first, Number second) {
+  return first < second ? second : first;
+}
+
 }  // namespace strop

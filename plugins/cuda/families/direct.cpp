@@ -5,8 +5,10 @@
 namespace strop::cuda {
 namespace {
 
+int narrow(std::int64_t value) { return static_cast<int>(value); }
+
 ImageStrides strides_of(const Tensor& tensor) {
-  return {tensor.strides[0], tensor.strides[1], tensor.strides[2], tensor.strides[3]};
+  return {tensor.strides[0], narrow(tensor.strides[1]), narrow(tensor.strides[2]), narrow(tensor.strides[3])};
 }
 
 }  // namespace
@@ -32,6 +34,11 @@ std::string refusal_of_direct(const Target& target, const plugin::Conv& conv) {
     if (std::ranges::count(*sizes, 0) != 0) return "needs a problem that is not empty";
     if (std::ranges::max(*sizes) > 1 << 24) return "needs every dimension within 2^24";
   }
+  for (const Operand* tensor : {&conv.x, &conv.w, &conv.y, conv.epilogue.addend ? &*conv.epilogue.addend : &conv.y}) {
+    for (const std::int64_t stride : std::span(tensor->strides).subspan(1)) {
+      if (std::abs(stride) >= 1 << 29) return "needs the strides within an image to be under 2^29";
+    }
+  }
   for (const Dims* settings : {&conv.stride, &conv.dilation, &conv.padding, &conv.padding_after}) {
     if (std::ranges::max(*settings) > 256) return "needs strides, dilations and padding within 256";
   }
@@ -45,7 +52,6 @@ int channel_width(const Operand& tensor, int most) {
 }
 
 DirectParams direct_params(const plugin::Conv& conv) {
-  const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
   return {.x = nullptr,
           .w = nullptr,
           .prepared = nullptr,

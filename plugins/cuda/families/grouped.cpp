@@ -25,10 +25,11 @@ GroupedSpec spec_of(const plugin::Conv& conv) {
                    .warp_out = 8,
                    .warps = 0,
                    .columns = 16,
-                   .stages = 2,
+                   .stages = 0,
                    .prepared = conv.w.constant,
                    .epilogue = epilogue_spec(conv.epilogue, conv.y)};
   spec.warps = spec.unit_out() / 8;
+  spec.stages = round_up(3, spec.open_rows());
   return spec;
 }
 
@@ -133,7 +134,6 @@ class Grouped final : public JitFamily {
       if (spec.registers() > most_registers || spec.resident_blocks() == 0 || spec.shared_bytes() > target.shared_bytes)
         return;
       for (const std::int64_t rows : strip_heights(conv.y.shape[2])) {
-        if (spec.stages > 4 && rows + spec.open_rows() <= 5) continue;
         configs.push_back({{"columns", spec.columns},
                            {"rows", rows},
                            {"warps", spec.warps},
@@ -146,7 +146,7 @@ class Grouped final : public JitFamily {
       if (spec.unit_out() % warp_out != 0) continue;
       for (const int warps : warp_counts(conv, spec)) {
         for (const int columns : {16, 32, 48, 64}) {
-          for (const int stages : {3, 4, 6}) {
+          for (const int stages : std::set{round_up(3, spec.open_rows()), round_up(6, spec.open_rows())}) {
             std::tie(spec.warps, spec.columns, spec.stages) = std::tuple(warps, columns, stages);
             add_strips();
           }
@@ -178,7 +178,7 @@ class Grouped final : public JitFamily {
     return {.us = 1.5 + smooth_max(busy * cycle_us, chain * cycle_us, intake * cycle_us,
                                    1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth),
             .traits = {.spreads_nonfinite = spec.group_in < 8},
-            .tuned_only = spec.stages != 4};
+            .tuned_only = spec.stages != round_up(3, spec.open_rows())};
   }
 
  private:

@@ -7,8 +7,8 @@ namespace strop::cuda {
 
 __forceinline__ int lane() { return threadIdx.x % warp_size; }
 
-__forceinline__ i64 offset(const ImageStrides& strides, int image, int channel, int row, int column) {
-  return image * strides.image + channel * strides.channel + row * strides.row + column * strides.column;
+__forceinline__ i64 offset(const ImageStrides& strides, u32 image, int channel, int row, int column) {
+  return image * strides.image + i64{channel} * strides.channel + i64{row} * strides.row + i64{column} * strides.column;
 }
 
 struct WeightPlace {

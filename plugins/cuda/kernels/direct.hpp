@@ -7,7 +7,8 @@
 namespace strop::cuda {
 
 struct ImageStrides {
-  i64 image, channel, row, column;  ///< For weights, the first is the filter's.
+  i64 image;  ///< For weights, the filter.
+  int channel, row, column;
 };
 
 /// A 2-D convolution; a 1-D one has a single row.

@@ -15,7 +15,7 @@ struct GroupedSpec {
   int warp_out;             ///< Output channels of one warp: 8 or 16.
   int warps;
   int columns;  ///< Of a block's output, in multiples of 16.
-  int stages;
+  int stages;   ///< A multiple of `open_rows`, so that one pass over the ring has every address fixed.
   bool prepared;
   EpilogueSpec epilogue;
 

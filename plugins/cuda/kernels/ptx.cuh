@@ -27,6 +27,13 @@ __forceinline__ Word shuffle(Word value, int lane) {
 /// Marks a value as the same throughout the warp, and keeps the compiler from computing it again.
 __forceinline__ u32 kept(u32 value) { return shuffle(value, 0); }
 
+/// The same for a value that differs from lane to lane. The whole warp calls it.
+__forceinline__ int kept_by_lane(int value) { return __shfl_xor_sync(~0U, value, 0); }
+
+__forceinline__ char* kept_by_lane(char* shared) {
+  return static_cast<char*>(__cvta_shared_to_generic(static_cast<u32>(kept_by_lane(shared_address(shared)))));
+}
+
 /// Keeps a finished address whole, where the compiler would add its parts again at every use.
 template <class Element>
 __forceinline__ const Element* whole(const Element* address) {
@@ -43,6 +50,13 @@ __forceinline__ char* shared_memory() {
 #else
   return memory;
 #endif
+}
+
+/// For an address whose origin the compiler cannot see.
+__forceinline__ void store_global(void* address, const u32 (&words)[4]) {
+  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(words[0]), "r"(words[1]), "r"(words[2]),
+               "r"(words[3])
+               : "memory");
 }
 
 // Arithmetic

@@ -42,7 +42,7 @@ struct Tile {
 
 /// An offset within a tile, for which 32 bits are enough.
 __forceinline__ int near(const ImageStrides& strides, int row, int column) {
-  return row * static_cast<int>(strides.row) + column * static_cast<int>(strides.column);
+  return row * strides.row + column * strides.column;
 }
 
 __forceinline__ void fetch(const StemParams& p, const Tile& tile, u16* stage) {
@@ -120,8 +120,9 @@ __forceinline__ void compute(const StemParams& p, const Tile& tile, const u16* s
 #pragma unroll
       for (int i = 0; i < 2 * octets; i += spec.out_vector) {
         if (filters.first + i >= p.filters) break;
-        Epilogue<spec.epilogue>{p.epilogue}.write<spec.out_vector>(
-            own + i, filters.channels + i, out + i * p.out_strides.channel, addend + i * p.addend_strides.channel);
+        Epilogue<spec.epilogue>{p.epilogue}.write<spec.out_vector>(own + i, filters.channels + i,
+                                                                   out + i64{i} * p.out_strides.channel,
+                                                                   addend + i64{i} * p.addend_strides.channel);
       }
     }
   }

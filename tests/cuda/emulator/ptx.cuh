@@ -43,8 +43,15 @@ const Element* whole(const Element* address) {
   return address;
 }
 
+inline int kept_by_lane(int value) { return value; }
+inline char* kept_by_lane(char* shared) { return shared; }
 inline void await_earlier_grids() {}
 inline void prefetch_to_l2(const void* /*address*/) {}
+
+inline void store_global(void* address, const u32 (&words)[4]) {
+  if (reinterpret_cast<u64>(address) % 16 != 0) emulator::fault("a misaligned store");
+  __builtin_memcpy(address, words, sizeof words);
+}
 
 inline float at_least(float value, float bound) { return value < bound ? bound : value; }
 inline float at_most(float value, float bound) { return value > bound ? bound : value; }
