@@ -46,8 +46,8 @@ struct LaunchPlan {
 
 std::vector<Config> space(const Target& target, const Product& product);
 
-/// Whether untuned calls may choose it. Few shapes are, so that few binaries serve all sizes.
-bool is_common(const Product& product, const Choices& choices);
+/// Whether untuned calls may choose it. A dozen shapes are, so that a dozen binaries serve all sizes.
+bool is_common(const Choices& choices);
 
 double estimate_us(const Target& target, const Product& product, const LaunchPlan& plan);
 

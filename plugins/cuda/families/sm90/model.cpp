@@ -1,48 +1,76 @@
-// The Hopper family's cost model.
-#include <algorithm>
-#include <cmath>
-
+// The Hopper family's cost model. Its constants are a least-squares fit to the times of every plausible config of the
+// convolution and GEMM suites on an H200, and are in cycles unless their names say otherwise.
 #include "cuda/families/sm90/launch_plan.hpp"
+#include "cuda/targets.hpp"
 
 namespace strop::cuda::sm90 {
+namespace {
+
+constexpr double sustained_clock_share = 0.81;
+constexpr double intake_bytes_per_cycle = 76;  // Of one multiprocessor.
+constexpr double loaded_row = 1.7;             // The copy engine's time for a row of a box...
+constexpr double ragged_row = 5.6;             // ...what it adds if that overhangs the tensor...
+constexpr double stored_row = 2.7;             // ...and its time to store one.
+constexpr double shortest_step = 240;
+constexpr double memory_latency = 1550;
+constexpr double l2_bytes_per_us = 15e6;
+constexpr double launch_us = 1.3;
+constexpr double cluster_launch_us = 0.4;
+constexpr double exposed_prologue_us = 0.5;  // Where the next kernel's blocks find no room beside this one's.
+
+/// From a tile's last multiplication to the end of its output.
+double finish_cycles(const Product& product, const LaunchPlan& plan) {
+  const Sm90Spec& spec = plan.spec;
+  if (spec.split)
+    return 960 + 160 * plan.choices.split + 0.45 * real(std::min<std::int64_t>(spec.tile_m, product.m)) * spec.tile_n;
+  return 360 + spec.consumer_rows() * spec.tile_n * size_of(spec.epilogue.out) / (spec.box_stores ? 28.5 : 7.1);
+}
+
+}  // namespace
 
 double estimate_us(const Target& target, const Product& product, const LaunchPlan& plan) {
   const Sm90Spec& spec = plan.spec;
   const Choices& choices = plan.choices;
-  const double cycle_us = 1e6 / (target.clock_hz * 0.87);
   const double steps = plan.depth.steps_per_split;
   const double blocks = real(plan.schedule.work_count) * choices.cluster();
-  const double usable = real(plan.capacity) * choices.cluster() / choices.blocks;
-  const double tiles = std::ceil(blocks / usable);  // On the busiest multiprocessor.
-  const double together = std::min<double>(choices.blocks, tiles);
+  const double room = std::min(spec.resident_blocks(), shared_bytes_each(target, 1) / plan.shared_bytes);
 
+  // The busiest multiprocessor. Blocks that could share one are not always spread evenly.
+  const double even =
+      std::ceil(blocks / (spec.split ? real(plan.capacity) * choices.split / choices.blocks : target.units));
+  const double together = std::min<double>(spec.split ? room : choices.blocks, even);
+  const double rounds = spec.split ? std::ceil(even / together) : plan.rounds();
+  const double tiles = even + 0.12 * std::max(0.0, std::min(choices.blocks, 3) * rounds - even);
+
+  // One step. Below 64 columns, reading A from shared memory takes longer than multiplying by it.
   const double tensor =
       spec.tile_m / 64.0 * spec.row_bytes() / 32 * std::max(spec.tile_n / 2.0, (64 + spec.tile_n) / 4.0);
   const double b_rows = choices.resident ? spec.tile_n / real(plan.rounds()) : spec.tile_n;
-  const double bytes = (plan.layout.a_rows + b_rows) * spec.row_bytes();
-  const double intake = std::max(bytes / 58, (plan.layout.a_rows + b_rows) * 1.2);
-  const double latency = 1300 / (std::max(1, plan.layout.stages - 1) * together);
-  const double step = std::max({tensor, intake, std::min(latency, 1300 / std::min(steps * tiles, 16.0))}) +
-                      0.1 * std::min(tensor, intake);
-  const double finish = 300 + real(std::min<std::int64_t>(spec.tile_m, product.m)) * spec.tile_n *
-                                  size_of(spec.epilogue.out) / (spec.box_stores ? 40 : 12);
-  const bool overlapped = spec.pingpong || together > 1;
-  double cycles = overlapped ? tiles * std::max(steps * step, finish) + std::min(steps * step, finish)
-                             : tiles * (steps * step + finish);
-  if (spec.split) cycles += 900 + finish;
+  const double own_rows = real(plan.layout.a_rows) / choices.cluster_n + b_rows / choices.cluster_m;
+  const double overhang = 1 - real(product.channels) / real(round_up(product.channels, spec.tile_k));
+  const double intake = std::max((plan.layout.a_rows + b_rows) * spec.row_bytes() / intake_bytes_per_cycle,
+                                 own_rows * (loaded_row + ragged_row * overhang));
+  const double starved =
+      plan.rounds() * steps > plan.layout.stages ? memory_latency / std::max(1, plan.layout.stages - 1) : 0;
 
-  const double fetched =
-      blocks * steps * (real(plan.layout.a_rows) / choices.cluster_n + b_rows / choices.cluster_m) * spec.row_bytes();
-  const double unique =
-      real(product.batches()) *
-      (real(product.m * product.channels + product.n * product.contraction.k()) * product.element_bytes() +
-       real(product.m * product.n) * size_of(spec.epilogue.out));
-  const double bounds[] = {cycles * cycle_us, fetched / 6.5e6, unique / target.bandwidth * 1e6};
-  double sum = 0;
-  for (const double bound : bounds) sum += std::pow(bound, 4);
-  const double copies =
-      product.workspace_bytes() == 0 ? 0 : 1.5 + 2e6 * real(product.workspace_bytes()) / target.bandwidth;
-  return 1.5 + (choices.cluster() > 1 ? 0.3 : 0) + std::pow(sum, 0.25) + copies;
+  // The multiprocessor's units must do all its tiles' work, and each block must do its own in sequence.
+  const double stores = real(std::min<std::int64_t>(spec.tile_m, product.m)) * stored_row *
+                        ceil_div(spec.tile_n * size_of(spec.epilogue.out), std::min(spec.chunk_bytes(), 128));
+  const double busy = tiles * std::max(steps * tensor, steps * intake + stores);
+  const double loop = steps * std::max({tensor + 15, intake, shortest_step, starved});
+  const double finish = finish_cycles(product, plan);
+  const double chain = spec.pingpong ? rounds * std::max(loop, (loop + finish) / 2) : rounds * (loop + finish) - finish;
+  const double cycles = std::pow(std::pow(busy, 8) + std::pow(chain, 8), 0.125) + finish * (spec.split ? together : 1);
+
+  // Few blocks cannot keep memory busy.
+  const double memory_us =
+      1e6 * tensor_bytes(product.contraction) / target.bandwidth * std::max(1.0, std::sqrt(100 / blocks));
+  const double copies_us =
+      product.workspace_bytes() == 0 ? 0 : launch_us + 2e6 * real(product.workspace_bytes()) / target.bandwidth;
+  return launch_us + (choices.cluster() > 1 ? cluster_launch_us : 0) + (room <= together ? exposed_prologue_us : 0) +
+         copies_us +
+         smooth_max(1e6 * cycles / (target.clock_hz * sustained_clock_share),
+                    blocks * steps * own_rows * spec.row_bytes() / l2_bytes_per_us, memory_us);
 }
 
 }  // namespace strop::cuda::sm90

@@ -88,29 +88,27 @@ std::vector<Config> space(const Target& target, const Product& product) {
   return configs;
 }
 
-bool is_common(const Product& product, const Choices& choices) {
+bool is_common(const Choices& choices) {
   struct Shape {
     int tile_m, tile_n, consumers;
     bool pingpong, split;
 
     bool operator==(const Shape&) const = default;
   };
-  constexpr auto common = std::to_array<Shape>({{64, 32, 1, false, false},
-                                                {64, 64, 1, false, false},
+  constexpr auto common = std::to_array<Shape>({{64, 64, 1, false, false},
                                                 {64, 128, 1, false, false},
-                                                {128, 64, 2, false, false},
+                                                {128, 96, 2, false, false},
                                                 {128, 128, 2, false, false},
                                                 {128, 192, 2, false, false},
                                                 {128, 256, 2, false, false},
+                                                {192, 64, 3, false, false},
+                                                {128, 32, 2, true, false},
                                                 {128, 128, 2, true, false},
+                                                {64, 32, 1, false, true},
                                                 {64, 64, 1, false, true},
-                                                {64, 128, 1, false, true},
                                                 {128, 128, 2, false, true}});
-  const Shape shape{choices.tile_m, choices.tile_n, choices.consumers, choices.pingpong, choices.split > 1};
-  // The channels are the layer's own, so a width that only they call for costs one binary for the layer.
-  const bool narrow = product.n <= 160 && choices.tile_n == round_up(product.n, 16) && !shape.split;
-  return narrow ? choices.tile_m <= 128 && choices.consumers == choices.tile_m / 64 && !choices.pingpong
-                : std::ranges::count(common, shape) != 0;
+  return std::ranges::count(common, Shape{choices.tile_m, choices.tile_n, choices.consumers, choices.pingpong,
+                                          choices.split > 1}) != 0;
 }
 
 }  // namespace strop::cuda::sm90
