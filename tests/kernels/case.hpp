@@ -15,7 +15,7 @@ enum class Data {
 
 /// Values are in row-major order, whatever a tensor's layout.
 struct Case {
-  Case(Problem problem, Data data);
+  Case(Problem given, Data kind);
 
   Case& assign(const std::string& operand, const std::vector<float>& values);
   Case& fill(const std::string& operand, float value);
