@@ -54,7 +54,7 @@ Exit status_of(const Json& runs) {
 /// A recording as a space whose configs can be looked up one by one. Of two results for a config, the later counts.
 class Replay {
  public:
-  explicit Replay(const Recording& recording) : space_(space_of(recording)), entries_(space_.size()) {
+  explicit Replay(const Recording& recording) : space_(recording.space()), entries_(space_.size()) {
     for (const Recording::Entry& entry : recording.entries) entries_[space_.find(entry.config).value()] = &entry;
   }
 
@@ -68,12 +68,6 @@ class Replay {
   }
 
  private:
-  static Space space_of(const Recording& recording) {
-    std::vector<Config> configs;
-    for (const Recording::Entry& entry : recording.entries) configs.push_back(entry.config);
-    return Space::of(configs);
-  }
-
   Space space_;
   std::vector<const Recording::Entry*> entries_;
 };

@@ -142,9 +142,14 @@ const Family* Selector::family_for(const Record& record) {
 
 const Contender* Selector::contender_for(const Family& family, const Record& record) {
   const std::vector<Contender>& eligible = contenders(family);
-  const auto found = std::ranges::find(eligible, record.measurement.kernel,
-                                       [](const Contender& each) { return each.candidate.name(); });
-  return found != eligible.end() ? &*found : nullptr;
+  try {
+    const Config config = config_of(record.measurement.kernel);
+    const auto found =
+        std::ranges::find_if(eligible, [&](const Contender& each) { return each.candidate.config == config; });
+    return found != eligible.end() ? &*found : nullptr;
+  } catch (const Error&) {
+    return nullptr;  // A name that cannot be read is no candidate's.
+  }
 }
 
 std::optional<Contender> Selector::stored(std::span<const Record> records) {
@@ -174,7 +179,7 @@ std::optional<Contender> Selector::stored(std::span<const Record> records) {
 std::optional<Contender> Selector::borrowed(std::span<const Record> records, const std::string& lender) {
   // A vendor's kernel that had no rival there has not shown itself to be the best.
   const bool contested = options_.engines == Engines::vendor ||
-                         std::ranges::any_of(records, [this](const Record& record) { return record.estimate_us > 0; });
+                         std::ranges::any_of(records, [](const Record& record) { return record.estimate_us > 0; });
   const Contender* best = nullptr;
   double best_us = 0;
   for (const Record& record : records.first(std::min(records.size(), borrowed_records))) {

@@ -6,7 +6,6 @@
 #include "formats/json.hpp"
 #include "formats/packed_file.hpp"
 #include "problem/fail.hpp"
-#include "strop/space.hpp"
 
 namespace strop::formats {
 namespace {
@@ -39,13 +38,16 @@ Outcome failure_named(std::string_view word, std::string_view Failure::*column) 
   return found != failures.end() ? found->outcome : Outcome::run_failed;
 }
 
-/// A value that a config's text can hold. Python's tuples and None become words.
+/// A value that a config's text can hold. Python's tuples and None become words, and 32.0 is 32.
 Config::Value parameter_value(const Node& node) {
   std::string text = node.json().is_primitive() && node ? node.expression() : node.json().dump();
   std::ranges::replace(text, ',', ';');
-  const Config::Value value = Config::parse("value=" + text).entries().front().value;
+  Config::Value value = Config::parse("value=" + text).entries().front().value;
   const auto* real = std::get_if<double>(&value);
-  return real != nullptr && !std::isfinite(*real) ? "'" + text + "'" : value;
+  if (real == nullptr) return value;
+  if (!std::isfinite(*real)) return "'" + text + "'";
+  return std::trunc(*real) == *real && std::abs(*real) < 0x1p53 ? Config::Value(static_cast<std::int64_t>(*real))
+                                                                : value;
 }
 
 /// `time` is a number, or a word for a failure. Strop's own files say more in `outcome`, `reason` and `spread`.
@@ -110,7 +112,9 @@ void read_t4(const Node& root, const std::vector<std::pair<std::string, Json>>& 
     Config config;
     for (const auto& [name, value] : item.required("configuration").members()) config.set(name, parameter_value(value));
     std::optional<Outcome> failure;
-    if (item["correctness"].json() == 0 || item["correctness"].json() == false) failure = Outcome::wrong_result;
+    const Node correctness = item["correctness"];
+    if (correctness.json().is_boolean() ? !correctness.flag() : correctness.number() == 0)
+      failure = Outcome::wrong_result;
     if (!invalidity.empty() && invalidity != "correct") failure = failure_named(invalidity, &Failure::in_t4);
     const std::vector<Node> measurements = item["measurements"].items();
     const auto time = std::ranges::find(measurements, "time", [](const Node& each) { return each["name"].text(); });
@@ -185,9 +189,7 @@ std::string with_items(const Json& head, std::string_view member, const std::vec
 }
 
 std::string format_cache(const Recording& recording) {
-  std::vector<Config> configs;
-  for (const Entry& entry : recording.entries) configs.push_back(entry.config);
-  const Space space = Space::of(configs);
+  const Space space = recording.space();
   Json head{{"device_name", recording.device},
             {"kernel_name", recording.kernel},
             {"tune_params_keys", Json::array()},
@@ -248,6 +250,12 @@ History to_history(const Recording& recording) {
 }
 
 }  // namespace
+
+Space Recording::space() const {
+  std::vector<Config> configs(entries.size());
+  std::ranges::transform(entries, configs.begin(), &Entry::config);
+  return Space::of(configs);
+}
 
 Recording parse_recording(std::string_view text) {
   std::vector<std::pair<std::string, Json>> items;

@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "strop/config.hpp"
 #include "strop/database.hpp"
+#include "strop/space.hpp"
 
 namespace strop::formats {
 
@@ -19,6 +19,9 @@ struct Recording {
   std::string kernel{};
   std::vector<Entry> entries{};
   std::vector<std::string> warnings{};
+
+  /// The entries' configs.
+  Space space() const;
 };
 
 enum class RecordingFormat { cache, t4, database };

@@ -7,11 +7,11 @@ constexpr double save_interval_seconds = 0.1;
 
 }  // namespace
 
-Ledger::Ledger(Database& database, Subject subject, std::span<const Field> fields, bool retry)
+Ledger::Ledger(Database& database, Subject subject, std::span<const Field> fields, bool retry_builds)
     : database_(database), subject_(std::move(subject)), fields_(fields) {
   for (Record& record : database.records(subject_)) {
     const Outcome outcome = record.measurement.outcome;
-    if (retry && (outcome == Outcome::build_failed || outcome == Outcome::run_failed)) continue;
+    if (outcome == Outcome::run_failed || (outcome == Outcome::build_failed && retry_builds)) continue;
     const std::optional<Pick> pick = locate(record);
     if (pick && record.version == fields[pick->course].version) records_.emplace(*pick, std::move(record));
   }

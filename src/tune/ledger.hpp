@@ -11,8 +11,8 @@ namespace strop::detail {
 /// Every candidate's latest result, and its way into the database.
 class Ledger {
  public:
-  /// A build or a run can fail for want of memory or of a compiler; `retry` forgets such records.
-  Ledger(Database& database, Subject subject, std::span<const Field> fields, bool retry);
+  /// A run can fail for want of memory, so such records are forgotten. With `retry_builds`, so are failed builds.
+  Ledger(Database& database, Subject subject, std::span<const Field> fields, bool retry_builds);
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
   ~Ledger();
@@ -26,6 +26,8 @@ class Ledger {
   std::optional<Pick> locate(const Record& record) const;
 
   void add(Pick pick, Measurement measurement, bool finalist);
+  /// Keeps the last result out of the database.
+  void withhold() { unsaved_.pop_back(); }
   void save();
   /// Saves if that has not been done lately, which bounds what a kill can lose.
   void save_soon();

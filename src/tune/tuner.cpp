@@ -27,13 +27,14 @@ constexpr std::size_t most_hints = 4;
 class Sitting final : public Evaluator {
  public:
   Sitting(const Assignment& assignment, const PlanOptions& options, const Deadline& deadline, Database& database,
-          Rig& rig)
+          Rig& rig, bool can_compile)
       : subject_(assignment.subject),
         fields_(assignment.fields),
         options_(options),
         deadline_(deadline),
         database_(database),
         rig_(rig),
+        can_compile_(can_compile),
         ledger_(database, subject_, fields_, !database.searched(subject_, assignment.scope)) {
     for (const Pick pick : ledger_.standings(true)) {
       if (!is_eligible(pick)) continue;
@@ -42,12 +43,11 @@ class Sitting final : public Evaluator {
     }
   }
 
-  /// `explore` lets a model go beyond the ranking, to candidates that may not have been compiled.
-  Tuning run(bool explore) {
+  Tuning run() {
     const std::vector<Pick> hinted = hints();
     std::vector<Course> courses;
     for (std::size_t index = 0; index < fields_.size(); ++index) {
-      total_ += courses.emplace_back(plan_course(index, hinted, explore)).evaluations;
+      total_ += courses.emplace_back(plan_course(index, hinted)).evaluations;
     }
     search(courses, *this, options_.budget.seconds.has_value());
     ledger_.save();
@@ -109,10 +109,10 @@ class Sitting final : public Evaluator {
   }
 
   /// The part of a field's ranking that is measured whatever the results.
-  std::span<const Point> opening(const Field& field, std::size_t allowed, bool explore) const {
+  std::span<const Point> opening(const Field& field, std::size_t allowed) const {
     std::size_t length =
         options_.strategy == Strategy::automatic || options_.strategy == Strategy::exhaustive ? allowed : 1;
-    if (options_.strategy == Strategy::automatic && explore && !field.estimates.empty()) {
+    if (options_.strategy == Strategy::automatic && can_compile_ && !field.estimates.empty()) {
       const std::size_t ranked = options_.budget.evaluations.value_or(default_evaluations);
       if (ranked < field.space.size()) length = ranked - ranked / model_share;
     }
@@ -120,10 +120,10 @@ class Sitting final : public Evaluator {
   }
 
   /// The default goes first, then the hints, then the rest of the opening, then what the strategy picks.
-  Course plan_course(std::size_t index, std::span<const Pick> hinted, bool explore) const {
+  Course plan_course(std::size_t index, std::span<const Pick> hinted) const {
     const Field& field = fields_[index];
     std::size_t allowed = allowance(field, options_);
-    const std::span<const Point> head = opening(field, allowed, explore);
+    const std::span<const Point> head = opening(field, allowed);
     const auto in_head = [head](Point point) { return std::ranges::find(head, point) != head.end(); };
     const std::ranges::subrange known(ledger_.records().lower_bound({index, 0}),
                                       ledger_.records().lower_bound({index + 1, 0}));
@@ -178,6 +178,7 @@ class Sitting final : public Evaluator {
         rig_.measure(trial_of(pick), best_us(engine), is_empty_handed() ? Deadline() : deadline_);
     if (!result) return std::nullopt;
     ledger_.add(pick, *std::move(result), false);
+    if (!can_compile_ && ledger_.at(pick).measurement.outcome == Outcome::build_failed) ledger_.withhold();
     ledger_.save_soon();
     if (is_eligible(pick)) {
       note_time(pick);
@@ -263,6 +264,7 @@ class Sitting final : public Evaluator {
   const Deadline& deadline_;
   Database& database_;
   Rig& rig_;
+  bool can_compile_;  ///< Else the search keeps to the ranking, which `compile` has cached, and a miss is no fault.
   Ledger ledger_;
   std::map<Engine, double> best_us_;
   std::map<Engine, Pick> incumbents_;  ///< The stored winner, else the first to pass.
@@ -288,7 +290,7 @@ Tuning Tuner::tune(Assignment assignment, const PlanOptions& options, const Dead
   } else {
     rig = std::make_unique<LocalRig>(processor_, families_, std::move(assignment.experiment));
   }
-  Tuning tuning = Sitting(assignment, options, deadline, database_, *rig).run(!settings_->never_compile);
+  Tuning tuning = Sitting(assignment, options, deadline, database_, *rig, !settings_->never_compile).run();
   const bool has_winner = !tuning.measurements.empty() && tuning.measurements.front().ok();
   if (has_winner && !assignment.scope.empty() && !database_.searched(assignment.subject, assignment.scope)) {
     database_.mark_searched(assignment.subject, assignment.scope);

@@ -176,6 +176,7 @@ TEST_F(Replay, BadInputIsNamed) {
   EXPECT_WORDS(error(R"({"tune_params_keys": ["a"], "cache": {"1": {"a": 1, "time": -2}}})"),
                "cache[\"1\"].time is -2");
   EXPECT_WORDS(error(R"({"tune_params_keys": ["a"], "cache": {"1": {"time": 2}}})"), "cache[\"1\"].a is missing");
+  EXPECT_WORDS(error(R"({"results": [{"configuration": {}, "correctness": "0"}]})"), "results[0].correctness");
   EXPECT_WORDS(error("", "--strategy luck"), "luck", "dual_annealing");
   EXPECT_WORDS(error("", "--budget 0"), "--budget");
   EXPECT_WORDS(run_strop(sandbox(), "search").err, "SPEC or --replay");

@@ -106,7 +106,7 @@ TEST_F(Tuner, SecondsBoundTheBuilds) {
 TEST_F(Tuner, ATieGoesToTheIncumbentAndALeadDoesNot) {
   const auto winner = [&](const char* configs) {
     const ScopedVariable space("CLOCKWORK_CONFIGS", configs);
-    const std::string name = device().tune(rows(4)).measurements.front().kernel;
+    std::string name = device().tune(rows(4)).measurements.front().kernel;
     EXPECT_EQ(device().plan(rows(4)).candidate().name(), name);
     return name;
   };

@@ -142,6 +142,12 @@ TEST(UserSource, CompilesForAGpuThatIsNotThere) {
   EXPECT_EQ(compile(transpose.with_type("f64")), "transpose:block_size_x=32,block_size_y=8,padding=0");
   KernelSpec spec = two_steps(true);
   EXPECT_EQ(compile(spec), "pairs:block_size_x=64,loop_unroll_factor=0");
+  KernelSpec faulty = spec;
+  faulty.source = tune_file("kernels/faulty.cu");
+  faulty.parameters = {{"fault", {7}}};
+  faulty.restrictions.clear();
+  faulty.launches = {{.kernel_name = "doubled"}};
+  EXPECT_EQ(compile(faulty), "pairs:fault=7");
   spec.launches[1].kernel_name = "missing";
   EXPECT_ERROR(compile(spec), compile_failed, "missing");
 
@@ -186,6 +192,15 @@ TEST_F(UserSpec, AChangedHeaderVoidsTheTimesButNotTheChoice) {
   EXPECT_EQ(plan.candidate().name(), winner);
   EXPECT_EQ(cpu().tune(changed).evaluations, 2U);
   EXPECT_EQ(cpu().tune(wider).evaluations, 1U) << "more values do not void the others";
+}
+
+TEST_F(UserSpec, ABuildThatWasNotAllowedIsNotHeldAgainstItsConfig) {
+  KernelSpec answered = spec();
+  answered.arguments[0].answer = {6, 6, 6, 6};
+  Context::Options options = sandbox().options();
+  options.never_compile = true;
+  EXPECT_WORDS(Context(options).device("cpu").tune(answered).measurements.at(0).reason, "compiling is off");
+  EXPECT_NO_THROW(cpu().plan(answered));
 }
 
 TEST_F(UserSpec, TheReferenceDecidesWhichConfigsAreRight) {

@@ -16,7 +16,7 @@ constexpr std::size_t random_start = 10;
 /// The bound lies this many deviations below the mean, by turns: one step explores, and the next refines.
 constexpr std::array daring{3.0, 1.5};
 /// These bound the time and the memory of a step.
-constexpr std::size_t most_samples = 320;
+constexpr std::size_t most_samples = 256;
 constexpr std::size_t most_fitted = 128;
 constexpr std::size_t most_points = 32'768;
 
@@ -136,7 +136,8 @@ class Bayesian final : public Searcher {
     covariance_.fit(fitted, targets(fitted).values);
     next_fit_ = costs_.size() * 4 / 3 + 1;
     model_.emplace(covariance_, candidates());
-    for (const Point point : selection(most_samples * 2 / 3)) model_->add_sample(point);
+    for (const Point point : selection(costs_.size() < most_samples ? most_samples : most_samples / 2))
+      model_->add_sample(point);
     for (const Point point : taken()) {
       if (!costs_.contains(point)) model_->add_sample(point);
     }

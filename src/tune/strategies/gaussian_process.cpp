@@ -1,5 +1,6 @@
 #include "tune/strategies/gaussian_process.hpp"
 
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -48,9 +49,21 @@ double evidence(const Triangle& covariances, std::span<const double> targets) {
   return -log_determinant - static_cast<double>(targets.size()) / 2 * std::log(energy);
 }
 
-void add_scaled(std::vector<float>& sum, double factor, const std::vector<float>& row) {
-  const auto scale = static_cast<float>(factor);
-  for (std::size_t index = 0; index < sum.size(); ++index) sum[index] += scale * row[index];
+/// Adds the first rows, each times its factor. Four at a time save most of the passes over the sum.
+void add_rows(std::vector<float>& sum, std::span<const double> factors, const std::vector<std::vector<float>>& rows) {
+  constexpr std::size_t group = 4;
+  for (std::size_t first = 0; first < factors.size(); first += group) {
+    std::array<float, group> scale{};
+    std::array<const float*, group> row{};
+    for (std::size_t index = 0; index < group; ++index) {
+      const bool present = first + index < factors.size();
+      scale[index] = present ? static_cast<float>(factors[first + index]) : 0;
+      row[index] = rows[present ? first + index : first].data();
+    }
+    for (std::size_t at = 0; at < sum.size(); ++at) {
+      sum[at] += scale[0] * row[0][at] + scale[1] * row[1][at] + scale[2] * row[2][at] + scale[3] * row[3][at];
+    }
+  }
 }
 
 }  // namespace
@@ -131,11 +144,11 @@ void GaussianProcess::add_sample(Point point) {
 
   const std::vector<double>& line = factor_.back();
   std::vector<float> row = covariance_.between(point, points_);
-  for (std::size_t earlier = 0; earlier < whitened_.size(); ++earlier)
-    add_scaled(row, -line[earlier], whitened_[earlier]);
+  std::vector<float> explained(points_.size());
+  add_rows(explained, std::span(line).first(whitened_.size()), whitened_);
   const auto scale = static_cast<float>(1 / line.back());
   for (std::size_t index = 0; index < row.size(); ++index) {
-    row[index] *= scale;
+    row[index] = (row[index] - explained[index]) * scale;
     variance_[index] = std::max(0.0F, variance_[index] - row[index] * row[index]);
   }
   whitened_.push_back(std::move(row));
@@ -144,8 +157,7 @@ void GaussianProcess::add_sample(Point point) {
 std::vector<float> GaussianProcess::mean(std::span<const double> targets) const {
   const std::vector<double> weights = solve(factor_, {targets.begin(), targets.end()});
   std::vector<float> result(points_.size());
-  for (std::size_t sample = 0; sample < weights.size(); ++sample)
-    add_scaled(result, weights[sample], whitened_[sample]);
+  add_rows(result, weights, whitened_);
   return result;
 }
 
