@@ -76,6 +76,10 @@ std::vector<int> warp_counts(const plugin::Conv& conv, const GroupedSpec& spec) 
   return counts;
 }
 
+std::set<int> stage_counts(const GroupedSpec& spec) {
+  return {round_up(3, spec.open_rows()), round_up(4, spec.open_rows()), round_up(6, spec.open_rows())};
+}
+
 /// Heights that divide the image evenly.
 std::set<std::int64_t> strip_heights(std::int64_t rows) {
   std::set<std::int64_t> heights;
@@ -146,7 +150,7 @@ class Grouped final : public JitFamily {
       if (spec.unit_out() % warp_out != 0) continue;
       for (const int warps : warp_counts(conv, spec)) {
         for (const int columns : {16, 32, 48, 64}) {
-          for (const int stages : std::set{round_up(3, spec.open_rows()), round_up(6, spec.open_rows())}) {
+          for (const int stages : stage_counts(spec)) {
             std::tie(spec.warps, spec.columns, spec.stages) = std::tuple(warps, columns, stages);
             add_strips();
           }
@@ -156,29 +160,30 @@ class Grouped final : public JitFamily {
     return configs;
   }
 
+  // In cycles, with constants fitted to sweeps on an H100: a multiprocessor must issue all its warps' instructions and
+  // take in their rows, and each block must walk its own rows in sequence.
   Estimate estimate(const Target& target, const plugin::Problem& problem, const Config& config) const override {
     const plugin::Conv conv = planar(problem);
     const Launch launch(conv, config);
     const GroupedSpec& spec = launch.spec;
     const double blocks = real(ceil_div(launch.blocks(), target.units));
-    const double together = std::min(
-        {blocks, real(spec.resident_blocks()), std::floor(real(target.shared_bytes) / (spec.shared_bytes() + 1024))});
-    const double rounds = std::ceil(blocks / std::max(together, 1.0));
+    const double room =
+        real(std::min<std::int64_t>(spec.resident_blocks(), target.shared_bytes / (spec.shared_bytes() + 1024)));
+    const double rounds = std::ceil(blocks / std::max(room, 1.0));
     const double steps = real(launch.strip_rows + spec.open_rows() - 1);
     const double loaded = std::min(steps, real(conv.x.shape[2]) / spec.stride.rows);
-    const double tensor = spec.weight_registers() * spec.columns / 16.0 * 3.3;
-    const double issue =
-        45 + spec.columns / 16.0 *
-                 (spec.weight_registers() * 0.6 + spec.slices() * spec.stride.rows * 0.6 + spec.warp_out * 1.8);
-    const double busy = blocks * spec.warps / 4 * (steps * issue * 0.5 + loaded * std::max(tensor, issue * 0.5) + 200);
-    const double chain = rounds * (1200 + steps * std::max(150 + tensor + issue, 1300.0 / (spec.stages - 1)));
-    const double intake =
-        blocks * (loaded * spec.stage_bytes() + spec.warps * prepared_bytes_per_warp(spec.weight_registers())) / 40;
-    const double cycle_us = 1e6 / target.clock_hz;
-    return {.us = 1.5 + smooth_max(busy * cycle_us, chain * cycle_us, intake * cycle_us,
-                                   1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth),
+    const double fragments = spec.columns / 16.0;
+    const double tensor = 1.6 * fragments * spec.weight_registers();
+    const double issue = 8.5 * fragments * (spec.slices() * spec.stride.rows + spec.warp_out);
+    const double busy = blocks * spec.warps / 4 * (steps * issue + loaded * tensor);
+    const double chain = rounds * (1330 + steps * std::max(1.8 * (tensor + issue), 1120.0 / (spec.stages - 1)));
+    const double intake = blocks * (loaded * spec.stage_bytes() + spec.warps * spec.weight_registers() * 128) / 20;
+    const bool whole_lines = launch.channel_blocks == 1 || spec.pixel_bytes() % 128 == 0;
+    const double memory_us =
+        1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth * (whole_lines ? 1.04 : 1.14);
+    return {.us = 1.8 + 0.05 * rounds + smooth_max(1e6 * smooth_max(busy, chain, intake) / target.clock_hz, memory_us),
             .traits = {.spreads_nonfinite = spec.group_in < 8},
-            .tuned_only = spec.stages != round_up(3, spec.open_rows())};
+            .tuned_only = spec.columns > 32 || spec.stages > round_up(4, spec.open_rows())};
   }
 
  private:

@@ -117,7 +117,7 @@ class MmaGemm final : public JitFamily {
     const double cycles =
         std::max(blocks * step, rounds * 1200 / (spec.stages - 1)) * steps + blocks * finish + rounds * 1200;
     const double memory_us = 1e6 * tensor_bytes(problem) / target.bandwidth;
-    return {.us = 1.5 + smooth_max(cycles / target.clock_hz * 1e6, memory_us) + split_us(target, problem, tiling),
+    return {.us = 2 + smooth_max(1.2 * cycles / target.clock_hz * 1e6, memory_us) + split_us(target, problem, tiling),
             .workspace_bytes = tiling.workspace_bytes(problem),
             .tuned_only = !is_common(spec)};
   }

@@ -137,6 +137,8 @@ class Stem final : public JitFamily {
     return configs;
   }
 
+  // In cycles: a multiprocessor must do all its warps' work, of which tensor cores, shared memory and instruction issue
+  // overlap only in part, and each block must do its own tiles in sequence.
   Estimate estimate(const Target& target, const plugin::Problem& problem, const Config& config) const override {
     const Launch launch(target, planar(problem), config);
     const auto& [spec, params, blocks_per_unit, shared_bytes] = launch;
@@ -146,7 +148,7 @@ class Stem final : public JitFamily {
     const double fragments = real(ceil_div(params.tile_rows * params.tile_columns.value, 16 * spec.warps_m));
     const double reads = 2.0 * spec.slices() * (spec.paired ? 1 : 2);
     const double issue = 50 + reads + spec.weight_registers() / 2.0 + spec.warp_out * (spec.out_vector > 1 ? 1 : 6);
-    const double fragment = std::max({spec.weight_registers() * 3.3, reads * 4, issue});
+    const double fragment = 1.6 * std::max({spec.weight_registers() * 3.3, reads * 4, issue});
     const double copies = real(params.rows_in) * params.row_vectors.value / spec.threads() * 20 + 100;
     const double busy =
         blocks * spec.threads() / 128 * (tiles * (fragments * fragment + copies) + spec.weight_registers() * 12);
