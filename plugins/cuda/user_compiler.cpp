@@ -117,8 +117,8 @@ UserBinary UserBinary::parse(std::string_view bytes) {
 }
 
 plugin::Binary UserCompiler::compile(const Target& target, const UserProgram& program, const Config& config) const {
-  std::vector<std::string> kernels;
-  for (const UserLaunch& launch : program.launches) kernels.push_back(launch.kernel);
+  std::vector<std::string> kernels(program.launches.size());
+  std::ranges::transform(program.launches, kernels.begin(), &UserLaunch::kernel);
   std::vector<std::string> options = options_for(target, program);
   const std::string source = program.translation_unit(config);
   const std::string key = digest(

@@ -103,7 +103,7 @@ std::string without_nonfinite(std::string_view text) {
       length = word.size();
       piece = "null";
     }
-    quoted ^= piece == "\"";
+    if (piece == "\"") quoted = !quoted;
     result += piece;
     text.remove_prefix(std::min(length, text.size()));
   }

@@ -26,8 +26,8 @@ std::string describe_exit(int status) {
 
 }  // namespace
 
-Worker::Worker(std::shared_ptr<const Settings> settings, const Target& target)
-    : settings_(std::move(settings)), target_(target) {}
+Worker::Worker(std::shared_ptr<const Settings> settings, Target target)
+    : settings_(std::move(settings)), target_(std::move(target)) {}
 
 bool Worker::running() const { return process_ != 0 && parent_ == getpid(); }
 

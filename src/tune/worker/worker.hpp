@@ -17,7 +17,7 @@ class Worker {
     std::string reason;
   };
 
-  Worker(std::shared_ptr<const Settings> settings, const Target& target);
+  Worker(std::shared_ptr<const Settings> settings, Target target);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() { stop(); }

@@ -14,7 +14,8 @@ target_include_directories(strop_fuzzed PUBLIC
 target_link_libraries(strop_fuzzed PUBLIC strop_fmt nlohmann_json::nlohmann_json)
 target_compile_options(strop_fuzzed PUBLIC -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 # Only what no target calls, such as the database, is left unresolved.
-target_link_options(strop_fuzzed PUBLIC -fsanitize=fuzzer,address,undefined LINKER:--unresolved-symbols=ignore-all)
+target_link_options(strop_fuzzed PUBLIC
+  -fsanitize=fuzzer,address,undefined -no-pie LINKER:--unresolved-symbols=ignore-all)
 
 foreach(target IN ITEMS expression recording spec)
   add_executable(fuzz_${target} EXCLUDE_FROM_ALL entry.cpp)
