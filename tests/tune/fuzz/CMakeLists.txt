@@ -6,7 +6,7 @@ endif()
 set(parsers
   formats/cells.cpp formats/json.cpp formats/npy.cpp formats/recording.cpp formats/spec.cpp
   problem/layout.cpp problem/tensor.cpp runtime/text_file.cpp
-  tune/expression.cpp tune/kernel_spec.cpp tune/space.cpp tune/syntax.cpp)
+  tune/expression.cpp tune/kernel_spec.cpp tune/search.cpp tune/space.cpp tune/syntax.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_library(strop_fuzzed STATIC EXCLUDE_FROM_ALL targets.cpp ${parsers})
 target_include_directories(strop_fuzzed PUBLIC
