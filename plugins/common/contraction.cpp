@@ -98,13 +98,13 @@ std::int64_t Contraction::extent(std::span<const Axis> axes) {
 
 Axis Contraction::offsets(std::span<const Axis> axes, std::int64_t index) {
   Axis sum;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    const std::int64_t digit = index % axis->size;
-    index /= axis->size;
-    sum.a += digit * axis->a;
-    sum.b += digit * axis->b;
-    sum.addend += digit * axis->addend;
-    sum.out += digit * axis->out;
+  for (std::size_t dim = axes.size(); dim-- > 0; index /= axes[dim].size) {
+    const Axis& axis = axes[dim];
+    const std::int64_t digit = index % axis.size;
+    sum.a += digit * axis.a;
+    sum.b += digit * axis.b;
+    sum.addend += digit * axis.addend;
+    sum.out += digit * axis.out;
   }
   return sum;
 }

@@ -51,5 +51,7 @@ inline std::vector<std::string> toolkit_library(const std::string& soname) {
 
 /// Declares a member that holds `function` from the member `library`, under whichever versioned name the header maps
 /// it to.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
 #define STROP_IMPORT(function) \
   decltype(&::function) function = library.symbol<decltype(::function)>(STROP_EXPANDED_STRING(function))
+// NOLINTEND(bugprone-macro-parentheses)

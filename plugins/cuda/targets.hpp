@@ -9,7 +9,7 @@ namespace strop::cuda {
 Target device_target(int ordinal);
 
 /// A typical card of an architecture such as "sm_90".
-Target architecture_target(std::string_view architecture);
+Target architecture_target(std::string_view name);
 
 /// 90 for sm_90.
 int generation(const Target& target);

@@ -9,6 +9,9 @@ namespace {
 
 /// No estimate is so far off that a candidate this much behind the best one could win.
 constexpr double plausible_factor = 3;
+/// A family whose best estimate is this far behind another's gets only a few tries, since each may cost a compilation.
+constexpr double outsider_factor = 1.3;
+constexpr std::size_t outsider_evaluations = 4;
 
 /// `members` are in the heuristic's order.
 Field field_of(const std::vector<const Contender*>& members, double best_us) {
@@ -29,8 +32,9 @@ Field field_of(const std::vector<const Contender*>& members, double best_us) {
     field.estimates[point] = candidate.estimate.us.value_or(0);
     plausible += field.estimates[point] <= plausible_factor * best_us ? 1 : 0;
   }
+  const bool outsider = std::ranges::min(field.estimates) > outsider_factor * best_us;
   if (!std::ranges::all_of(field.estimates, [](double us) { return us > 0 && us < infinity; })) field.estimates.clear();
-  field.usual_evaluations = std::min(plausible, default_evaluations);
+  field.usual_evaluations = std::min(plausible, outsider ? outsider_evaluations : default_evaluations);
   field.trial = [by_point = std::move(by_point)](Point point) {
     const Candidate& candidate = *by_point[point];
     return Trial{candidate.name(), candidate.family, candidate.config.to_string()};

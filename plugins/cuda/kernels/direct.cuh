@@ -41,6 +41,7 @@ class Weights {
 
   /// The whole of a kernel with one warp for each share.
   static __forceinline__ void prepare(const DirectParams& p) {
+    if constexpr (!spec.prepared) return;
     ptx::await_earlier_grids();
 #pragma unroll 1
     for (int i = 0; i < vectors; ++i) prepared(p, blockIdx.x)[i * warp_size + lane()] = gather(p, blockIdx.x, i);
