@@ -144,8 +144,17 @@ TEST_F(Database, SurvivesAFullDisk) {
 
 TEST_F(Database, SurvivesALock) {
   device().tune(rows(4));
-  const Connection holder = execute(path(), "BEGIN EXCLUSIVE");
-  expect_survives(device(), "locked");
+  // A process is not held up by its own locks.
+  const pid_t holder = fork();
+  if (holder == 0) {
+    const Connection open = execute(path(), "BEGIN EXCLUSIVE");
+    raise(SIGSTOP);
+    _exit(0);
+  }
+  ASSERT_EQ(waitpid(holder, nullptr, WUNTRACED), holder);
+  EXPECT_NO_THROW(expect_survives(device(), "locked"));
+  kill(holder, SIGKILL);
+  waitpid(holder, nullptr, 0);
 }
 
 TEST_F(Database, AnEmptyOneIsFilled) {
