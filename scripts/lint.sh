@@ -29,5 +29,5 @@ done)
 ((${#compiled[@]} > 0)) || { echo "lint: build/compile_commands.json lists none of these files" >&2 && exit 1; }
 printf '%s\0' "${compiled[@]}" |
   xargs -0 -n 1 -P "${JOBS:-$(nproc)}" "$clang_tidy" -p build --quiet --header-filter="$headers" \
-    --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option
+    --extra-arg=-fdelayed-template-parsing --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option
 echo "lint: ${#sources[@]} files are formatted, and clang-tidy finds nothing in ${#compiled[@]}"
