@@ -139,7 +139,7 @@ class Gemm final : public JitFamily {
     const LaunchPlan plan(target, product, Choices::from(config));
     return {.us = estimate_us(target, product, plan),
             .workspace_bytes = product.workspace_bytes(),
-            .tuned_only = !is_common(plan.choices)};
+            .tuned_only = !is_common(plan.spec)};
   }
 
  private:

@@ -47,7 +47,7 @@ struct LaunchPlan {
 std::vector<Config> space(const Target& target, const Product& product);
 
 /// Whether untuned calls may choose it. A dozen shapes are, so that a dozen binaries serve all sizes.
-bool is_common(const Choices& choices);
+bool is_common(const Sm90Spec& spec);
 
 double estimate_us(const Target& target, const Product& product, const LaunchPlan& plan);
 

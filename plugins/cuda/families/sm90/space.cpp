@@ -88,7 +88,9 @@ std::vector<Config> space(const Target& target, const Product& product) {
   return configs;
 }
 
-bool is_common(const Choices& choices) {
+bool is_common(const Sm90Spec& spec) {
+  // Loading the addend element by element leaves the largest tiles short of registers.
+  if (spec.epilogue.has_addend && !spec.paired_addend && spec.sums_per_thread() > 96) return false;
   struct Shape {
     int tile_m, tile_n, consumers;
     bool pingpong, split;
@@ -107,8 +109,7 @@ bool is_common(const Choices& choices) {
                                                 {64, 32, 1, false, true},
                                                 {64, 64, 1, false, true},
                                                 {128, 128, 2, false, true}});
-  return std::ranges::count(common, Shape{choices.tile_m, choices.tile_n, choices.consumers, choices.pingpong,
-                                          choices.split > 1}) != 0;
+  return std::ranges::count(common, Shape{spec.tile_m, spec.tile_n, spec.consumers, spec.pingpong, spec.split}) != 0;
 }
 
 }  // namespace strop::cuda::sm90
