@@ -4,3 +4,4 @@ target_link_libraries(strop_cpu PRIVATE strop_plugin_common hwy::hwy ${STROP_PTH
 target_compile_options(strop_cpu PRIVATE $<$<CONFIG:Release>:-O3>)
 strop_source_digest(plugin.cpp activation.hpp packed_gemm.cpp packing.cpp simd.cpp simd.hpp threads.cpp
   ../common/contraction.cpp ../../include/strop/plugin/element.hpp)
+set_source_files_properties(simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

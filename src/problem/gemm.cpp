@@ -66,12 +66,12 @@ Product product_of(const Gemm& gemm) {
           broadcast({"gemm", "b"}, std::move(b), batched({k, n})), std::move(d)};
 }
 
-double flops(const Problem& problem) {
+double gemm_flops(const Problem& problem) {
   return 2.0 * static_cast<double>(element_count(problem.tensor("d"))) *
          static_cast<double>(problem.tensor("a").shape.back());
 }
 
-bool has_layout(const Problem& problem, std::string_view layout) {
+bool gemm_has_layout(const Problem& problem, std::string_view layout) {
   const auto stored = [](const Tensor& tensor, char letter) {
     const auto last = static_cast<std::int64_t>(tensor.shape.size()) - 1;
     return (letter == 'n' && has_order(tensor, {last - 1, last})) ||
@@ -80,7 +80,8 @@ bool has_layout(const Problem& problem, std::string_view layout) {
   return layout.size() == 2 && stored(problem.tensor("a"), layout[0]) && stored(problem.tensor("b"), layout[1]);
 }
 
-constexpr Operation operation{"gemm", "b", "c", flops, operand_bytes, [](const Problem&) { return 2; }, has_layout};
+constexpr Operation gemm_operation{
+    "gemm", "b", "c", gemm_flops, operand_bytes, [](const Problem&) { return 2; }, gemm_has_layout};
 
 }  // namespace
 
@@ -98,7 +99,7 @@ Gemm::operator Problem() const {
   const float weight = beta.value_or(c ? 1 : 0);
   const std::int64_t n = product.b.shape.back();
 
-  ProblemBuilder problem(operation);
+  ProblemBuilder problem(gemm_operation);
   problem.input("a", std::move(product.a));
   problem.input("b", std::move(product.b));
   if (c) {
