@@ -6,6 +6,7 @@ target_link_libraries(strop_text PUBLIC strop_fmt nlohmann_json::nlohmann_json)
 
 add_library(strop SHARED
   problem/conv.cpp
+  problem/conv_geometry.cpp
   problem/gemm.cpp
   problem/layout.cpp
   problem/problem.cpp

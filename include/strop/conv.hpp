@@ -27,7 +27,56 @@ struct STROP_API Conv {
   operator Problem() const;
 };
 
-/// The addresses of element 0 of a convolution's operands, on the plan's device.
+/// Transposed convolution: each input pixel adds its multiple of the filter to the output. The padding is cut from the
+/// output's edges, and `output_padding` is then added at the far ones.
+struct STROP_API ConvTranspose {
+  Tensor x{};                 ///< N, C, spatial...
+  Tensor w{};                 ///< C, K / groups, spatial...
+  std::optional<Tensor> y{};  ///< N, K, spatial... By default packed, with the type and channel order of `x`.
+  Dims stride{};
+  Dims padding{};
+  Dims padding_after{};
+  Dims output_padding{};
+  Dims dilation{};
+  std::int64_t groups = 1;
+  Epilogue epilogue{};
+  bool tf32 = false;
+
+  Tensor output() const;
+  operator Problem() const;
+};
+
+/// The gradient of a forward convolution's input. Shapes and settings are those of that convolution.
+struct STROP_API ConvBackwardData {
+  Tensor dy{};
+  Tensor w{};
+  Tensor dx{};  ///< With a stride, several shapes lead to that of `dy`, so it cannot be inferred.
+  Dims stride{};
+  Dims padding{};
+  Dims padding_after{};
+  Dims dilation{};
+  std::int64_t groups = 1;
+  bool tf32 = false;
+
+  operator Problem() const;
+};
+
+/// The gradient of a forward convolution's weights. Shapes and settings are those of that convolution.
+struct STROP_API ConvBackwardWeight {
+  Tensor dy{};
+  Tensor x{};
+  Tensor dw{};
+  Dims stride{};
+  Dims padding{};
+  Dims padding_after{};
+  Dims dilation{};
+  std::int64_t groups = 1;
+  bool tf32 = false;
+
+  operator Problem() const;
+};
+
+/// The addresses of element 0 of a forward or transposed convolution's operands, on the plan's device.
 struct ConvArguments {
   const void* x = nullptr;
   const void* w = nullptr;
@@ -36,6 +85,19 @@ struct ConvArguments {
   const void* residual = nullptr;
   void* y = nullptr;
   const void* prepared = nullptr;  ///< What `Plan::prepare` filled, where `prepared_bytes()` is not 0.
+};
+
+struct ConvBackwardDataArguments {
+  const void* dy = nullptr;
+  const void* w = nullptr;
+  void* dx = nullptr;
+  const void* prepared = nullptr;
+};
+
+struct ConvBackwardWeightArguments {
+  const void* dy = nullptr;
+  const void* x = nullptr;
+  void* dw = nullptr;
 };
 
 }  // namespace strop

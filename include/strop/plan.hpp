@@ -11,6 +11,8 @@
 namespace strop {
 
 struct ConvArguments;
+struct ConvBackwardDataArguments;
+struct ConvBackwardWeightArguments;
 struct GemmArguments;
 
 /// How a candidate came to be chosen.
@@ -57,6 +59,8 @@ class STROP_API Plan {
   /// nor synchronises.
   void run(const Arguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const ConvArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
+  void run(const ConvBackwardDataArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
+  void run(const ConvBackwardWeightArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const GemmArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
 
   const detail::Choice& choice() const { return *choice_; }

@@ -37,7 +37,7 @@ namespace detail {
 struct ProblemData;
 }
 
-/// What to compute, as a validated and immutable value. `Conv` and `Gemm` convert to it.
+/// What to compute, as a validated and immutable value. `Conv`, `Gemm` and their kin convert to it.
 class STROP_API Problem {
  public:
   explicit Problem(std::shared_ptr<const detail::ProblemData> data) : data_(std::move(data)) {}

@@ -14,6 +14,16 @@ void Plan::run(const ConvArguments& arguments, void* workspace, Stream stream) c
   run(Arguments{operands, {}, prepared}, workspace, stream);
 }
 
+void Plan::run(const ConvBackwardDataArguments& arguments, void* workspace, Stream stream) const {
+  const auto& [dy, w, dx, prepared] = arguments;
+  run(Arguments{std::to_array<Binding>({{"dy", dy}, {"w", w}, {"dx", dx}}), {}, prepared}, workspace, stream);
+}
+
+void Plan::run(const ConvBackwardWeightArguments& arguments, void* workspace, Stream stream) const {
+  const auto& [dy, x, dw] = arguments;
+  run(Arguments{std::to_array<Binding>({{"dy", dy}, {"x", x}, {"dw", dw}})}, workspace, stream);
+}
+
 void Plan::run(const GemmArguments& arguments, void* workspace, Stream stream) const {
   const auto& [a, b, c, bias, d, prepared, alpha, beta] = arguments;
   const bool reads_c = problem_.find("c") != nullptr;  // A plan for beta = 0 ignores c, as BLAS does.

@@ -64,6 +64,7 @@ void check_overlaps(const Problem& problem, const Choice& choice, const Addresse
           addresses[in] == addresses[out] && input.dtype == output.dtype && input.strides == output.strides;
       if ((same && operands[in].name == in_place) || interleaved(output, addresses[out], input, addresses[in]))
         continue;
+      if (in_place.empty()) reject("{}: {} overlaps {}", problem.operation(), operands[out].name, operands[in].name);
       reject("{}: {} overlaps {}, but only {} may share an output's memory, and then element for element",
              problem.operation(), operands[out].name, operands[in].name, in_place);
     }

@@ -38,7 +38,11 @@ Epilogue read_epilogue(Cells& cells) {
   return epilogue;
 }
 
+/// The columns describe a forward convolution, or a transposed one, whichever the operation is.
+template <class Operation>
 Problems read_conv(Cells& cells, const RowDefaults& defaults) {
+  constexpr bool transposed = std::is_same_v<Operation, ConvTranspose>;
+  constexpr bool gradient = !transposed && !std::is_same_v<Operation, Conv>;
   // Channels last, then channels first, for one to three dimensions.
   constexpr std::array layouts{"nwc"sv, "ncw"sv, "nhwc"sv, "nchw"sv, "ndhwc"sv, "ncdhw"sv};
   constexpr std::string_view axes = "dhw";
@@ -68,18 +72,26 @@ Problems read_conv(Cells& cells, const RowDefaults& defaults) {
     }
     return values;
   };
-  Conv conv;
+  std::conditional_t<gradient, Conv, Operation> conv;
   conv.stride = per_axis("stride", Dims(rank, 1));
   conv.padding = per_axis("pad", Dims(rank, 0));
   conv.padding_after = per_axis("pad_after", conv.padding);
   conv.dilation = per_axis("dilation", Dims(rank, 1));
   conv.groups = cells.integer("groups", 1);
   conv.tf32 = cells.flag("tf32", false);
-  w[1] = conv.groups > 0 ? x[1] / conv.groups : x[1];
+  w[1] = x[1];
+  if constexpr (transposed) {
+    conv.output_padding = per_axis("output_pad", Dims(rank, 0));
+    std::swap(w[0], w[1]);
+    if (conv.groups > 0 && w[1] % conv.groups != 0) {
+      reject("k is {}, which does not divide into {} groups", w[1], conv.groups);
+    }
+  }
+  if (conv.groups > 0) w[1] /= conv.groups;
   conv.x = pack_x(dtype, x);
   conv.w = pack_w(dtype, w);
-  conv.w.constant = cells.flag("constant", defaults.constant.value_or(true));
-  conv.y = pack_y(out_dtype, conv.output().shape);
+  conv.w.constant = cells.flag("constant", !gradient && defaults.constant.value_or(true));
+  conv.y = pack_y(gradient ? dtype : out_dtype, conv.output().shape);
 
   // A file that mixes dimensions may fill the columns that a row does not have with values that change nothing.
   for (std::size_t dim = 0; dim < axes.size(); ++dim) {
@@ -90,10 +102,19 @@ Problems read_conv(Cells& cells, const RowDefaults& defaults) {
   }
   cells.allow("output_pad", 0);
 
-  const Problem bare = conv;
-  conv.epilogue = read_epilogue(cells);
-  const Problem fused = conv;
-  return {fused, fused == bare ? std::nullopt : std::optional(bare)};
+  if constexpr (gradient) {
+    cells.word("epilogue", "none", std::array{"none"sv});
+    const bool data = std::is_same_v<Operation, ConvBackwardData>;
+    Tensor result = data ? conv.x : conv.w;
+    result.dtype = out_dtype;
+    return {Operation{*conv.y, data ? conv.w : conv.x, result, conv.stride, conv.padding, conv.padding_after,
+                      conv.dilation, conv.groups, conv.tf32}};
+  } else {
+    const Problem bare = conv;
+    conv.epilogue = read_epilogue(cells);
+    const Problem fused = conv;
+    return {fused, fused == bare ? std::nullopt : std::optional(bare)};
+  }
 }
 
 Problems read_gemm(Cells& cells, const RowDefaults& defaults) {
@@ -140,7 +161,9 @@ struct Reader {
   Problems (*read)(Cells&, const RowDefaults&);
 };
 
-constexpr std::array readers{Reader{"conv", read_conv}, Reader{"gemm", read_gemm}};
+constexpr std::array readers{Reader{"conv", read_conv<Conv>}, Reader{"conv_transpose", read_conv<ConvTranspose>},
+                             Reader{"conv_backward_data", read_conv<ConvBackwardData>},
+                             Reader{"conv_backward_weight", read_conv<ConvBackwardWeight>}, Reader{"gemm", read_gemm}};
 
 }  // namespace
 

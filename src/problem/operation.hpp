@@ -14,7 +14,7 @@ inline constexpr std::size_t max_scalars = 16;
 struct Operation {
   std::string_view name;
   std::string_view weights;   ///< The operand that `Plan::prepare` takes.
-  std::string_view in_place;  ///< The input that may be the output itself.
+  std::string_view in_place;  ///< The input that may be the output itself, if any.
   double (*flops)(const Problem&);
   double (*least_bytes)(const Problem&);
   int (*dimensions)(const Problem&);

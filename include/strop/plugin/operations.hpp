@@ -33,7 +33,13 @@ struct Epilogue {
   }
 };
 
+/// Which of a convolution's three tensors is computed from the other two.
+enum class Direction { forward, data, weight };
+
+/// Any of the four convolutions, in the words of the forward one that it belongs to. A gradient stands in the place of
+/// its tensor. A transposed convolution has the direction `data`: its input is `y` here, and its output `x`.
 struct Conv {
+  Direction direction;
   Operand x;
   Operand w;
   Operand y;
@@ -45,10 +51,31 @@ struct Conv {
   Epilogue epilogue;
   bool tf32;
 
-  explicit Conv(const Problem& problem)
-      : x(problem.operand("x")),
-        w(problem.operand("w")),
-        y(problem.operand("y")),
+  explicit Conv(const Problem& problem) : Conv(problem, roles_of(problem.operation())) {}
+
+  std::size_t spatial_rank() const { return stride.size(); }
+  const Operand& output() const { return direction == Direction::forward ? y : direction == Direction::data ? x : w; }
+
+ private:
+  struct Roles {
+    Direction direction;
+    std::string_view x;
+    std::string_view w;
+    std::string_view y;
+  };
+
+  static Roles roles_of(std::string_view operation) {
+    if (operation == "conv_transpose") return {Direction::data, "y", "w", "x"};
+    if (operation == "conv_backward_data") return {Direction::data, "dx", "w", "dy"};
+    if (operation == "conv_backward_weight") return {Direction::weight, "x", "dw", "dy"};
+    return {Direction::forward, "x", "w", "y"};
+  }
+
+  Conv(const Problem& problem, const Roles& roles)
+      : direction(roles.direction),
+        x(problem.operand(roles.x)),
+        w(problem.operand(roles.w)),
+        y(problem.operand(roles.y)),
         stride(problem.integers("stride")),
         padding(problem.integers("padding")),
         padding_after(problem.integers("padding_after")),
@@ -56,8 +83,6 @@ struct Conv {
         groups(problem.integer("groups", 1)),
         epilogue(problem, "residual"),
         tf32(problem.flag("tf32")) {}
-
-  std::size_t spatial_rank() const { return stride.size(); }
 };
 
 /// All tensors have one rank and one batch shape: broadcasting shows as a stride of 0.
@@ -75,6 +100,7 @@ struct Gemm {
         epilogue(problem, "c"),
         tf32(problem.flag("tf32")) {}
 
+  const Operand& output() const { return d; }
   std::size_t batch_rank() const { return d.shape.size() - 2; }
   std::int64_t m() const { return d.shape[batch_rank()]; }
   std::int64_t n() const { return d.shape.back(); }
