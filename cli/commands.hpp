@@ -53,7 +53,8 @@ struct Setup {
   PlanOptions plan;
 };
 
-/// Prints the reader's warnings.
+/// These print the reader's warnings and skips.
+formats::Workload read_workload(const Options& options);
 std::vector<formats::Row> read_rows(const Options& options);
 
 Exit devices(const Options& options);

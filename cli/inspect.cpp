@@ -1,6 +1,8 @@
 // The commands that run no kernel: devices, kernels, list, explain and compile.
 #include <fmt/format.h>
 
+#include <iostream>
+
 #include "output.hpp"
 
 namespace strop::cli {
@@ -26,7 +28,7 @@ void print_explanation(const Json& row, bool all) {
   const std::string choice = row["kernel"].is_null()
                                  ? "no eligible kernel"
                                  : fmt::format("{} (source: {})", row.value("kernel", ""), row.value("source", ""));
-  fmt::print("\n{}: {}\n", row.value("name", ""), choice);
+  fmt::print("\n{}: {}\n", printable(row.value("name", "")), choice);
   print_table(head(ranking),
               {{"measured µs", "measured_us", "{:.2f}"},
                {"estimated µs", "estimate_us", "{:.2f}"},
@@ -105,30 +107,37 @@ Exit kernels(const Options& options) {
 }
 
 Exit list(const Options& options) {
-  Json problems = Json::array();
-  for (const formats::Row& row : read_rows(options)) {
-    Json& entry = problems.emplace_back(Json::object());
-    for (const auto& [name, value] : row.columns.entries()) {
-      entry[name] = std::visit([](const auto& cell) { return Json(cell); }, value);
-    }
-    if (options.json) continue;
+  const formats::Workload workload = read_workload(options);
+  if (options.json) {
+    formats::print_workload(std::cout, workload);
+    return done;
+  }
+  Table table({{"name", "name"},
+               {"op", "op"},
+               {"type", "dtype"},
+               {"layout", "layout"},
+               {"count", "count", "{:.0f}"},
+               {"GFLOP", "gflop", "{:.3f}"},
+               {"MB", "megabytes", "{:.2f}"},
+               {"epilogue", "epilogue"},
+               {"operands", "operands"}});
+  Json entry;
+  for (std::size_t index = 0; index < workload.entries().size(); ++index) {
+    const formats::Row row = workload.row(index);
+    entry["layout"] = entry["epilogue"] = nullptr;
+    entry["name"] = row.name;
+    formats::for_each_column(row.columns, [&entry](std::string_view column, std::string_view value) {
+      if (column == "op" || column == "dtype" || column == "layout" || column == "epilogue") entry[column] = value;
+    });
+    entry["count"] = row.count;
     entry["operands"] = operands_of(row.problem);
     entry["gflop"] = row.problem.flops() / 1e9;
     entry["megabytes"] = row.problem.least_bytes() / 1e6;
+    table.add(entry);
   }
-  if (options.json) {
-    print_json({{"problems", std::move(problems)}});
-  } else {
-    print_table(problems, {{"name", "name"},
-                           {"op", "op"},
-                           {"type", "dtype"},
-                           {"layout", "layout"},
-                           {"count", "count", "{:.0f}"},
-                           {"GFLOP", "gflop", "{:.3f}"},
-                           {"MB", "megabytes", "{:.2f}"},
-                           {"epilogue", "epilogue"},
-                           {"operands", "operands"}});
-  }
+  table.print();
+  fmt::print("{}; {} joined, {} skipped\n", counted(workload.entries().size(), "problem"),
+             counted(workload.joined(), "repeat"), workload.skips.size());
   return done;
 }
 

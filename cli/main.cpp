@@ -3,7 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "commands.hpp"
+#include "output.hpp"
 
 namespace strop::cli {
 namespace {
@@ -209,7 +209,7 @@ int main(int argc, char** argv) {
   try {
     return strop::cli::dispatch(argc, argv);
   } catch (const std::exception& error) {
-    (void)std::fprintf(stderr, "strop: %s\n", error.what());
+    (void)std::fprintf(stderr, "strop: %s\n", strop::cli::printable(error.what(), true).c_str());
     const auto* own = dynamic_cast<const strop::Error*>(&error);
     const bool refused =
         own != nullptr && (own->code() == ErrorCode::invalid_argument || own->code() == ErrorCode::unsupported);

@@ -140,8 +140,9 @@ Json summarize(const Json& rows, const char* numerator, bool inverted = false) {
 
 void print_summary(const char* label, const Json& summary) {
   if (summary.is_null()) return;
-  fmt::print("{}: {:.2f}× (geometric mean of {} rows; worst {:.2f}×, {})\n", label, summary.value("geomean", 0.0),
-             summary.value("rows", 0), summary.value("worst", 0.0), summary.value("worst_row", ""));
+  fmt::print("{}: {:.2f}× (geometric mean of {}; worst {:.2f}×, {})\n", label, summary.value("geomean", 0.0),
+             counted(summary.value("rows", 0), "row"), summary.value("worst", 0.0),
+             printable(summary.value("worst_row", "")));
 }
 
 }  // namespace
@@ -177,8 +178,8 @@ Exit tune(const Options& options) {
   }
   print_table(loop.rows(), {{"name", "name"},
                             {"µs", "us", "{:.2f}"},
-                            {"TFLOP/s", "tflops", "{:.2f}"},
-                            {"GB/s", "gbps", "{:.0f}"},
+                            {"TFLOP/s", "tflops", significant},
+                            {"GB/s", "gbps", significant},
                             {"timed", "evaluations", "{:.0f}"},
                             {"bucket", "bucket"},
                             {"kernel", "kernel"},
@@ -202,8 +203,8 @@ Exit bench(const Options& options) {
   }
   print_table(loop.rows(), {{"name", "name"},
                             {"µs", "us", "{:.2f}"},
-                            {"TFLOP/s", "tflops", "{:.2f}"},
-                            {"GB/s", "gbps", "{:.0f}"},
+                            {"TFLOP/s", "tflops", significant},
+                            {"GB/s", "gbps", significant},
                             {"vendor µs", "peer_us", "{:.2f}"},
                             {"speed-up", "speedup", "{:.2f}×"},
                             {"floor µs", "floor_us", "{:.2f}"},

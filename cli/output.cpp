@@ -3,49 +3,85 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <cmath>
+
 namespace strop::cli {
 namespace {
 
 std::string cell_text(const Json& row, const Column& column) {
-  const Json value = row.value(column.key, Json());
-  if (value.is_null()) return {};
+  const auto found = row.find(std::string_view(column.key));
+  if (found == row.end() || found->is_null()) return {};
+  const Json& value = *found;
   if (value.is_boolean()) return value.get<bool>() ? "yes" : "NO";
   if (value.is_number() && column.number_format != nullptr) {
-    return fmt::format(fmt::runtime(column.number_format), value.get<double>());
+    const auto number = value.get<double>();
+    const int decimals = number > 0 ? std::max(0, 2 - static_cast<int>(std::floor(std::log10(number)))) : 0;
+    return fmt::format(fmt::runtime(column.number_format), number, decimals);
   }
   std::string text = value.is_string() ? value.get<std::string>() : value.dump();
   if (value.is_array()) text = fmt::to_string(fmt::join(value.get<std::vector<std::string>>(), ","));
-  // Names come from users' files, and must not steer the terminal.
-  std::ranges::replace_if(
-      text, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, ' ');
-  return text;
+  return printable(std::move(text));
 }
 
 /// In characters, not bytes.
-std::size_t width_of(const std::string& text) {
+std::size_t width_of(std::string_view text) {
   return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xc0U) != 0x80; });
 }
 
 }  // namespace
 
+std::string printable(std::string text, bool keep_lines) {
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto byte = static_cast<unsigned char>(text[at]);
+    if ((byte < ' ' && !(keep_lines && byte == '\n')) || byte == 0x7f) text[at] = ' ';
+    if (byte == 0xc2 && (static_cast<unsigned char>(text[at + 1]) & 0xe0U) == 0x80) text[at + 1] = '\xa0';
+  }
+  return text;
+}
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+void print_note(const std::string& text) { fmt::print(stderr, "strop: {}\n", printable(text)); }
+
 void print_json(const Json& document) {
   fmt::print("{}\n", document.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
-void print_table(const Json& rows, std::initializer_list<Column> columns, int indent) {
-  if (rows.empty()) return;
-  std::vector<std::string> lines(rows.size() + 1, std::string(indent, ' '));
-  for (const Column& column : columns) {
-    std::vector<std::string> cells{column.heading};
-    for (const Json& row : rows) cells.push_back(cell_text(row, column));
-    if (std::all_of(cells.begin() + 1, cells.end(), std::mem_fn(&std::string::empty))) continue;
-    const std::size_t width = width_of(std::ranges::max(cells, {}, width_of));
-    for (std::size_t line = 0; line < lines.size(); ++line) {
-      const std::string padding(width - width_of(cells[line]), ' ');
-      lines[line] += (column.number_format != nullptr ? padding + cells[line] : cells[line] + padding) + "  ";
-    }
+void Table::add(const Json& row) {
+  for (const Column& column : columns_) cells_.push_back(cell_text(row, column));
+}
+
+void Table::print(int indent) const {
+  if (cells_.empty()) return;
+  std::vector<std::size_t> widths(columns_.size());
+  for (std::size_t index = 0; index < cells_.size(); ++index) {
+    const std::size_t column = index % columns_.size();
+    if (cells_[index].empty()) continue;
+    widths[column] = std::max({widths[column], width_of(cells_[index]), width_of(columns_[column].heading)});
   }
-  for (const std::string& line : lines) fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+  const auto print_line = [&](auto cell_at) {
+    std::string line(indent, ' ');
+    for (std::size_t column = 0; column < columns_.size(); ++column) {
+      if (widths[column] == 0) continue;
+      const std::string_view cell = cell_at(column);
+      const std::size_t padding = widths[column] - width_of(cell);
+      const std::size_t before = columns_[column].number_format != nullptr ? padding : 0;
+      line.append(before, ' ').append(cell).append(padding - before + 2, ' ');
+    }
+    fmt::print("{}\n", std::string_view(line).substr(0, line.find_last_not_of(' ') + 1));
+  };
+  print_line([&](std::size_t column) { return columns_[column].heading; });
+  for (std::size_t first = 0; first < cells_.size(); first += columns_.size()) {
+    print_line([&](std::size_t column) { return std::string_view(cells_[first + column]); });
+  }
+}
+
+void print_table(const Json& rows, std::initializer_list<Column> columns, int indent) {
+  Table table(columns);
+  for (const Json& row : rows) table.add(row);
+  table.print(indent);
 }
 
 Json to_json(const Measurement& measurement) {
@@ -96,7 +132,7 @@ void draw_progress(std::size_t job, std::size_t jobs, double job_fraction, const
   constexpr int width = 30;
   const auto filled = static_cast<int>(width * (static_cast<double>(job) + job_fraction) / static_cast<double>(jobs));
   fmt::print(stderr, "\r\033[K[{:=<{}}{:<{}}] {}/{} {:.36}", "", filled, "", width - filled, job + 1, jobs,
-             cell_text({{"name", name}}, {"", "name"}));
+             printable(name));
 }
 
 PlanOptions Pace::share(PlanOptions plan, std::size_t job, std::size_t jobs, std::string name) const {
@@ -125,8 +161,9 @@ Exit RowLoop::run(const std::function<bool(const formats::Row&, Json&)>& fill) {
       if (!fill(row, result)) status = failed;
     } catch (const Error& error) {
       clear_progress();
-      if (error.code() == ErrorCode::invalid_argument) throw Error(error.code(), row.name + ": " + error.what());
-      fmt::print(stderr, "strop: {}: {}\n", row.name, error.what());
+      if (error.code() == ErrorCode::invalid_argument)
+        throw Error(error.code(), printable(row.name) + ": " + error.what());
+      fmt::print(stderr, "strop: {}: {}\n", printable(row.name), error.what());
       result["error"] = error.what();
       status = failed;
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <deque>
 #include <nlohmann/json.hpp>
 
 #include "commands.hpp"
@@ -10,7 +11,14 @@ namespace strop::cli {
 
 using Json = nlohmann::ordered_json;
 
+/// Names come from users' files, and must not steer the terminal: control characters become spaces.
+std::string printable(std::string text, bool keep_lines = false);
+/// Such as "1 row" or "2 rows".
+std::string counted(std::size_t count, std::string_view noun);
+
 void print_json(const Json& document);
+/// A line on standard error.
+void print_note(const std::string& text);
 
 struct Column {
   const char* heading;
@@ -18,7 +26,22 @@ struct Column {
   const char* number_format = nullptr;  ///< Such as "{:.1f}". A column that has one is aligned to the right.
 };
 
-/// Prints a list of objects. A column that no row fills is left out.
+/// A number format that gives three digits, however small the value, and more only before the point.
+inline constexpr const char* significant = "{:.{}f}";
+
+/// Lays out objects' members in columns. A column that no row fills is left out.
+class Table {
+ public:
+  explicit Table(std::initializer_list<Column> columns) : columns_(columns) {}
+
+  void add(const Json& row);
+  void print(int indent = 0) const;
+
+ private:
+  std::vector<Column> columns_;
+  std::deque<std::string> cells_;
+};
+
 void print_table(const Json& rows, std::initializer_list<Column> columns, int indent = 0);
 
 Json to_json(const Measurement& measurement);

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "commands.hpp"
+#include "output.hpp"
 
 namespace strop::cli {
 namespace {
@@ -10,17 +10,26 @@ Device open_device(const Context& context, const Options& options) {
   return options.device.empty() ? context.default_device() : context.device(options.device);
 }
 
+bool is_same_file(const std::filesystem::path& first, const std::filesystem::path& second) {
+  std::error_code missing;
+  return std::filesystem::equivalent(first, second, missing);
+}
+
 }  // namespace
 
 Context open_context(const Options& options) {
   Context::Options settings{.isolate = !options.in_process, .timeout_seconds = options.timeout_seconds};
   if (!options.database.empty()) settings.database = options.database;
+  // A recording that is being read must not gain its own problems again.
+  if (const char* record = std::getenv("STROP_RECORD")) {
+    const auto is_record = [record](const std::string& file) { return is_same_file(file, record); };
+    if (std::ranges::any_of(options.workload, is_record)) settings.record.emplace();
+  }
   return Context(settings);
 }
 
 void require_distinct(const std::filesystem::path& output, const std::filesystem::path& input) {
-  std::error_code missing;
-  if (std::filesystem::equivalent(output, input, missing)) {
+  if (is_same_file(output, input)) {
     throw Error(ErrorCode::invalid_argument, output.string() + " is an input, and would be written over");
   }
 }
@@ -33,10 +42,25 @@ Setup::Setup(const Options& options)
   if (!options.kernel_set.empty()) plan.kernel_set = KernelSet::load(options.kernel_set);
 }
 
-std::vector<formats::Row> read_rows(const Options& options) {
+formats::Workload read_workload(const Options& options) {
+  constexpr std::size_t shown = 20;
   formats::Workload workload = formats::read_workload(options.workload, options.defaults);
-  for (const std::string& warning : workload.warnings) fmt::print(stderr, "strop: warning: {}\n", warning);
-  return std::move(workload.rows);
+  const std::size_t warnings = workload.warnings.size();
+  for (const std::string& warning : std::span(workload.warnings).first(std::min(warnings, shown))) {
+    print_note("warning: " + warning);
+  }
+  if (warnings > shown) print_note(fmt::format("and {}", counted(warnings - shown, "more warning")));
+  const std::size_t skips = workload.skips.size();
+  for (const formats::Skip& skip : std::span(workload.skips).first(std::min(skips, shown))) {
+    print_note("skipped " + skip.to_string());
+  }
+  if (skips != 0) {
+    print_note(fmt::format("skipped {} in all{}", counted(skips, "problem"),
+                           skips > shown ? "; `strop list --json` gives each" : ""));
+  }
+  return workload;
 }
+
+std::vector<formats::Row> read_rows(const Options& options) { return read_workload(options).rows(); }
 
 }  // namespace strop::cli

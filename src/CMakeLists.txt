@@ -1,6 +1,7 @@
 # What the library and the file formats both use.
 add_library(strop_text STATIC
-  formats/cells.cpp formats/json.cpp formats/npy.cpp runtime/text_file.cpp tune/expression.cpp tune/syntax.cpp)
+  formats/cells.cpp formats/json.cpp formats/npy.cpp formats/problem_json.cpp runtime/text_file.cpp
+  tune/expression.cpp tune/syntax.cpp)
 target_include_directories(strop_text PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(strop_text PUBLIC strop_fmt nlohmann_json::nlohmann_json)
 
@@ -54,6 +55,7 @@ add_library(strop SHARED
   dispatch/kernel_set.cpp
   dispatch/plan.cpp
   dispatch/plan_cache.cpp
+  dispatch/recorder.cpp
   dispatch/registry.cpp
   dispatch/selector.cpp
   dispatch/user_plan.cpp
@@ -76,5 +78,8 @@ set_target_properties(strop_worker PROPERTIES
 
 add_library(strop_formats STATIC
   formats/bucket.cpp formats/header.cpp formats/history.cpp formats/packed_file.cpp formats/recording.cpp
-  formats/row.cpp formats/workload.cpp)
+  formats/row.cpp formats/row_of.cpp formats/workload.cpp
+  formats/workload/blas.cpp formats/workload/intake.cpp formats/workload/json.cpp formats/workload/log.cpp
+  formats/workload/miopen.cpp formats/workload/shell.cpp formats/workload/spelling.cpp formats/workload/table.cpp
+  formats/workload/tunable_op.cpp formats/workload/words.cpp)
 target_link_libraries(strop_formats PUBLIC strop_text strop PRIVATE ZLIB::ZLIB)

@@ -21,6 +21,7 @@ function(strop_add_test name)
   gtest_discover_tests(${name} ${common} TEST_FILTER "*Slow*.*" PROPERTIES LABELS ${labels},slow RUN_SERIAL ON)
 endfunction()
 
+add_subdirectory(fuzz)
 add_subdirectory(kernels)
 add_subdirectory(plugins/toys)
 
@@ -28,9 +29,12 @@ strop_add_test(test_core SOURCES
   cli/commands_test.cpp
   dispatch/context_test.cpp
   dispatch/plan_test.cpp
+  dispatch/recorder_test.cpp
   dispatch/registry_test.cpp
   dispatch/selection_test.cpp
   dispatch/verify_test.cpp
+  formats/json_workload_test.cpp
+  formats/logs_test.cpp
   formats/npy_test.cpp
   formats/workload_test.cpp
   plugins/cpu/cpu_test.cpp

@@ -32,13 +32,14 @@ class STROP_API Context {
     std::optional<std::filesystem::path> site_database{};    ///< STROP_SITE_DB; read-only, beneath the user's.
     std::optional<std::filesystem::path> cache_directory{};  ///< STROP_CACHE_DIR; `$XDG_CACHE_HOME/strop`.
     std::vector<std::filesystem::path> plugin_path{};        ///< Searched before STROP_PLUGIN_PATH.
-    std::optional<bool> read_only{};                         ///< STROP_READ_ONLY; writes no file.
+    std::optional<bool> read_only{};                         ///< STROP_READ_ONLY; writes no database or cache.
     std::optional<bool> never_compile{};                     ///< STROP_NEVER_COMPILE; cached binaries only.
     std::optional<LogLevel> log_level{};                     ///< STROP_LOG; `warning`.
     std::function<void(LogLevel, std::string_view)> log{};   ///< Standard error.
     std::size_t plan_cache_size = 4096;                      ///< For each device.
     std::optional<bool> isolate{};                           ///< STROP_ISOLATE; tunes in a worker process.
     std::optional<double> timeout_seconds{};                 ///< STROP_TIMEOUT; 10. When a worker counts as hung.
+    std::optional<std::filesystem::path> record{};           ///< STROP_RECORD; a workload that gains what is planned.
   };
 
   Context();

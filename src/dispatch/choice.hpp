@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "runtime/family.hpp"
 
 namespace strop::detail {
@@ -11,7 +13,8 @@ struct Choice {
   Candidate candidate;
   Source source;
   std::shared_ptr<const Kernel> kernel;
-  std::vector<Footprint> footprints;  ///< Of the operands, for checking each run's pointers.
+  std::vector<Footprint> footprints;                ///< Of the operands, for checking each run's pointers.
+  std::shared_ptr<std::atomic<std::int64_t>> runs;  ///< Null unless recording.
 };
 
 }  // namespace strop::detail

@@ -77,6 +77,7 @@ std::shared_ptr<const Choice> Dispatcher::choose(const Task& task, const PlanOpt
   // A kernel that cannot be built, or whose workspace proves too large, yields to the next. Looking into the compile
   // cache is cheap, so without a compiler every one gets its turn.
   const std::size_t patience = library_->settings->never_compile ? std::numeric_limits<std::size_t>::max() : 16;
+  const auto runs = library_->recorder ? library_->recorder->note(task.problem()) : nullptr;
   std::vector<Refusal> failures;
   const auto build = [&](Contender contender, Source source) -> std::shared_ptr<const Choice> {
     try {
@@ -84,7 +85,9 @@ std::shared_ptr<const Choice> Dispatcher::choose(const Task& task, const PlanOpt
       contender.candidate.estimate.workspace_bytes = kernel->workspace_bytes();
       const std::string objection = selector.objection(contender.candidate);
       if (!objection.empty()) throw Error(ErrorCode::unsupported, objection);
-      return std::make_shared<Choice>(task.problem(), std::move(contender.candidate), source, std::move(kernel));
+      auto choice = std::make_shared<Choice>(task.problem(), std::move(contender.candidate), source, std::move(kernel));
+      choice->runs = runs;
+      return choice;
     } catch (const Error& error) {
       if (error.code() != ErrorCode::unsupported && error.code() != ErrorCode::compile_failed) throw;
       failures.push_back({contender.candidate.name(), error.what()});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dispatch/plan_cache.hpp"
+#include "dispatch/recorder.hpp"
 #include "dispatch/selector.hpp"
 #include "tune/tuner.hpp"
 
@@ -13,6 +14,7 @@ struct Library {
   std::shared_ptr<const Settings> settings;
   std::vector<Family> families;  ///< Highest priority first.
   Database database{settings};
+  std::shared_ptr<Recorder> recorder = Recorder::open(settings);  ///< Null unless recording.
 };
 
 /// Turns problems into plans for one processor.

@@ -1,6 +1,7 @@
 #include "formats/bucket.hpp"
 
 #include <bit>
+#include <map>
 #include <numeric>
 
 #include "problem/fail.hpp"
@@ -9,11 +10,12 @@ namespace strop::formats {
 namespace {
 
 std::string bucket_of(const Row& row, std::span<const std::string> columns) {
-  constexpr auto incidental = std::to_array<std::string_view>(
-      {"name", "count", "lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "stride_d"});
+  constexpr auto incidental =
+      std::to_array<std::string_view>({"lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "stride_d"});
+  const Config given = Config::parse(row.columns);
   Config bucket;
-  for (auto [name, value] : row.columns.entries()) {
-    const bool is_depth_stride = name == "stride_d" && row.columns.find("d") != nullptr;
+  for (auto [name, value] : given.entries()) {
+    const bool is_depth_stride = name == "stride_d" && given.find("d") != nullptr;
     if (std::ranges::count(incidental, name) != 0 && !is_depth_stride) continue;
     if (std::ranges::count(columns, name) != 0) {
       const auto* size = std::get_if<std::int64_t>(&value);
@@ -32,7 +34,8 @@ std::vector<std::size_t> bucket_leaders(std::span<const Row> rows, std::span<con
   std::iota(leaders.begin(), leaders.end(), 0);
   if (columns.empty()) return leaders;
   for (const std::string& column : columns) {
-    if (std::ranges::none_of(rows, [&](const Row& row) { return row.columns.find(column) != nullptr; })) {
+    if (std::ranges::none_of(rows,
+                             [&](const Row& row) { return Config::parse(row.columns).find(column) != nullptr; })) {
       detail::reject("--bucket names {}, but no problem has that column", column);
     }
   }

@@ -6,10 +6,36 @@
 #include "strop/names.hpp"
 
 namespace strop::formats {
+namespace {
 
 using detail::reject;
 
+char lower_letter(char letter) {
+  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + 'a' - 'A') : letter;
+}
+
+std::string_view digits_of(const fmt::format_int& number) { return {number.data(), number.size()}; }
+
+/// Returns the buffer's new size.
+std::uint32_t put(fmt::memory_buffer& buffer, std::string_view text) {
+  const std::size_t size = buffer.size();
+  buffer.resize(size + text.size());
+  text.copy(buffer.data() + size, text.size());
+  return static_cast<std::uint32_t>(buffer.size());
+}
+
+bool is_unserved_type(std::string_view name) {
+  constexpr auto stems = std::to_array<std::string_view>(
+      {"f64", "fp64", "float64", "double", "complex", "f8",    "fp8", "float8", "bf8", "e4m3",  "e5m2", "fp4",
+       "i4",  "int4", "i8",      "int8",   "u8",      "uint8", "i16", "int16",  "i32", "int32", "i64",  "int64"});
+  return std::ranges::any_of(stems, [name](std::string_view stem) { return name.starts_with(stem); });
+}
+
+}  // namespace
+
 std::string_view trimmed(std::string_view text) {
+  const auto is_visible = [](unsigned char byte) { return byte > ' ' && byte < 0x80; };
+  if (text.empty() || (is_visible(text.front()) && is_visible(text.back()))) return text;
   for (std::size_t before = 0; before != text.size();) {
     before = text.size();
     for (const std::string_view space : {" ", "\t", "\xc2\xa0", "\xe2\x80\x8b"}) {
@@ -22,112 +48,148 @@ std::string_view trimmed(std::string_view text) {
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  std::ranges::transform(lower, lower.begin(), lower_letter);
   return lower;
 }
 
-void Cells::add(const std::string& column, std::string_view value) {
-  value = trimmed(value);
-  if (value.empty()) return;
-  if (!cells_.emplace(column, value).second) reject("{} is given twice", column);
-  unused_.emplace(column, value);
+bool same_word(std::string_view first, std::string_view second) {
+  return first == second ||
+         std::ranges::equal(first, second, [](char a, char b) { return lower_letter(a) == lower_letter(b); });
 }
 
-std::optional<std::string> Cells::take(const std::string& column) {
-  const auto found = cells_.find(column);
-  if (found == cells_.end()) return std::nullopt;
-  unused_.erase(column);
-  return found->second;
-}
-
-double Cells::number(const std::string& column, const std::string& text) const {
-  std::string plain = text.starts_with('+') && !text.starts_with("+-") ? text.substr(1) : text;
-  if (decimal_comma_) std::ranges::replace(plain, ',', '.');
+double parse_real(std::string_view what, std::string_view text, bool decimal_comma) {
+  std::string plain(text.starts_with('+') && !text.starts_with("+-") ? text.substr(1) : text);
+  if (decimal_comma) std::ranges::replace(plain, ',', '.');
   double value = 0;
   const auto [end, error] = std::from_chars(plain.data(), plain.data() + plain.size(), value);
   if (error != std::errc{} || end != plain.data() + plain.size() || !std::isfinite(value)) {
-    reject("{} is '{}', but must be a number, written without separators or units", column, text);
+    reject("{} is '{}', but must be a number, written without separators or units", what, text);
   }
   return value;
 }
 
-std::int64_t Cells::integer(const std::string& column, std::optional<std::int64_t> fallback) {
-  const std::optional<std::string> text = take(column);
+std::int64_t parse_integer(std::string_view what, std::string_view text, bool decimal_comma) {
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc{} && end == text.data() + text.size()) return value;
+  const double real = parse_real(what, text, decimal_comma);
+  if (const std::size_t mark = text.find_first_of(".,");
+      mark != std::string::npos && text.size() - mark == 4 && text.find_first_of("eE") == std::string::npos) {
+    reject("{} is '{}', which could be thousands or a fraction; write it without a separator", what, text);
+  }
+  if (std::trunc(real) != real) reject("{} is '{}', but must be a whole number", what, text);
+  if (std::abs(real) > 0x1p53) reject("{} is '{}', which is too large", what, text);
+  return static_cast<std::int64_t>(real);
+}
+
+Cells::Cells(bool decimal_comma) : decimal_comma_(decimal_comma) { cells_.reserve(32); }
+
+std::size_t Cells::index_of(std::string_view column) const {
+  const auto matches = [&, wanted = signature(column)](const Cell& cell) {
+    return cell.signature == wanted && column_of(cell) == column;
+  };
+  return std::find_if(cells_.begin(), cells_.end(), matches) - cells_.begin();
+}
+
+void Cells::add(std::string_view column, std::string_view value) {
+  value = trimmed(value);
+  if (value.empty()) return;
+  if (has(column)) reject("{} is given twice", column);
+  const auto begin = static_cast<std::uint32_t>(text_.size());
+  cells_.push_back({signature(column), begin, put(text_, column), put(text_, value)});
+}
+
+void Cells::add(std::string_view column, std::int64_t value) { add(column, digits_of(fmt::format_int(value))); }
+
+std::optional<std::string_view> Cells::take(std::string_view column) {
+  const std::size_t index = index_of(column);
+  if (index == cells_.size()) return std::nullopt;
+  cells_[index].used = true;
+  return value_of(cells_[index]);
+}
+
+void Cells::note(std::string_view column, std::string_view value) {
+  if (resolved_.size() != 0) resolved_.push_back(',');
+  put(resolved_, column);
+  resolved_.push_back('=');
+  put(resolved_, value);
+}
+
+std::int64_t Cells::unnoted_integer(std::string_view column, std::optional<std::int64_t> fallback) {
+  const std::optional<std::string_view> text = take(column);
   if (!text && !fallback) reject("{} is missing", column);
-  std::int64_t value = fallback.value_or(0);
-  if (text) {
-    const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), value);
-    if (error != std::errc{} || end != text->data() + text->size()) {
-      const double real = number(column, *text);
-      if (const std::size_t mark = text->find_first_of(".,");
-          mark != std::string::npos && text->size() - mark == 4 && text->find_first_of("eE") == std::string::npos) {
-        reject("{} is '{}', which could be thousands or a fraction; write it without a separator", column, *text);
-      }
-      if (std::trunc(real) != real) reject("{} is '{}', but must be a whole number", column, *text);
-      if (std::abs(real) > 0x1p53) reject("{} is '{}', which is too large", column, *text);
-      value = static_cast<std::int64_t>(real);
-    }
-  }
-  resolved_.set(column, value);
+  return text ? parse_integer(column, *text, decimal_comma_) : *fallback;
+}
+
+std::int64_t Cells::integer(std::string_view column, std::optional<std::int64_t> fallback) {
+  const std::int64_t value = unnoted_integer(column, fallback);
+  note(column, digits_of(fmt::format_int(value)));
   return value;
 }
 
-float Cells::real(const std::string& column, double fallback) {
-  const std::optional<std::string> text = take(column);
-  const double value = text ? number(column, *text) : fallback;
+float Cells::real(std::string_view column, double fallback) {
+  const std::optional<std::string_view> text = take(column);
+  const double value = text ? parse_real(column, *text, decimal_comma_) : fallback;
   const double size = std::abs(value);
   if (size > std::numeric_limits<float>::max() || (size != 0 && size < std::numeric_limits<float>::denorm_min())) {
     reject("{} is {}, which is beyond the range of f32", column, value);
   }
-  resolved_.set(column, value);
+  note(column, Config::to_string(value));
   return static_cast<float>(value);
 }
 
-bool Cells::flag(const std::string& column, bool fallback) {
-  const std::string value = word(column, fallback ? "1" : "0");
+bool Cells::flag(std::string_view column, bool fallback) {
+  const std::string text = lower_case(take(column).value_or(fallback ? "1" : "0"));
+  const std::string_view value = text;
   const bool set = value == "1" || value == "1.0" || value == "true" || value == "yes";
   if (!set && value != "0" && value != "0.0" && value != "false" && value != "no") {
     reject("{} is '{}', but must be 0 or 1", column, value);
   }
-  resolved_.set(column, std::int64_t{set ? 1 : 0});
+  note(column, set ? "1" : "0");
   return set;
 }
 
-DType Cells::dtype(const std::string& column, DType fallback) {
-  static const std::map<std::string, DType> spellings{
-      {"f32", f32},  {"fp32", f32},    {"float32", f32}, {"float", f32}, {"f16", f16},
-      {"fp16", f16}, {"float16", f16}, {"half", f16},    {"bf16", bf16}, {"bfloat16", bf16}};
-  const std::string value = word(column, name_of(fallback));
-  const auto found = spellings.find(value);
-  if (found == spellings.end()) reject("{} is '{}', but must be f32, f16 or bf16", column, value);
-  resolved_.set(column, std::string(name_of(found->second)));
+DType Cells::dtype(std::string_view column, DType fallback) {
+  using Spelling = std::pair<std::string_view, DType>;
+  static constexpr auto spellings = std::to_array<Spelling>({{"f32", f32},
+                                                             {"f16", f16},
+                                                             {"bf16", bf16},
+                                                             {"fp32", f32},
+                                                             {"float32", f32},
+                                                             {"float", f32},
+                                                             {"fp16", f16},
+                                                             {"float16", f16},
+                                                             {"half", f16},
+                                                             {"bfloat16", bf16}});
+  const std::string value = lower_case(take(column).value_or(name_of(fallback)));
+  const auto* found = std::ranges::find(spellings, value, &Spelling::first);
+  if (found == spellings.end()) {
+    detail::fail(is_unserved_type(value) ? ErrorCode::unsupported : ErrorCode::invalid_argument,
+                 "{} is '{}', but Strop computes in f32, f16 and bf16", column, value);
+  }
+  note(column, name_of(found->second));
   return found->second;
 }
 
-std::string Cells::text(const std::string& column, const std::string& fallback) {
-  std::string value = take(column).value_or(fallback);
-  resolved_.set(column, value);
-  return value;
-}
-
-std::string Cells::word(const std::string& column, std::string_view fallback,
-                        std::span<const std::string_view> allowed) {
-  std::string value = lower_case(take(column).value_or(std::string(fallback)));
+std::string Cells::word(std::string_view column, std::string_view fallback, std::span<const std::string_view> allowed) {
+  std::string value = lower_case(take(column).value_or(fallback));
   if (!allowed.empty() && std::ranges::count(allowed, value) == 0) {
     reject("{} is '{}', but must be one of {}", column, value, fmt::join(allowed, ", "));
   }
-  resolved_.set(column, value);
+  note(column, value);
   return value;
 }
 
-void Cells::allow(const std::string& column, std::int64_t neutral) {
-  const auto found = unused_.find(column);
-  if (found != unused_.end() && number(column, found->second) == static_cast<double>(neutral)) unused_.erase(found);
+void Cells::allow(std::string_view column, std::int64_t neutral) {
+  const std::size_t index = index_of(column);
+  if (index == cells_.size() || cells_[index].used) return;
+  cells_[index].used = parse_real(column, value_of(cells_[index]), decimal_comma_) == static_cast<double>(neutral);
 }
 
 void Cells::require_all_used(std::string_view operation) const {
-  if (unused_.empty()) return;
-  reject("{} is '{}', but this {} has no use for it", unused_.begin()->first, unused_.begin()->second, operation);
+  const auto unused = std::ranges::find(cells_, false, &Cell::used);
+  if (unused != cells_.end())
+    reject("{} is '{}', but this {} has no use for it", column_of(*unused), value_of(*unused), operation);
 }
 
 }  // namespace strop::formats

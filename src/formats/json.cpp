@@ -149,9 +149,10 @@ std::vector<std::pair<std::string, Node>> Node::members() const {
 }
 
 void Node::allow(std::initializer_list<std::string_view> keys) const {
-  for (const auto& [key, member] : members()) {
-    if (std::ranges::count(keys, key) == 0)
-      reject("{:.100} is unknown; the keys there are {}", member.place_, fmt::join(keys, ", "));
+  if (*this && !json_->is_object()) refuse("an object");
+  for (const auto& member : json_->items()) {
+    if (std::ranges::count(keys, member.key()) != 0) continue;
+    reject("{:.100} is unknown; the keys there are {}", (*this)[member.key()].place_, fmt::join(keys, ", "));
   }
 }
 

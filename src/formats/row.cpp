@@ -52,18 +52,19 @@ Problems read_conv(Cells& cells, const RowDefaults& defaults) {
   const DType out_dtype = cells.dtype("out_dtype", dtype);
   const std::string layout = cells.word("layout", cells.has("d") ? "ndhwc" : cells.has("h") ? "nhwc" : "nwc", layouts);
   const std::size_t rank = layout.size() - 2;
-  const auto packer = [&](const std::string& column) {
-    const bool last = cells.word(column, layout, std::span(layouts).subspan(2 * (rank - 1), 2)).back() == 'c';
-    return last ? channels_last : row_major;
-  };
-  const auto pack_x = packer("layout");
-  const auto pack_w = packer("filter_layout");
-  const auto pack_y = packer("out_layout");
+  const auto packer = [](std::string_view order) { return order.back() == 'c' ? channels_last : row_major; };
+  const auto same_rank = std::span(layouts).subspan(2 * (rank - 1), 2);
+  const auto pack_x = packer(layout);
+  const auto pack_w = packer(cells.word("filter_layout", layout, same_rank));
+  const auto pack_y = packer(cells.word("out_layout", layout, same_rank));
 
-  Dims x{cells.integer("n", 1), cells.integer("c")};
-  for (const char axis : axes.substr(3 - rank)) x.push_back(cells.integer({axis}));
-  Dims w{cells.integer("k"), 0};
-  for (const char tap : taps.substr(3 - rank)) w.push_back(cells.integer({tap}, 1));
+  Dims x(rank + 2);
+  Dims w(rank + 2);
+  x[0] = cells.integer("n", 1);
+  x[1] = cells.integer("c");
+  for (std::size_t dim = 0; dim < rank; ++dim) x[dim + 2] = cells.integer(axes.substr(3 - rank + dim, 1));
+  w[0] = cells.integer("k");
+  for (std::size_t dim = 0; dim < rank; ++dim) w[dim + 2] = cells.integer(taps.substr(3 - rank + dim, 1), 1);
 
   const auto per_axis = [&](const std::string& column, Dims values) {
     if (cells.has(column)) values.assign(rank, cells.integer(column));
@@ -88,13 +89,19 @@ Problems read_conv(Cells& cells, const RowDefaults& defaults) {
     }
   }
   if (conv.groups > 0) w[1] /= conv.groups;
-  conv.x = pack_x(dtype, x);
-  conv.w = pack_w(dtype, w);
+  conv.x = pack_x(dtype, std::move(x));
+  conv.w = pack_w(dtype, std::move(w));
   conv.w.constant = cells.flag("constant", !gradient && defaults.constant.value_or(true));
   conv.y = pack_y(gradient ? dtype : out_dtype, conv.output().shape);
+  Epilogue epilogue;
+  if constexpr (gradient) {
+    cells.word("epilogue", "none", std::array{"none"sv});
+  } else {
+    epilogue = read_epilogue(cells);
+  }
 
   // A file that mixes dimensions may fill the columns that a row does not have with values that change nothing.
-  for (std::size_t dim = 0; dim < axes.size(); ++dim) {
+  for (std::size_t dim = 0; dim < axes.size() && !cells.all_used(); ++dim) {
     const std::string axis{axes[dim]};
     for (const std::string& one : {axis, std::string{taps[dim]}, "stride_" + axis, "dilation_" + axis})
       cells.allow(one, 1);
@@ -103,7 +110,6 @@ Problems read_conv(Cells& cells, const RowDefaults& defaults) {
   cells.allow("output_pad", 0);
 
   if constexpr (gradient) {
-    cells.word("epilogue", "none", std::array{"none"sv});
     const bool data = std::is_same_v<Operation, ConvBackwardData>;
     Tensor result = data ? conv.x : conv.w;
     result.dtype = out_dtype;
@@ -111,9 +117,9 @@ Problems read_conv(Cells& cells, const RowDefaults& defaults) {
                       conv.dilation, conv.groups, conv.tf32}};
   } else {
     const Problem bare = conv;
-    conv.epilogue = read_epilogue(cells);
-    const Problem fused = conv;
-    return {fused, fused == bare ? std::nullopt : std::optional(bare)};
+    conv.epilogue = epilogue;
+    if (!epilogue.bias && !epilogue.residual && epilogue.activation == Activation::none) return {bare};
+    return {conv, bare};
   }
 }
 
@@ -126,6 +132,9 @@ Problems read_gemm(Cells& cells, const RowDefaults& defaults) {
   const std::int64_t k = cells.integer("k");
   const std::int64_t batch = cells.integer("batch", 1);
 
+  const auto own_type = [&](std::string_view column, DType usual) {
+    return cells.has(column) ? cells.dtype(column, usual) : usual;
+  };
   const auto matrix = [&](const std::string& name, DType type, std::int64_t rows, std::int64_t columns, char stored) {
     const std::int64_t width = stored == 't' ? rows : columns;
     const std::int64_t leading = cells.integer("ld" + name, width);
@@ -144,14 +153,15 @@ Problems read_gemm(Cells& cells, const RowDefaults& defaults) {
     return tensor;
   };
   Gemm gemm{.a = matrix("a", dtype, m, k, layout[0]),
-            .b = matrix("b", dtype, k, n, layout[1]),
-            .c = matrix("c", out_dtype, m, n, 'n'),
+            .b = matrix("b", own_type("b_dtype", dtype), k, n, layout[1]),
+            .c = matrix("c", own_type("c_dtype", out_dtype), m, n, 'n'),
             .d = matrix("d", out_dtype, m, n, 'n'),
             .alpha = cells.real("alpha", 1),
             .epilogue = read_epilogue(cells),
             .tf32 = cells.flag("tf32", false)};
   gemm.beta = cells.real("beta", gemm.epilogue.residual ? 1 : 0);
   gemm.epilogue.residual = false;
+  if (gemm.epilogue.bias) gemm.epilogue.bias = Tensor{own_type("bias_dtype", out_dtype), {n}};
   gemm.b.constant = cells.flag("constant", defaults.constant.value_or(false));
   return {gemm};
 }
@@ -177,23 +187,30 @@ std::span<const std::string_view> known_columns() {
       "pad_after", "pad_after_d", "pad_after_h", "pad_after_w",
       "output_pad", "output_pad_d", "output_pad_h", "output_pad_w",
       "dilation", "dilation_d", "dilation_h", "dilation_w",
-      "m", "batch", "lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "alpha", "beta"});
+      "m", "batch", "lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "alpha", "beta",
+      "b_dtype", "c_dtype", "bias_dtype"});
   // clang-format on
   return columns;
 }
 
-Row read_row(Cells& cells, const std::string& default_name, const RowDefaults& defaults) {
-  std::string name = cells.text("name", default_name);
+bool is_operation(std::string_view word) { return std::ranges::count(readers, word, &Reader::operation) != 0; }
+
+Row read_row(Cells& cells, const RowDefaults& defaults) {
+  std::string name(cells.take("name").value_or(""));
+  const std::int64_t count = cells.unnoted_integer("count", 1);
+  if (count < 0) reject("count is {}, but cannot be negative", count);
   if (!cells.has("op") && cells.has("m") == cells.has("c"))
     reject("op is missing, so the row is no problem; a comment starts with #");
   std::array<std::string_view, readers.size()> operations;
   std::ranges::transform(readers, operations.begin(), &Reader::operation);
   const std::string operation = cells.word("op", cells.has("m") ? "gemm" : "conv", operations);
   auto [problem, bare] = std::ranges::find(readers, operation, &Reader::operation)->read(cells, defaults);
-  const std::int64_t count = cells.integer("count", 1);
-  if (count < 0) reject("count is {}, but cannot be negative", count);
   cells.require_all_used(operation);
   return {std::move(name), count, std::move(problem), std::move(bare), cells.resolved()};
+}
+
+bool identical(const Problem& first, const Problem& second) {
+  return first == second && std::ranges::equal(first.scalars(), second.scalars(), {}, &Scalar::value, &Scalar::value);
 }
 
 }  // namespace strop::formats

@@ -11,7 +11,8 @@ struct Row {
   std::int64_t count;  ///< How often the model runs it.
   Problem problem;
   std::optional<Problem> bare;  ///< A convolution without its epilogue, which the benchmark's peer may run instead.
-  Config columns;               ///< As read, with the defaults filled in.
+  std::string columns;          ///< The others, with the defaults filled in, as `op=gemm,m=64,...`.
+  bool exact = false;           ///< Whether `problem` has more to it than the columns can say.
 };
 
 struct RowDefaults {
@@ -21,6 +22,26 @@ struct RowDefaults {
 /// Every column that some operation reads.
 std::span<const std::string_view> known_columns();
 
-Row read_row(Cells& cells, const std::string& default_name, const RowDefaults& defaults);
+bool is_operation(std::string_view word);
+
+/// A row without a name gets an empty one.
+Row read_row(Cells& cells, const RowDefaults& defaults);
+
+/// The row for a problem, with the columns that come nearest to it.
+Row row_of(const Problem& problem);
+
+/// Whether the keys and the scalars are equal.
+bool identical(const Problem& first, const Problem& second);
+
+/// Calls `visit(column, value)` for each of a row's `columns`.
+template <class Visit>
+void for_each_column(std::string_view columns, Visit visit) {
+  while (!columns.empty()) {
+    const std::string_view pair = columns.substr(0, columns.find(','));
+    const std::size_t equals = pair.find('=');
+    visit(pair.substr(0, equals), pair.substr(equals + 1));
+    columns.remove_prefix(std::min(columns.size(), pair.size() + 1));
+  }
+}
 
 }  // namespace strop::formats

@@ -1,9 +1,8 @@
 #include "formats/workload.hpp"
 
-#include <numeric>
-#include <sstream>
-
+#include "formats/workload/readers.hpp"
 #include "problem/fail.hpp"
+#include "problem/operation.hpp"
 #include "runtime/text_file.hpp"
 
 namespace strop::formats {
@@ -11,214 +10,86 @@ namespace {
 
 using detail::reject;
 
-constexpr std::size_t longest_record = 65'536;
-
-/// Yields a table's records. Quoted cells may hold delimiters, doubled quotes and line ends.
-class Records {
- public:
-  Records(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
-
-  bool done() const { return rest_.empty(); }
-  /// Where the last record began, from 1.
-  std::size_t line() const { return line_; }
-
-  std::vector<std::string> next() {
-    line_ = next_line_++;
-    std::vector<std::string> cells(1);
-    bool quoted = false;
-    std::size_t at = 0;
-    for (; at < rest_.size() && (quoted || rest_[at] != '\n'); ++at) {
-      const char letter = rest_[at];
-      if (at == longest_record) reject("the row is longer than the limit of {} bytes", longest_record);
-      if (letter == '\n') ++next_line_;
-      if (quoted && rest_.substr(at).starts_with("\"\"")) {
-        cells.back() += rest_[at++];
-      } else if (letter == '"' && (quoted || trimmed(cells.back()).empty())) {
-        quoted = !quoted;
-      } else if (letter == delimiter_ && !quoted) {
-        cells.emplace_back();
-      } else {
-        cells.back() += letter;
-      }
-    }
-    if (quoted) reject("a quote is never closed");
-    rest_.remove_prefix(std::min(rest_.size(), at + 1));
-    return cells;
+/// A problem's own hash covers only its sizes and types.
+std::size_t full_hash(const Problem& problem) {
+  std::size_t hash = problem.data().hash;
+  const auto mix = [&hash](auto value) { hash = (hash ^ std::hash<decltype(value)>{}(value)) * 0x100000001b3; };
+  for (const Operand& operand : problem.operands())
+    mix(2 * operand.tensor.alignment + (operand.tensor.constant ? 1 : 0));
+  for (const Attribute& attribute : problem.attributes()) {
+    if (!attribute.text.empty()) mix(std::string_view(attribute.text));
   }
-
- private:
-  std::string_view rest_;
-  char delimiter_;
-  std::size_t line_ = 0;
-  std::size_t next_line_ = 1;
-};
-
-std::string column_name(std::string_view heading) {
-  std::string name = lower_case(trimmed(heading));
-  std::ranges::replace_if(
-      name, [](char letter) { return letter == ' ' || letter == '-'; }, '_');
-  return name;
+  for (const Scalar& scalar : problem.scalars()) mix(scalar.value);
+  return hash;
 }
 
-bool is_known(std::string_view column) { return std::ranges::count(known_columns(), column) != 0; }
-
-/// Counts insertions, deletions, changes and swaps of neighbours.
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::vector<std::size_t>> cost(from.size() + 1, std::vector<std::size_t>(to.size() + 1));
-  for (std::size_t i = 0; i <= from.size(); ++i) {
-    for (std::size_t j = 0; j <= to.size(); ++j) {
-      cost[i][j] = i == 0 || j == 0 ? i + j
-                                    : std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1,
-                                                cost[i - 1][j - 1] + (from[i - 1] == to[j - 1] ? 0 : 1)});
-      if (i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1]) {
-        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
-      }
-    }
+void read_any(std::string_view text, const std::string& source, const RowDefaults& defaults, Workload& workload) {
+  const auto seen = [&workload] { return workload.entries().size() + workload.joined() + workload.skips.size(); };
+  const std::size_t before = seen();
+  Intake intake(workload, source, defaults);
+  if (is_json_workload(text)) {
+    read_json_workload(text, intake);
+  } else if (const std::optional<char> delimiter = table_delimiter(text)) {
+    read_table(text, *delimiter, intake);
+  } else if (is_log(text)) {
+    read_log(text, intake);
+  } else {
+    read_word_lines(text, intake);
   }
-  return cost.back().back();
+  if (seen() == before) reject("{}: it holds no problem", source);
 }
 
-/// The known column that an unknown one was probably meant to be, or empty.
-std::string intended(const std::string& column) {
-  if (column.starts_with("padding")) return "pad" + column.substr(7);
-  if (column == "activation" || column == "bias") return "epilogue";
-  if (column == "batch_size") return "n or batch";
-  for (const std::size_t distance : {1, 2}) {
-    for (const std::string_view known : known_columns()) {
-      // Short names lie close to many innocent words, and `name` changes no problem.
-      const bool long_enough = known.size() >= (distance == 1 ? 3 : 7) && known != "name";
-      if (long_enough && column.size() <= known.size() + distance && edit_distance(column, known) <= distance) {
-        return std::string(known);
-      }
-    }
-  }
-  return {};
-}
-
-/// Comments count as blank, and so does the fence around a table that was pasted from a page.
-bool is_blank(const std::vector<std::string>& cells) {
-  return std::ranges::all_of(cells, [](const std::string& cell) { return trimmed(cell).empty(); }) ||
-         trimmed(cells.front()).starts_with('#') || trimmed(cells.front()).starts_with("```");
-}
-
-bool is_header(const std::vector<std::string>& cells) {
-  return !is_blank(cells) &&
-         std::ranges::count_if(cells, [](const std::string& cell) { return is_known(column_name(cell)); }) >= 3;
-}
-
-/// The delimiter that makes one of the first lines a header.
-std::optional<char> find_delimiter(std::string_view text) {
-  constexpr std::size_t latest_header = 100;
-  for (const char delimiter : {',', ';', '\t', '|'}) {
-    try {
-      for (Records records(text, delimiter); !records.done() && records.line() < latest_header;) {
-        if (is_header(records.next())) return delimiter;
-      }
-    } catch (const Error&) {
-      continue;  // With the wrong delimiter, quotes need not pair up.
-    }
-  }
-  return std::nullopt;
-}
-
-/// The columns' names, with an empty one for each that is not Strop's.
-std::vector<std::string> read_header(const std::vector<std::string>& cells, const std::string& source,
-                                     Workload& workload) {
-  std::vector<std::string> columns;
-  for (const std::string& cell : cells) {
-    std::string column = column_name(cell);
-    if (is_known(column) && std::ranges::count(columns, column) != 0) reject("the column {} stands twice", column);
-    if (!column.empty() && !is_known(column)) {
-      if (const std::string meant = intended(column); !meant.empty()) {
-        reject("there is no column '{}'; did you mean {}?", trimmed(cell), meant);
-      }
-      workload.warnings.push_back(fmt::format("{}: the column '{}' is ignored", source, trimmed(cell)));
-      column.clear();
-    }
-    columns.push_back(std::move(column));
-  }
-  return columns;
-}
-
-Workload parse_table(std::string_view text, char delimiter, const std::string& source, const RowDefaults& defaults) {
-  Workload workload;
-  Records records(text, delimiter);
-  try {
-    std::vector<std::string> header = records.next();
-    while (!is_header(header)) header = records.next();
-    const std::vector<std::string> columns = read_header(header, source, workload);
-    std::size_t named = columns.size();
-    while (columns[named - 1].empty()) --named;
-    while (!records.done()) {
-      const std::vector<std::string> values = records.next();
-      if (is_blank(values) || values == header) continue;
-      if (values.size() < named) {  // A lost delimiter shifts every later cell, and a file may have been cut short.
-        workload.warnings.push_back(
-            fmt::format("{}:{}: the row has {} cells, but the header has {}; the rest take their defaults", source,
-                        records.line(), values.size(), columns.size()));
-      }
-      Cells cells(delimiter != ',');
-      for (std::size_t index = 0; index < values.size(); ++index) {
-        if (index >= columns.size() && !trimmed(values[index]).empty()) {
-          reject("the row has {} cells, but the header has {}", values.size(), columns.size());
-        }
-        if (index < columns.size() && !columns[index].empty()) cells.add(columns[index], values[index]);
-      }
-      workload.rows.push_back(read_row(cells, fmt::format("row{}", workload.rows.size() + 1), defaults));
-    }
-  } catch (const Error& error) {
-    reject("{}:{}: {}", source, records.line(), error.what());
-  }
-  return workload;
-}
-
-Row parse_words(const std::string& line, const RowDefaults& defaults) {
-  Cells cells;
-  std::string operation = "problem";
-  std::istringstream words(line);
-  bool first = true;
-  for (std::string word; words >> word; first = false) {
-    const std::size_t equals = word.find('=');
-    if (equals == std::string::npos && first) {
-      cells.add("op", operation = lower_case(word));
-      continue;
-    }
-    if (equals == std::string::npos || equals + 1 == word.size()) reject("'{}' is not column=value", word);
-    const std::string column = column_name(word.substr(0, equals));
-    if (!is_known(column)) {
-      const std::string meant = intended(column);
-      reject("there is no column '{}'{}", column, meant.empty() ? "" : "; did you mean " + meant + "?");
-    }
-    cells.add(column, word.substr(equals + 1));
-  }
-  return read_row(cells, operation, defaults);
-}
-
-Workload parse_lines(std::string_view text, const std::string& source, const RowDefaults& defaults) {
-  Workload workload;
-  for (Records records(text, '\n'); !records.done();) {
-    try {
-      const std::vector<std::string> line = records.next();
-      if (is_blank(line)) continue;
-      if (line.front().find('=') == std::string::npos) {
-        reject(
-            "this is neither a CSV header with columns such as op, m, n and k, nor a problem such as "
-            "'gemm m=64 n=64 k=64'");
-      }
-      workload.rows.push_back(parse_words(line.front(), defaults));
-    } catch (const Error& error) {
-      reject("{}:{}: {}", source, records.line(), error.what());
-    }
-  }
-  return workload;
+void require_some(const Workload& workload) {
+  if (!workload.entries().empty() || workload.skips.empty()) return;
+  detail::fail(ErrorCode::unsupported, "{}; no problem is left, with {} skipped", workload.skips.front().to_string(),
+               workload.skips.size());
 }
 
 }  // namespace
 
+std::string Skip::to_string() const { return fmt::format("{}: {}", place_of(source, line), reason); }
+
+void Workload::add(Row row) {
+  for (std::size_t hash = full_hash(row.problem) ^ std::hash<std::string>{}(row.name);; ++hash) {
+    const auto [found, fresh] = by_hash_.try_emplace(hash, entries_.size());
+    if (fresh) break;
+    Entry& entry = entries_[found->second];
+    const bool same_words = !entry.exact && !row.exact && entry.columns == row.columns;
+    if (entry.name != row.name || !(same_words || identical(this->row(found->second).problem, row.problem))) continue;
+    if (__builtin_add_overflow(entry.count, row.count, &entry.count)) reject("the counts add up to more than 2^63");
+    ++joined_;
+    return;
+  }
+  entries_.push_back({std::move(row.name), row.count, std::move(row.columns),
+                      row.exact ? std::optional(std::move(row.problem)) : std::nullopt});
+}
+
+std::string Workload::name(std::size_t index) const {
+  return entries_[index].name.empty() ? "row" + std::to_string(index + 1) : entries_[index].name;
+}
+
+Row Workload::row(std::size_t index) const {
+  const Entry& entry = entries_.at(index);
+  if (entry.exact) return {name(index), entry.count, *entry.exact, std::nullopt, entry.columns, true};
+  Cells cells;
+  for_each_column(entry.columns, [&](std::string_view column, std::string_view value) { cells.add(column, value); });
+  Row row = read_row(cells, {});
+  row.name = name(index);
+  row.count = entry.count;
+  return row;
+}
+
+std::vector<Row> Workload::rows() const {
+  std::vector<Row> all;
+  all.reserve(entries_.size());
+  while (all.size() < entries_.size()) all.push_back(row(all.size()));
+  return all;
+}
+
 Workload parse_workload(std::string_view text, const std::string& source, const RowDefaults& defaults) {
-  const std::optional<char> delimiter = find_delimiter(text);
-  Workload workload = delimiter ? parse_table(text, *delimiter, source, defaults) : parse_lines(text, source, defaults);
-  if (workload.rows.empty()) reject("{}: it holds no problem", source);
+  Workload workload;
+  read_any(text, source, defaults, workload);
+  require_some(workload);
   return workload;
 }
 
@@ -227,16 +98,19 @@ Workload read_workload(std::span<const std::string> arguments, const RowDefaults
     std::error_code ignored;
     return argument.find('=') != std::string::npos && !std::filesystem::exists(argument, ignored);
   };
+  Workload workload;
   if (std::ranges::any_of(arguments, is_word)) {
-    return {{parse_words(fmt::to_string(fmt::join(arguments, " ")), defaults)}, {}};
+    Cells cells = cells_of_words(fmt::to_string(fmt::join(arguments, " ")));
+    Row row = read_row(cells, defaults);
+    if (row.name.empty()) row.name = row.problem.operation();
+    workload.add(std::move(row));
+    return workload;
   }
-  Workload all;
   for (const std::string& path : arguments) {
-    Workload one = parse_workload(detail::read_text_file(path), path == "-" ? "standard input" : path, defaults);
-    std::ranges::move(one.rows, std::back_inserter(all.rows));
-    std::ranges::move(one.warnings, std::back_inserter(all.warnings));
+    read_any(detail::read_text_file(path), path == "-" ? "standard input" : path, defaults, workload);
   }
-  return all;
+  require_some(workload);
+  return workload;
 }
 
 }  // namespace strop::formats

@@ -82,6 +82,7 @@ Settings::Settings(const Context::Options& options)
     : cache_directory(chosen_path(options.cache_directory, "STROP_CACHE_DIR", default_cache_directory())),
       database(chosen_path(options.database, "STROP_DB", cache_directory.empty() ? "" : cache_directory / "tuning.db")),
       site_database(chosen_path(options.site_database, "STROP_SITE_DB", {})),
+      record(chosen_path(options.record, "STROP_RECORD", {})),
       plugin_path(options.plugin_path),
       read_only(options.read_only ? *options.read_only : switch_variable("STROP_READ_ONLY")),
       never_compile(options.never_compile ? *options.never_compile : switch_variable("STROP_NEVER_COMPILE")),

@@ -32,6 +32,7 @@ struct Settings {
   std::filesystem::path cache_directory;
   std::filesystem::path database;
   std::filesystem::path site_database;
+  std::filesystem::path record;
   std::vector<std::filesystem::path> plugin_path;
   bool read_only;
   bool never_compile;

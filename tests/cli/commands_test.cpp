@@ -128,6 +128,18 @@ TEST_F(Commands, WarningsStayOffStandardOutput) {
   EXPECT_TRUE(Json::accept(listed.out)) << listed;
 }
 
+TEST_F(Commands, ListStatesWhatWasJoinedAndSkipped) {
+  std::string log = "rocblas-bench -m 8\nrocblas-bench -m 8\n";
+  for (int line = 0; line < 30; ++line) log += "rocblas-bench -r f64_r\n";
+  const std::string file = sandbox.directory().write("log.txt", log);
+  const Finished listed = run("list", {file});
+  EXPECT_WORDS(listed.out, "1 problem; 1 repeat joined, 30 skipped");
+  EXPECT_WORDS(listed.err, "skipped " + file + ":3: --precision is 'f64_r'", "skipped 30 problems in all");
+  const Json document = json("list", {file});
+  EXPECT_EQ(document["problems"][0]["count"], 2);
+  EXPECT_EQ(document["skipped"].at(29)["line"], 32);
+}
+
 TEST_F(Commands, ExplainTakesEachPolicyAndGivesRefusals) {
   const ScopedVariable path("STROP_PLUGIN_PATH", toy_plugin("toys"));
   const std::string line = "explain gemm m=4 n=6 k=8 --device cpu ";

@@ -16,7 +16,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
 
-Problem problem_of(const std::string& words) { return formats::read_workload({{words}}).rows.front().problem; }
+Problem problem_of(const std::string& words) { return formats::read_workload({{words}}).row(0).problem; }
 
 /// Between them, these reach every family and each of its main paths.
 const std::vector<std::string> layers{
@@ -118,7 +118,7 @@ TEST(Compiling, NoSuiteRowFallsToTheGeneralFamilyInSixteenBits) {
   const Sandbox sandbox;
   const Device device = sandbox.context().architecture("sm_90");
   const std::string folder = source_directory() / "bench/workloads";
-  const std::vector<formats::Row> rows = formats::read_workload({{folder + "/conv.csv", folder + "/gemm.csv"}}).rows;
+  const std::vector<formats::Row> rows = formats::read_workload({{folder + "/conv.csv", folder + "/gemm.csv"}}).rows();
   ASSERT_EQ(rows.size(), 96 + 49);
   for (std::size_t index = 0; index < rows.size(); index += low_effort() ? 12 : 1) {
     const bool single = rows[index].problem.operands().front().tensor.dtype == f32;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "runtime/text_file.hpp"
-#include "support/dice.hpp"
 #include "support/errors.hpp"
 #include "support/sandbox.hpp"
 
@@ -18,11 +17,11 @@ constexpr std::string_view table =
     "up,gemm,bf16,nt,384,3072,,,,768,,,,,0.125,bias_gelu,12\n";
 
 Workload parse(std::string_view text) { return parse_workload(text, "layers.csv"); }
-Problem one(std::string_view words) { return parse(words).rows.at(0).problem; }
+Problem one(std::string_view words) { return parse(words).row(0).problem; }
 
 std::string summary(const Workload& workload) {
   std::string text;
-  for (const Row& row : workload.rows) text += row.columns.to_string() + " " + row.problem.key() + "\n";
+  for (const Row& row : workload.rows()) text += fmt::format("{} {} {}\n", row.name, row.count, row.columns);
   return text;
 }
 
@@ -36,13 +35,13 @@ std::string replaced(std::string_view text, std::string_view from, std::string_v
 
 TEST(Workload, ReadsATable) {
   const Workload workload = parse(table);
-  ASSERT_EQ(workload.rows.size(), 2);
+  ASSERT_EQ(workload.entries().size(), 2);
   EXPECT_TRUE(workload.warnings.empty());
   Conv stem{.x = nhwc(f16, {8, 3, 224, 224}), .w = constant(nhwc(f16, {64, 3, 7, 7})), .stride = {2}, .padding = {3}};
-  EXPECT_EQ(workload.rows[0].bare, Problem(stem));
+  EXPECT_EQ(workload.row(0).bare, Problem(stem));
   stem.epilogue = {.bias = true, .activation = relu};
-  EXPECT_EQ(workload.rows[0].problem, stem);
-  const Row& up = workload.rows[1];
+  EXPECT_EQ(workload.row(0).problem, stem);
+  const Row up = workload.row(1);
   EXPECT_EQ(up.problem, (Gemm{.a = row_major(bf16, {384, 768}),
                               .b = column_major(bf16, {768, 3072}),
                               .epilogue = {.bias = true, .activation = gelu}}));
@@ -76,8 +75,12 @@ TEST(Workload, ReadsEveryColumnOfAGemm) {
                   {f32, {5, 4, 3}, {0, 9, 1}},
                   Tensor{f32, {5, 2, 3}, {3, 0, 1}},
                   Tensor{f32, {5, 2, 3}, {50, 7, 1}}}));
+  EXPECT_EQ(
+      one("gemm m=2 n=3 k=4 b_dtype=f16 c_dtype=bf16 bias_dtype=f16 epilogue=bias_add"),
+      (Gemm{
+          .a = {f32, {2, 4}}, .b = {f16, {4, 3}}, .c = Tensor{bf16, {2, 3}}, .epilogue = {.bias = Tensor{f16, {3}}}}));
   EXPECT_EQ(one("gemm m=2 n=3 k=4 epilogue=add"), one("gemm m=2 n=3 k=4 beta=1"));
-  EXPECT_TRUE(parse_workload("m=2 n=3 k=4", "", {.constant = true}).rows[0].problem.tensor("b").constant);
+  EXPECT_TRUE(parse_workload("m=2 n=3 k=4", "", {.constant = true}).row(0).problem.tensor("b").constant);
 }
 
 TEST(Workload, ReadsTheSameTableHoweverItWasSaved) {
@@ -115,10 +118,11 @@ TEST(Workload, NamesTheLineTheColumnAndTheValue) {
   EXPECT_ERROR(with("3072", ""), invalid_argument, ":3: n is missing");
   EXPECT_ERROR(with("0.125", "nan"), invalid_argument, "alpha is 'nan'");
   EXPECT_ERROR(with("0.125", "1e39"), invalid_argument, "alpha", "range of f32");
-  EXPECT_ERROR(with("bf16", "f8"), invalid_argument, "dtype is 'f8'");
+  EXPECT_ERROR(with("bf16", "bf61"), invalid_argument, "dtype is 'bf61'");
   EXPECT_ERROR(with("bias_relu", "relu_bias"), invalid_argument, ":2: epilogue is 'relu_bias'");
   EXPECT_ERROR(with("nhwc,", "nhwc,5"), invalid_argument, "m is '5', but this conv has no use for it");
   EXPECT_ERROR(with("stride", "strdie"), invalid_argument, ":1:", "did you mean stride?");
+  EXPECT_ERROR(with("alpha", "transA"), invalid_argument, "did you mean layout?");
   EXPECT_ERROR(with("alpha", "pad"), invalid_argument, "pad stands twice");
   EXPECT_ERROR(with("up", "\"up"), invalid_argument, ":3: a quote is never closed");
   EXPECT_ERROR(parse("m,n,k\n"), invalid_argument, "layers.csv: it holds no problem");
@@ -144,31 +148,37 @@ TEST(Workload, ReadsTheBenchmarkSuites) {
        {std::pair{"conv", 96}, {"gemm", 49}, {"cpu_conv", 85}, {"cpu_gemm", 20}, {"demo", 7}}) {
     const Workload suite =
         read_workload(std::vector<std::string>{test::source_directory() / fmt::format("bench/workloads/{}.csv", name)});
-    EXPECT_EQ(suite.rows.size(), rows) << name;
+    EXPECT_EQ(suite.entries().size(), rows) << name;
     EXPECT_TRUE(suite.warnings.empty()) << name;
   }
 }
 
-TEST(Workload, ADamagedTableIsRefusedOrReadsBackFromItsColumns) {
-  test::Dice dice(5);
-  int read = 0;
-  for (int round = 0; round < 3000; ++round) {
-    std::vector<Row> rows;
-    try {
-      rows = parse(dice.damaged(std::string(table), ",;\"\n=#-.e0999 \xc2")).rows;
-    } catch (const Error& error) {
-      EXPECT_WORDS(error.what(), "layers.csv:");
-    }
-    for (const Row& row : rows) {
-      std::string words;
-      for (const auto& [name, value] : row.columns.entries()) {
-        if (name != "name") words += name + "=" + Config::to_string(value) + " ";
-      }
-      EXPECT_EQ(one(words), row.problem) << words;
-      ++read;
-    }
+TEST(Workload, JoinsEqualProblemsAcrossFiles) {
+  const test::TemporaryDirectory folder;
+  const Workload workload = read_workload(std::vector<std::string>{
+      folder.write("a.csv",
+                   "name,m,n,k,lda,alpha,count\n,1,3,4,,,2\n,1,3,4,,2,1\n,1,3,4,99,,5\nown,1,3,4,,,1\nown,1,3,4,,,3\n"),
+      folder.write("b.txt", "rocblas-bench -m 3 -n 1 -k 4\nrocblas-bench -m 3 -n 2 -k 4\n")});
+  std::string listed;
+  for (const Row& row : workload.rows()) listed += fmt::format("{}:{} ", row.name, row.count);
+  EXPECT_EQ(listed, "row1:8 row2:1 own:4 row4:1 ");
+  EXPECT_EQ(workload.joined(), 3);
+  EXPECT_ERROR(parse("m,n,k,count\n1,1,1,9223372036854775807\n1,1,1,1"), invalid_argument, ":3: the counts add up");
+}
+
+TEST(Workload, SkipsTypesThatItCannotServe) {
+  const Workload workload = parse("m,n,k,dtype\n1,2,3,f64\n1,2,3,half\n1,2,3,INT8\n");
+  EXPECT_EQ(workload.entries().size(), 1);
+  ASSERT_EQ(workload.skips.size(), 2);
+  EXPECT_WORDS(workload.skips[1].to_string(), "layers.csv:4: dtype is 'int8'");
+  EXPECT_ERROR(parse("m,n,k,dtype\n1,2,3,fp8"), unsupported, "layers.csv:2: dtype is 'fp8'", "1 skipped");
+}
+
+TEST(Workload, RefusesALineBeyondTheLimit) {
+  const std::string filler((1U << 20U) + 1, 'x');
+  for (const char* start : {"m,n,k\n", "gemm m=1 n=1 k=1\n", "rocblas-bench -m 1\n"}) {
+    EXPECT_ERROR(parse(start + filler), invalid_argument, ":2: the line is longer than the limit of 1 MiB");
   }
-  EXPECT_GT(read, 300);
 }
 
 }  // namespace

@@ -1,6 +1,11 @@
-#include "tune/fuzz/targets.hpp"
+#include "fuzz/targets.hpp"
 
+#include <sstream>
+
+#include "formats/npy.hpp"
+#include "formats/problem_json.hpp"
 #include "formats/recording.hpp"
+#include "formats/workload.hpp"
 #include "strop/kernel_spec.hpp"
 #include "tune/expression.hpp"
 
@@ -20,6 +25,25 @@ auto attempt(Read read) -> std::optional<decltype(read())> {
     require(error.code() == ErrorCode::invalid_argument || error.code() == ErrorCode::unsupported, "a refusal's code");
     return std::nullopt;
   }
+}
+
+bool workload(std::string_view start, std::string_view text) {
+  const auto read = attempt([&] { return formats::parse_workload(std::string(start).append(text), "fuzz"); });
+  if (!read) return false;
+  const std::vector<formats::Row> rows = read->rows();
+  require(!rows.empty(), "a workload has a problem");
+  std::ostringstream written;
+  formats::print_workload(written, *read);
+  const auto same = [](const formats::Row& first, const formats::Row& second) {
+    return formats::identical(first.problem, second.problem) && first.count == second.count;
+  };
+  require(std::ranges::equal(rows, formats::parse_workload(written.str(), "list").rows(), same), "a list reads back");
+  for (const formats::Row& row : rows) {
+    const formats::Json exact = formats::to_json(row.problem);
+    require(formats::identical(formats::read_problem({exact, ""}), row.problem), "the exact form reads back");
+    require(formats::identical(formats::row_of(row.problem).problem, row.problem), "a problem's row holds it");
+  }
+  return true;
 }
 
 }  // namespace
@@ -70,5 +94,19 @@ bool recording(std::string_view text) {
   }
   return true;
 }
+
+bool npy(std::string_view bytes) {
+  const auto array = attempt([&] { return formats::parse_npy(bytes); });
+  require(!array || std::ssize(array->values) == element_count({f32, array->shape}), "a value for each element");
+  return array.has_value();
+}
+
+bool table(std::string_view text) { return workload("name,op,", text); }
+bool words(std::string_view text) { return workload("op=", text); }
+bool miopen(std::string_view text) { return workload("MIOpenDriver conv", text); }
+bool rocblas(std::string_view text) { return workload("rocblas-bench -", text); }
+bool hipblaslt(std::string_view text) { return workload("hipblaslt-bench -", text); }
+bool tunable_op(std::string_view text) { return workload("Gemm", text); }
+bool json_workload(std::string_view text) { return workload("{", text); }
 
 }  // namespace strop::fuzz

@@ -10,5 +10,15 @@ namespace strop::fuzz {
 bool expression(std::string_view text);
 bool spec(std::string_view text);
 bool recording(std::string_view text);
+bool npy(std::string_view bytes);
+
+/// Each puts the start of its format before the text, so that a fuzzer spends its time on that reader.
+bool table(std::string_view text);
+bool words(std::string_view text);
+bool miopen(std::string_view text);
+bool rocblas(std::string_view text);
+bool hipblaslt(std::string_view text);
+bool tunable_op(std::string_view text);
+bool json_workload(std::string_view text);
 
 }  // namespace strop::fuzz

@@ -1,11 +1,15 @@
+strop_add_test(test_properties SOURCES property_test.cpp targets.cpp)
+
 # libFuzzer comes with Clang. The parsers are built again here, with coverage and sanitizers.
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   return()
 endif()
 
-set(parsers
-  formats/cells.cpp formats/json.cpp formats/npy.cpp formats/recording.cpp formats/spec.cpp
-  problem/layout.cpp problem/tensor.cpp runtime/text_file.cpp
+file(GLOB parsers RELATIVE ${PROJECT_SOURCE_DIR}/src
+  ${PROJECT_SOURCE_DIR}/src/formats/workload/*.cpp ${PROJECT_SOURCE_DIR}/src/problem/*.cpp)
+list(APPEND parsers
+  formats/cells.cpp formats/json.cpp formats/npy.cpp formats/problem_json.cpp formats/recording.cpp formats/row.cpp
+  formats/row_of.cpp formats/spec.cpp formats/workload.cpp runtime/text_file.cpp
   tune/expression.cpp tune/kernel_spec.cpp tune/search.cpp tune/space.cpp tune/syntax.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_library(strop_fuzzed STATIC EXCLUDE_FROM_ALL targets.cpp ${parsers})
@@ -17,7 +21,7 @@ target_compile_options(strop_fuzzed PUBLIC -O1 -fsanitize=fuzzer-no-link,address
 target_link_options(strop_fuzzed PUBLIC
   -fsanitize=fuzzer,address,undefined -no-pie LINKER:--unresolved-symbols=ignore-all)
 
-foreach(target IN ITEMS expression recording spec)
+foreach(target IN ITEMS expression recording spec npy table words miopen rocblas hipblaslt tunable_op json_workload)
   add_executable(fuzz_${target} EXCLUDE_FROM_ALL entry.cpp)
   target_compile_definitions(fuzz_${target} PRIVATE STROP_FUZZ_TARGET=${target})
   target_link_libraries(fuzz_${target} PRIVATE strop_fuzzed)

@@ -1,6 +1,6 @@
 #include <cstdint>
 
-#include "tune/fuzz/targets.hpp"
+#include "fuzz/targets.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -1,8 +1,10 @@
 // Seeded mutations of good inputs, through the fuzzers' targets.
-#include "formats/packed_file.hpp"
+#include <gtest/gtest.h>
+
+#include "fuzz/targets.hpp"
+#include "runtime/text_file.hpp"
 #include "support/dice.hpp"
-#include "tune/fuzz/targets.hpp"
-#include "tune/helpers.hpp"
+#include "support/environment.hpp"
 
 namespace strop::test {
 namespace {
@@ -47,18 +49,30 @@ TEST(Properties, OfExpressions) {
         2000);
 }
 
+std::string sample(const std::string& path) { return detail::read_file(source_directory() / path, 1U << 20U); }
+
 TEST(Properties, OfSpecs) {
-  check(fuzz::spec,
-        {formats::read_packed_text(example_file("transpose.json")),
-         formats::read_packed_text(tune_file("fixtures/doubled.T1.json"))},
-        600);
+  check(fuzz::spec, {sample("examples/search/transpose.json"), sample("tests/tune/fixtures/doubled.T1.json")}, 600);
 }
 
 TEST(Properties, OfRecordings) {
-  check(fuzz::recording,
-        {formats::read_packed_text(tune_file("fixtures/cache.json")),
-         formats::read_packed_text(tune_file("fixtures/results.T4.json"))},
+  check(fuzz::recording, {sample("tests/tune/fixtures/cache.json"), sample("tests/tune/fixtures/results.T4.json")},
         600);
+}
+
+TEST(Properties, OfWorkloadsAndArrays) {
+  using Target = std::pair<std::string, bool (*)(std::string_view)>;
+  for (const auto& [name, target] : {Target{"npy", fuzz::npy},
+                                     {"table", fuzz::table},
+                                     {"words", fuzz::words},
+                                     {"miopen", fuzz::miopen},
+                                     {"rocblas", fuzz::rocblas},
+                                     {"hipblaslt", fuzz::hipblaslt},
+                                     {"tunable_op", fuzz::tunable_op},
+                                     {"json_workload", fuzz::json_workload}}) {
+    SCOPED_TRACE(name);
+    check(target, {sample("tests/fuzz/seeds/" + name)}, 1000);
+  }
 }
 
 }  // namespace

@@ -1,0 +1,130 @@
+#include "dispatch/recorder.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "formats/problem_json.hpp"
+#include "problem/fail.hpp"
+
+namespace strop::detail {
+namespace {
+
+constexpr std::string_view record_closing = "\n]}\n";
+
+std::string record_entry(const Problem& problem, std::int64_t count) {
+  formats::Json entry{{"count", count}};
+  entry.update(formats::to_json(problem));
+  return ",\n" + entry.dump();
+}
+
+/// A workload that ends as a recorder leaves it, locked for as long as this lives.
+class RecordFile {
+ public:
+  explicit RecordFile(const std::filesystem::path& path)
+      : descriptor_(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) {
+    require(descriptor_ >= 0);
+  }
+  RecordFile(const RecordFile&) = delete;
+  RecordFile& operator=(const RecordFile&) = delete;
+  ~RecordFile() {
+    lock(F_UNLCK);  // Closing would not release it while a forked child holds the descriptor.
+    close(descriptor_);
+  }
+
+  /// Each of the entries starts with a comma.
+  void append(std::string_view entries) const {
+    while (!lock(F_WRLCK)) require(errno == EINTR);
+    const off_t size = lseek(descriptor_, 0, SEEK_END);
+    require(size >= 0);
+    const off_t end = size == 0 ? 0 : size - std::ssize(record_closing);
+    if (size != 0 && !(holds(0, formats::workload_opening) && holds(end, record_closing))) {
+      fail(ErrorCode::io_failed, "it is not a recorded workload, and is left as it is");
+    }
+    const std::string text = size == 0
+                                 ? fmt::format("{}{}{}", formats::workload_opening, entries.substr(1), record_closing)
+                                 : fmt::format("{}{}", entries, record_closing);
+    errno = ENOSPC;  // For a write that is cut short.
+    if (put(end, text)) return;
+    const int cause = errno;
+    if (ftruncate(descriptor_, size) == 0 && size != 0) put(end, record_closing);
+    fail(ErrorCode::io_failed, "{}", std::strerror(cause));
+  }
+
+ private:
+  static void require(bool succeeded) {
+    if (!succeeded) fail(ErrorCode::io_failed, "{}", std::strerror(errno));
+  }
+
+  bool lock(short type) const {
+    struct flock whole {};
+    whole.l_type = type;
+    return fcntl(descriptor_, F_OFD_SETLKW, &whole) == 0;
+  }
+
+  bool holds(off_t offset, std::string_view wanted) const {
+    std::string bytes(wanted.size(), '\0');
+    return pread(descriptor_, bytes.data(), bytes.size(), offset) == std::ssize(bytes) && bytes == wanted;
+  }
+
+  bool put(off_t offset, std::string_view bytes) const {
+    return pwrite(descriptor_, bytes.data(), bytes.size(), offset) == std::ssize(bytes);
+  }
+
+  int descriptor_;
+};
+
+/// Saves the counts of the contexts that a program never destroys.
+struct LiveRecorders {
+  ~LiveRecorders() {
+    for (const std::weak_ptr<Recorder>& each : all) {
+      if (const std::shared_ptr<Recorder> recorder = each.lock()) recorder->save_counts();
+    }
+  }
+
+  std::mutex mutex;
+  std::vector<std::weak_ptr<Recorder>> all;
+};
+
+}  // namespace
+
+std::shared_ptr<Recorder> Recorder::open(const std::shared_ptr<const Settings>& settings) {
+  if (settings->record.empty()) return nullptr;
+  static LiveRecorders live;
+  auto recorder = std::make_shared<Recorder>(settings);
+  const std::scoped_lock lock(live.mutex);
+  std::erase_if(live.all, std::mem_fn(&std::weak_ptr<Recorder>::expired));
+  live.all.push_back(recorder);
+  return recorder;
+}
+
+std::shared_ptr<Recorder::Counter> Recorder::note(const Problem& problem) {
+  const std::scoped_lock lock(mutex_);
+  const auto [tally, fresh] = tallies_.try_emplace(problem.key(), problem, getpid());
+  if (fresh) append(record_entry(problem, 1));
+  return {shared_from_this(), &tally->second.runs};
+}
+
+void Recorder::save_counts() noexcept try {
+  const std::scoped_lock lock(mutex_);
+  std::string entries;
+  for (auto& [key, tally] : tallies_) {
+    const std::int64_t runs = tally.runs;
+    if (runs <= tally.saved || tally.process != getpid()) continue;
+    entries += record_entry(tally.problem, runs - std::exchange(tally.saved, runs));
+  }
+  if (!entries.empty()) append(entries);
+} catch (const std::exception& error) {
+  settings_->log.warn(error.what());
+}
+
+void Recorder::append(const std::string& entries) const {
+  try {
+    RecordFile(settings_->record).append(entries);
+  } catch (const Error& error) {
+    settings_->log.warn(fmt::format("nothing is recorded in {}: {}", settings_->record.string(), error.what()));
+  }
+}
+
+}  // namespace strop::detail

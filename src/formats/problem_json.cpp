@@ -1,0 +1,178 @@
+#include "formats/problem_json.hpp"
+
+#include "formats/cells.hpp"
+#include "problem/fail.hpp"
+#include "strop/conv.hpp"
+#include "strop/gemm.hpp"
+#include "strop/names.hpp"
+
+namespace strop::formats {
+namespace {
+
+using detail::reject;
+
+std::int64_t whole_number(const Node& node) { return parse_integer(node.place(), Config::to_string(node.value())); }
+
+Dims whole_numbers(const Node& node) {
+  const Json& json = node.json();
+  const auto is_small = [](const Json& item) { return item.is_number_unsigned() && item.get<std::int64_t>() >= 0; };
+  if (json.is_array() && std::all_of(json.begin(), json.end(), is_small)) return json.get<Dims>();
+  Dims values;
+  for (const Node& item : node.items()) values.push_back(whole_number(item));
+  return values;
+}
+
+Tensor read_tensor(const Node& node) {
+  node.allow({"dtype", "shape", "strides", "alignment", "constant"});
+  Cells type;
+  type.add("dtype", node.required("dtype").text());
+  if (!type.has("dtype")) node["dtype"].refuse("a type");
+  const Node given = node["alignment"];
+  const std::int64_t alignment = given ? whole_number(given) : full_alignment;
+  if (alignment < 1 || alignment > 1 << 30) given.refuse("a power of two");
+  return {type.dtype("dtype", f32), whole_numbers(node.required("shape")), whole_numbers(node["strides"]),
+          static_cast<int>(alignment), node["constant"].flag()};
+}
+
+/// The members of one object, of which each must be asked for.
+class Members {
+ public:
+  explicit Members(Node node) : node_(std::move(node)) {}
+
+  Node operator[](const std::string& name) { return node_[asked_.emplace_back(name)]; }
+  Node required(const std::string& name) { return node_.required(asked_.emplace_back(name)); }
+
+  void require_all_used() const {
+    for (const auto& member : node_.json().items()) {
+      if (std::ranges::count(asked_, member.key()) != 0) continue;
+      reject("{:.100} is unknown{}{}", node_[member.key()].place(), asked_.empty() ? "" : "; the keys there are ",
+             fmt::join(asked_, ", "));
+    }
+  }
+
+ private:
+  Node node_;
+  std::vector<std::string> asked_;
+};
+
+/// Gives a problem's parts in the types that the operations' structs have.
+struct Parts {
+  Tensor tensor(const std::string& name) { return read_tensor(operands.required(name)); }
+  std::optional<Tensor> optional(const std::string& name) {
+    const Node node = operands[name];
+    return node ? std::optional(read_tensor(node)) : std::nullopt;
+  }
+  EpilogueOperand fused(const std::string& name) {
+    const std::optional<Tensor> found = optional(name);
+    return found ? EpilogueOperand(*found) : EpilogueOperand();
+  }
+
+  Dims integers(const std::string& name) { return whole_numbers(attributes[name]); }
+  std::int64_t integer(const std::string& name, std::int64_t fallback) {
+    const Node node = attributes[name];
+    return node ? whole_number(node) : fallback;
+  }
+  bool flag(const std::string& name) { return attributes[name].flag(); }
+  Activation activation() {
+    const Node node = attributes["activation"];
+    const std::optional<Activation> found = parse_activation(node ? lower_case(node.text()) : "none");
+    if (!found) node.refuse(fmt::format("one of {}", fmt::join(detail::activation_names, ", ")));
+    return *found;
+  }
+
+  std::optional<float> scalar(const std::string& name) {
+    const Node node = scalars[name];
+    const std::optional<double> value = node.number();
+    if (std::abs(value.value_or(0)) > std::numeric_limits<float>::max()) node.refuse("within the range of f32");
+    return value;
+  }
+  float slope() { return scalar("slope").value_or(Epilogue().slope); }
+
+  Members operands;
+  Members attributes;
+  Members scalars;
+};
+
+template <class Operation>
+Problem with_window(Operation conv, Parts& parts) {
+  conv.stride = parts.integers("stride");
+  conv.padding = parts.integers("padding");
+  conv.padding_after = parts.integers("padding_after");
+  conv.dilation = parts.integers("dilation");
+  conv.groups = parts.integer("groups", 1);
+  conv.tf32 = parts.flag("tf32");
+  return conv;
+}
+
+template <class Operation>
+Problem make_layer(Parts& parts) {
+  Operation conv{.x = parts.tensor("x"),
+                 .w = parts.tensor("w"),
+                 .y = parts.optional("y"),
+                 .epilogue = {parts.fused("scale"), parts.fused("bias"), parts.fused("residual"), parts.activation(),
+                              parts.slope(), parts.flag("residual_after_activation")}};
+  if constexpr (std::is_same_v<Operation, ConvTranspose>) conv.output_padding = parts.integers("output_padding");
+  return with_window(std::move(conv), parts);
+}
+
+Problem make_backward_data(Parts& parts) {
+  return with_window(ConvBackwardData{parts.tensor("dy"), parts.tensor("w"), parts.tensor("dx")}, parts);
+}
+
+Problem make_backward_weight(Parts& parts) {
+  return with_window(ConvBackwardWeight{parts.tensor("dy"), parts.tensor("x"), parts.tensor("dw")}, parts);
+}
+
+Problem make_gemm(Parts& parts) {
+  return Gemm{.a = parts.tensor("a"),
+              .b = parts.tensor("b"),
+              .c = parts.optional("c"),
+              .d = parts.optional("d"),
+              .alpha = parts.scalar("alpha").value_or(1),
+              .beta = parts.scalar("beta"),
+              .epilogue = {.bias = parts.fused("bias"), .activation = parts.activation(), .slope = parts.slope()},
+              .tf32 = parts.flag("tf32")};
+}
+
+struct Maker {
+  std::string_view operation;
+  Problem (*make)(Parts&);
+};
+
+constexpr auto makers = std::to_array<Maker>({{"conv", make_layer<Conv>},
+                                              {"conv_transpose", make_layer<ConvTranspose>},
+                                              {"conv_backward_data", make_backward_data},
+                                              {"conv_backward_weight", make_backward_weight},
+                                              {"gemm", make_gemm}});
+
+}  // namespace
+
+Json to_json(const Problem& problem) {
+  Json json = Json::object();
+  json["op"] = problem.operation();
+  for (const auto& [name, tensor, output] : problem.operands()) {
+    Json& operand = json["operands"][name];
+    operand["dtype"] = name_of(tensor.dtype);
+    operand["shape"] = tensor.shape;
+    operand["strides"] = tensor.strides;
+    if (tensor.alignment != full_alignment) operand["alignment"] = tensor.alignment;
+    if (tensor.constant) operand["constant"] = true;
+  }
+  for (const auto& [name, values, text] : problem.attributes()) {
+    json["attributes"][name] = !text.empty() ? Json(text) : values.size() == 1 ? Json(values[0]) : Json(values);
+  }
+  for (const auto& [name, value] : problem.scalars()) json["scalars"][std::string(name)] = value;
+  return json;
+}
+
+Problem read_problem(const Node& node) {
+  const std::string operation = lower_case(node.required("op").text());
+  const auto* maker = std::ranges::find(makers, operation, &Maker::operation);
+  if (maker == makers.end()) detail::fail(ErrorCode::unsupported, "there is no operation '{}'", operation);
+  Parts parts{Members(node.required("operands")), Members(node["attributes"]), Members(node["scalars"])};
+  Problem problem = maker->make(parts);
+  for (const Members* members : {&parts.operands, &parts.attributes, &parts.scalars}) members->require_all_used();
+  return problem;
+}
+
+}  // namespace strop::formats

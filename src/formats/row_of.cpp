@@ -1,0 +1,116 @@
+// From a problem back to a row's columns.
+#include <fmt/format.h>
+
+#include "formats/row.hpp"
+#include "problem/operation.hpp"
+#include "strop/names.hpp"
+
+namespace strop::formats {
+namespace {
+
+void describe_epilogue(const Problem& problem, Cells& cells) {
+  std::vector<std::string_view> parts;
+  if (problem.find("bias") != nullptr) parts.emplace_back("bias");
+  if (problem.find("residual") != nullptr) parts.emplace_back("add");
+  if (const Attribute* activation = problem.data().attribute("activation")) parts.emplace_back(activation->text);
+  cells.add("epilogue", fmt::to_string(fmt::join(parts, "_")));
+}
+
+std::string image_layout(const Tensor& image) {
+  const std::string pixels = std::string("dhw").substr(5 - image.shape.size());
+  const bool channels_first = std::any_of(image.strides.begin() + 2, image.strides.end(), [&](std::int64_t stride) {
+    return stride != 0 && std::abs(stride) < std::abs(image.strides[1]);
+  });
+  return channels_first ? "nc" + pixels : "n" + pixels + "c";
+}
+
+void describe_conv(const Problem& problem, Cells& cells) {
+  const auto role = [&](const std::string& name) -> const Tensor& {
+    return problem.tensor(problem.find(name) != nullptr ? name : "d" + name);
+  };
+  const Tensor& x = role("x");
+  const Tensor& w = role("w");
+  const Tensor& y = role("y");
+  cells.add("layout", image_layout(x));
+  cells.add("filter_layout", image_layout(w));
+  cells.add("out_layout", image_layout(y));
+  cells.add("n", x.shape[0]);
+  cells.add("c", x.shape[1]);
+  cells.add("k", y.shape[1]);
+  cells.add("groups", problem.data().attribute("groups")->values[0]);
+  cells.add("constant", w.constant ? 1 : 0);
+  const std::size_t rank = x.shape.size() - 2;
+  for (std::size_t dim = 0; dim < rank; ++dim) {
+    const std::string axis{"dhw"[3 - rank + dim]};
+    cells.add(axis, x.shape[dim + 2]);
+    cells.add(std::string{"trs"[3 - rank + dim]}, w.shape[dim + 2]);
+    for (const auto& [name, column] : {std::pair{"stride", "stride_"},
+                                       {"padding", "pad_"},
+                                       {"padding_after", "pad_after_"},
+                                       {"output_padding", "output_pad_"},
+                                       {"dilation", "dilation_"}}) {
+      if (const Attribute* attribute = problem.data().attribute(name)) cells.add(column + axis, attribute->values[dim]);
+    }
+  }
+}
+
+void describe_gemm(const Problem& problem, Cells& cells) {
+  const Tensor& a = problem.tensor("a");
+  const Tensor& b = problem.tensor("b");
+  const Tensor& d = problem.tensor("d");
+  const std::int64_t batch = element_count({f32, Dims(d.shape.begin(), d.shape.end() - 2)});
+  cells.add("m", d.shape.end()[-2]);
+  cells.add("n", d.shape.back());
+  cells.add("k", a.shape.back());
+  cells.add("batch", batch);
+  cells.add("constant", b.constant ? 1 : 0);
+  std::string layout;
+  for (const auto& [name, tensor, output] : problem.operands()) {
+    const DType usual = name == "a" || name == "b" ? a.dtype : d.dtype;
+    if (tensor.dtype != usual) cells.add(name + "_dtype", name_of(tensor.dtype));
+    if (name == "bias") continue;
+    const bool is_factor = name == "a" || name == "b";
+    const bool transposed = is_factor && tensor.shape.back() > 1 && tensor.strides.back() != 1;
+    if (is_factor) layout += transposed ? 't' : 'n';
+    const std::ptrdiff_t outer = transposed ? -1 : -2;
+    const std::int64_t leading = tensor.strides.end()[outer];
+    if (tensor.shape.end()[outer] > 1 && (leading == 0 || leading >= tensor.shape.end()[-3 - outer])) {
+      cells.add("ld" + name, leading);
+    }
+    if (batch > 1 && tensor.shape.size() == 3) cells.add("stride_" + name, tensor.strides[0]);
+  }
+  cells.add("layout", layout);
+  for (const auto& [name, value] : problem.scalars()) {
+    if (name != "slope") cells.add(name, fmt::to_string(static_cast<float>(value)));
+  }
+}
+
+std::optional<Row> nearest_row(const Problem& problem) {
+  const std::string_view operation = problem.operation();
+  if (operation != "gemm" && !operation.starts_with("conv")) return std::nullopt;
+  Cells cells;
+  cells.add("op", operation);
+  cells.add("dtype", name_of(problem.operands().front().tensor.dtype));
+  cells.add("out_dtype", name_of(std::ranges::find_if(problem.operands(), &Operand::output)->tensor.dtype));
+  cells.add("tf32", problem.data().attribute("tf32") != nullptr ? 1 : 0);
+  describe_epilogue(problem, cells);
+  try {
+    (operation == "gemm" ? describe_gemm : describe_conv)(problem, cells);
+    return read_row(cells, {});
+  } catch (const Error&) {
+    return std::nullopt;  // Its strides are valid only as they were.
+  }
+}
+
+}  // namespace
+
+Row row_of(const Problem& problem) {
+  std::optional<Row> nearest = nearest_row(problem);
+  if (nearest && identical(nearest->problem, problem)) return *std::move(nearest);
+  std::string columns =
+      nearest ? std::move(nearest->columns)
+              : fmt::format("op={},dtype={}", problem.operation(), name_of(problem.operands().front().tensor.dtype));
+  return {{}, 1, problem, std::nullopt, std::move(columns), true};
+}
+
+}  // namespace strop::formats

@@ -1,0 +1,37 @@
+// The formats of workloads. Each but JSON's exact form is turned into the cells of a CSV row.
+#pragma once
+
+#include "formats/workload/intake.hpp"
+
+namespace strop::formats {
+
+bool is_json_workload(std::string_view text);
+void read_json_workload(std::string_view text, Intake& intake);
+
+/// Strop's CSV, which has a header among its first lines.
+std::optional<char> table_delimiter(std::string_view text);
+void read_table(std::string_view text, char delimiter, Intake& intake);
+
+/// Problems such as `gemm m=64 n=64 k=64`.
+Cells cells_of_words(std::string_view line);
+void read_word_lines(std::string_view text, Intake& intake);
+
+/// A text in which other tools' problems stand among other lines.
+bool is_log(std::string_view text);
+void read_log(std::string_view text, Intake& intake);
+
+/// These take a command's words after the program's name.
+using Words = std::span<const std::string_view>;
+void read_miopen_driver(Words words, Intake& intake);
+void read_rocblas_bench(Words words, Intake& intake);
+void read_hipblaslt_bench(Words words, Intake& intake);
+
+/// The first two fields of a row of PyTorch's TunableOp.
+struct TunableOp {
+  std::string_view name;  ///< `GemmTunableOp_Half_TN`
+  std::string_view key;   ///< `tn_4096_72_11008`
+};
+std::optional<TunableOp> find_tunable_op(std::string_view line);
+void read_tunable_op(const TunableOp& op, Intake& intake);
+
+}  // namespace strop::formats
