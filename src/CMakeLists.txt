@@ -10,6 +10,7 @@ add_library(strop SHARED
   problem/conv_geometry.cpp
   problem/gemm.cpp
   problem/layout.cpp
+  problem/pointwise.cpp
   problem/problem.cpp
   problem/tensor.cpp
   runtime/buffer.cpp

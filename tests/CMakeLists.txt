@@ -22,6 +22,7 @@ function(strop_add_test name)
 endfunction()
 
 add_subdirectory(fuzz)
+add_subdirectory(graph)
 add_subdirectory(kernels)
 add_subdirectory(plugins/toys)
 

@@ -14,6 +14,7 @@ struct ConvArguments;
 struct ConvBackwardDataArguments;
 struct ConvBackwardWeightArguments;
 struct GemmArguments;
+struct PointwiseArguments;
 
 /// How a candidate came to be chosen.
 enum class Source { database, heuristic, priority, named };
@@ -62,6 +63,7 @@ class STROP_API Plan {
   void run(const ConvBackwardDataArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const ConvBackwardWeightArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const GemmArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
+  void run(const PointwiseArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
 
   const detail::Choice& choice() const { return *choice_; }
 

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "strop/plugin/operations.hpp"
+#include "strop/plugin/pointwise.hpp"
 #include "strop/plugin/tables.hpp"
 
 namespace strop::plugin {

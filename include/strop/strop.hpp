@@ -8,4 +8,5 @@
 #include "strop/gemm.hpp"
 #include "strop/kernel_spec.hpp"
 #include "strop/names.hpp"
+#include "strop/pointwise.hpp"
 #include "strop/search.hpp"

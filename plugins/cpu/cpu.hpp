@@ -10,6 +10,8 @@ std::shared_ptr<plugin::Platform> make_platform(std::shared_ptr<Threads> threads
 
 std::unique_ptr<plugin::Family> make_reference(std::shared_ptr<Threads> threads);
 std::unique_ptr<plugin::Family> make_packed_gemm(std::shared_ptr<Threads> threads);
+std::unique_ptr<plugin::Family> make_pointwise(std::shared_ptr<Threads> threads);
+std::unique_ptr<plugin::Family> make_pointwise_reference();
 std::unique_ptr<plugin::Family> make_user_source(plugin::Host host);
 
 /// A digest of the plug-in's sources and its compiler.

@@ -11,6 +11,8 @@ plugin::Manifest describe(plugin::Host host) {
   plugin::Manifest manifest{"cpu", make_platform(threads)};
   manifest.families.push_back(make_reference(threads));
   manifest.families.push_back(make_packed_gemm(threads));
+  manifest.families.push_back(make_pointwise(threads));
+  manifest.families.push_back(make_pointwise_reference());
   manifest.families.push_back(make_user_source(host));
   return manifest;
 }

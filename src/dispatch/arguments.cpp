@@ -4,6 +4,7 @@
 #include "strop/conv.hpp"
 #include "strop/gemm.hpp"
 #include "strop/plan.hpp"
+#include "strop/pointwise.hpp"
 
 namespace strop {
 
@@ -34,6 +35,13 @@ void Plan::run(const GemmArguments& arguments, void* workspace, Stream stream) c
   if (alpha) scalars[count++] = {"alpha", *alpha};
   if (beta && (reads_c || *beta != 0)) scalars[count++] = {"beta", *beta};
   run(Arguments{operands, std::span(scalars).first(count), prepared}, workspace, stream);
+}
+
+void Plan::run(const PointwiseArguments& arguments, void* workspace, Stream stream) const {
+  const auto& [x, scale, variance, bias, out] = arguments;
+  const auto operands =
+      std::to_array<Binding>({{"x", x}, {"scale", scale}, {"variance", variance}, {"bias", bias}, {"out", out}});
+  run(Arguments{operands}, workspace, stream);
 }
 
 }  // namespace strop

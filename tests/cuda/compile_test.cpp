@@ -65,6 +65,13 @@ TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
       left_out.insert(family.name);
     }
   }
+  const Pointwise norm{.x = nhwc(f16, {32, 64, 56, 56}),
+                       .scale = row_major(f32, {64, 1, 1}),
+                       .variance = row_major(f32, {64, 1, 1}),
+                       .bias = nhwc(bf16, {32, 64, 56, 56}),
+                       .activation = gelu};
+  jobs.emplace_back(norm, "cuda_pointwise");
+  jobs.emplace_back(norm, "cuda_pointwise_reference");
   detail::for_each_index(jobs.size(),
                          [&](std::size_t index) { device.compile(jobs[index].first, {.kernel = jobs[index].second}); });
 

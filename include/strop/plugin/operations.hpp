@@ -20,17 +20,11 @@ struct Epilogue {
       : scale(problem.find("scale")),
         bias(problem.find("bias")),
         addend(problem.find(addend_name)),
-        activation(read_activation(problem.text("activation", "none"))),
+        activation(problem.activation()),
         addend_after_activation(problem.flag("residual_after_activation")),
         alpha(problem.scalar("alpha", 1)),
         beta(problem.scalar("beta", addend ? 1 : 0)),
         slope(problem.scalar("slope", 0)) {}
-
- private:
-  static Activation read_activation(const std::string& name) {
-    if (const std::optional<Activation> known = parse_activation(name)) return *known;
-    throw Error(ErrorCode::unsupported, "does not know the activation " + name);
-  }
 };
 
 /// Which of a convolution's three tensors is computed from the other two.

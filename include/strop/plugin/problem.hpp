@@ -76,6 +76,12 @@ class Problem {
     return std::string(found != nullptr ? found->text : fallback);
   }
 
+  Activation activation() const {
+    const std::string name = text("activation", "none");
+    if (const std::optional<Activation> known = parse_activation(name)) return *known;
+    throw Error(ErrorCode::unsupported, "does not know the activation " + name);
+  }
+
   Scalar scalar(std::string_view name, float fallback) const {
     for (std::size_t slot = 0; slot < raw_->scalar_count; ++slot) {
       if (raw_->scalar_names[slot] == name) return {slot, fallback};

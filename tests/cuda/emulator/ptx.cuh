@@ -23,6 +23,8 @@
 #define fmaf __builtin_fmaf
 #define erff __builtin_erff
 #define fabs __builtin_fabs
+#define sqrt __builtin_sqrt
+#define sqrtf __builtin_sqrtf
 #define exp __builtin_exp
 #define erfc __builtin_erfc
 #define tanh __builtin_tanh

@@ -1,0 +1,39 @@
+// The pointwise operation, read from its tensors and attributes into a plain struct.
+#pragma once
+
+#include "strop/plugin/problem.hpp"
+
+namespace strop::plugin {
+
+/// `out = activation(alpha * x * scale / sqrt(variance + epsilon) + bias)`. All tensors have one shape, of at least one
+/// dimension, and the last dimension is the output's innermost. `x` may be the output.
+struct Pointwise {
+  Operand x;
+  std::optional<Operand> scale;
+  std::optional<Operand> variance;
+  std::optional<Operand> bias;
+  Operand out;
+  Activation activation;
+  Scalar alpha;
+  Scalar epsilon;
+  Scalar slope;
+
+  explicit Pointwise(const Problem& problem)
+      : x(problem.operand("x")),
+        scale(problem.find("scale")),
+        variance(problem.find("variance")),
+        bias(problem.find("bias")),
+        out(problem.operand("out")),
+        activation(problem.activation()),
+        alpha(problem.scalar("alpha", 1)),
+        epsilon(problem.scalar("epsilon", 0)),
+        slope(problem.scalar("slope", 0)) {}
+
+  std::int64_t count() const {
+    std::int64_t product = 1;
+    for (const std::int64_t size : out.shape) product *= size;
+    return product;
+  }
+};
+
+}  // namespace strop::plugin
