@@ -59,6 +59,8 @@ class STROP_API Device {
   Buffer allocate(std::size_t bytes) const;
   void synchronize(Stream stream = nullptr) const;
 
+  detail::Dispatcher& dispatcher() const { return *dispatcher_; }
+
  private:
   std::shared_ptr<detail::Dispatcher> dispatcher_;
 };

@@ -15,6 +15,7 @@ struct Choice {
   std::shared_ptr<const Kernel> kernel;
   std::vector<Footprint> footprints;                ///< Of the operands, for checking each run's pointers.
   std::shared_ptr<std::atomic<std::int64_t>> runs;  ///< Null unless recording.
+  std::shared_ptr<const std::string> binary;        ///< Kept where it came from a file, since no cache may have it.
 };
 
 }  // namespace strop::detail

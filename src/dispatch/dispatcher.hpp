@@ -35,6 +35,8 @@ class Dispatcher {
   /// The first family of this device that serves an operation, or null.
   const Family* family_for(std::string_view operation) const;
 
+  /// Those of this device, highest priority first.
+  std::span<const Family* const> families() const { return families_; }
   Library& library() { return *library_; }
   Tuner& tuner() { return tuner_; }
 

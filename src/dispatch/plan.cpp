@@ -43,13 +43,6 @@ Addresses bind_operands(const Problem& problem, const Choice& choice, std::span<
   return addresses;
 }
 
-bool intersect(const void* first, Footprint first_reach, const void* second, Footprint second_reach) {
-  const std::int64_t distance = reinterpret_cast<std::intptr_t>(second) - reinterpret_cast<std::intptr_t>(first);
-  if (first == nullptr || second == nullptr) return false;
-  return first_reach.bytes() != 0 && second_reach.bytes() != 0 && first_reach.begin < distance + second_reach.end &&
-         distance + second_reach.begin < first_reach.end;
-}
-
 void check_overlaps(const Problem& problem, const Choice& choice, const Addresses& addresses) {
   const std::span<const Operand> operands = problem.operands();
   const std::string_view in_place = problem.data().operation->in_place;
@@ -70,8 +63,6 @@ void check_overlaps(const Problem& problem, const Choice& choice, const Addresse
     }
   }
 }
-
-Footprint reach_of(std::size_t bytes) { return {0, static_cast<std::int64_t>(bytes)}; }
 
 /// What a run writes must lie clear of the workspace and of the prepared weights, and what it reads of the workspace.
 void check_scratch(const Problem& problem, const Choice& choice, const Addresses& addresses, const void* workspace,

@@ -30,6 +30,17 @@ double distinct_bytes(const Tensor& tensor);
 /// Whether the dimensions that are longer than 1 lie in memory in this order, outermost first.
 bool has_order(const Tensor& tensor, const Dims& order);
 
+/// The footprint of a plain buffer.
+inline Footprint reach_of(std::size_t bytes) { return {0, static_cast<std::int64_t>(bytes)}; }
+
+/// Whether two footprints share a byte. One at a null address has none.
+inline bool intersect(const void* first, Footprint first_reach, const void* second, Footprint second_reach) {
+  const std::int64_t distance = reinterpret_cast<std::intptr_t>(second) - reinterpret_cast<std::intptr_t>(first);
+  if (first == nullptr || second == nullptr) return false;
+  return first_reach.bytes() != 0 && second_reach.bytes() != 0 && first_reach.begin < distance + second_reach.end &&
+         distance + second_reach.begin < first_reach.end;
+}
+
 /// Whether two tensors whose footprints intersect can still be shown to share no byte, as two slices of a
 /// concatenation do. Both are a problem's, and not empty.
 bool interleaved(const Tensor& first, const void* first_data, const Tensor& second, const void* second_data);

@@ -129,7 +129,10 @@ std::string Family::compile(const Task& task, const Config& config) const {
 
 std::shared_ptr<const Kernel> Family::build(const Task& task, const Config& config) const {
   task.processor()->require_device();
-  const std::string binary = compile(task, config);
+  return load(task, config, compile(task, config));
+}
+
+std::shared_ptr<const Kernel> Family::load(const Task& task, const Config& config, std::string_view binary) const {
   const Processor::Scope scope(*task.processor());
   const strop_kernel* kernel = nullptr;
   call(table_->load, table_->self, task.processor()->raw_target(), task.raw(), config.to_string().c_str(),

@@ -60,6 +60,7 @@ class Family {
   std::vector<Config> space(const Task& task) const;
   Candidate candidate(const Task& task, Config config) const;
   std::string compile(const Task& task, const Config& config) const;
+  std::shared_ptr<const Kernel> load(const Task& task, const Config& config, std::string_view binary) const;
   /// Compiles and loads.
   std::shared_ptr<const Kernel> build(const Task& task, const Config& config) const;
 
