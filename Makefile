@@ -4,6 +4,7 @@
 #   make test           runs the tests; those that need a GPU report a skip without one
 #   make test-slow      runs the tests with more than 2^31 elements, which need 13 GB of memory
 #   make test-sanitize  runs the tests at low effort under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make test-threads   builds and runs graphs from many threads under ThreadSanitizer
 #   make lint           checks with clang-format and clang-tidy; FILES=src/tune narrows it
 #   make format         rewrites the format
 #
@@ -12,7 +13,7 @@
 export JOBS ?= $(shell nproc)
 CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) $(CTEST_FLAGS)
 
-.PHONY: build setup configure demo test test-slow test-sanitize lint format clean
+.PHONY: build setup configure demo test test-slow test-sanitize test-threads lint format clean
 .NOTPARALLEL:
 
 build: configure
@@ -43,6 +44,13 @@ test-sanitize: setup
 	STROP_TEST_EFFORT=low ASAN_OPTIONS=protect_shadow_gap=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	  $(CTEST) --test-dir build-sanitize --label-exclude slow
 
+# The system's thread pool is not instrumented, so its hand-overs would look like races. Each kernel gets one thread.
+test-threads: setup
+	cmake --preset tsan $(CMAKE_FLAGS)
+	cmake --build build-tsan --parallel $(JOBS) --target test_graph
+	STROP_NUM_THREADS=1 STROP_TEST_EFFORT=low TSAN_OPTIONS=halt_on_error=1 \
+	  build-tsan/bin/test_graph --gtest_filter='Graphs.*/cpu'
+
 lint: configure
 	scripts/setup.sh --lint
 	scripts/lint.sh $(FILES)
@@ -52,4 +60,4 @@ format:
 	scripts/lint.sh --format $(FILES)
 
 clean:
-	rm -rf build build-sanitize
+	rm -rf build build-sanitize build-tsan

@@ -58,11 +58,22 @@ add_library(strop SHARED
   dispatch/plan_cache.cpp
   dispatch/recorder.cpp
   dispatch/registry.cpp
+  dispatch/saved_kernel.cpp
   dispatch/selector.cpp
   dispatch/user_plan.cpp
+  graph/arena.cpp
+  graph/build.cpp
+  graph/graph.cpp
+  graph/graph_data.cpp
+  graph/graph_plan.cpp
+  graph/node.cpp
+  graph/schedule.cpp
+  graph/verify.cpp
+  formats/graph.cpp
+  formats/graph_plan.cpp
   formats/spec.cpp)
 add_library(strop::strop ALIAS strop)
-target_include_directories(strop PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ${STROP_XXHASH_INCLUDE})
+target_include_directories(strop PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE ${STROP_XXHASH_INCLUDE})
 target_compile_features(strop PUBLIC cxx_std_20)
 target_link_libraries(strop PRIVATE strop_text strop_cpu nlohmann_json::nlohmann_json ${STROP_SQLITE} Threads::Threads)
 target_link_options(strop PRIVATE LINKER:--exclude-libs,ALL)

@@ -66,6 +66,7 @@ class STROP_API Plan {
   void run(const PointwiseArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
 
   const detail::Choice& choice() const { return *choice_; }
+  const std::shared_ptr<const detail::Choice>& shared_choice() const { return choice_; }
 
  private:
   Problem problem_;

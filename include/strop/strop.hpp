@@ -6,6 +6,7 @@
 #include "strop/database.hpp"
 #include "strop/error.hpp"
 #include "strop/gemm.hpp"
+#include "strop/graph.hpp"
 #include "strop/kernel_spec.hpp"
 #include "strop/names.hpp"
 #include "strop/pointwise.hpp"

@@ -196,6 +196,37 @@ TEST_P(Streams, UnderCaptureNothingIsTunedAndTheGraphOutlivesThePlan) {
   EXPECT_EQ(rotation.wrong_elements(to, 1), 0);
 }
 
+TEST_P(Streams, AGraphIsBuiltPreparedAndExecutedUnderCapture) {
+  const Rotation rotation = conv_rotation(4, 8, 1);
+  const int turns = 3;
+  Graph graph;
+  const TensorId x = graph.input("x", nhwc(f16, rotation.input().tensor.shape));
+  const TensorId w = graph.input("w", rotation.weights().tensor);
+  TensorId y = x;
+  for (int turn = 0; turn < turns; ++turn) {
+    y = graph.activation(graph.conv(y, w, {.padding = {1}}), leaky_relu, {.slope = 1});
+  }
+  graph.output(y);
+
+  const Buffer weights = rotation.upload_weights(device());
+  const Buffer from = rotation.upload_input(device());
+  const Buffer prepared = device().allocate(1 << 20);
+  const Buffer workspace = device().allocate(1 << 20);
+  for (const Fusion fusion : {Fusion::on, Fusion::off}) {
+    const Buffer to = rotation.upload_input(device());
+    const Pointers pointers{{x, from.data()}, {w, weights.data()}, {y, to.data()}};
+    const auto captured = capture([&] {
+      const GraphPlan plan = graph.build(
+          device(), {.select = Select::tune, .workspace_limit = workspace.size(), .stream = stream()}, fusion);
+      ASSERT_LE(plan.prepared_bytes(), prepared.size());
+      plan.prepare(pointers, prepared.data(), stream()).execute(pointers, workspace.data(), stream());
+    });
+    EXPECT_GT(rotation.wrong_elements(to, turns), 0);
+    launch(captured);
+    EXPECT_EQ(rotation.wrong_elements(to, turns), 0);
+  }
+}
+
 TEST_P(Streams, ThreadsShareAPlanAndKeepTheirOwnCurrentContext) {
   const Rotation rotation = gemm_rotation(5, 128);
   const Buffer weights = rotation.upload_weights(device());

@@ -1,0 +1,121 @@
+// Describes a graph of operations. graph_plan.hpp runs one.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "strop/graph_plan.hpp"
+
+namespace strop {
+
+/// The packed layouts, as the functions of these names make them.
+enum class Layout { row_major, column_major, channels_last };
+
+/// An input or an output of a graph. An input needs a shape; all else has a default or is inferred.
+struct TensorSpec {
+  std::string name{};
+  std::optional<TensorId> id{};  ///< Those that a graph chooses itself are negative.
+  std::optional<DType> dtype{};
+  Dims shape{};
+  Dims strides{};
+  std::optional<Layout> layout{};  ///< In place of strides.
+  int alignment = full_alignment;
+  bool constant = false;  ///< The values stay the same from run to run, so `GraphPlan::prepare` may work on them.
+};
+
+/// The settings mean what those of `Conv` and `ConvTranspose` do.
+struct ConvNode {
+  std::string name{};
+  Dims stride{};
+  Dims padding{};
+  Dims padding_after{};
+  Dims output_padding{};  ///< Of a transposed convolution alone.
+  Dims dilation{};
+  std::int64_t groups = 1;
+};
+
+struct ActivationNode {
+  std::string name{};
+  float slope = 0.01F;  ///< Of `leaky_relu` below zero.
+};
+
+/// `(x - mean) / sqrt(variance + epsilon) * scale + bias`. Each tensor holds one value for every channel of `x`.
+struct BatchNormNode {
+  std::string name{};
+  std::optional<TensorId> scale{};
+  std::optional<TensorId> bias{};
+  std::optional<TensorId> mean{};
+  std::optional<TensorId> variance{};
+  float epsilon = 1e-5F;
+};
+
+struct GraphOptions {
+  /// Of every tensor that does not say. Without it an input is f32, and a result has the type of its main operand.
+  std::optional<DType> dtype{};
+  std::optional<DType> intermediate_dtype{};  ///< Takes the place of `dtype` for results that are not outputs.
+  bool tf32 = false;                          ///< Allows the f32 inputs of products to be cut to TF32.
+};
+
+enum class Fusion { on, off };
+
+namespace detail {
+class GraphData;
+}
+
+/// Tensors, and the nodes that compute them. A node gives one tensor, whose name it shares, and is checked as it is
+/// added; a call that throws leaves the graph as it was. Copies are independent.
+class STROP_API Graph {
+ public:
+  Graph();
+  explicit Graph(const GraphOptions& options);
+  explicit Graph(detail::GraphData data);
+  Graph(const Graph& other);
+  Graph& operator=(const Graph& other);
+  ~Graph();
+
+  TensorId input(const TensorSpec& spec);
+  TensorId input(std::string name, const Tensor& tensor);
+  /// Makes a node's result an output, and gives its id, which `spec` may have replaced.
+  TensorId output(TensorId result, const TensorSpec& spec = {});
+
+  TensorId conv(TensorId x, TensorId w, const ConvNode& node = {});
+  TensorId conv_transpose(TensorId x, TensorId w, const ConvNode& node = {});
+  TensorId conv_backward_data(TensorId dy, TensorId w, Dims x_shape, const ConvNode& node = {});
+  TensorId conv_backward_weight(TensorId dy, TensorId x, Dims w_shape, const ConvNode& node = {});
+  /// With shapes as `numpy.matmul` takes them.
+  TensorId matmul(TensorId a, TensorId b, std::string name = {});
+  /// Both broadcast as NumPy does, so an image's bias has the shape {channels, 1, 1}.
+  TensorId add(TensorId a, TensorId b, std::string name = {});
+  TensorId multiply(TensorId a, TensorId b, std::string name = {});
+  TensorId activation(TensorId x, Activation function, const ActivationNode& node = {});
+  TensorId batch_norm(TensorId x, const BatchNormNode& node);
+
+  std::vector<TensorId> inputs() const;
+  std::vector<TensorId> outputs() const;
+  TensorId id(std::string_view name) const;
+  std::string name(TensorId id) const;
+  /// As given or inferred.
+  Tensor tensor(TensorId id) const;
+
+  /// The problems that the graph comes to, in the order in which they run. It needs no device.
+  std::vector<GraphStep> steps(Fusion fusion = Fusion::on) const;
+
+  /// Fuses, selects and builds the kernels, and lays out the workspace. The time budget and the workspace limit are
+  /// for the whole graph. `kernel`, `kernel_set` and `engines` bind its convolutions and matmuls alone.
+  GraphPlan build(const Device& device, const PlanOptions& options = {}, Fusion fusion = Fusion::on) const;
+
+  /// Both take a built graph's JSON too, and keep the graph alone.
+  static Graph from_json(std::string_view text);
+  static Graph load(const std::filesystem::path& file);
+  std::string to_json() const;
+
+  const detail::GraphData& data() const { return *data_; }
+
+ private:
+  std::unique_ptr<detail::GraphData> data_;
+};
+
+}  // namespace strop

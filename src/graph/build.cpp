@@ -1,0 +1,167 @@
+// Gives each step of a schedule its plan, and each tensor its place.
+#include <chrono>
+#include <set>
+
+#include "dispatch/dispatcher.hpp"
+#include "graph/arena.hpp"
+#include "graph/built_graph.hpp"
+#include "graph/step.hpp"
+#include "problem/fail.hpp"
+#include "problem/operation.hpp"
+#include "runtime/parallel.hpp"
+
+namespace strop::detail {
+namespace {
+
+std::size_t bytes_of(const Slot& slot) { return footprint(slot.tensor).bytes(); }
+
+Arena place_intermediates(BuiltGraph& built) {
+  const Schedule& schedule = built.schedule;
+  std::vector<Lifetime> lifetimes;
+  std::map<std::size_t, std::size_t> blocks;  // By slot.
+  for (std::size_t step = 0; step < schedule.steps.size(); ++step) {
+    for (const std::size_t slot : schedule.operands[step]) {
+      if (schedule.slots[slot].home != Slot::Home::workspace) continue;
+      const auto [block, fresh] = blocks.try_emplace(slot, lifetimes.size());
+      if (fresh) lifetimes.push_back({bytes_of(schedule.slots[slot]), step, step});
+      lifetimes[block->second].last = step;
+    }
+  }
+  Arena arena(lifetimes);
+  built.offsets.resize(schedule.slots.size());
+  for (const auto& [slot, block] : blocks) built.offsets[slot] = arena.offset(block);
+  return arena;
+}
+
+/// What is left of the workspace limit for each kernel's own use.
+std::size_t scratch_limit(std::size_t limit, const Arena& intermediates) {
+  if (limit == PlanOptions{}.workspace_limit) return limit;
+  if (intermediates.bytes() > limit) {
+    fail(ErrorCode::unsupported, "graph: its intermediates need {} bytes of workspace, but the limit is {}",
+         intermediates.bytes(), limit);
+  }
+  return (limit - intermediates.bytes()) / Arena::alignment * Arena::alignment;
+}
+
+/// Finds the plans of a graph's steps, of which many have the same problem.
+class StepPlanner {
+ public:
+  StepPlanner(const Device& device, const PlanOptions& options, const SavedKernels& saved)
+      : dispatcher_(device.dispatcher()), options_(options), saved_(saved) {}
+
+  void plan(std::vector<GraphStep>& steps) const {
+    std::map<std::pair<std::string, bool>, const GraphStep*> first_of_kind;
+    std::vector<GraphStep*> distinct;
+    std::vector<const GraphStep*> models;
+    for (GraphStep& step : steps) {
+      const auto [first, fresh] = first_of_kind.try_emplace({step.problem.key(), step.once}, &step);
+      if (fresh) distinct.push_back(&step);
+      models.push_back(first->second);
+    }
+    // Timing needs the device to itself, and a caller's function need not be thread-safe.
+    if (options_.select == Select::tune || options_.heuristic) {
+      plan_in_turn(distinct);
+    } else {
+      plan_at_once(distinct);
+    }
+    for (std::size_t index = 0; index < steps.size(); ++index) {
+      steps[index].plan = Plan(steps[index].problem, models[index]->plan->shared_choice());
+    }
+  }
+
+ private:
+  Plan plan_of(const GraphStep& step, const PlanOptions& options) const try {
+    if (const auto saved = saved_.find(step.problem.key()); saved != saved_.end()) {
+      if (auto plan = restore_plan(dispatcher_, step.problem, options, saved->second)) return *std::move(plan);
+    }
+    return dispatcher_.plan(step.problem, options);
+  } catch (const Error& error) {
+    fail(error.code(), "graph: {}: {}", label_of(step), error.what());
+  }
+
+  /// Each search gets an even share of the time that is left.
+  void plan_in_turn(std::span<GraphStep* const> steps) const {
+    const auto start = std::chrono::steady_clock::now();
+    auto searches = std::ranges::count(steps, false, &GraphStep::once);
+    for (GraphStep* step : steps) {
+      PlanOptions options = options_for(*step, options_);
+      if (std::optional<double>& seconds = options.budget.seconds; seconds > 0.0 && !step->once) {
+        const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+        seconds = std::max(0.0, *seconds - spent.count()) / static_cast<double>(searches--);
+      }
+      step->plan = plan_of(*step, options);
+    }
+  }
+
+  /// Compiles side by side, and throws the error of the first step that has one.
+  void plan_at_once(std::span<GraphStep* const> steps) const {
+    std::vector<std::exception_ptr> errors(steps.size());
+    for_each_index(steps.size(), [&](std::size_t index) {
+      try {
+        steps[index]->plan = plan_of(*steps[index], options_for(*steps[index], options_));
+      } catch (const Error&) {
+        errors[index] = std::current_exception();
+      }
+    });
+    for (const std::exception_ptr& error : errors) {
+      if (error) std::rethrow_exception(error);
+    }
+  }
+
+  Dispatcher& dispatcher_;
+  const PlanOptions& options_;
+  const SavedKernels& saved_;
+};
+
+void place_the_rest(BuiltGraph& built, Arena workspace) {
+  const Schedule& schedule = built.schedule;
+  Arena prepared;
+  for (std::size_t index = 0; index < schedule.steps.size(); ++index) {
+    const GraphStep& step = schedule.steps[index];
+    const std::size_t result = schedule.operands[index].back();
+    if (step.once) built.offsets[result] = prepared.add({bytes_of(schedule.slots[result]), 0, 0});
+    built.memory.push_back({.scratch = workspace.add({step.plan->workspace_bytes(), index, index}),
+                            .prepared = prepared.add({step.plan->prepared_bytes(), 0, 0})});
+  }
+  built.workspace_bytes = workspace.bytes();
+  built.prepared_bytes = prepared.bytes();
+}
+
+void list_callers_slots(BuiltGraph& built) {
+  const Schedule& schedule = built.schedule;
+  std::set<std::size_t> for_prepare;
+  std::set<std::size_t> for_execute;
+  for (std::size_t index = 0; index < schedule.steps.size(); ++index) {
+    const GraphStep& step = schedule.steps[index];
+    for (std::size_t operand = 0; operand < schedule.operands[index].size(); ++operand) {
+      const std::size_t slot = schedule.operands[index][operand];
+      built.has_constants |= schedule.slots[slot].tensor.constant;
+      if (schedule.slots[slot].home != Slot::Home::caller) continue;
+      (step.once || is_prepared(step, operand) ? for_prepare : for_execute).insert(slot);
+    }
+  }
+  built.for_prepare.assign(for_prepare.begin(), for_prepare.end());
+  built.for_execute.assign(for_execute.begin(), for_execute.end());
+}
+
+}  // namespace
+
+bool is_prepared(const GraphStep& step, std::size_t operand) {
+  return step.problem.operands()[operand].name == step.problem.data().operation->weights &&
+         step.plan->prepared_bytes() != 0;
+}
+
+GraphPlan build_graph(const Graph& graph, const Device& device, const PlanOptions& options, Fusion fusion,
+                      const SavedKernels& saved) {
+  device.dispatcher().processor()->require_device();
+  const auto built = std::make_shared<BuiltGraph>(BuiltGraph{graph, device, fusion, schedule_of(graph.data(), fusion)});
+  Arena workspace = place_intermediates(*built);
+  PlanOptions each = options;
+  each.workspace_limit = scratch_limit(options.workspace_limit, workspace);
+  StepPlanner(device, each, saved).plan(built->schedule.steps);
+  place_the_rest(*built, std::move(workspace));
+  list_callers_slots(*built);
+  return GraphPlan(built);
+}
+
+}  // namespace strop::detail

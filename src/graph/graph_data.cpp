@@ -1,0 +1,102 @@
+#include "graph/graph_data.hpp"
+
+#include <algorithm>
+
+#include "problem/fail.hpp"
+#include "problem/layout.hpp"
+
+namespace strop::detail {
+
+GraphData::GraphData(const GraphOptions& options) : options_(options) {
+  validated({"graph", "dtype"}, {options.dtype.value_or(f32)});
+  validated({"graph", "intermediate_dtype"}, {options.intermediate_dtype.value_or(f32)});
+}
+
+std::optional<std::size_t> GraphData::find(TensorId id) const {
+  const auto found = by_id_.find(id);
+  return found == by_id_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::size_t GraphData::index_of(TensorId id) const {
+  if (const std::optional<std::size_t> index = find(id)) return *index;
+  reject("graph: no tensor has the id {}", id);
+}
+
+std::size_t GraphData::index_of(std::string_view name) const {
+  const auto found = by_name_.find(name);
+  if (found == by_name_.end()) reject("graph: no tensor is named '{}'", name);
+  return found->second;
+}
+
+void GraphData::reserve_id(TensorId id) { reserved_.insert(id); }
+
+void GraphData::check_identity(const TensorSpec& spec, std::size_t index) const {
+  const auto control = std::ranges::find_if(spec.name, [](unsigned char letter) { return letter < ' '; });
+  if (control != spec.name.end()) {
+    reject("graph: the name that starts with '{}' holds a control character", std::string(spec.name.begin(), control));
+  }
+  if (const auto named = by_name_.find(spec.name); named != by_name_.end() && named->second != index) {
+    reject("graph: two tensors are named '{}'", spec.name);
+  }
+  if (const std::optional<std::size_t> holder = find(*spec.id); holder && *holder != index) {
+    reject("graph: {} is given the id {}, which {} has", spec.name, *spec.id, nodes_[*holder].name());
+  }
+}
+
+void GraphData::enter(std::size_t index) {
+  by_id_[*nodes_[index].declared.id] = index;
+  by_name_[nodes_[index].name()] = index;
+}
+
+TensorId GraphData::add(GraphNode node, std::span<const TensorId> operands) {
+  TensorSpec& declared = node.declared;
+  for (std::size_t number = nodes_.size(); declared.name.empty(); ++number) {
+    std::string name = fmt::format("{}#{}", node.operation(), number);
+    if (!by_name_.contains(name)) declared.name = std::move(name);
+  }
+  for (const TensorId id : operands) {
+    if (!find(id)) reject("graph: {} reads the id {}, which no tensor has", declared.name, id);
+    node.operands.push_back(index_of(id));
+  }
+  TensorId chosen = last_chosen_;
+  while (!declared.id) {
+    if (!find(--chosen) && !reserved_.contains(chosen)) declared.id = chosen;
+  }
+  check_identity(declared, nodes_.size());
+  node.tensor = infer_tensor(node, nodes_, options_);
+
+  last_chosen_ = chosen;
+  nodes_.push_back(std::move(node));
+  enter(nodes_.size() - 1);
+  return *nodes_.back().declared.id;
+}
+
+TensorId GraphData::mark_output(TensorId id, TensorSpec spec) {
+  const std::size_t index = index_of(id);
+  const GraphNode before = nodes_[index];
+  if (before.kind == NodeKind::input) reject("graph: {} is an input, so it cannot be an output", before.name());
+  if (before.output) reject("graph: {} is an output already", before.name());
+  if (spec.name.empty()) spec.name = before.name();
+  if (!spec.id) spec.id = id;
+  check_identity(spec, index);
+
+  // Later nodes follow this one's type and layout.
+  const auto infer_onwards = [&] {
+    for (GraphNode& node : std::span(nodes_).subspan(index)) node.tensor = infer_tensor(node, nodes_, options_);
+  };
+  nodes_[index].declared = spec;
+  nodes_[index].output = true;
+  try {
+    infer_onwards();
+  } catch (const Error&) {
+    nodes_[index] = before;
+    infer_onwards();
+    throw;
+  }
+  by_id_.erase(id);
+  by_name_.erase(before.name());
+  enter(index);
+  return *spec.id;
+}
+
+}  // namespace strop::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <unordered_set>
+
+#include "graph/node.hpp"
+
+namespace strop::detail {
+
+/// A graph's nodes, each after its operands and each with its tensor inferred. A call that throws changes nothing.
+class GraphData {
+ public:
+  explicit GraphData(const GraphOptions& options);
+
+  const GraphOptions& options() const { return options_; }
+  std::span<const GraphNode> nodes() const { return nodes_; }
+
+  /// Each gives a node's place among `nodes()`; `find` gives nothing where the others throw.
+  std::optional<std::size_t> find(TensorId id) const;
+  std::size_t index_of(TensorId id) const;
+  std::size_t index_of(std::string_view name) const;
+
+  /// Gives the node a name and an id where it has none.
+  TensorId add(GraphNode node, std::span<const TensorId> operands);
+  TensorId mark_output(TensorId id, TensorSpec spec);
+  /// Keeps the ids that the graph chooses clear of one that is yet to be declared.
+  void reserve_id(TensorId id);
+
+ private:
+  void check_identity(const TensorSpec& spec, std::size_t index) const;
+  void enter(std::size_t index);
+
+  GraphOptions options_;
+  std::vector<GraphNode> nodes_;
+  std::unordered_map<TensorId, std::size_t> by_id_;
+  std::map<std::string, std::size_t, std::less<>> by_name_;
+  std::unordered_set<TensorId> reserved_;
+  TensorId last_chosen_ = 0;
+};
+
+}  // namespace strop::detail

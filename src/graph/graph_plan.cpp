@@ -1,0 +1,162 @@
+#include "strop/graph_plan.hpp"
+
+#include "graph/built_graph.hpp"
+#include "graph/step.hpp"
+#include "problem/fail.hpp"
+#include "problem/layout.hpp"
+#include "problem/operation.hpp"
+
+namespace strop {
+namespace {
+
+using namespace detail;
+
+/// The memory of one call.
+class Frame {
+ public:
+  Frame(const BuiltGraph& built, const Pointers& pointers, void* workspace, void* prepared)
+      : built_(built),
+        slots_(built.schedule.slots),
+        pointers_(pointers),
+        workspace_(static_cast<std::byte*>(workspace)),
+        prepared_(static_cast<std::byte*>(prepared)) {}
+
+  /// Refuses a call that lacks one of these slots, or in which anything that is written overlaps something else.
+  void check(std::span<const std::size_t> needed) const {
+    for (const auto& [id, data] : pointers_) {
+      const Slot& slot = slots_[built_.graph.data().index_of(id)];
+      if (slot.home != Slot::Home::caller) reject("graph: {} has a pointer, but is no input or output", slot.name);
+    }
+    const Footprint workspace = reach_of(built_.workspace_bytes);
+    const Footprint prepared = reach_of(built_.prepared_bytes);
+    if (intersect(workspace_, workspace, prepared_, prepared)) {
+      reject("graph: the workspace overlaps the prepared buffer");
+    }
+    for (const std::size_t index : needed) {
+      const auto& [name, tensor, home] = slots_[index];
+      const Footprint reach = footprint(tensor);
+      if (reach.bytes() != 0 && !pointers_.contains(id_of(index))) {
+        reject("graph: {} (id {}) is missing from the pointers", name, id_of(index));
+      }
+      const void* data = address(index);
+      check_address(name, data, reach.bytes(), tensor.alignment);
+      if (intersect(data, reach, workspace_, workspace)) reject("graph: {} overlaps the workspace", name);
+      if (intersect(data, reach, prepared_, prepared)) reject("graph: {} overlaps the prepared buffer", name);
+      if (built_.graph.data().nodes()[index].output) check_apart(index, needed);
+    }
+  }
+
+  static void check_address(std::string_view name, const void* data, std::size_t bytes, int alignment) {
+    if (bytes == 0) return;
+    if (data == nullptr) reject("graph: {} is null, but has {} bytes", name, bytes);
+    if (alignment_of(data) < alignment) {
+      reject("graph: {} is aligned to {} bytes, but needs {}", name, alignment_of(data), alignment);
+    }
+  }
+
+  void prepare_weights(std::size_t index, Stream stream) const {
+    const GraphStep& step = built_.schedule.steps[index];
+    const std::vector<std::size_t>& slots = built_.schedule.operands[index];
+    for (std::size_t operand = 0; operand < slots.size(); ++operand) {
+      if (!is_prepared(step, operand)) continue;
+      naming(step, [&] { step.plan->prepare(address(slots[operand]), prepared_weights(index), stream); });
+    }
+  }
+
+  void run(std::size_t index, Stream stream) const {
+    const GraphStep& step = built_.schedule.steps[index];
+    const std::vector<std::size_t>& slots = built_.schedule.operands[index];
+    std::array<Binding, max_operands> bindings;
+    for (std::size_t operand = 0; operand < slots.size(); ++operand) {
+      bindings[operand] = {step.problem.operands()[operand].name,
+                           is_prepared(step, operand) ? nullptr : address(slots[operand])};
+    }
+    const Arguments arguments{std::span(bindings).first(slots.size()), {}, prepared_weights(index)};
+    naming(step, [&] { step.plan->run(arguments, workspace_ + built_.memory[index].scratch, stream); });
+  }
+
+ private:
+  template <class Action>
+  static void naming(const GraphStep& step, Action action) try {
+    action();
+  } catch (const Error& error) {
+    fail(error.code(), "graph: {}: {}", label_of(step), error.what());
+  }
+
+  TensorId id_of(std::size_t slot) const { return *built_.graph.data().nodes()[slot].declared.id; }
+  void* prepared_weights(std::size_t step) const { return prepared_ + built_.memory[step].prepared; }
+
+  const void* address(std::size_t slot) const {
+    if (slots_[slot].home == Slot::Home::workspace) return workspace_ + built_.offsets[slot];
+    if (slots_[slot].home == Slot::Home::prepared) return prepared_ + built_.offsets[slot];
+    const auto found = pointers_.find(id_of(slot));
+    return found != pointers_.end() ? found->second : nullptr;
+  }
+
+  void check_apart(std::size_t output, std::span<const std::size_t> others) const {
+    const Slot& written = slots_[output];
+    const void* data = address(output);
+    const Footprint reach = footprint(written.tensor);
+    for (const std::size_t other : others) {
+      const Tensor& tensor = slots_[other].tensor;
+      if (other != output && intersect(data, reach, address(other), footprint(tensor)) &&
+          !interleaved(written.tensor, data, tensor, address(other))) {
+        reject("graph: the output {} overlaps {}", written.name, slots_[other].name);
+      }
+    }
+  }
+
+  const BuiltGraph& built_;
+  std::span<const Slot> slots_;
+  const Pointers& pointers_;
+  std::byte* workspace_;
+  std::byte* prepared_;
+};
+
+}  // namespace
+
+const Graph& GraphPlan::graph() const { return built_->graph; }
+std::span<const GraphStep> GraphPlan::steps() const { return built_->schedule.steps; }
+std::size_t GraphPlan::launches() const { return std::ranges::count(steps(), false, &GraphStep::once); }
+std::size_t GraphPlan::workspace_bytes() const { return built_->workspace_bytes; }
+std::size_t GraphPlan::prepared_bytes() const { return built_->prepared_bytes; }
+
+std::string GraphPlan::explain() const {
+  std::string text = fmt::format("on {}, launches: {}, workspace: {} bytes, prepared: {} bytes\n", built_->device.id(),
+                                 launches(), workspace_bytes(), prepared_bytes());
+  for (const GraphStep& step : steps()) {
+    if (is_routine(step)) continue;
+    text += fmt::format("  {}: {} by {} ({}{})\n", label_of(step), step.problem.operation(),
+                        step.plan->candidate().name(), name_of(step.plan->source()), step.once ? ", once" : "");
+  }
+  return text;
+}
+
+GraphPlan GraphPlan::prepare(const Pointers& pointers, void* buffer, Stream stream) const {
+  if (buffer != nullptr) Frame::check_address("the prepared buffer", buffer, prepared_bytes(), full_alignment);
+  Frame(*built_, pointers, nullptr, buffer).check(built_->for_prepare);
+  const auto owner = std::make_shared<Buffer>(built_->device.allocate(buffer == nullptr ? prepared_bytes() : 0));
+  GraphPlan ready(built_);
+  ready.prepared_.emplace(owner, buffer != nullptr ? buffer : owner->data());
+
+  const Frame frame(*built_, pointers, nullptr, ready.prepared_->get());
+  for (std::size_t index = 0; index < steps().size(); ++index) {
+    frame.prepare_weights(index, stream);
+    if (steps()[index].once) frame.run(index, stream);
+  }
+  return ready;
+}
+
+void GraphPlan::execute(const Pointers& pointers, void* workspace, Stream stream) const {
+  if (built_->has_constants && !prepared_) {
+    reject("graph: it has constants, so only the plan that GraphPlan::prepare returns can execute it");
+  }
+  Frame::check_address("the workspace", workspace, workspace_bytes(), full_alignment);
+  const Frame frame(*built_, pointers, workspace, prepared_ ? prepared_->get() : nullptr);
+  frame.check(built_->for_execute);
+  for (std::size_t index = 0; index < steps().size(); ++index) {
+    if (!steps()[index].once) frame.run(index, stream);
+  }
+}
+
+}  // namespace strop

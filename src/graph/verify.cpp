@@ -1,0 +1,128 @@
+// Errors grow from layer to layer, so no one tolerance suits a graph's outputs. Instead each step is held to the rule
+// on the data that reaches it, and a whole run must then give the very bits that the steps did.
+#include <cmath>
+
+#include "graph/built_graph.hpp"
+#include "graph/step.hpp"
+#include "problem/fail.hpp"
+#include "problem/operation.hpp"
+#include "tune/elements.hpp"
+
+namespace strop {
+namespace {
+
+using namespace detail;
+
+using Bytes = std::vector<std::byte>;
+
+constexpr std::byte unwritten{0xff};
+
+/// Random values that keep those of a deep graph finite: variances are positive, and weights keep a sum's size.
+Bytes random_operand(const Problem& problem, const Operand& operand, const Tensor& tensor, std::size_t seed) {
+  const std::int64_t count = footprint(tensor).bytes() / size_of(tensor.dtype);
+  const Bytes pattern = random_pattern(f32, count, seed);
+  const double terms = problem.flops() / 2 / static_cast<double>(element_count(problem.operands().back().tensor));
+  const bool weights = operand.name == problem.data().operation->weights && terms > 1;
+  std::vector<double> values(count);
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    const double value = load_value(f32, pattern, index % (pattern.size() / sizeof(float)));
+    values[index] = operand.name == "variance" ? 1 + value / 2 : weights ? value * std::sqrt(3 / terms) : value;
+  }
+  return encode_values(tensor.dtype, values);
+}
+
+class Verification {
+ public:
+  Verification(const BuiltGraph& built, const HostData* given) : built_(built), nodes_(built.graph.data().nodes()) {
+    if (given == nullptr) return;
+    for (const auto& [name, bytes] : *given) {
+      const std::size_t slot = built.graph.data().index_of(name);
+      if (nodes_[slot].output) continue;
+      if (nodes_[slot].kind != NodeKind::input) reject("graph: {} is no input or output", name);
+      if (const std::int64_t size = footprint(nodes_[slot].tensor).bytes(); std::ssize(bytes) != size) {
+        reject("graph: {} bytes are given for {}, but its footprint has {}", bytes.size(), name, size);
+      }
+      values_[slot] = bytes;
+    }
+  }
+
+  const Bytes& value(std::size_t slot) const { return values_.at(slot); }
+
+  Measurement check_step(std::size_t index) {
+    const GraphStep& step = built_.schedule.steps[index];
+    const std::vector<std::size_t>& slots = built_.schedule.operands[index];
+    HostData data;
+    for (std::size_t position = 0; position + 1 < slots.size(); ++position) {
+      const Operand& operand = step.problem.operands()[position];
+      const std::size_t slot = slots[position];
+      if (!values_.contains(slot)) values_[slot] = random_operand(step.problem, operand, nodes_[slot].tensor, slot + 1);
+      if (element_count(operand.tensor) != 0) data[operand.name] = values_[slot];
+    }
+    Bytes& output = data[step.problem.operands().back().name];
+    Measurement result = built_.device.verify(*step.plan, &data);
+    values_[slots.back()] = std::move(output);
+    if (!result.ok()) result.reason = fmt::format("{}: {}", label_of(step), result.reason);
+    return result;
+  }
+
+  /// The name of the first output in which a whole run differs from the steps; empty if none does.
+  std::string differing_output(const GraphPlan& plan) const {
+    std::map<std::size_t, Buffer> buffers;
+    Pointers pointers;
+    for (const auto& [slot, bytes] : values_) {
+      if (built_.schedule.slots[slot].home != Slot::Home::caller) continue;
+      Bytes padded(margin(slot) + bytes.size(), unwritten);
+      if (!nodes_[slot].output) std::ranges::copy_backward(bytes, padded.end());
+      const Buffer& buffer = buffers[slot] = upload(padded);
+      const std::int64_t origin = margin(slot) - footprint(nodes_[slot].tensor).begin;
+      pointers[*nodes_[slot].declared.id] = static_cast<std::byte*>(buffer.data()) + origin;
+    }
+    const Buffer workspace = upload(Bytes(plan.workspace_bytes(), unwritten));
+    const GraphPlan ready = plan.prepare(pointers);
+    ready.execute(pointers, workspace.data());
+    built_.device.synchronize();
+
+    for (const auto& [slot, buffer] : buffers) {
+      if (!nodes_[slot].output) continue;
+      Bytes actual(buffer.size());
+      buffer.download(actual.data(), actual.size());
+      if (!std::ranges::equal(std::span(actual).subspan(margin(slot)), value(slot))) return nodes_[slot].name();
+    }
+    return {};
+  }
+
+ private:
+  /// The bytes before a tensor's footprint that leave its element 0 aligned.
+  std::int64_t margin(std::size_t slot) const { return footprint(nodes_[slot].tensor).begin & (full_alignment - 1); }
+
+  Buffer upload(const Bytes& bytes) const {
+    Buffer buffer = built_.device.allocate(bytes.size());
+    buffer.upload(bytes.data(), bytes.size());
+    return buffer;
+  }
+
+  const BuiltGraph& built_;
+  std::span<const GraphNode> nodes_;
+  std::map<std::size_t, Bytes> values_;  ///< By slot.
+};
+
+}  // namespace
+
+Measurement GraphPlan::verify(HostData* data) const {
+  Verification verification(*built_, data);
+  bool repeatable = true;
+  for (std::size_t index = 0; index < steps().size(); ++index) {
+    if (Measurement result = verification.check_step(index); !result.ok()) return result;
+    repeatable &= !steps()[index].plan->candidate().estimate.traits.nondeterministic;
+  }
+  if (const std::string output = verification.differing_output(*this); !output.empty() && repeatable) {
+    return {.outcome = Outcome::wrong_result, .reason = output + " is not what the steps give one by one"};
+  }
+  for (const TensorId id : graph().outputs()) {
+    if (data == nullptr || !data->contains(graph().name(id))) continue;
+    (*data)[graph().name(id)] = verification.value(graph().data().index_of(id));
+  }
+  return {.workspace_bytes = workspace_bytes()};
+}
+
+}  // namespace strop

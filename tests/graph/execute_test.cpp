@@ -1,0 +1,362 @@
+// Built graphs on each device: their values, their memory and their checks.
+#include <cmath>
+#include <latch>
+#include <numeric>
+#include <thread>
+
+#include "formats/npy.hpp"
+#include "graph/allocations.hpp"
+#include "graph/bench.hpp"
+#include "support/dice.hpp"
+#include "support/errors.hpp"
+
+namespace strop::test {
+namespace {
+
+/// relu(batch_norm(conv(x, w) + bias) + x), and the same again with the first as its input.
+Graph two_blocks(bool constant = true) {
+  Graph graph;
+  const TensorId x = graph.input("x", nhwc(f32, {2, 4, 3, 3}));
+  const TensorId w = graph.input({.name = "w", .shape = {4, 4, 1, 1}, .constant = constant});
+  const TensorId bias = graph.input({.name = "bias", .shape = {4, 1, 1}, .constant = constant});
+  const auto vector = [&](const char* name) {
+    return graph.input({.name = name, .shape = {1, 4, 1, 1}, .constant = constant});
+  };
+  const BatchNormNode norm{"", vector("gamma"), vector("beta"), vector("mean"), vector("variance"), 0.25F};
+  const auto block = [&](TensorId from, const char* name) {
+    return graph.activation(graph.add(graph.batch_norm(graph.add(graph.conv(from, w), bias), norm), from), relu,
+                            {name});
+  };
+  graph.output(block(block(x, "inner"), "y"));
+  return graph;
+}
+
+Values two_blocks_by_hand(const Values& in) {
+  const auto block = [&](const std::vector<float>& x) {
+    std::vector<float> y(x.size());
+    for (std::size_t index = 0; index < y.size(); ++index) {
+      const std::size_t k = index / 9 % 4;
+      double sum = in.at("bias")[k];
+      for (std::size_t c = 0; c < 4; ++c) sum += x[index - k * 9 + c * 9] * in.at("w")[k * 4 + c];
+      sum = (sum - in.at("mean")[k]) / std::sqrt(in.at("variance")[k] + 0.25) * in.at("gamma")[k] + in.at("beta")[k];
+      y[index] = static_cast<float>(std::max(0.0, sum + x[index]));
+    }
+    return y;
+  };
+  return {{"y", block(block(in.at("x")))}};
+}
+
+/// Nodes of every kind that keep one shape, so that any may follow any other.
+class RandomGraph {
+ public:
+  RandomGraph(std::uint64_t seed, DType dtype, bool transposes) : dice_(seed), graph_({.dtype = dtype}) {
+    images_.push_back(input("x", shape_, false));
+    for (std::int64_t count = dice_.between(2, 10); count > 0; --count) {
+      images_.push_back(any_node(transposes));
+      if (count == 1 || dice_.one_in(8)) graph_.output(images_.back(), {.layout = any_layout()});
+    }
+  }
+
+  const Graph& graph() const { return graph_; }
+
+ private:
+  Layout any_layout() { return dice_.one_in(4) ? Layout::row_major : Layout::channels_last; }
+  TensorId any_image() { return images_[dice_.between(0, std::ssize(images_) - 1)]; }
+
+  TensorId input(const std::string& role, Dims shape, bool constant) {
+    return graph_.input({.name = role + std::to_string(graph_.inputs().size()),
+                         .shape = std::move(shape),
+                         .layout = any_layout(),
+                         .constant = constant});
+  }
+
+  TensorId weights(Dims shape) {
+    const TensorId w = input("w", std::move(shape), !dice_.one_in(4));
+    return dice_.one_in(6) ? graph_.activation(w, leaky_relu, {.slope = 0.5F}) : w;
+  }
+
+  TensorId any_node(bool transposes) {
+    const TensorId x = dice_.one_in(6) ? any_image() : images_.back();
+    const ConvNode same{.padding = {1}};
+    switch (images_.size() == 1 ? dice_.between(0, 3) : dice_.between(0, 13)) {
+      case 0:
+        if (transposes && dice_.one_in(3)) return graph_.conv_backward_data(x, weights({8, 8, 3, 3}), shape_, same);
+        if (transposes) return graph_.conv_transpose(x, weights({8, 8, 3, 3}), same);
+        [[fallthrough]];
+      case 1:
+      case 2: return graph_.conv(x, weights({8, 8, 3, 3}), same);
+      case 3: return graph_.matmul(x, weights({5, 5}));
+      case 4:
+      case 5: return add_batch_norm(graph_, x, !dice_.one_in(4));
+      case 6:
+      case 7: return graph_.activation(x, static_cast<Activation>(dice_.between(1, 8)), {.slope = 0.25F});
+      default: return any_arithmetic(x);
+    }
+  }
+
+  TensorId any_arithmetic(TensorId x) {
+    const Dims shape = dice_.pick<Dims>({{8, 1, 1}, {1, 8, 1, 1}, {5}, {}, {2, 1, 4, 1}, shape_});
+    TensorId other = dice_.one_in(4) ? any_image() : input("b", shape, dice_.one_in(2));
+    if (dice_.one_in(2)) std::swap(x, other);
+    return dice_.one_in(3) ? graph_.multiply(x, other) : graph_.add(x, other);
+  }
+
+  const Dims shape_{2, 8, 4, 5};
+  Dice dice_;
+  Graph graph_;
+  std::vector<TensorId> images_;
+};
+
+class Graphs : public DeviceTest {
+ protected:
+  Values run(const Graph& graph, const Values& inputs, Fusion fusion = Fusion::on) const {
+    return GraphBench(device(), graph.build(device(), {}, fusion), inputs).run();
+  }
+
+  bool serves(const std::string& operation) const {
+    const FamilyFilter filter{.operation = operation, .platform = device().target().platform};
+    return std::ranges::any_of(context().registry().filtered(filter).families,
+                               [](const FamilyInfo& family) { return !family.name.ends_with("_reference"); });
+  }
+};
+
+TEST_P(Graphs, GiveTheValuesOfTheDefinitions) {
+  for (const bool constant : {true, false}) {
+    const Graph graph = two_blocks(constant);
+    const Values inputs = random_inputs(graph);
+    EXPECT_TRUE(agree(run(graph, inputs), two_blocks_by_hand(inputs), 1e-5));
+    EXPECT_TRUE(agree(run(graph, inputs, Fusion::off), two_blocks_by_hand(inputs), 1e-5));
+  }
+}
+
+// The gradients are the convolution's adjoints: <conv(x, w), dy> = <x, dx> = <w, dw>.
+TEST_P(Graphs, TakeConvolutionsInEveryDirection) {
+  const bool served = serves("conv_transpose") && serves("conv_backward_data") && serves("conv_backward_weight");
+  if (!served && GetParam() != "cpu") GTEST_SKIP() << device().id() << " lacks a family for one of the directions";
+  Graph graph;
+  const ConvNode window{.stride = {2}, .padding = {1}, .groups = 2};
+  const TensorId x = graph.input("x", nhwc(f32, {2, 4, 7, 5}));
+  const TensorId w = graph.input("w", constant(nhwc(f32, {6, 2, 3, 3})));
+  const TensorId dy = graph.input("dy", nhwc(f32, {2, 6, 4, 3}));
+  graph.output(graph.conv(x, w, window), {"y"});
+  graph.output(graph.conv_transpose(dy, w, window), {"up"});
+  graph.output(graph.conv_backward_data(dy, w, graph.tensor(x).shape, window), {"dx"});
+  graph.output(graph.conv_backward_weight(dy, x, graph.tensor(w).shape, window), {"dw"});
+  Values all = random_inputs(graph);
+  all.merge(GraphBench(device(), graph.build(device(), {.kernel = served ? "" : "cpu_reference"}), all).run());
+  const auto dot = [&](const char* first, const char* second) {
+    return std::inner_product(all[first].begin(), all[first].end(), all[second].begin(), 0.0);
+  };
+  EXPECT_GT(std::abs(dot("y", "dy")), 0.01);
+  for (const double other : {dot("x", "up"), dot("x", "dx"), dot("w", "dw")}) EXPECT_NEAR(other, dot("y", "dy"), 1e-4);
+}
+
+TEST_P(Graphs, RandomOnesGiveTheSameValuesFusedAndUnfused) {
+  const int count = GetParam() == "cpu" ? (low_effort() ? 60 : 600) : (low_effort() ? 2 : 30);
+  const bool transposes = serves("conv_transpose") && serves("conv_backward_data");
+  const std::array<std::pair<DType, double>, 3> tolerances{{{f32, 0x1p-18}, {f16, 0x1p-8}, {bf16, 0x1p-5}}};
+  std::size_t saved_launches = 0;
+  for (int seed = 0; seed < count; ++seed) {
+    const auto [dtype, tolerance] = tolerances[seed % 3];
+    const Graph graph = RandomGraph(seed, dtype, transposes).graph();
+    const Values inputs = random_inputs(graph, seed);
+    const GraphPlan fused = graph.build(device());
+    const GraphPlan apart = graph.build(device(), {}, Fusion::off);
+    ASSERT_TRUE(agree(GraphBench(device(), fused, inputs).run(), GraphBench(device(), apart, inputs).run(), tolerance))
+        << graph.to_json() << fused.explain();
+    ASSERT_EQ(Graph::from_json(graph.to_json()).to_json(), graph.to_json());
+    saved_launches += apart.launches() - std::min(apart.launches(), fused.launches());
+  }
+  EXPECT_GE(saved_launches, count / 2);
+}
+
+TEST_P(Graphs, ConstantsAreReadOnceAndEachPreparationStandsAlone) {
+  const Graph graph = two_blocks();
+  const GraphPlan plan = graph.build(device());
+  EXPECT_EQ(plan.launches(), 2);
+  EXPECT_WORDS(plan.explain(), "launches: 2", "+inner: conv by " + plan.steps().back().plan->candidate().name());
+  Values inputs = random_inputs(graph);
+  const Values first_values = two_blocks_by_hand(inputs);
+  GraphBench bench(device(), plan, inputs);
+  EXPECT_ERROR(plan.execute(bench.pointers(), bench.workspace()), invalid_argument, "GraphPlan::prepare");
+
+  const GraphPlan first = plan.prepare(bench.pointers());
+  bench.write("mean", inputs["mean"] = {1, 2, 3, 4});
+  const GraphPlan second = plan.prepare(bench.pointers());
+  for (const char* folded : {"bias", "gamma", "beta", "mean", "variance"}) bench.pointers().erase(graph.id(folded));
+  first.execute(bench.pointers(), bench.workspace());
+  EXPECT_TRUE(agree(bench.outputs(), first_values, 1e-5));
+  second.execute(bench.pointers(), bench.workspace());
+  EXPECT_TRUE(agree(bench.outputs(), two_blocks_by_hand(inputs), 1e-5));
+  EXPECT_ERROR(plan.prepare(bench.pointers()), invalid_argument, "bias (id ", "is missing");
+}
+
+TEST_P(Graphs, BadPointersAreRefusedByNameBeforeAnythingRuns) {
+  const Graph graph = two_blocks(false);
+  const GraphPlan plan = graph.build(device());
+  GraphBench bench(device(), plan, random_inputs(graph));
+  const auto with = [&](const char* name, const void* data) {
+    Pointers changed = bench.pointers();
+    changed[graph.id(name)] = data;
+    plan.execute(changed, bench.workspace());
+  };
+  const auto* x = static_cast<const float*>(bench.pointers()[graph.id("x")]);
+  EXPECT_ERROR(with("y", nullptr), invalid_argument, "y is null");
+  EXPECT_ERROR(with("x", x + 1), invalid_argument, "x is aligned to 4 bytes");
+  EXPECT_ERROR(with("y", x), invalid_argument, "y overlaps x");
+  EXPECT_ERROR(with("y", bench.workspace()), invalid_argument, "y overlaps the workspace");
+  EXPECT_ERROR(with("inner", x), invalid_argument, "inner", "no input or output");
+  EXPECT_ERROR(plan.execute({{99, x}}, bench.workspace()), invalid_argument, "the id 99");
+  EXPECT_ERROR(plan.execute(bench.pointers()), invalid_argument, "the workspace is null");
+  bench.pointers().erase(graph.id("variance"));
+  EXPECT_ERROR(plan.execute(bench.pointers(), bench.workspace()), invalid_argument, "variance", "is missing");
+  EXPECT_TRUE(std::ranges::all_of(bench.outputs()["y"], [](float value) { return std::isnan(value); }));
+}
+
+TEST_P(Graphs, OutputsMayBeSlicesOfOneBufferAndTensorsMayBeEmpty) {
+  Graph graph;
+  const TensorId x = graph.input("x", {f32, {2, 4}});
+  const TensorId left = graph.output(graph.activation(x, relu), {.strides = {8, 1}});
+  const TensorId right = graph.output(graph.add(x, x), {.strides = {8, 1}});
+  graph.output(graph.activation(graph.activation(graph.input("none", {f32, {0, 4}}), relu), relu));
+  const std::vector<float> values{1, -2, 3, -4, 5, -6, 7, -8};
+  std::vector<float> joined(16);
+  Buffer from = device().allocate(sizeof(float) * values.size());
+  const Buffer to = device().allocate(sizeof(float) * joined.size());
+  from.upload(values.data(), from.size());
+  graph.build(device()).execute({{x, from.data()}, {left, to.data()}, {right, static_cast<float*>(to.data()) + 4}});
+  to.download(joined.data(), to.size());
+  EXPECT_EQ(joined, (std::vector<float>{1, 0, 3, 0, 2, -4, 6, -8, 5, 0, 7, 0, 10, -12, 14, -16}));
+}
+
+TEST_P(Graphs, AChainNeedsItsTwoLargestIntermediatesAndOneKernelsScratch) {
+  Dice dice(3);
+  for (int round = 0; round < (GetParam() == "cpu" ? 100 : 1); ++round) {
+    Graph graph;
+    TensorId flow = graph.input({.shape = {16, 8}});
+    std::vector<std::size_t> sizes;
+    for (std::int64_t count = dice.between(3, 12); count > 0; --count) {
+      flow = graph.matmul(flow, graph.input({.shape = {graph.tensor(flow).shape[1], 4 * dice.between(1, 16)}}));
+      if (count > 1) sizes.push_back(footprint(graph.tensor(flow)).bytes());
+    }
+    graph.output(flow);
+    const GraphPlan plan = graph.build(device());
+    std::size_t scratch = 0;
+    for (const GraphStep& step : plan.steps()) scratch = std::max(scratch, step.plan->workspace_bytes());
+    std::ranges::sort(sizes, std::greater{});
+    EXPECT_LE(plan.workspace_bytes(), sizes[0] + sizes[1] + (scratch + 255) / 256 * 256);
+    EXPECT_GE(plan.workspace_bytes(), sizes[0]);
+    if (round == 0) {
+      EXPECT_LE(graph.build(device(), {.workspace_limit = sizes[0] + sizes[1]}).workspace_bytes(), sizes[0] + sizes[1]);
+      EXPECT_ERROR(graph.build(device(), {.workspace_limit = sizes[0]}), unsupported, "intermediates need");
+    }
+  }
+}
+
+TEST_P(Graphs, OptionsBindTheProductsAndErrorsNameTheStep) {
+  const Graph graph = two_blocks(false);
+  const std::string reference = device().target().platform + "_reference";
+  const GraphPlan plan = graph.build(device(), {.kernel = reference});
+  for (const GraphStep& step : plan.steps()) {
+    EXPECT_EQ(step.plan->candidate().family == reference, step.problem.operation() == "conv") << step.name;
+  }
+  EXPECT_ERROR(graph.build(device(), {.kernel = "absent"}), invalid_argument, "+inner: conv: no family named 'absent'");
+}
+
+TEST_P(Graphs, TuningStoresEachStepOfARun) {
+  const Graph graph = two_blocks();
+  const GraphPlan tuned =
+      graph.build(device(), {.select = Select::tune, .engines = Engines::native, .budget = {.evaluations = 1}});
+  const GraphPlan later = graph.build(sandbox().context().device(GetParam()));
+  for (std::size_t index = 0; index < later.steps().size(); ++index) {
+    const GraphStep& step = later.steps()[index];
+    EXPECT_EQ(step.plan->source(), step.once ? Source::heuristic : Source::database);
+    EXPECT_EQ(step.plan->candidate().name(), tuned.steps()[index].plan->candidate().name());
+  }
+}
+
+TEST_P(Graphs, VerifyTakesAndGivesValues) {
+  const Graph graph = two_blocks();
+  const GraphPlan plan = graph.build(device());
+  const Values inputs = random_inputs(graph);
+  HostData data{{"y", {}}};
+  for (const auto& [name, values] : inputs) data[name] = formats::scatter(graph.tensor(graph.id(name)), values);
+  const Measurement result = plan.verify(&data);
+  ASSERT_TRUE(result.ok()) << result.reason;
+  const Values outputs{{"y", formats::gather(graph.tensor(graph.id("y")), data["y"]).values}};
+  EXPECT_TRUE(agree(outputs, two_blocks_by_hand(inputs), 1e-5));
+  data["x"].pop_back();
+  EXPECT_ERROR(plan.verify(&data), invalid_argument, "287 bytes are given for x");
+}
+
+TEST_P(Graphs, ASavedPlanStartsWithNoCacheNoDatabaseAndNoCompiler) {
+  const Graph graph = two_blocks();
+  const GraphPlan original = graph.build(device(), {}, Fusion::off);
+  const std::string text = original.to_json();
+  const Sandbox server;
+  Context::Options options = server.options();
+  options.cache_directory = server.directory() / "empty";
+  options.never_compile = true;
+  const Device there = Context(options).device(GetParam());
+  const GraphPlan loaded = GraphPlan::from_json(text, there, {.select = Select::tune});
+  EXPECT_EQ(loaded.launches(), original.launches());
+  const Values inputs = random_inputs(graph);
+  EXPECT_EQ(GraphBench(there, loaded, inputs).run(), GraphBench(device(), original, inputs).run());
+  EXPECT_EQ(loaded.to_json(), text);
+  EXPECT_EQ(server.warnings(), "");
+  EXPECT_FALSE(std::filesystem::exists(server.database()));
+}
+
+TEST_P(Graphs, EightThreadsBuildAndRunOnOneContext) {
+  const Graph graph = two_blocks();
+  const Values inputs = random_inputs(graph);
+  GraphBench constants(device(), graph.build(device()), inputs);
+  const GraphPlan shared = graph.build(device()).prepare(constants.pointers());
+  device().synchronize();
+  const Context fresh = sandbox().context();
+  std::latch start(8);
+  std::vector<std::jthread> threads;
+  threads.reserve(8);
+  for (int thread = 0; thread < 8; ++thread) {
+    threads.emplace_back([&, thread] {
+      Values own = inputs;
+      own["x"] = random_inputs(graph, thread)["x"];
+      const Values expected = two_blocks_by_hand(own);
+      const PlanOptions options{.select = thread % 4 == 0 ? Select::tune : Select::automatic,
+                                .engines = Engines::native,
+                                .budget = {.evaluations = 1}};
+      start.arrive_and_wait();
+      const Device common = fresh.device(GetParam());
+      for (int round = 0; round < 4; ++round) {
+        GraphPlan plan = graph.build(common, options, round % 2 == 0 ? Fusion::on : Fusion::off);
+        if (round > 1) plan = GraphPlan::from_json(plan.to_json(), common);
+        EXPECT_TRUE(agree(GraphBench(common, plan, own).run(), expected, 1e-5));
+        GraphBench bench(device(), shared, own);
+        shared.execute(bench.pointers(), bench.workspace());
+        EXPECT_TRUE(agree(bench.outputs(), expected, 1e-5));
+      }
+    });
+  }
+}
+
+STROP_TEST_ON_EACH_DEVICE(Graphs);
+
+TEST(GraphExecution, AllocatesNothing) {
+  if (!allocations()) GTEST_SKIP() << "a sanitizer has taken over the allocator";
+  const Sandbox sandbox;
+  const Device cpu = sandbox.context().device("cpu");
+  Graph graph;
+  const TensorId x = graph.input("a name too long to be stored in place", nhwc(f32, {2, 4, 3, 3}));
+  graph.output(add_batch_norm(graph, graph.activation(add_batch_norm(graph, x), gelu), false));
+  const std::size_t at_first = *allocations();
+  GraphBench bench(cpu, graph.build(cpu), random_inputs(graph));
+  const GraphPlan plan = graph.build(cpu).prepare(bench.pointers());
+  const std::size_t before = *allocations();
+  plan.execute(bench.pointers(), bench.workspace());
+  EXPECT_EQ(*allocations(), before);
+  EXPECT_GT(before, at_first);
+  EXPECT_EQ(bench.outputs(), bench.run());
+}
+
+}  // namespace
+}  // namespace strop::test
