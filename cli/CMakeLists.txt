@@ -1,4 +1,5 @@
 add_executable(strop_cli database.cpp inspect.cpp main.cpp measure.cpp output.cpp run.cpp search.cpp setup.cpp)
+target_sources(strop_cli PRIVATE array_files.cpp graph.cpp)
 add_dependencies(strop_cli strop_worker)
 target_link_libraries(strop_cli PRIVATE strop_formats CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_target_properties(strop_cli PROPERTIES OUTPUT_NAME strop)

@@ -32,6 +32,7 @@ struct Options {
   std::uint64_t repeats = 1;
   bool dry_run = false;
   std::string header;
+  std::string save;
   std::string output;
   std::string format;
   std::string problem;

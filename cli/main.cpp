@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "graph.hpp"
 #include "output.hpp"
 
 namespace strop::cli {
@@ -141,18 +142,19 @@ int dispatch(int argc, char** argv) {
       .architecture()
       ->add_option("--op", options.operation, "Only those of this operation");
   add("list", list, "Show a workload's problems as they are read").workload();
-  add("explain", explain, "Show the choice, its source, the ranking and each refusal")
+  add("explain", or_graph<explain, explain_graph>, "Show the choice, its source, the ranking and each refusal")
       .workload()
       .filters()
       .architecture()
       .selection()
       ->add_flag("--all", options.all, "Show the whole ranking");
-  Command running = add("run", run, "Run on .npy files or random data, and check the result");
+  Command running = add("run", or_graph<run, run_graph>, "Run on .npy files or random data, and check the result");
   running.workload().filters().selection().tuning();
   running->add_option("--input", options.inputs, "Such as x=x.npy")->allow_extra_args(false)->type_name("NAME=FILE");
   running->add_option("--output", options.outputs, "Such as y=y.npy")->allow_extra_args(false)->type_name("NAME=FILE");
-  Command tuning = add("tune", tune, "Find and store the fastest kernels");
+  Command tuning = add("tune", or_graph<tune, tune_graph>, "Find and store the fastest kernels");
   tuning.workload().filters().selection().tuning();
+  tuning->add_option("--save", options.save, "For a graph: write it, built, with its binaries")->type_name("FILE");
   tuning->add_flag("--all", options.all, "List every candidate that was measured");
   tuning->add_option("--bucket", options.buckets, "Search once for each power of two of these columns, such as m")
       ->delimiter(',')

@@ -40,6 +40,7 @@ strop_add_test(test_core SOURCES
   formats/workload_test.cpp
   plugins/cpu/cpu_test.cpp
   problem/problem_test.cpp)
+target_sources(test_core PRIVATE cli/graph_test.cpp)
 add_dependencies(test_core strop_cli strop_test_plugins test_kernels)
 
 foreach(folder IN ITEMS tune cuda)

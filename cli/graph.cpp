@@ -1,0 +1,217 @@
+#include "graph.hpp"
+
+#include "array_files.hpp"
+#include "formats/json.hpp"
+#include "formats/packed_file.hpp"
+#include "graph/step.hpp"
+#include "output.hpp"
+#include "problem/fail.hpp"
+#include "runtime/text_file.hpp"
+
+namespace strop::cli {
+namespace {
+
+using detail::reject;
+
+/// By its words rather than by parsing it, so that a damaged one gets the graph reader's errors.
+bool is_graph_file(const std::filesystem::path& file) try {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) return false;
+  const std::string text = detail::read_text_file(file);
+  return text.find("\"strop-graph\"") != std::string::npos ||
+         (file.extension() == ".json" && text.find("\"nodes\"") != std::string::npos);
+} catch (const Error&) {
+  return false;
+}
+
+Json step_row(const GraphStep& step) {
+  Json row{{"name", detail::label_of(step)},
+           {"nodes", step.nodes},
+           {"op", step.problem.operation()},
+           {"once", step.once},
+           {"kernel", nullptr},
+           {"key", step.problem.key()}};
+  if (step.plan) row.update({{"kernel", step.plan->candidate().name()}, {"source", name_of(step.plan->source())}});
+  return row;
+}
+
+/// A graph's steps, and what is known of it as a whole.
+class GraphReport {
+ public:
+  explicit GraphReport(const Device& device)
+      : document_{{"device", device.id()}, {"model", device.target().model}, {"launches", 0}, {"rows", Json::array()}} {
+  }
+
+  Json& add(const GraphStep& step) {
+    if (!step.once) document_["launches"] = document_["launches"].get<int>() + 1;
+    routine_.push_back(detail::is_routine(step));
+    return document_["rows"].emplace_back(step_row(step));
+  }
+
+  void add(const GraphPlan& plan) {
+    for (const GraphStep& step : plan.steps()) add(step);
+    add_sizes(plan);
+  }
+
+  void add_sizes(const GraphPlan& plan) {
+    document_.update({{"workspace_bytes", plan.workspace_bytes()}, {"prepared_bytes", plan.prepared_bytes()}});
+  }
+
+  Json& document() { return document_; }
+
+  Exit print(const Options& options) const {
+    const auto has_error = [](const Json& entry) { return entry.contains("error"); };
+    const Exit status = has_error(document_) || std::ranges::any_of(document_["rows"], has_error) ? failed : done;
+    if (options.json) {
+      print_json(document_);
+      return status;
+    }
+    Json shown = Json::array();
+    for (std::size_t index = 0; index < routine_.size(); ++index) {
+      const Json& row = document_["rows"][index];
+      if (routine_[index] && !options.all && !has_error(row)) continue;
+      shown.emplace_back(row)["once"] = row["once"] == true ? "once" : "";
+    }
+    fmt::print("{}: {}\n", document_.value("device", ""), document_.value("model", ""));
+    print_table(shown, {{"step", "name"},
+                        {"op", "op"},
+                        {"runs", "once"},
+                        {"µs", "us", "{:.2f}"},
+                        {"source", "source"},
+                        {"kernel", "kernel"},
+                        {"error", "error"}});
+    fmt::print("\n");
+    print_table(Json::array({document_}), {{"launches", "launches", "{:.0f}"},
+                                           {"workspace", "workspace_bytes", "{:.0f}"},
+                                           {"prepared", "prepared_bytes", "{:.0f}"},
+                                           {"verified", "verified"},
+                                           {"error", "error"}});
+    return status;
+  }
+
+ private:
+  Json document_;
+  std::vector<bool> routine_;
+};
+
+void explain_step(const Setup& setup, const GraphStep& step, Json& row) try {
+  const Explanation why = setup.device.explain(step.problem, detail::options_for(step, setup.plan));
+  std::vector<std::string> reasons;
+  row["refusals"] = Json::array();
+  for (const auto& [name, reason] : why.refusals) {
+    row["refusals"].push_back({{"kernel", name}, {"reason", reason}});
+    reasons.push_back(fmt::format("{}: {}", name, reason));
+  }
+  if (why.ranking.empty()) {
+    row["error"] = fmt::format("no eligible kernel{}{:.300}", reasons.empty() ? "" : "; ",
+                               fmt::to_string(fmt::join(reasons, "; ")));
+    return;
+  }
+  const auto& [candidate, measured_us] = why.ranking.front();
+  row.update({{"kernel", candidate.name()}, {"source", name_of(why.source)}});
+  if (measured_us) row["us"] = *measured_us;
+} catch (const Error& error) {
+  throw Error(error.code(), detail::label_of(step) + ": " + error.what());
+}
+
+Json tune_step(const Device& device, const GraphStep& step, const PlanOptions& options) try {
+  const Tuning tuning = device.tune(step.problem, options);
+  if (tuning.measurements.empty() || !tuning.measurements.front().ok()) return {{"error", "no candidate passed"}};
+  const Measurement& best = tuning.measurements.front();
+  return {{"kernel", best.kernel}, {"us", best.us}, {"evaluations", tuning.evaluations}};
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::invalid_argument) reject("{}: {}", detail::label_of(step), error.what());
+  return {{"error", error.what()}};
+}
+
+std::vector<std::string> names_of(const Graph& graph, const std::vector<TensorId>& ids) {
+  std::vector<std::string> names(ids.size());
+  std::ranges::transform(ids, names.begin(), [&](TensorId id) { return graph.name(id); });
+  return names;
+}
+
+}  // namespace
+
+bool names_graph(const Options& options) {
+  const auto graph = std::ranges::find_if(options.workload, is_graph_file);
+  if (graph == options.workload.end()) {
+    if (!options.save.empty()) reject("--save needs a graph file");
+    return false;
+  }
+  if (options.workload.size() > 1) reject("{} is a graph, which cannot be given with other workloads", *graph);
+  return true;
+}
+
+Exit explain_graph(const Options& options) {
+  const std::string& file = options.workload.front();
+  const Graph graph = Graph::load(file);
+  const Setup setup(options);
+  GraphReport report(setup.device);
+  if (options.architecture.empty() && formats::parse_json(detail::read_text_file(file)).contains("built")) {
+    report.add(GraphPlan::load(file, setup.device, setup.plan));
+  } else {
+    for (const GraphStep& step : graph.steps()) explain_step(setup, step, report.add(step));
+  }
+  return report.print(options);
+}
+
+Exit run_graph(const Options& options) {
+  const std::string& path = options.workload.front();
+  const Graph graph = Graph::load(path);
+  const auto tensor_of = [&](const NamedFile& file) { return graph.tensor(graph.id(file.operand)); };
+  const std::vector<NamedFile> outputs = named_files("--output", options.outputs, names_of(graph, graph.outputs()));
+  HostData data;
+  for (const NamedFile& file : named_files("--input", options.inputs, names_of(graph, graph.inputs()))) {
+    data[file.operand] = read_operand(file, tensor_of(file));
+  }
+  for (const NamedFile& file : outputs) {
+    require_distinct(file.path, path);
+    data[file.operand] = {};
+  }
+
+  const Setup setup(options);
+  const GraphPlan plan = GraphPlan::load(path, setup.device, setup.plan);
+  const Measurement result = plan.verify(&data);
+  GraphReport report(setup.device);
+  report.add(plan);
+  report.document()["verified"] = result.ok();
+  for (Json& row : report.document()["rows"]) row["verified"] = result.ok();
+  if (!result.ok()) report.document()["error"] = result.reason;
+  for (const NamedFile& file : outputs) {
+    if (result.ok()) write_operand(file, tensor_of(file), data[file.operand]);
+  }
+  return report.print(options);
+}
+
+Exit tune_graph(const Options& options) {
+  if (!options.buckets.empty()) reject("--bucket needs a workload of rows, not a graph");
+  require_distinct(options.save, options.workload.front());
+  const Graph graph = Graph::load(options.workload.front());
+  std::vector<GraphStep> steps = graph.steps();
+  std::erase_if(steps, std::mem_fn(&GraphStep::once));
+  std::map<std::string, Json> results;  // By key, since many steps have the same problem.
+  for (const GraphStep& step : steps) results[step.problem.key()];
+
+  const Setup setup(options);
+  const Pace pace(setup.plan.budget.seconds);
+  GraphReport report(setup.device);
+  std::size_t searched = 0;
+  for (const GraphStep& step : steps) {
+    Json& result = results[step.problem.key()];
+    if (result.is_null()) {
+      const PlanOptions plan = pace.share(setup.plan, searched++, results.size(), detail::label_of(step));
+      result = tune_step(setup.device, step, detail::options_for(step, plan));
+      clear_progress();
+    }
+    report.add(step).update(result);
+  }
+  if (!options.save.empty()) {
+    PlanOptions tuned = setup.plan;
+    tuned.select = Select::automatic;
+    const GraphPlan plan = graph.build(setup.device, tuned);
+    formats::write_file(options.save, plan.to_json());
+    report.add_sizes(plan);
+  }
+  return report.print(options);
+}
+
+}  // namespace strop::cli
