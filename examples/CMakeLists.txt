@@ -7,5 +7,7 @@ function(strop_add_example name)
   set_tests_properties(example_${name} PROPERTIES ENVIRONMENT STROP_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endfunction()
 
-strop_add_example(conv)
+foreach(name IN ITEMS bottleneck conv first_graph kernel_set profile)
+  strop_add_example(${name})
+endforeach()
 add_subdirectory(search)
