@@ -35,6 +35,7 @@ include(cmake/unity.cmake)
 add_subdirectory(plugins)
 add_subdirectory(src)
 add_subdirectory(cli)
+include(cmake/install.cmake)
 
 if(STROP_TESTS)
   enable_testing()

@@ -1,4 +1,13 @@
+include(GNUInstallDirs)
+
 add_custom_target(strop_plugins)
+
+# What a plug-in of someone else's builds against: the headers alone.
+add_library(strop_plugin INTERFACE)
+add_library(strop::plugin ALIAS strop_plugin)
+target_include_directories(strop_plugin INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(strop_plugin INTERFACE cxx_std_20)
+set_target_properties(strop_plugin PROPERTIES EXPORT_NAME plugin)
 
 # A plug-in, in the folder beside libstrop where it is looked for.
 function(strop_add_plugin name)
@@ -8,6 +17,7 @@ function(strop_add_plugin name)
   set_target_properties(strop_${name} PROPERTIES
     OUTPUT_NAME ${name} PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/strop)
   add_dependencies(strop_plugins strop_${name})
+  install(TARGETS strop_${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/strop)
 endfunction()
 
 # Defines STROP_SOURCE_DIGEST in `source`, from the files that follow and the compiler. Stored measurements carry it,

@@ -38,6 +38,7 @@ missing=()
 has g++ || missing+=(g++)
 has cmake || missing+=(cmake)
 has ninja || missing+=(ninja-build)
+for tool in git pkgconf; do has "$tool" || missing+=("$tool"); done
 for package in "${libraries[@]}"; do
   [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
 done

@@ -23,6 +23,7 @@ endfunction()
 
 add_subdirectory(fuzz)
 add_subdirectory(graph)
+add_subdirectory(install)
 add_subdirectory(kernels)
 add_subdirectory(plugins/toys)
 
