@@ -93,34 +93,34 @@ class GraphReport {
   std::vector<bool> routine_;
 };
 
-void explain_step(const Setup& setup, const GraphStep& step, Json& row) try {
-  const Explanation why = setup.device.explain(step.problem, detail::options_for(step, setup.plan));
-  std::vector<std::string> reasons;
+/// An error that is not the input's fault goes into the row, so that the other steps still get their turn.
+void fill_row(const GraphStep& step, Json& row, const std::function<void(Json&)>& fill) try {
+  fill(row);
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::invalid_argument) reject("{}: {}", detail::label_of(step), error.what());
+  row["error"] = error.what();
+}
+
+void add_explanation(Json& row, const Explanation& why) {
+  std::string reasons;
   row["refusals"] = Json::array();
   for (const auto& [name, reason] : why.refusals) {
     row["refusals"].push_back({{"kernel", name}, {"reason", reason}});
-    reasons.push_back(fmt::format("{}: {}", name, reason));
+    reasons += fmt::format("; {}: {}", name, reason);
   }
-  if (why.ranking.empty()) {
-    row["error"] = fmt::format("no eligible kernel{}{:.300}", reasons.empty() ? "" : "; ",
-                               fmt::to_string(fmt::join(reasons, "; ")));
-    return;
-  }
+  if (why.ranking.empty()) detail::fail(ErrorCode::unsupported, "no eligible kernel{:.300}", reasons);
   const auto& [candidate, measured_us] = why.ranking.front();
   row.update({{"kernel", candidate.name()}, {"source", name_of(why.source)}});
   if (measured_us) row["us"] = *measured_us;
-} catch (const Error& error) {
-  throw Error(error.code(), detail::label_of(step) + ": " + error.what());
 }
 
-Json tune_step(const Device& device, const GraphStep& step, const PlanOptions& options) try {
-  const Tuning tuning = device.tune(step.problem, options);
-  if (tuning.measurements.empty() || !tuning.measurements.front().ok()) return {{"error", "no candidate passed"}};
+Json winner_of(const Tuning& tuning) {
+  if (tuning.measurements.empty() || !tuning.measurements.front().ok()) {
+    detail::fail(ErrorCode::unsupported, "no candidate passed{}",
+                 tuning.measurements.empty() ? "" : ": " + tuning.measurements.front().reason);
+  }
   const Measurement& best = tuning.measurements.front();
   return {{"kernel", best.kernel}, {"us", best.us}, {"evaluations", tuning.evaluations}};
-} catch (const Error& error) {
-  if (error.code() == ErrorCode::invalid_argument) reject("{}: {}", detail::label_of(step), error.what());
-  return {{"error", error.what()}};
 }
 
 std::vector<std::string> names_of(const Graph& graph, const std::vector<TensorId>& ids) {
@@ -149,7 +149,23 @@ Exit explain_graph(const Options& options) {
   if (options.architecture.empty() && formats::parse_json(detail::read_text_file(file)).contains("built")) {
     report.add(GraphPlan::load(file, setup.device, setup.plan));
   } else {
-    for (const GraphStep& step : graph.steps()) explain_step(setup, step, report.add(step));
+    for (const GraphStep& step : graph.steps()) {
+      fill_row(step, report.add(step), [&](Json& row) {
+        add_explanation(row, setup.device.explain(step.problem, detail::options_for(step, setup.plan)));
+      });
+    }
+  }
+  return report.print(options);
+}
+
+Exit compile_graph(const Options& options) {
+  const Graph graph = Graph::load(options.workload.front());
+  const Setup setup(options);
+  GraphReport report(setup.device);
+  for (const GraphStep& step : graph.steps()) {
+    fill_row(step, report.add(step), [&](Json& row) {
+      row["kernel"] = setup.device.compile(step.problem, detail::options_for(step, setup.plan)).front().name();
+    });
   }
   return report.print(options);
 }
@@ -199,7 +215,8 @@ Exit tune_graph(const Options& options) {
     Json& result = results[step.problem.key()];
     if (result.is_null()) {
       const PlanOptions plan = pace.share(setup.plan, searched++, results.size(), detail::label_of(step));
-      result = tune_step(setup.device, step, detail::options_for(step, plan));
+      fill_row(step, result,
+               [&](Json& row) { row = winner_of(setup.device.tune(step.problem, detail::options_for(step, plan))); });
       clear_progress();
     }
     report.add(step).update(result);

@@ -9,6 +9,7 @@ namespace strop::cli {
 bool names_graph(const Options& options);
 
 Exit explain_graph(const Options& options);
+Exit compile_graph(const Options& options);
 Exit run_graph(const Options& options);
 Exit tune_graph(const Options& options);
 

@@ -164,7 +164,8 @@ int dispatch(int argc, char** argv) {
   benching.workload().filters().selection().tuning();
   benching->add_flag("--tune", options.tune, "Tune first");
   benching->add_flag("--all", options.all, "Measure and list every candidate");
-  add("compile", compile, "Fill the compile cache; with --select tune, for all that tuning would try")
+  add("compile", or_graph<compile, compile_graph>,
+      "Fill the compile cache; with --select tune, for all that tuning would try")
       .workload()
       .filters()
       .architecture()

@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <queue>
 
+#include "formats/cells.hpp"
 #include "graph/graph_data.hpp"
 #include "problem/fail.hpp"
 #include "runtime/text_file.hpp"
@@ -84,14 +85,14 @@ float read_float(const Node& value, float fallback) {
 }
 
 std::optional<DType> read_dtype(const Node& value) {
-  const std::optional<DType> dtype = parse_dtype(value.text());
+  const std::optional<DType> dtype = parse_dtype(lower_case(value.text()));
   if (value && !dtype) value.refuse("f32, f16 or bf16");
   return dtype;
 }
 
 std::optional<Layout> read_layout(const Node& value) {
   if (!value) return std::nullopt;
-  const std::string word = value.text();
+  const std::string word = lower_case(value.text());
   if (word == "nchw") return Layout::row_major;
   if (word == "nhwc") return Layout::channels_last;
   if (const auto layout = detail::value_in<Layout>(layout_names, word)) return layout;
@@ -132,8 +133,9 @@ struct NodeEntry {
 };
 
 void read_operation(const Node& op, GraphNode& node) {
-  const std::optional<NodeKind> kind = detail::value_in<NodeKind>(detail::node_kind_names, op.text());
-  const std::optional<Activation> activation = parse_activation(op.text());
+  const std::string word = lower_case(op.text());
+  const std::optional<NodeKind> kind = detail::value_in<NodeKind>(detail::node_kind_names, word);
+  const std::optional<Activation> activation = parse_activation(word);
   if (!activation && kind.value_or(NodeKind::input) == NodeKind::input) {
     op.refuse(fmt::format("one of {}, {}", fmt::join(std::span(detail::node_kind_names).subspan(1), ", "),
                           fmt::join(std::span(detail::activation_names).subspan(1), ", ")));

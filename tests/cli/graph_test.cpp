@@ -31,6 +31,7 @@ TEST_P(GraphCommands, ExplainShowsWhatIsFused) {
   EXPECT_EQ(explained["rows"].back()["nodes"], nlohmann::json({"conv3", "norm", "sum", "y"}));
   EXPECT_EQ(explained["rows"].back()["source"], "heuristic");
   EXPECT_WORDS(run("explain", {block}).out, "conv1+bias1+relu1", explained["rows"].back().value("kernel", "?"));
+  EXPECT_EQ(json("compile", {block})["rows"].back()["kernel"], explained["rows"].back()["kernel"]);
 }
 
 TEST_P(GraphCommands, TuneSavesABuiltGraphThatRunsWithoutTheDatabase) {

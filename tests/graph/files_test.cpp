@@ -37,7 +37,7 @@ TEST(GraphFiles, VersionOneIsReadAndWrittenBackAsItWas) {
 }
 
 TEST(GraphFiles, NodesMayComeInAnyOrder) {
-  const Graph graph = with_nodes(R"({"name": "y", "op": "relu", "inputs": "sum"},  // Comments are allowed.
+  const Graph graph = with_nodes(R"({"name": "y", "op": "ReLU", "inputs": "sum"},  // Comments are allowed.
                                     {"name": "sum", "op": "add", "inputs": ["x", "x"]})");
   EXPECT_EQ(fusion_of(graph), "sum+y");
 }
