@@ -41,7 +41,7 @@ void check_batch_norm(const GraphNode& node, std::span<const GraphNode> nodes) {
              vector.shape, channels, x.name());
     }
   }
-  if (!(node.epsilon >= 0 && std::isfinite(node.epsilon))) {
+  if (node.epsilon < 0 || !std::isfinite(node.epsilon)) {
     reject("epsilon is {}, but must be finite and not negative", node.epsilon);
   }
 }
@@ -127,6 +127,7 @@ Tensor infer_tensor(const GraphNode& node, std::span<const GraphNode> nodes, con
       return step();
     } catch (const Error& error) {
       std::vector<std::string_view> names;
+      names.reserve(node.operands.size());
       for (const std::size_t index : node.operands) names.emplace_back(nodes[index].name());
       reject("graph: {} = {}({}): {}", node.name(), node.operation(), fmt::join(names, ", "), error.what());
     }

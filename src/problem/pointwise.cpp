@@ -47,11 +47,12 @@ std::vector<std::size_t> memory_order(const Tensor& tensor) {
 
 Tensor packed_in_order_of(const Tensor& model) {
   Tensor packed{model.dtype, model.shape, Dims(model.shape.size())};
-  const std::vector<std::size_t> order = memory_order(model);
+  std::vector<std::size_t> order = memory_order(model);
+  std::ranges::reverse(order);
   std::int64_t stride = 1;
-  for (auto dim = order.rbegin(); dim != order.rend(); ++dim) {
-    packed.strides[*dim] = stride;
-    stride *= std::max<std::int64_t>(model.shape[*dim], 1);
+  for (const std::size_t dim : order) {
+    packed.strides[dim] = stride;
+    stride *= std::max<std::int64_t>(model.shape[dim], 1);
   }
   return packed;
 }
@@ -123,7 +124,7 @@ constexpr Operation pointwise_operation{.name = "pointwise",
 Tensor Pointwise::output() const { return operands_of(*this).back().tensor; }
 
 Pointwise::operator Problem() const {
-  if (variance && !(epsilon >= 0 && std::isfinite(epsilon))) {
+  if (variance && (epsilon < 0 || !std::isfinite(epsilon))) {
     reject("pointwise: epsilon is {}, but must be finite and not negative", epsilon);
   }
   const std::vector<Operand> operands = operands_of(*this);

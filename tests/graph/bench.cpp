@@ -32,8 +32,8 @@ Values random_inputs(const Graph& graph, std::uint64_t seed) {
   return inputs;
 }
 
-GraphBench::GraphBench(const Device& device, const GraphPlan& plan, const Values& inputs)
-    : device_(device),
+GraphBench::GraphBench(Device device, const GraphPlan& plan, const Values& inputs)
+    : device_(std::move(device)),
       plan_(plan),
       workspace_(guarded(plan.workspace_bytes())),
       prepared_(guarded(plan.prepared_bytes())) {

@@ -16,7 +16,7 @@ Values random_inputs(const Graph& graph, std::uint64_t seed = 1);
 /// A plan's inputs, outputs and workspace on its device. The last two start as NaN, and guard bytes follow each.
 class GraphBench {
  public:
-  GraphBench(const Device& device, const GraphPlan& plan, const Values& inputs);
+  GraphBench(Device device, const GraphPlan& plan, const Values& inputs);
 
   Pointers& pointers() { return pointers_; }
   void* workspace() const { return workspace_.data(); }
