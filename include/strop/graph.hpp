@@ -104,7 +104,7 @@ class STROP_API Graph {
   std::vector<GraphStep> steps(Fusion fusion = Fusion::on) const;
 
   /// Fuses, selects and builds the kernels, and lays out the workspace. The time budget and the workspace limit are
-  /// for the whole graph. `kernel`, `kernel_set` and `engines` bind its convolutions and matmuls alone.
+  /// for the whole graph. `kernel`, `kernel_set`, `engines` and `heuristic` bind its convolutions and matmuls alone.
   GraphPlan build(const Device& device, const PlanOptions& options = {}, Fusion fusion = Fusion::on) const;
 
   /// Both take a built graph's JSON too, and keep the graph alone.

@@ -23,12 +23,17 @@ Bytes random_operand(const Problem& problem, const Operand& operand, const Tenso
   const Bytes pattern = random_pattern(f32, count, seed);
   const double terms = problem.flops() / 2 / static_cast<double>(element_count(problem.operands().back().tensor));
   const bool weights = operand.name == problem.data().operation->weights && terms > 1;
-  std::vector<double> values(count);
+  std::vector<double> values(pattern.size() / sizeof(float));
   for (std::size_t index = 0; index < values.size(); ++index) {
-    const double value = load_value(f32, pattern, index % (pattern.size() / sizeof(float)));
+    const double value = load_value(f32, pattern, index);
     values[index] = operand.name == "variance" ? 1 + value / 2 : weights ? value * std::sqrt(3 / terms) : value;
   }
-  return encode_values(tensor.dtype, values);
+  const Bytes period = encode_values(tensor.dtype, values);
+  Bytes bytes(footprint(tensor).bytes());
+  for (std::size_t at = 0; at < bytes.size(); at += period.size()) {
+    std::copy_n(period.data(), std::min(period.size(), bytes.size() - at), bytes.data() + at);
+  }
+  return bytes;
 }
 
 class Verification {
@@ -108,7 +113,7 @@ class Verification {
 
 }  // namespace
 
-Measurement GraphPlan::verify(HostData* data) const {
+Measurement GraphPlan::verify(HostData* data) const try {
   Verification verification(*built_, data);
   bool repeatable = true;
   for (std::size_t index = 0; index < steps().size(); ++index) {
@@ -123,6 +128,8 @@ Measurement GraphPlan::verify(HostData* data) const {
     (*data)[graph().name(id)] = verification.value(graph().data().index_of(id));
   }
   return {.workspace_bytes = workspace_bytes()};
+} catch (const std::bad_alloc&) {
+  fail(ErrorCode::out_of_memory, "graph: the host has too little memory for a copy of each tensor");
 }
 
 }  // namespace strop
