@@ -153,6 +153,9 @@ TEST_P(Graphs, TakeConvolutionsInEveryDirection) {
 
 TEST_P(Graphs, RandomOnesGiveTheSameValuesFusedAndUnfused) {
   const int count = GetParam() == "cpu" ? (low_effort() ? 60 : 600) : (low_effort() ? 2 : 30);
+  // Thousands of tiny launches would each wait for the CPU's threads, which takes long on a busy machine.
+  const ScopedVariable threads("STROP_NUM_THREADS", "1");
+  const Device serial = sandbox().context().device(GetParam());
   const bool transposes = serves("conv_transpose") && serves("conv_backward_data");
   const std::array<std::pair<DType, double>, 3> tolerances{{{f32, 0x1p-18}, {f16, 0x1p-8}, {bf16, 0x1p-5}}};
   std::size_t saved_launches = 0;
@@ -160,9 +163,9 @@ TEST_P(Graphs, RandomOnesGiveTheSameValuesFusedAndUnfused) {
     const auto [dtype, tolerance] = tolerances[seed % 3];
     const Graph graph = RandomGraph(seed, dtype, transposes).graph();
     const Values inputs = random_inputs(graph, seed);
-    const GraphPlan fused = graph.build(device());
-    const GraphPlan apart = graph.build(device(), {}, Fusion::off);
-    ASSERT_TRUE(agree(GraphBench(device(), fused, inputs).run(), GraphBench(device(), apart, inputs).run(), tolerance))
+    const GraphPlan fused = graph.build(serial);
+    const GraphPlan apart = graph.build(serial, {}, Fusion::off);
+    ASSERT_TRUE(agree(GraphBench(serial, fused, inputs).run(), GraphBench(serial, apart, inputs).run(), tolerance))
         << graph.to_json() << fused.explain();
     ASSERT_EQ(Graph::from_json(graph.to_json()).to_json(), graph.to_json());
     saved_launches += apart.launches() - std::min(apart.launches(), fused.launches());
