@@ -23,6 +23,10 @@ struct Options {
   std::vector<std::string> outputs;
   bool tune = false;
   bool all = false;
+  std::string html;
+  std::string csv;
+  std::string compare;
+  double tolerance_percent = 5;
   bool in_process = false;
   std::optional<double> timeout_seconds;
   std::vector<std::string> buckets;
@@ -54,7 +58,8 @@ struct Setup {
   PlanOptions plan;
 };
 
-/// These print the reader's warnings and skips.
+/// Prints the reader's warnings and skips, as the two that follow do.
+void print_notes(const formats::Workload& workload);
 formats::Workload read_workload(const Options& options);
 std::vector<formats::Row> read_rows(const Options& options);
 
@@ -66,6 +71,7 @@ Exit compile(const Options& options);
 Exit run(const Options& options);
 Exit tune(const Options& options);
 Exit bench(const Options& options);
+Exit report(const Options& options);
 Exit search(const Options& options);
 Exit list_database(const Options& options);
 Exit export_database(const Options& options);

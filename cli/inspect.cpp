@@ -8,16 +8,6 @@
 namespace strop::cli {
 namespace {
 
-Json optional_json(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
-
-std::string operands_of(const Problem& problem) {
-  std::vector<std::string> parts;
-  for (const auto& [name, tensor, output] : problem.operands()) {
-    parts.push_back(fmt::format("{} {}", name, fmt::join(tensor.shape, "×")));
-  }
-  return fmt::to_string(fmt::join(parts, ", "));
-}
-
 void print_explanation(const Json& row, bool all) {
   constexpr std::size_t shown = 6;
   const auto head = [all](const Json& list) {
@@ -126,11 +116,8 @@ Exit list(const Options& options) {
     const formats::Row row = workload.row(index);
     entry["layout"] = entry["epilogue"] = nullptr;
     entry["name"] = row.name;
-    formats::for_each_column(row.columns, [&entry](std::string_view column, std::string_view value) {
-      if (column == "op" || column == "dtype" || column == "layout" || column == "epilogue") entry[column] = value;
-    });
+    add_kind(entry, row);
     entry["count"] = row.count;
-    entry["operands"] = operands_of(row.problem);
     entry["gflop"] = row.problem.flops() / 1e9;
     entry["megabytes"] = row.problem.least_bytes() / 1e6;
     table.add(entry);
@@ -147,20 +134,9 @@ Exit explain(const Options& options) {
   const Exit status = loop.run([&](const formats::Row& row, Json& result) {
     const Explanation why = setup.device.explain(row.problem, setup.plan);
     if (!why.ranking.empty()) result["kernel"] = why.ranking.front().candidate.name();
-    result["source"] = name_of(why.source);
     result["key"] = row.problem.key();
     result["floor_us"] = setup.device.floor_us(row.problem);
-    result["ranking"] = result["refusals"] = Json::array();
-    for (const auto& [candidate, measured_us] : why.ranking) {
-      result["ranking"].push_back({{"kernel", candidate.name()},
-                                   {"engine", name_of(candidate.engine)},
-                                   {"estimate_us", optional_json(candidate.estimate.us)},
-                                   {"measured_us", optional_json(measured_us)},
-                                   {"workspace_bytes", candidate.estimate.workspace_bytes}});
-    }
-    for (const auto& [name, reason] : why.refusals)
-      result["refusals"].push_back({{"kernel", name}, {"reason", reason}});
-    result["notes"] = why.notes;
+    add_ranking(result, why);
     return !why.ranking.empty();
   });
   if (options.json) {

@@ -84,6 +84,22 @@ class Command {
     return *this;
   }
 
+  Command& benchmark(const char* page_option) {
+    workload().filters().selection().tuning();
+    app_->add_flag("--tune", options_.tune, "Tune first");
+    app_->add_flag("--all", options_.all, "Measure and list every candidate");
+    app_->add_option(page_option, options_.html, "Write the report, one page that opens offline")->type_name("FILE");
+    app_->add_option("--csv", options_.csv, "Write the rows for a spreadsheet")->type_name("FILE");
+    CLI::Option* compare =
+        app_->add_option("--compare", options_.compare, "Fail if a row is slower than in this output of --json")
+            ->type_name("OLD.json");
+    app_->add_option("--tolerance", options_.tolerance_percent, "The least change that counts; by default 5")
+        ->type_name("PERCENT")
+        ->check(CLI::NonNegativeNumber)
+        ->needs(compare);
+    return *this;
+  }
+
   Command& histories() {
     app_->add_option("--problem", options_.problem, "Only the problems whose key contains this")->type_name("TEXT");
     app_->add_option("--device", options_.device, "Only the devices whose name contains this")->type_name("TEXT");
@@ -160,10 +176,11 @@ int dispatch(int argc, char** argv) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("COLUMN");
-  Command benching = add("bench", bench, "Time the best native kernel beside the best vendor kernel and the floor");
-  benching.workload().filters().selection().tuning();
-  benching->add_flag("--tune", options.tune, "Tune first");
-  benching->add_flag("--all", options.all, "Measure and list every candidate");
+  add("bench", bench, "Time the best native kernel beside the best vendor kernel and the floor").benchmark("--html");
+  add("report", report, "Write a page on a workload, on the JSON of a benchmark, or on what has been tuned")
+      .benchmark("-o,--output,--html")
+      ->get_option("WORKLOAD")
+      ->required(false);
   add("compile", or_graph<compile, compile_graph>,
       "Fill the compile cache; with --select tune, for all that tuning would try")
       .workload()

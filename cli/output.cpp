@@ -93,6 +93,10 @@ Json to_json(const Measurement& measurement) {
           {"reason", measurement.ok() ? Json() : Json(measurement.reason)}};
 }
 
+void list_candidates(Json& result, const Tuning& tuning) {
+  for (const Measurement& measurement : tuning.measurements) result["candidates"].push_back(to_json(measurement));
+}
+
 void print_measurements(const Json& measurements) {
   constexpr std::size_t longest_reason = 200;
   Json brief = measurements;
@@ -115,6 +119,36 @@ void print_candidates(const Json& rows, const char* title) {
     fmt::print("\n{}:\n", name.empty() ? "all" : name);
     print_measurements(row["candidates"]);
   }
+}
+
+void add_kind(Json& result, const formats::Row& row) {
+  formats::for_each_column(row.columns, [&result](std::string_view column, std::string_view value) {
+    if (column == "op" || column == "dtype" || column == "layout" || column == "epilogue") result[column] = value;
+  });
+  std::string operands;
+  for (const auto& [name, tensor, output] : row.problem.operands()) {
+    operands.append(operands.empty() ? "" : ", ").append(name);
+    const char* separator = " ";
+    for (const std::int64_t size : tensor.shape)
+      operands.append(std::exchange(separator, "×")).append(std::to_string(size));
+  }
+  result["operands"] = std::move(operands);
+}
+
+void add_ranking(Json& result, const Explanation& why) {
+  const auto or_null = [](const std::optional<double>& value) { return value ? Json(*value) : Json(); };
+  result["source"] = name_of(why.source);
+  result["ranking"] = Json::array();
+  result["refusals"] = Json::array();
+  for (const auto& [candidate, measured_us] : why.ranking) {
+    result["ranking"].push_back({{"kernel", candidate.name()},
+                                 {"engine", name_of(candidate.engine)},
+                                 {"estimate_us", or_null(candidate.estimate.us)},
+                                 {"measured_us", or_null(measured_us)},
+                                 {"workspace_bytes", candidate.estimate.workspace_bytes}});
+  }
+  for (const auto& [name, reason] : why.refusals) result["refusals"].push_back({{"kernel", name}, {"reason", reason}});
+  result["notes"] = why.notes;
 }
 
 void add_rates(Json& row, const Problem& problem, double us) {

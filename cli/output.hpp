@@ -45,10 +45,15 @@ class Table {
 void print_table(const Json& rows, std::initializer_list<Column> columns, int indent = 0);
 
 Json to_json(const Measurement& measurement);
+void list_candidates(Json& result, const Tuning& tuning);
 void print_measurements(const Json& measurements);
 /// Prints the `candidates` of each row that has them, under its value of `title`.
 void print_candidates(const Json& rows, const char* title = "name");
 
+/// Adds the operation, type, layout, epilogue and the operands' shapes.
+void add_kind(Json& result, const formats::Row& row);
+/// Adds the source, ranking, refusals and notes.
+void add_ranking(Json& result, const Explanation& why);
 /// Adds the time, TFLOP/s and GB/s.
 void add_rates(Json& row, const Problem& problem, double us);
 

@@ -42,9 +42,8 @@ Setup::Setup(const Options& options)
   if (!options.kernel_set.empty()) plan.kernel_set = KernelSet::load(options.kernel_set);
 }
 
-formats::Workload read_workload(const Options& options) {
+void print_notes(const formats::Workload& workload) {
   constexpr std::size_t shown = 20;
-  formats::Workload workload = formats::read_workload(options.workload, options.defaults);
   const std::size_t warnings = workload.warnings.size();
   for (const std::string& warning : std::span(workload.warnings).first(std::min(warnings, shown))) {
     print_note("warning: " + warning);
@@ -58,6 +57,11 @@ formats::Workload read_workload(const Options& options) {
     print_note(fmt::format("skipped {} in all{}", counted(skips, "problem"),
                            skips > shown ? "; `strop list --json` gives each" : ""));
   }
+}
+
+formats::Workload read_workload(const Options& options) {
+  formats::Workload workload = formats::read_workload(options.workload, options.defaults);
+  print_notes(workload);
   return workload;
 }
 

@@ -1,4 +1,5 @@
 # Writes OUTPUT, a C++ file that holds the text of FILES. Each is named by its path below one of ROOTS.
+# HEADER declares `SourceFile` and `embedded_files` in NAMESPACE.
 set(entries "")
 foreach(file IN LISTS FILES)
   foreach(root IN LISTS ROOTS)
@@ -10,9 +11,9 @@ foreach(file IN LISTS FILES)
   file(READ ${file} text)
   string(APPEND entries "    {\"${name}\", R\"embedded(${text})embedded\"},\n")
 endforeach()
-file(WRITE ${OUTPUT} "#include \"cuda/sources.hpp\"
+file(WRITE ${OUTPUT} "#include \"${HEADER}\"
 
-std::span<const strop::cuda::SourceFile> strop::cuda::embedded_files() {
+std::span<const ${NAMESPACE}::SourceFile> ${NAMESPACE}::embedded_files() {
   static constexpr SourceFile files[] = {
 ${entries}  };
   return files;

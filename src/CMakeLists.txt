@@ -88,10 +88,19 @@ add_dependencies(strop_plugins strop_worker)
 set_target_properties(strop_worker PROPERTIES
   OUTPUT_NAME strop-worker RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/strop)
 
+set(report ${CMAKE_CURRENT_SOURCE_DIR}/formats/report)
+file(GLOB page CONFIGURE_DEPENDS ${report}/*.html ${report}/*.css ${report}/*.js)
+add_custom_command(OUTPUT report_sources.cpp DEPENDS ${page} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=report_sources.cpp -DHEADER=formats/report/sources.hpp -DNAMESPACE=strop::formats
+          "-DFILES=${page}" -DROOTS=${report} -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+add_library(strop_report_sources STATIC ${CMAKE_CURRENT_BINARY_DIR}/report_sources.cpp)
+target_include_directories(strop_report_sources PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+
 add_library(strop_formats STATIC
+  formats/benchmark.cpp formats/report.cpp
   formats/bucket.cpp formats/header.cpp formats/history.cpp formats/packed_file.cpp formats/recording.cpp
   formats/row.cpp formats/row_of.cpp formats/workload.cpp
   formats/workload/blas.cpp formats/workload/intake.cpp formats/workload/json.cpp formats/workload/log.cpp
   formats/workload/miopen.cpp formats/workload/shell.cpp formats/workload/spelling.cpp formats/workload/table.cpp
   formats/workload/tunable_op.cpp formats/workload/words.cpp)
-target_link_libraries(strop_formats PUBLIC strop_text strop PRIVATE ZLIB::ZLIB)
+target_link_libraries(strop_formats PUBLIC strop_text strop PRIVATE strop_report_sources ZLIB::ZLIB)

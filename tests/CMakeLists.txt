@@ -29,6 +29,7 @@ add_subdirectory(plugins/toys)
 
 strop_add_test(test_core SOURCES
   cli/commands_test.cpp
+  cli/report_test.cpp
   dispatch/context_test.cpp
   dispatch/plan_test.cpp
   dispatch/recorder_test.cpp

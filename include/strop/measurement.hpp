@@ -54,6 +54,7 @@ struct Budget {
 struct Progress {
   std::size_t done = 0;
   std::size_t total = 0;
+  Measurement latest{};
 };
 
 struct Tuning {

@@ -9,7 +9,7 @@ list(APPEND kernels
   ${PROJECT_SOURCE_DIR}/include/strop/plugin/tolerance.hpp
   ${PROJECT_SOURCE_DIR}/plugins/common/arithmetic.hpp)
 add_custom_command(OUTPUT embedded.cpp DEPENDS ${kernels} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.cpp "-DFILES=${kernels}"
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.cpp -DHEADER=cuda/sources.hpp -DNAMESPACE=strop::cuda "-DFILES=${kernels}"
           "-DROOTS=${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/plugins" -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 
 file(GLOB_RECURSE families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} families/*.cpp)

@@ -7,6 +7,15 @@
 namespace strop::formats {
 namespace {
 
+/// Text that cannot end its comment, even by way of a continued line.
+std::string commented(std::string text) {
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool delimits = at > 0 && (text.compare(at - 1, 2, "*/") == 0 || text.compare(at - 1, 2, "/*") == 0);
+    if (delimits || static_cast<unsigned char>(text[at]) < ' ') text[at] = ' ';
+  }
+  return text;
+}
+
 std::string definitions(const Winner& winner, const Target& target) {
   std::string text = fmt::format("/* {}{:.2f} us */\n", winner.type.empty() ? "" : winner.type + ": ", winner.us);
   for (const auto& [name, value] : winner.config.entries()) {
@@ -21,7 +30,7 @@ std::string definitions(const Winner& winner, const Target& target) {
 
 std::string format_header(const std::string& kernel, const Target& target, std::span<const Winner> winners) {
   std::string text = fmt::format("/* {}, as tuned by Strop on {} ({}). */\n#pragma once\n\n#define kernel_tuner 1\n\n",
-                                 kernel, target.model, target.architecture);
+                                 commented(kernel), commented(target.model), target.architecture);
   if (winners.size() == 1) return text + definitions(winners.front(), target);
   const char* directive = "#if";
   for (const Winner& winner : winners.subspan(1)) {

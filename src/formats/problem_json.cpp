@@ -40,6 +40,7 @@ class Members {
   explicit Members(Node node) : node_(std::move(node)) {}
 
   Node operator[](const std::string& name) { return node_[asked_.emplace_back(name)]; }
+  bool has(const std::string& name) const { return node_.json().contains(name); }
   Node required(const std::string& name) { return node_.required(asked_.emplace_back(name)); }
 
   void require_all_used() const {
@@ -82,8 +83,9 @@ struct Parts {
 
   std::optional<float> scalar(const std::string& name) {
     const Node node = scalars[name];
-    const std::optional<double> value = node.number();
-    if (std::abs(value.value_or(0)) > std::numeric_limits<float>::max()) node.refuse("within the range of f32");
+    if (!scalars.has(name)) return std::nullopt;
+    const double value = parse_real(node.place(), Config::to_string(node.value()));
+    if (std::abs(value) > std::numeric_limits<float>::max()) node.refuse("within the range of f32");
     return value;
   }
   float slope() { return scalar("slope").value_or(Epilogue().slope); }
@@ -161,7 +163,9 @@ Json to_json(const Problem& problem) {
   for (const auto& [name, values, text] : problem.attributes()) {
     json["attributes"][name] = !text.empty() ? Json(text) : values.size() == 1 ? Json(values[0]) : Json(values);
   }
-  for (const auto& [name, value] : problem.scalars()) json["scalars"][std::string(name)] = value;
+  for (const auto& [name, value] : problem.scalars()) {
+    if (std::isfinite(value)) json["scalars"][std::string(name)] = value;
+  }
   return json;
 }
 
@@ -173,6 +177,42 @@ Problem read_problem(const Node& node) {
   Problem problem = maker->make(parts);
   for (const Members* members : {&parts.operands, &parts.attributes, &parts.scalars}) members->require_all_used();
   return problem;
+}
+
+// A key reads `gemm a=f16[2,3|3,1]@16c ... activation=relu`.
+Problem problem_of_key(std::string_view key) {
+  const auto take = [](std::string_view& rest, char end) {
+    const std::string_view part = rest.substr(0, rest.find(end));
+    rest.remove_prefix(std::min(rest.size(), part.size() + 1));
+    return part;
+  };
+  const auto numbers = [&take](std::string_view list) {
+    Dims values;
+    while (!list.empty()) values.push_back(parse_integer("a size", take(list, ',')));
+    return values;
+  };
+  Json json{{"op", take(key, ' ')}, {"operands", Json::object()}};
+  if (std::ranges::count(makers, json["op"].get<std::string>(), &Maker::operation) == 0)
+    return read_problem({json, ""});
+  while (!key.empty()) {
+    std::string_view rest = take(key, ' ');
+    const std::string name(take(rest, '='));
+    if (rest.find('[') != std::string_view::npos) {
+      Json& operand = json["operands"][name];
+      operand["dtype"] = take(rest, '[');
+      operand["shape"] = numbers(take(rest, '|'));
+      operand["strides"] = numbers(take(rest, ']'));
+      take(rest, '@');
+      operand["constant"] = rest.ends_with('c');
+      operand["alignment"] = take(rest, 'c');
+    } else if (rest.find_first_not_of("0123456789,-") != std::string_view::npos) {
+      json["attributes"][name] = rest;
+    } else {
+      const Dims values = numbers(rest);
+      json["attributes"][name] = values.size() == 1 ? Json(values[0]) : Json(values);
+    }
+  }
+  return read_problem({json, ""});
 }
 
 }  // namespace strop::formats

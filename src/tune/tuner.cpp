@@ -184,7 +184,7 @@ class Sitting final : public Evaluator {
       note_time(pick);
       incumbents_.try_emplace(engine, pick);
     }
-    if (++done_; options_.progress) options_.progress({done_, total_});
+    if (++done_; options_.progress) options_.progress({done_, total_, ledger_.at(pick).measurement});
     return cost_of(ledger_.at(pick).measurement);
   }
 

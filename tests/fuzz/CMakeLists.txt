@@ -8,6 +8,7 @@ endif()
 file(GLOB parsers RELATIVE ${PROJECT_SOURCE_DIR}/src
   ${PROJECT_SOURCE_DIR}/src/formats/workload/*.cpp ${PROJECT_SOURCE_DIR}/src/problem/*.cpp)
 list(APPEND parsers
+  formats/benchmark.cpp formats/report.cpp
   formats/cells.cpp formats/json.cpp formats/npy.cpp formats/problem_json.cpp formats/recording.cpp formats/row.cpp
   formats/row_of.cpp formats/spec.cpp formats/workload.cpp runtime/text_file.cpp
   tune/expression.cpp tune/kernel_spec.cpp tune/search.cpp tune/space.cpp tune/syntax.cpp)
@@ -15,13 +16,13 @@ list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_library(strop_fuzzed STATIC EXCLUDE_FROM_ALL targets.cpp ${parsers})
 target_include_directories(strop_fuzzed PUBLIC
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(strop_fuzzed PUBLIC strop_fmt nlohmann_json::nlohmann_json)
+target_link_libraries(strop_fuzzed PUBLIC strop_fmt strop_report_sources nlohmann_json::nlohmann_json)
 target_compile_options(strop_fuzzed PUBLIC -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 # Only what no target calls, such as the database, is left unresolved.
 target_link_options(strop_fuzzed PUBLIC
   -fsanitize=fuzzer,address,undefined -no-pie LINKER:--unresolved-symbols=ignore-all)
 
-foreach(target IN ITEMS expression recording spec npy table words miopen rocblas hipblaslt tunable_op json_workload)
+foreach(target IN ITEMS expression recording spec npy benchmark table words miopen rocblas hipblaslt tunable_op json_workload)
   add_executable(fuzz_${target} EXCLUDE_FROM_ALL entry.cpp)
   target_compile_definitions(fuzz_${target} PRIVATE STROP_FUZZ_TARGET=${target})
   target_link_libraries(fuzz_${target} PRIVATE strop_fuzzed)

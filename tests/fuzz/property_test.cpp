@@ -60,9 +60,10 @@ TEST(Properties, OfRecordings) {
         600);
 }
 
-TEST(Properties, OfWorkloadsAndArrays) {
+TEST(Properties, OfWorkloadsArraysAndResults) {
   using Target = std::pair<std::string, bool (*)(std::string_view)>;
   for (const auto& [name, target] : {Target{"npy", fuzz::npy},
+                                     {"benchmark", fuzz::benchmark},
                                      {"table", fuzz::table},
                                      {"words", fuzz::words},
                                      {"miopen", fuzz::miopen},

@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "formats/benchmark.hpp"
 #include "formats/npy.hpp"
 #include "formats/problem_json.hpp"
 #include "formats/recording.hpp"
@@ -41,6 +42,7 @@ bool workload(std::string_view start, std::string_view text) {
   for (const formats::Row& row : rows) {
     const formats::Json exact = formats::to_json(row.problem);
     require(formats::identical(formats::read_problem({exact, ""}), row.problem), "the exact form reads back");
+    require(formats::problem_of_key(row.problem.key()) == row.problem, "a key reads back");
     require(formats::identical(formats::row_of(row.problem).problem, row.problem), "a problem's row holds it");
   }
   return true;
@@ -99,6 +101,19 @@ bool npy(std::string_view bytes) {
   const auto array = attempt([&] { return formats::parse_npy(bytes); });
   require(!array || std::ssize(array->values) == element_count({f32, array->shape}), "a value for each element");
   return array.has_value();
+}
+
+bool benchmark(std::string_view text) {
+  auto read = attempt([&] { return formats::parse_benchmark(text, "fuzz"); });
+  if (!read) return false;
+  formats::Baseline(*read, "fuzz", 0).judge(*read);
+  const auto tags = [](const formats::Json& results) {
+    return std::ranges::count(formats::format_report(results), '<');
+  };
+  static const auto own_tags = tags(formats::Json::object());
+  require(tags(*read) == own_tags, "no text becomes a tag");
+  require(formats::format_csv(*read).find(",\"=") == std::string::npos, "no text becomes a formula");
+  return true;
 }
 
 bool table(std::string_view text) { return workload("name,op,", text); }

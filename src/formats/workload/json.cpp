@@ -53,7 +53,7 @@ void read_item(const Json& item, Intake& intake) {
 
 void check_envelope(const Node& root) {
   if (root["format"] && root["format"].json() != workload_format) root["format"].refuse(workload_format);
-  if (root["version"] && root["version"].json() != workload_version) {
+  if (root["version"] && parse_integer("version", root["version"].expression()) != workload_version) {
     root["version"].refuse(fmt::format("{} for this release", workload_version));
   }
   if (!root.required("problems").json().is_array()) root["problems"].refuse("a list");

@@ -131,7 +131,7 @@ bool is_log(std::string_view text) {
     const std::string_view line = trimmed(lines.next());
     if (is_comment(line)) continue;
     if (split_continued(line, lines, words) > longest_line) return false;
-    if (find_tunable_op(line) || has_invocation(words)) return true;
+    if (line.starts_with("Validator,") || find_tunable_op(line) || has_invocation(words)) return true;
   }
   return false;
 }

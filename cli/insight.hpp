@@ -1,0 +1,16 @@
+// What a report tells of a row besides its times: the problem, why its kernel was chosen, and how the search went.
+#pragma once
+
+#include "output.hpp"
+
+namespace strop::cli {
+
+/// The device's rates, which are the roofs of a roofline.
+Json peaks_of(const Target& target);
+
+void describe_problem(Json& result, const formats::Row& row);
+
+/// `trace` holds what this run measured, in order.
+void describe_choice(Json& result, const Explanation& why, std::span<const Measurement> trace);
+
+}  // namespace strop::cli
