@@ -34,7 +34,7 @@ Json summarize(const Json& rows, const char* numerator, bool inverted = false) {
 
 void print_summary(const char* label, const Json& summary) {
   if (summary.is_null()) return;
-  fmt::print("{}: {:.2f}× (geometric mean of {}; worst {:.2f}×, {})\n", label, summary.value("geomean", 0.0),
+  fmt::print("{}: {:#.3g}× (geometric mean of {}; worst {:#.3g}×, {})\n", label, summary.value("geomean", 0.0),
              counted(summary.value("rows", 0), "row"), summary.value("worst", 0.0),
              printable(summary.value("worst_row", "")));
 }
@@ -47,7 +47,7 @@ void print_results(Json& benchmark) {
                      {"GB/s", "gbps", significant},
                      {"vendor µs", "peer_us", "{:.2f}"},
                      {"speed-up", "speedup", "{:.2f}×"},
-                     {"floor µs", "floor_us", "{:.2f}"},
+                     {"floor µs", "floor_us", significant},
                      {"workspace", "workspace_bytes", "{:.0f}"},
                      {"verified", "verified"},
                      {"kernel", "kernel"},

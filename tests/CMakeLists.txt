@@ -36,6 +36,7 @@ strop_add_test(test_core SOURCES
   dispatch/registry_test.cpp
   dispatch/selection_test.cpp
   dispatch/verify_test.cpp
+  docs/samples_test.cpp
   formats/json_workload_test.cpp
   formats/logs_test.cpp
   formats/npy_test.cpp
@@ -43,6 +44,7 @@ strop_add_test(test_core SOURCES
   plugins/cpu/cpu_test.cpp
   problem/problem_test.cpp)
 target_sources(test_core PRIVATE cli/graph_test.cpp)
+set_property(SOURCE docs/samples_test.cpp PROPERTY COMPILE_DEFINITIONS STROP_COMPILER="${CMAKE_CXX_COMPILER}")
 add_dependencies(test_core strop_cli strop_test_plugins test_kernels)
 
 foreach(folder IN ITEMS tune cuda)

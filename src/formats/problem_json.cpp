@@ -5,6 +5,7 @@
 #include "strop/conv.hpp"
 #include "strop/gemm.hpp"
 #include "strop/names.hpp"
+#include "strop/pointwise.hpp"
 
 namespace strop::formats {
 namespace {
@@ -136,6 +137,18 @@ Problem make_gemm(Parts& parts) {
               .tf32 = parts.flag("tf32")};
 }
 
+Problem make_pointwise(Parts& parts) {
+  return Pointwise{.x = parts.tensor("x"),
+                   .scale = parts.optional("scale"),
+                   .variance = parts.optional("variance"),
+                   .bias = parts.optional("bias"),
+                   .out = parts.optional("out"),
+                   .activation = parts.activation(),
+                   .slope = parts.slope(),
+                   .alpha = parts.scalar("alpha").value_or(1),
+                   .epsilon = parts.scalar("epsilon").value_or(Pointwise().epsilon)};
+}
+
 struct Maker {
   std::string_view operation;
   Problem (*make)(Parts&);
@@ -145,7 +158,8 @@ constexpr auto makers = std::to_array<Maker>({{"conv", make_layer<Conv>},
                                               {"conv_transpose", make_layer<ConvTranspose>},
                                               {"conv_backward_data", make_backward_data},
                                               {"conv_backward_weight", make_backward_weight},
-                                              {"gemm", make_gemm}});
+                                              {"gemm", make_gemm},
+                                              {"pointwise", make_pointwise}});
 
 }  // namespace
 

@@ -54,6 +54,14 @@ TEST(JsonWorkload, AProblemThatColumnsCanHoldGetsThem) {
   }
 }
 
+TEST(JsonWorkload, HoldsAnOperationThatHasNoColumns) {
+  const Problem problem = Pointwise{.x = nhwc(f16, {2, 3, 4, 5}), .variance = Tensor{f32, {3, 1, 1}}, .epsilon = 0.5};
+  Workload workload;
+  workload.add(row_of(problem));
+  EXPECT_TRUE(identical(parse_workload(printed(workload), "listed").row(0).problem, problem));
+  EXPECT_EQ(problem_of_key(problem.key()), problem);
+}
+
 TEST(JsonWorkload, NamesThePlaceOfAFault) {
   const std::string good = R"({"version": 1, "problems": [{"m": 1, "n": 2, "k": 3}, {"op": "gemm", "m": 2, "operands": {
       "a": {"dtype": "f16", "shape": [2, 3]}, "b": {"dtype": "f16", "shape": [3, 4]}}, "scalars": {"alpha": 2}}]})";
@@ -70,6 +78,7 @@ TEST(JsonWorkload, NamesThePlaceOfAFault) {
       {"[3, 4]", "[5, 4]", "a has 3 columns, but b has 5 rows"},
       {"[3, 4]", "[3, 4.5]", "operands.b.shape[1] is '4.5'"},
       {"[3, 4]", R"([3, 4], "stride": [1, 3])", "operands.b.stride is unknown"},
+      {R"("alpha": 2)", R"("alpha": NaN)", "scalars.alpha is null"},
       {"alpha", "gamma", "scalars.gamma is unknown"},
       {"}}]}", "", "cut short after 1 of its problems"}};
   for (const auto& [from, to, message] : faults) {

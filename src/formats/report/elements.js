@@ -51,7 +51,7 @@ function show(selector, ...children) {
 }
 
 const rowLabel = (row) => html("span", {class: "label", title: `${row.name}\n${row.about}`},
-  html("b", {}, row.name), html("small", {}, row.about));
+  html("b", {}, row.name), html("small", {}, row.brief));
 
 /** Shows the first few items, and the rest on demand. `rest` may sum up those that are left out. */
 function showList(selector, items, limit, line, {head, rest} = {}) {

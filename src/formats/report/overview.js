@@ -101,8 +101,7 @@ function showRace(timedRows) {
   const left = (multiple) => `left: ${100 * scale.at(multiple)}%`;
   const line = (row) => {
     const [first, last] = [least(multiples(row)), most(multiples(row))];
-    return html("button", {class: "line", "data-row": row.index},
-      html("span", {class: "label", title: `${row.name}\n${row.about}`}, html("span", {}, row.name)),
+    return html("button", {class: "line", "data-row": row.index}, rowLabel(row),
       html("span", {class: "track"},
         scale.ticks.map((tick) => html("i", {class: tick === 1 ? "tick first" : "tick", style: left(tick)})),
         html("i", {class: "link", style: `${left(first)}; width: ${100 * (scale.at(last) - scale.at(first))}%`}),
@@ -113,7 +112,7 @@ function showRace(timedRows) {
   const head = html("div", {class: "line"}, html("span"),
     html("span", {class: "track"}, scale.ticks.map((tick) => html("small", {style: left(tick)}, tick === 1 ? "floor" : `${tick}×`))),
     html("small", {class: "number"}, hasVendor && "speed-up"));
-  showList("#race .list", rows, 12, line, {head});
+  showList("#race .list", rows, 8, line, {head});
 }
 
 function showSkips(skips = []) {

@@ -2,13 +2,12 @@
 "use strict";
 
 function rowsOf(report) {
-  const rows = report.rows.map((row, index) => ({
-    ...row,
-    index,
-    count: row.count ?? 1,
-    about: [[row.op, row.dtype, row.layout, row.epilogue !== "none" && row.epilogue].filter(Boolean).join(" "), row.operands]
-      .filter(Boolean).join(" · "),
-  }));
+  const rows = report.rows.map((row, index) => {
+    const kind = [row.op, row.dtype, row.layout, row.epilogue !== "none" && row.epilogue].filter(Boolean).join(" ");
+    const factors = row.operands?.split(", ", 2).join(", ");
+    const described = (operands) => [operands, kind].filter(Boolean).join(" · ");
+    return {...row, index, count: row.count ?? 1, brief: described(factors), about: described(row.operands)};
+  });
   const total = weighted(rows.filter((row) => row.us > 0), "us");
   for (const row of rows) {
     if (row.us > 0) row.share = total > 0 ? row.count * row.us / total : 0;
