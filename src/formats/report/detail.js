@@ -42,6 +42,7 @@ function showConvergence(row) {
   const best = least(trials.filter((us) => us > 0));
   const near = trials.findIndex((us) => us > 0 && us <= 1.05 * best) + 1;
   show("#convergence .lead", `Config ${near} of ${trials.length} came within 5% of the best. The line is the best so far.`,
+    trials.includes(null) && " Red dots failed.",
     row.search.order === "estimate" && " The search was an earlier one, so the configs stand in the order of their estimates.");
   drawConvergence(trials, row.peer_us);
 }

@@ -37,8 +37,8 @@ function showFigures(rows) {
   const floor = weighted(rows, "floor_us");
   show("#figures", total > 0 && [
     figure("Total time", duration(total), `${counted(sum(rows, (row) => row.count), "call")} of ${counted(rows.length, "problem")}`),
-    against("Speed against the vendor", "peer_us", (both) =>
-      `in total; ${times(geometricMean(both, (row) => row.peer_us / row.us))} as a geometric mean`),
+    against("Against the vendor", "peer_us", (both) =>
+      `as fast in total; ${times(geometricMean(both, (row) => row.peer_us / row.us))} as a geometric mean`),
     against("Gain from tuning", "untuned_us", (both) => `from ${duration(weighted(both, "untuned_us"))} untuned`),
     floor > 0 && figure("Share of the peak", percent(floor / total), `the floor is ${duration(floor)}`)]);
 }
@@ -109,7 +109,7 @@ function showRace(timedRows) {
           html("i", {class: `dot ${kind}`, style: left(row[key] / row.floor_us), title: `${name}: ${duration(row[key])}`}))),
       html("span", {class: `number ${tone(row.speedup)}`}, times(hasVendor ? row.speedup : row.us / row.floor_us)));
   };
-  const head = html("div", {class: "line"}, html("span"),
+  const head = html("div", {class: "line"}, html("span", {class: "label"}),
     html("span", {class: "track"}, scale.ticks.map((tick) => html("small", {style: left(tick)}, tick === 1 ? "floor" : `${tick}×`))),
     html("small", {class: "number"}, hasVendor && "speed-up"));
   showList("#race .list", rows, 8, line, {head});

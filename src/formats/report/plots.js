@@ -87,7 +87,7 @@ function drawConvergence(trials, peerUs) {
   const passed = [...trials, peerUs].filter((us) => us > 0);
   const top = most(passed) * 1.15;
   const [unit, scale] = least(passed) >= 1000 ? ["ms", 1e-3] : ["µs", 1];
-  const axes = {across: countScale(trials.length, 8), up: logScale(least(passed) / 1.15 * scale, top * scale, 7)};
+  const axes = {across: countScale(trials.length, 8), up: logScale(least(passed) / (1.05 * (top / least(passed)) ** 0.08) * scale, top * scale, 7)};
   plot("#convergence .plot", {height: 280, ...axes, acrossTitle: "configs tried", upTitle: unit}, (x, scaledY) => {
     const y = (us) => scaledY(us * scale);
     let best = Infinity;
@@ -101,7 +101,7 @@ function drawConvergence(trials, peerUs) {
     return [
       peerUs > 0 && [
         svg("line", {class: "peer", x1: x(0.5), x2: end, y1: y(peerUs), y2: y(peerUs)}),
-        svg("text", {x: end, y: y(peerUs) - 6, "text-anchor": "end", style: "fill: var(--vendor)"}, "vendor")],
+        svg("text", {x: end, y: y(peerUs) + (peerUs < best ? 14 : -6), "text-anchor": "end", style: "fill: var(--vendor)"}, "vendor")],
       trials.map((us, index) => svg("circle", {class: us > 0 ? "trial" : "failure", cx: x(index + 1), cy: y(us > 0 ? us : top), r: 3},
         svg("title", {}, us > 0 ? duration(us) : "failed"))),
       svg("path", {class: "best", d: `${path} H${end}`})];
