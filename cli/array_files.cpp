@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "formats/npy.hpp"
 #include "problem/fail.hpp"
 
 namespace strop::cli {
@@ -39,8 +38,9 @@ std::vector<std::byte> read_operand(const NamedFile& file, Tensor tensor) {
   return formats::scatter(tensor, array.values);
 }
 
-void write_operand(const NamedFile& file, const Tensor& tensor, const std::vector<std::byte>& bytes) {
-  formats::write_npy(file.path, formats::gather(tensor, bytes), tensor.dtype);
+void write_operand(const NamedFile& file, const Tensor& tensor, const std::vector<std::byte>& bytes,
+                   formats::NpyOrder order) {
+  formats::write_npy(file.path, formats::gather(tensor, bytes), tensor.dtype, order);
 }
 
 }  // namespace strop::cli

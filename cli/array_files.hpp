@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "strop/tensor.hpp"
+#include "formats/npy.hpp"
 
 namespace strop::cli {
 
@@ -21,6 +21,7 @@ std::vector<NamedFile> named_files(std::string_view option, std::span<const std:
 
 /// The file holds the operand's distinct elements in logical order, whatever its layout in memory.
 std::vector<std::byte> read_operand(const NamedFile& file, Tensor tensor);
-void write_operand(const NamedFile& file, const Tensor& tensor, const std::vector<std::byte>& bytes);
+void write_operand(const NamedFile& file, const Tensor& tensor, const std::vector<std::byte>& bytes,
+                   formats::NpyOrder order);
 
 }  // namespace strop::cli

@@ -1,6 +1,7 @@
 // The commands, and the options that the command line gives them.
 #pragma once
 
+#include "formats/npy.hpp"
 #include "formats/workload.hpp"
 #include "strop/strop.hpp"
 
@@ -21,6 +22,7 @@ struct Options {
   std::string operation;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  formats::NpyOrder npy_order;
   bool tune = false;
   bool all = false;
   std::string html;

@@ -193,7 +193,7 @@ Exit run_graph(const Options& options) {
   for (Json& row : report.document()["rows"]) row["verified"] = result.ok();
   if (!result.ok()) report.document()["error"] = result.reason;
   for (const NamedFile& file : outputs) {
-    if (result.ok()) write_operand(file, tensor_of(file), data[file.operand]);
+    if (result.ok()) write_operand(file, tensor_of(file), data[file.operand], options.npy_order);
   }
   return report.print(options);
 }

@@ -168,6 +168,8 @@ int dispatch(int argc, char** argv) {
   running.workload().filters().selection().tuning();
   running->add_option("--input", options.inputs, "Such as x=x.npy")->allow_extra_args(false)->type_name("NAME=FILE");
   running->add_option("--output", options.outputs, "Such as y=y.npy")->allow_extra_args(false)->type_name("NAME=FILE");
+  running->add_flag("--fortran-order", options.npy_order.fortran, "Write the outputs with the first index fastest");
+  running->add_flag("--big-endian", options.npy_order.big_endian, "Write the outputs in that byte order");
   Command tuning = add("tune", or_graph<tune, tune_graph>, "Find and store the fastest kernels");
   tuning.workload().filters().selection().tuning();
   tuning->add_option("--save", options.save, "For a graph: write it, built, with its binaries")->type_name("FILE");

@@ -32,7 +32,10 @@ Exit run(const Options& options) {
     for (const NamedFile& file : named_files("--input", options.inputs, operand_names(problem, false))) {
       data[file.operand] = read_operand(file, problem.tensor(file.operand));
     }
-    for (const NamedFile& file : outputs) data[file.operand] = {};
+    for (const NamedFile& file : outputs) {
+      for (const std::string& input : options.workload) require_distinct(file.path, input);
+      data[file.operand] = {};
+    }
 
     const Plan plan = setup.device.plan(problem, loop.plan_options());
     const Measurement measurement = setup.device.verify(plan, &data);
@@ -41,7 +44,7 @@ Exit run(const Options& options) {
     result["verified"] = measurement.ok();
     if (!measurement.ok()) result["error"] = measurement.reason;
     for (const NamedFile& file : outputs) {
-      if (measurement.ok()) write_operand(file, problem.tensor(file.operand), data[file.operand]);
+      if (measurement.ok()) write_operand(file, problem.tensor(file.operand), data[file.operand], options.npy_order);
     }
     return measurement.ok();
   });

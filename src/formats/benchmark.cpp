@@ -47,8 +47,8 @@ Json benchmark_document() { return {{"format", benchmark_format}, {"version", be
 
 bool is_benchmark(std::string_view text) {
   const auto has = [text](std::string_view key) { return text.find(key) != std::string_view::npos; };
-  return text.substr(std::min(text.size(), text.find_first_not_of(" \t\n"))).starts_with('{') && has("\"rows\"") &&
-         !has("\"problems\":");
+  const std::string_view start = text.substr(std::min(text.size(), text.find_first_not_of(" \t\n")), 1);
+  return (start == "{" || start == "/") && has("\"rows\"") && !has("\"problems\":");
 }
 
 Json parse_benchmark(std::string_view text, const std::string& source) {

@@ -36,6 +36,12 @@ void walk(const Tensor& given, Visit visit) {
   }
 }
 
+Tensor as_stored(DType dtype, const Dims& shape, bool fortran) {
+  if (!fortran) return row_major(dtype, shape);
+  const Dims strides = row_major(dtype, Dims(shape.rbegin(), shape.rend())).strides;
+  return {dtype, shape, Dims(strides.rbegin(), strides.rend())};
+}
+
 /// The text between the first `open` after a key and the next `close`.
 std::string_view field(std::string_view header, std::string_view key, std::string_view open, std::string_view close) {
   const std::size_t begin = header.find_first_of(open, header.find(':', header.find(key)));
@@ -100,11 +106,7 @@ BasicArray<Real> parse_as(std::string_view bytes) {
   const std::size_t size = element->code[1] - '0';
 
   BasicArray<Real> array{parse_shape(field(header, "shape", "(", ")")), {}};
-  Tensor stored = row_major(f32, array.shape);
-  if (trimmed(field(header, "fortran_order", ":", ",}")) == "True") {
-    stored.strides = row_major(f32, Dims(array.shape.rbegin(), array.shape.rend())).strides;
-    std::ranges::reverse(stored.strides);
-  }
+  const Tensor stored = as_stored(f32, array.shape, trimmed(field(header, "fortran_order", ":", ",}")) == "True");
   const auto count = static_cast<std::size_t>(element_count(stored));
   if (data.size() % size != 0 || data.size() / size != count) {
     reject("it has {} bytes of data, but its shape {} has {} elements of {} bytes", data.size(), array.shape, count,
@@ -138,13 +140,15 @@ Array read_npy(const std::filesystem::path& path) { return read_as<float>(path);
 
 std::vector<double> read_npy_exactly(const std::filesystem::path& path) { return read_as<double>(path).values; }
 
-void write_npy(const std::filesystem::path& path, const Array& array, DType dtype) {
-  const Tensor stored{dtype == f16 ? f16 : f32, array.shape};
+void write_npy(const std::filesystem::path& path, const Array& array, DType dtype, NpyOrder order) {
+  const Tensor stored = as_stored(dtype == f16 ? f16 : f32, array.shape, order.fortran);
+  const int size = size_of(stored.dtype);
   std::string header =
-      fmt::format("{{'descr': '<f{}', 'fortran_order': False, 'shape': ({}{}), }}", size_of(stored.dtype),
-                  fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");
+      fmt::format("{{'descr': '{}f{}', 'fortran_order': {}, 'shape': ({}{}), }}", order.big_endian ? '>' : '<', size,
+                  order.fortran ? "True" : "False", fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");
   header.append(63 - (header.size() + 10) % 64, ' ').push_back('\n');  // The data starts on 64 bytes.
-  const std::vector<std::byte> data = scatter(stored, array.values);
+  std::vector<std::byte> data = scatter(stored, array.values);
+  for (auto at = data.begin(); order.big_endian && at != data.end(); at += size) std::reverse(at, at + size);
   std::ofstream file(path, std::ios::binary);
   file << magic << '\1' << '\0' << static_cast<char>(header.size() % 256) << static_cast<char>(header.size() / 256)
        << header;

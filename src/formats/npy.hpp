@@ -20,8 +20,14 @@ Array parse_npy(std::string_view bytes);
 Array read_npy(const std::filesystem::path& path);
 /// Without the rounding to f32.
 std::vector<double> read_npy_exactly(const std::filesystem::path& path);
+
+struct NpyOrder {
+  bool fortran = false;
+  bool big_endian = false;
+};
+
 /// NumPy has no bf16, so that is written as f32.
-void write_npy(const std::filesystem::path& path, const Array& array, DType dtype);
+void write_npy(const std::filesystem::path& path, const Array& array, DType dtype, NpyOrder order = {});
 
 /// The bytes of the tensor's footprint, holding `values` in row-major order. Gaps are NaN.
 std::vector<std::byte> scatter(const Tensor& tensor, const std::vector<float>& values);

@@ -171,8 +171,10 @@ TEST_F(Commands, RunReadsAndWritesNpyInLogicalOrder) {
     return name + "=" + (folder / stem).string() + ".npy";
   };
   const std::string line = "run gemm m=1 n=3 k=2 layout=nt dtype=f16 --device cpu";
-  json(line, {"--input", file("a", "a"), "--input", file("b", "b"), "--output", file("d", "d")});
+  json(line + " --big-endian --fortran-order",
+       {"--input", file("a", "a"), "--input", file("b", "b"), "--output", file("d", "d")});
   EXPECT_EQ(formats::read_npy(folder / "d.npy").values, (std::vector<float>{14, 25, 36}));
+  EXPECT_WORDS(folder.read("d.npy"), "'>f2'", "True");
   const Finished wrong = run(line, {"--input", file("a", "b")});
   EXPECT_EQ(wrong.status, 2);
   EXPECT_WORDS(wrong.err, "b.npy", "shape [2, 3]");

@@ -58,6 +58,15 @@ TEST(Npy, WritesWhatItReads) {
   }
 }
 
+TEST(Npy, WritesEitherOrderAndByteOrder) {
+  const test::TemporaryDirectory folder;
+  const Array array{{2, 2}, {1, 2, 3, 4}};
+  write_npy(folder / "y.npy", array, f16, {.fortran = true, .big_endian = true});
+  EXPECT_WORDS(folder.read("y.npy"), "'>f2'", "'fortran_order': True");
+  EXPECT_EQ(folder.read("y.npy").substr(128), "\x3c\0\x42\0\x40\0\x44\0"s);
+  EXPECT_EQ(read_npy(folder / "y.npy").values, array.values);
+}
+
 TEST(Npy, ScatterPlacesValuesByStridesAndLeavesNanBetween) {
   const Tensor tensor{bf16, {2, 2}, {1, -3}};
   const std::vector<std::byte> bytes = scatter(tensor, {1, 2, 3, 4});
