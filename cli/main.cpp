@@ -57,6 +57,7 @@ class Command {
         ->check(CLI::IsMember(policies));
     app_->add_option("--workspace-limit", plan.workspace_limit, "In bytes")->check(CLI::NonNegativeNumber);
     app_->add_flag("--allow-nondeterministic", plan.allow_nondeterministic, "Admit kernels whose bits vary");
+    app_->add_flag("--allow-dropped-nan", plan.allow_dropped_nan, "Admit kernels whose activation can lose a NaN");
     app_->add_flag("--allow-narrow-accumulator", plan.allow_narrow_accumulator, "Admit kernels that sum in 16 bits");
     app_->add_flag("--strict-nonfinite", plan.strict_nonfinite, "Leave out kernels that can spread a NaN");
     return *this;

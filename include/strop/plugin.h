@@ -127,6 +127,7 @@ typedef struct strop_kernel {
 #define STROP_TRAIT_SPREADS_NONFINITE 4U
 #define STROP_TRAIT_UNSTABLE 8U
 #define STROP_TRAIT_TUNED_ONLY 16U
+#define STROP_TRAIT_DROPS_NAN 32U
 
 typedef struct strop_estimate {
   size_t size;

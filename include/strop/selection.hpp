@@ -34,6 +34,7 @@ struct PlanOptions {
   bool allow_nondeterministic = false;
   bool allow_narrow_accumulator = false;
   bool allow_unstable = false;
+  bool allow_dropped_nan = false;
   bool strict_nonfinite = false;  ///< Leaves out kernels that can spread a NaN.
   Budget budget{};
   std::function<void(const Progress&)> progress{};  ///< Called during a search.

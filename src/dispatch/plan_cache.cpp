@@ -9,7 +9,8 @@ namespace {
 auto request(const PlanOptions& options) {
   return std::tie(options.select, options.kernel, options.engines, options.kernel_set, options.workspace_limit,
                   options.allow_nondeterministic, options.allow_narrow_accumulator, options.allow_unstable,
-                  options.strict_nonfinite, options.budget.evaluations, options.strategy, options.seed);
+                  options.allow_dropped_nan, options.strict_nonfinite, options.budget.evaluations, options.strategy,
+                  options.seed);
 }
 
 }  // namespace

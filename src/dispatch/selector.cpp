@@ -84,6 +84,7 @@ std::string Selector::objection(const Candidate& candidate) const {
   if (estimate.traits.nondeterministic && !options_.allow_nondeterministic) return "is not deterministic";
   if (estimate.traits.narrow_accumulator && !options_.allow_narrow_accumulator) return "sums in fewer than 32 bits";
   if (estimate.traits.unstable && !options_.allow_unstable) return "is not stable";
+  if (estimate.traits.drops_nan && !options_.allow_dropped_nan) return "can lose a NaN in its activation";
   if (estimate.traits.spreads_nonfinite && options_.strict_nonfinite) return "can spread a NaN to nearby outputs";
   return {};
 }
@@ -252,6 +253,8 @@ std::string Selector::scope() {
                                  options_.allow_nondeterministic, options_.allow_narrow_accumulator,
                                  options_.allow_unstable, options_.strict_nonfinite, course_of(options_),
                                  options_.kernel_set ? options_.kernel_set->to_json() : "");
+  // Databases store the digest, so a further option may change the text only where it is set.
+  if (options_.allow_dropped_nan) text += " drops_nan";
   for (const Family* family : families_) {
     if (admits(*family)) text += fmt::format(" {}={}", family->info().name, family->version());
   }

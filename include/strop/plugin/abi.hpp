@@ -66,7 +66,7 @@ inline Estimate from_abi(const strop_estimate& from) {
   return {.us = from.us < 0 ? std::nullopt : std::optional(from.us),
           .workspace_bytes = from.workspace_bytes,
           .traits = {has(STROP_TRAIT_NONDETERMINISTIC), has(STROP_TRAIT_NARROW_ACCUMULATOR),
-                     has(STROP_TRAIT_SPREADS_NONFINITE), has(STROP_TRAIT_UNSTABLE)},
+                     has(STROP_TRAIT_SPREADS_NONFINITE), has(STROP_TRAIT_UNSTABLE), has(STROP_TRAIT_DROPS_NAN)},
           .tuned_only = has(STROP_TRAIT_TUNED_ONLY)};
 }
 
@@ -78,7 +78,8 @@ inline void to_abi(const Estimate& from, strop_estimate& to) {
   to.traits = bit(from.traits.nondeterministic, STROP_TRAIT_NONDETERMINISTIC) |
               bit(from.traits.narrow_accumulator, STROP_TRAIT_NARROW_ACCUMULATOR) |
               bit(from.traits.spreads_nonfinite, STROP_TRAIT_SPREADS_NONFINITE) |
-              bit(from.traits.unstable, STROP_TRAIT_UNSTABLE) | bit(from.tuned_only, STROP_TRAIT_TUNED_ONLY);
+              bit(from.traits.unstable, STROP_TRAIT_UNSTABLE) | bit(from.traits.drops_nan, STROP_TRAIT_DROPS_NAN) |
+              bit(from.tuned_only, STROP_TRAIT_TUNED_ONLY);
 }
 
 }  // namespace strop::plugin

@@ -74,6 +74,7 @@ plugin::Manifest describe(plugin::Host host) {
   add({.name = "toy_wild"}, {{"trait=nondeterministic", {.us = 0.01, .traits = {.nondeterministic = true}}},
                              {"trait=narrow", {.us = 0.02, .traits = {.narrow_accumulator = true}}},
                              {"trait=unstable", {.us = 0.03, .traits = {.unstable = true}}},
+                             {"trait=dropping", {.us = 0.04, .traits = {.drops_nan = true}}},
                              {"trait=spreading", {.us = 0.5, .traits = {.spreads_nonfinite = true}}}});
   add({.name = "toy_picky"}, {{"broken=1", {.us = 0.01}}, {"understates=1", {.us = 0.02}}});
   add({.name = "toy_vendor", .flags = STROP_FAMILY_VENDOR}, {{"algorithm=0", {}}});
