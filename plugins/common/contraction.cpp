@@ -1,7 +1,10 @@
 #include "common/contraction.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
+
+#include "common/arithmetic.hpp"
 
 namespace strop {
 namespace {
@@ -39,7 +42,17 @@ void drop_needless_windows(Contraction& conv) {
   conv.windows.clear();
 }
 
-Contraction contraction_of(const plugin::Conv& conv) {
+/// Adds a spatial dimension, along which `a` has this stride. It sets the steps in `a` of the two axes.
+void add_window(Contraction& conv, const Window& window, std::int64_t a_stride, Axis positions, Axis taps) {
+  positions.a = window.stride * a_stride;
+  taps.a = window.dilation * a_stride;
+  conv.windows.push_back(window);
+  conv.rows.push_back(positions);
+  conv.depth.push_back(taps);
+  conv.a_origin -= window.padding * a_stride;
+}
+
+Contraction forward_pass(const plugin::Conv& conv) {
   const auto& [x, w, y] = std::tie(conv.x.strides, conv.w.strides, conv.y.strides);
   const std::int64_t channels = conv.w.shape[1];
   const std::int64_t filters = conv.w.shape[0] / conv.groups;
@@ -50,13 +63,76 @@ Contraction contraction_of(const plugin::Conv& conv) {
   result.rows.push_back({conv.y.shape[0], x[0], 0, addend_stride(conv.epilogue, 0), y[0]});
   for (std::size_t index = 0; index < conv.spatial_rank(); ++index) {
     const std::size_t dim = index + 2;
-    const Window window{conv.x.shape[dim], conv.stride[index], conv.padding[index], conv.dilation[index]};
-    result.windows.push_back(window);
-    result.rows.push_back({conv.y.shape[dim], window.stride * x[dim], 0, addend_stride(conv.epilogue, dim), y[dim]});
-    result.depth.push_back({conv.w.shape[dim], window.dilation * x[dim], w[dim]});
-    result.a_origin -= window.padding * x[dim];
+    add_window(result, {conv.x.shape[dim], conv.stride[index], conv.padding[index], conv.dilation[index]}, x[dim],
+               {conv.y.shape[dim], 0, 0, addend_stride(conv.epilogue, dim), y[dim]}, {conv.w.shape[dim], 0, w[dim]});
   }
   result.depth.push_back({channels, x[1], w[1]});
+  return result;
+}
+
+std::int64_t phases_along(const plugin::Conv& conv, std::size_t index) {
+  return std::clamp<std::int64_t>(conv.x.shape[index + 2], 1, conv.stride[index]);
+}
+
+/// Pixels `first`, `first + stride`... of x get their sums from the same taps, which lie at even distances. Taken from
+/// the last to the first, those slide over y with a stride of 1.
+Contraction data_pass(const plugin::Conv& conv, std::int64_t phase) {
+  const auto& [x, w, y] = std::tie(conv.x.strides, conv.w.strides, conv.y.strides);
+  const std::int64_t channels = conv.w.shape[1];
+  const std::int64_t filters = conv.w.shape[0] / conv.groups;
+  Contraction result{conv.y, conv.w, conv.x, conv.epilogue, conv.tf32};
+  result.columns = {channels, 0, w[1], addend_stride(conv.epilogue, 1), x[1]};
+  result.channels_per_batch = channels;
+  join(result.batch, {conv.groups, filters * y[1], filters * w[0], channels * result.columns.addend, channels * x[1]});
+  result.rows.push_back({conv.x.shape[0], y[0], 0, addend_stride(conv.epilogue, 0), x[0]});
+  for (std::size_t index = 0; index < conv.spatial_rank(); phase /= phases_along(conv, index++)) {
+    const std::size_t dim = index + 2;
+    const std::int64_t first = phase % phases_along(conv, index);
+    const std::int64_t stride = conv.stride[index];
+    const std::int64_t common = std::gcd(stride, conv.dilation[index]);
+    const auto scaled_pixel = [&](std::int64_t tap) {
+      return first + conv.padding[index] - tap * conv.dilation[index];
+    };
+    std::int64_t last_tap = conv.w.shape[dim] - 1;
+    while (last_tap >= 0 && scaled_pixel(last_tap) % stride != 0) --last_tap;
+    const std::int64_t taps = last_tap < 0 ? 0 : last_tap / (stride / common) + 1;
+    const std::int64_t pixels = ceil_div(conv.x.shape[dim] - first, stride);
+    const std::int64_t spacing = pixels > 1 ? stride : 0;
+    const std::int64_t addend = addend_stride(conv.epilogue, dim);
+    add_window(result,
+               {conv.y.shape[dim], 1, taps > 0 ? -scaled_pixel(last_tap) / stride : 0, conv.dilation[index] / common},
+               y[dim], {pixels, 0, 0, spacing * addend, spacing * x[dim]},
+               {taps, 0, taps > 1 ? -stride / common * w[dim] : 0});
+    result.origin.b += std::max<std::int64_t>(last_tap, 0) * w[dim];
+    result.origin.addend += first * addend;
+    result.origin.out += first * x[dim];
+  }
+  result.depth.push_back({filters, y[1], w[0]});
+  return result;
+}
+
+/// A forward convolution of x by y, in which images and channels change places, and so do stride and dilation.
+Contraction weight_pass(const plugin::Conv& conv) {
+  const auto& [x, w, y] = std::tie(conv.x.strides, conv.w.strides, conv.y.strides);
+  const std::int64_t channels = conv.w.shape[1];
+  const std::int64_t filters = conv.w.shape[0] / conv.groups;
+  Contraction result{conv.x, conv.y, conv.w, conv.epilogue, conv.tf32};
+  result.columns = {filters, 0, y[1], 0, w[0]};
+  join(result.batch, {conv.groups, channels * x[1], filters * y[1], 0, filters * w[0]});
+  result.rows.push_back({channels, x[1], 0, 0, w[1]});
+  for (std::size_t index = 0; index < conv.spatial_rank(); ++index) {
+    const std::size_t dim = index + 2;
+    add_window(result, {conv.x.shape[dim], conv.dilation[index], conv.padding[index], conv.stride[index]}, x[dim],
+               {conv.w.shape[dim], 0, 0, 0, w[dim]}, {conv.y.shape[dim], 0, y[dim]});
+  }
+  result.depth.push_back({conv.x.shape[0], x[0], y[0]});
+  return result;
+}
+
+Contraction contraction_of(const plugin::Conv& conv, std::int64_t phase) {
+  Contraction result = conv.direction == plugin::Direction::forward ? forward_pass(conv)
+                       : conv.direction == plugin::Direction::data  ? data_pass(conv, phase)
+                                                                    : weight_pass(conv);
   drop_needless_windows(result);
   return result;
 }
@@ -109,8 +185,18 @@ Axis Contraction::offsets(std::span<const Axis> axes, std::int64_t index) {
   return sum;
 }
 
-Contraction contraction_of(const plugin::Problem& problem) {
-  return problem.operation() == "conv" ? contraction_of(plugin::Conv(problem)) : contraction_of(plugin::Gemm(problem));
+std::int64_t phase_count(const plugin::Problem& problem) {
+  if (problem.operation() != "conv_transpose" && problem.operation() != "conv_backward_data") return 1;
+  const plugin::Conv conv(problem);
+  if (std::ranges::count(conv.x.shape, 0) != 0) return 1;
+  std::int64_t count = 1;
+  for (std::size_t index = 0; index < conv.spatial_rank(); ++index) count *= phases_along(conv, index);
+  return count;
+}
+
+Contraction contraction_of(const plugin::Problem& problem, std::int64_t phase) {
+  if (problem.operation() == "gemm") return contraction_of(plugin::Gemm(problem));
+  return contraction_of(plugin::Conv(problem), phase);
 }
 
 }  // namespace strop

@@ -22,6 +22,10 @@ struct Window {
   std::int64_t stride;
   std::int64_t padding;
   std::int64_t dilation;
+
+  std::int64_t pixel(std::int64_t position, std::int64_t tap) const {
+    return position * stride - padding + tap * dilation;
+  }
 };
 
 /// Lists of axes run from the outermost to the innermost.
@@ -38,6 +42,7 @@ struct Contraction {
   std::vector<Window> windows{};
   std::int64_t a_origin = 0;            ///< The offset in `a` of the first tap of the first output, padding included.
   std::int64_t channels_per_batch = 0;  ///< How far each batch index moves along the scale and the bias.
+  Axis origin{};                        ///< Where a phase starts in `b`, `addend` and `out`.
 
   std::int64_t batches() const { return extent(batch); }
   std::int64_t m() const { return extent(rows); }
@@ -50,6 +55,10 @@ struct Contraction {
   static Axis offsets(std::span<const Axis> axes, std::int64_t index);
 };
 
-Contraction contraction_of(const plugin::Problem& problem);
+/// A transposed convolution or a data gradient is several forward convolutions, one for each phase of the stride, which
+/// fill interleaved parts of the output and multiply by no inserted zeros. Other problems have one phase.
+std::int64_t phase_count(const plugin::Problem& problem);
+
+Contraction contraction_of(const plugin::Problem& problem, std::int64_t phase = 0);
 
 }  // namespace strop
