@@ -1,7 +1,8 @@
-add_library(strop_cpu STATIC packed_gemm.cpp packing.cpp platform.cpp plugin.cpp reference.cpp simd.cpp threads.cpp
-  user_source.cpp pointwise.cpp pointwise_reference.cpp)
-target_link_libraries(strop_cpu PRIVATE strop_plugin_common hwy::hwy ${STROP_PTHREADPOOL})
-target_compile_options(strop_cpu PRIVATE $<$<CONFIG:Release>:-O3>)
-strop_source_digest(plugin.cpp activation.hpp packed_gemm.cpp packing.cpp simd.cpp simd.hpp threads.cpp
-  ../common/contraction.cpp ../../include/strop/plugin/element.hpp pointwise.cpp)
-set_source_files_properties(simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set(computing copy.cpp machine.cpp nest.cpp output.cpp patch.cpp pool.cpp threads.cpp simd/simd.cpp
+  families/channelwise.cpp families/packed_gemm.cpp families/pointwise.cpp families/skinny_gemm.cpp)
+add_library(strop_cpu STATIC ${computing} platform.cpp plugin.cpp pointwise_reference.cpp reference.cpp user_source.cpp)
+target_link_libraries(strop_cpu PRIVATE strop_plugin_common hwy::hwy Threads::Threads)
+set_source_files_properties(simd/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.hpp)
+strop_source_digest(plugin.cpp ${computing} ${headers} ../common/contraction.cpp ../../include/strop/plugin/element.hpp)

@@ -5,10 +5,10 @@
 #include <chrono>
 #include <cstring>
 #include <fstream>
+#include <thread>
 
 #include "common/arithmetic.hpp"
 #include "cpu/cpu.hpp"
-#include "cpu/simd.hpp"
 #include "strop/plugin/element.hpp"
 #include "strop/plugin/tolerance.hpp"
 
@@ -26,23 +26,45 @@ std::string cpu_info(std::string_view field) {
 
 std::size_t physical_memory() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
+/// The threads of this process that are running or ready to, the caller included.
+int busy_threads() {
+  int count = 0;
+  std::error_code error;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", error)) {
+    std::string status;  // "id (name) state ..."
+    std::getline(std::ifstream(task.path() / "stat"), status);
+    count += status.compare(status.rfind(')') + 1, 2, " R") == 0 ? 1 : 0;
+  }
+  return count;
+}
+
 class HostRecording final : public plugin::Recording {
  public:
-  explicit HostRecording(std::function<void()> work) : work_(std::move(work)) {}
+  HostRecording(std::function<void()> work, bool threaded) : work_(std::move(work)), threaded_(threaded) {}
 
   double replay() override {
+    static std::atomic<const HostRecording*> latest;
+    if (latest.exchange(this) != this && threaded_) settle();
     const auto start = std::chrono::steady_clock::now();
     work_();
     return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
   }
 
  private:
+  /// An idle pool of threads spins for some milliseconds, and would take cores from a kernel that runs on another pool.
+  static void settle() {
+    using namespace std::chrono_literals;
+    const auto limit = std::chrono::steady_clock::now() + 30ms;
+    while (busy_threads() > 1 && std::chrono::steady_clock::now() < limit) std::this_thread::sleep_for(100us);
+  }
+
   std::function<void()> work_;
+  bool threaded_;
 };
 
 class HostPlatform final : public plugin::Platform {
  public:
-  explicit HostPlatform(std::shared_ptr<Threads> threads) : threads_(std::move(threads)) {}
+  explicit HostPlatform(std::shared_ptr<const Machine> machine) : machine_(std::move(machine)) {}
 
   const char* name() const override { return "cpu"; }
   int count() override { return 1; }
@@ -52,13 +74,13 @@ class HostPlatform final : public plugin::Platform {
     const std::string model = cpu_info("model name");
     const double megahertz = std::strtod(cpu_info("cpu MHz").c_str(), nullptr);
     const double clock = megahertz > 0 ? megahertz * 1e6 : 3e9;
-    const double cycles = clock * threads_->count();
-    const double flops = cycles * 4 * simd().lanes;
+    const double cycles = clock * machine_->threads().count();
+    const double flops = cycles * 4 * machine_->simd().lanes;
     return {.platform = "cpu",
-            .architecture = simd().name,
+            .architecture = std::string(machine_->simd().name),
             .model = model.empty() ? "CPU" : model,
             .ordinal = ordinal,
-            .units = threads_->count(),
+            .units = machine_->threads().count(),
             .memory_bytes = static_cast<std::int64_t>(physical_memory()),
             .clock_hz = clock,
             .flops_16bit = flops,
@@ -68,7 +90,8 @@ class HostPlatform final : public plugin::Platform {
   }
 
   Target describe_architecture(std::string_view architecture) override {
-    if (architecture != simd().name) throw Error(ErrorCode::unsupported, "knows only this machine's " + simd().name);
+    if (architecture != machine_->simd().name)
+      throw Error(ErrorCode::unsupported, fmt::format("knows only this machine's {}", machine_->simd().name));
     return describe_device(-1);
   }
 
@@ -90,7 +113,7 @@ class HostPlatform final : public plugin::Platform {
   }
 
   std::unique_ptr<plugin::Recording> record(std::function<void()> enqueue, Stream /*stream*/) override {
-    return std::make_unique<HostRecording>(std::move(enqueue));
+    return std::make_unique<HostRecording>(std::move(enqueue), machine_->threads().count() > 1);
   }
 
   std::int64_t compare(const strop_comparison& comparison, Stream /*stream*/) override {
@@ -117,13 +140,13 @@ class HostPlatform final : public plugin::Platform {
   }
 
  private:
-  std::shared_ptr<Threads> threads_;
+  std::shared_ptr<const Machine> machine_;
 };
 
 }  // namespace
 
-std::shared_ptr<plugin::Platform> make_platform(std::shared_ptr<Threads> threads) {
-  return std::make_shared<HostPlatform>(std::move(threads));
+std::shared_ptr<plugin::Platform> make_platform(std::shared_ptr<const Machine> machine) {
+  return std::make_shared<HostPlatform>(std::move(machine));
 }
 
 }  // namespace strop::cpu

@@ -7,11 +7,13 @@ std::string source_version() { return STROP_SOURCE_DIGEST; }
 namespace {
 
 plugin::Manifest describe(plugin::Host host) {
-  const auto threads = std::make_shared<Threads>();
-  plugin::Manifest manifest{"cpu", make_platform(threads)};
-  manifest.families.push_back(make_reference(threads));
-  manifest.families.push_back(make_packed_gemm(threads));
-  manifest.families.push_back(make_pointwise(threads));
+  const auto machine = std::make_shared<const Machine>();
+  plugin::Manifest manifest{"cpu", make_platform(machine)};
+  manifest.families.push_back(make_reference(machine));
+  manifest.families.push_back(make_packed_gemm(machine));
+  manifest.families.push_back(make_skinny_gemm(machine));
+  manifest.families.push_back(make_channelwise(machine));
+  manifest.families.push_back(make_pointwise(machine));
   manifest.families.push_back(make_pointwise_reference());
   manifest.families.push_back(make_user_source(host));
   return manifest;

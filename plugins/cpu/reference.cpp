@@ -166,15 +166,15 @@ Sum finish(const plugin::Epilogue& epilogue, const Arguments& arguments, Sum sum
 template <class Operation>
 class ReferenceKernel final : public plugin::Kernel {
  public:
-  ReferenceKernel(const plugin::Problem& problem, std::shared_ptr<Threads> threads)
-      : operation_(problem), magnitude_(problem.find("magnitude")), threads_(std::move(threads)) {}
+  ReferenceKernel(const plugin::Problem& problem, std::shared_ptr<const Machine> machine)
+      : operation_(problem), magnitude_(problem.find("magnitude")), machine_(std::move(machine)) {}
 
   void run(const Arguments& arguments) const override {
     constexpr std::int64_t chunk = 256;
     const Operand& output = operation_.output();
     const std::int64_t count =
         std::reduce(output.shape.begin(), output.shape.end(), std::int64_t{1}, std::multiplies{});
-    threads_->run(ceil_div(count, chunk), [&](std::int64_t job) {
+    machine_->threads().run(ceil_div(count, chunk), [&](std::int64_t job) {
       std::vector<Sum> sums(std::min(chunk, count - job * chunk));
       add_terms(operation_, arguments, job * chunk, sums);
       for (std::int64_t index = 0; index < std::ssize(sums); ++index) {
@@ -191,12 +191,12 @@ class ReferenceKernel final : public plugin::Kernel {
  private:
   Operation operation_;
   std::optional<Operand> magnitude_;
-  std::shared_ptr<Threads> threads_;
+  std::shared_ptr<const Machine> machine_;
 };
 
 class Reference final : public plugin::Family {
  public:
-  explicit Reference(std::shared_ptr<Threads> threads) : threads_(std::move(threads)) {}
+  explicit Reference(std::shared_ptr<const Machine> machine) : machine_(std::move(machine)) {}
 
   plugin::Description description() const override {
     return {.name = "cpu_reference",
@@ -220,18 +220,18 @@ class Reference final : public plugin::Family {
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
                                        const Config& /*config*/, std::string_view /*binary*/) const override {
-    if (problem.operation() == "gemm") return std::make_unique<ReferenceKernel<plugin::Gemm>>(problem, threads_);
-    return std::make_unique<ReferenceKernel<plugin::Conv>>(problem, threads_);
+    if (problem.operation() == "gemm") return std::make_unique<ReferenceKernel<plugin::Gemm>>(problem, machine_);
+    return std::make_unique<ReferenceKernel<plugin::Conv>>(problem, machine_);
   }
 
  private:
-  std::shared_ptr<Threads> threads_;
+  std::shared_ptr<const Machine> machine_;
 };
 
 }  // namespace
 
-std::unique_ptr<plugin::Family> make_reference(std::shared_ptr<Threads> threads) {
-  return std::make_unique<Reference>(std::move(threads));
+std::unique_ptr<plugin::Family> make_reference(std::shared_ptr<const Machine> machine) {
+  return std::make_unique<Reference>(std::move(machine));
 }
 
 }  // namespace strop::cpu

@@ -1,14 +1,12 @@
 #include "cpu/threads.hpp"
 
 #include <fmt/format.h>
-#include <pthreadpool.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <charconv>
 #include <fstream>
 #include <memory>
-#include <mutex>
 
 #include "common/arithmetic.hpp"
 #include "strop/error.hpp"
@@ -44,8 +42,7 @@ int wanted_threads() {
 }  // namespace
 
 Threads::~Threads() {
-  const std::unique_ptr<Pool> pool(pool_.load());
-  if (pool && pool->owner == getpid()) pthreadpool_destroy(pool->workers);
+  if (const Owned* owned = pool_; owned != nullptr && owned->process == getpid()) delete owned;
 }
 
 int Threads::count() const {
@@ -54,31 +51,16 @@ int Threads::count() const {
 }
 
 // No lock here, since a fork could leave one held for good. A parent's pool is abandoned: its threads are not ours.
-pthreadpool* Threads::workers() {
-  Pool* current = pool_;
-  if (current != nullptr && current->owner == getpid()) return current->workers;
-  auto fresh = std::make_unique<Pool>(Pool{getpid(), pthreadpool_create(count())});
-  if (pool_.compare_exchange_strong(current, fresh.get())) return fresh.release()->workers;
-  pthreadpool_destroy(fresh->workers);
-  return current->workers;
+Pool& Threads::pool() {
+  Owned* current = pool_;
+  if (current != nullptr && current->process == getpid()) return current->pool;
+  std::unique_ptr<Owned> fresh(new Owned{getpid(), Pool(count())});
+  return pool_.compare_exchange_strong(current, fresh.get()) ? fresh.release()->pool : current->pool;
 }
 
-void Threads::run(std::int64_t jobs, const std::function<void(std::int64_t)>& job) {
-  struct Shared {
-    const std::function<void(std::int64_t)>& job;
-    std::once_flag failed{};
-    std::exception_ptr failure{};
-  } shared{job};
-  const auto work = [](void* context, std::size_t index) {
-    Shared& state = *static_cast<Shared*>(context);
-    try {
-      state.job(static_cast<std::int64_t>(index));
-    } catch (...) {
-      std::call_once(state.failed, [&] { state.failure = std::current_exception(); });
-    }
-  };
-  pthreadpool_parallelize_1d(jobs > 1 && count() > 1 ? workers() : nullptr, work, &shared, jobs, 0);
-  if (shared.failure) std::rethrow_exception(shared.failure);
+void Threads::run(std::int64_t jobs, const Pool::Job& job) {
+  if (jobs > 1 && count() > 1 && pool().run(jobs, job)) return;
+  for (std::int64_t index = 0; index < jobs; ++index) job(index);
 }
 
 }  // namespace strop::cpu

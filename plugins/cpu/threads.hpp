@@ -2,11 +2,7 @@
 
 #include <sys/types.h>
 
-#include <atomic>
-#include <cstdint>
-#include <functional>
-
-struct pthreadpool;
+#include "cpu/pool.hpp"
 
 namespace strop::cpu {
 
@@ -22,19 +18,20 @@ class Threads {
   /// Throws if STROP_NUM_THREADS is not a sensible number.
   int count() const;
 
-  /// Calls `job(0)` to `job(jobs - 1)`, and returns when all are done.
-  void run(std::int64_t jobs, const std::function<void(std::int64_t)>& job);
+  /// Calls `job(0)` to `job(jobs - 1)`, and returns when all are done. While the workers serve another caller, this one
+  /// does its jobs alone.
+  void run(std::int64_t jobs, const Pool::Job& job);
 
  private:
-  struct Pool {
-    pid_t owner;
-    pthreadpool* workers;
+  struct Owned {
+    pid_t process;
+    Pool pool;
   };
 
-  pthreadpool* workers();
+  Pool& pool();
 
   mutable std::atomic<int> count_ = 0;
-  std::atomic<Pool*> pool_ = nullptr;
+  std::atomic<Owned*> pool_ = nullptr;
 };
 
 }  // namespace strop::cpu

@@ -87,6 +87,7 @@ TEST_F(Selection, AVendorServesUntunedOnlyWhenAskedFor) {
 TEST_F(Selection, TraitsThatBreakTheNumericsMustBeWaived) {
   EXPECT_EQ(chosen({.allow_nondeterministic = true}), "toy_wild:trait=nondeterministic");
   EXPECT_EQ(chosen({.allow_narrow_accumulator = true}), "toy_wild:trait=narrow");
+  EXPECT_EQ(chosen({.allow_dropped_nan = true}), "toy_wild:trait=dropping");
   EXPECT_EQ(chosen({.allow_unstable = true}), "toy_wild:trait=unstable");
   EXPECT_EQ(chosen({.kernel = "toy_wild"}), "toy_wild:trait=spreading");
   EXPECT_ERROR(cpu.plan(small_gemm(), {.kernel = "toy_wild", .strict_nonfinite = true}), unsupported, "spread a NaN");
@@ -139,10 +140,13 @@ TEST_F(Selection, AKernelSetNarrowsTheChoice) {
 
 TEST_F(Selection, ExplainRanksAndGivesEachRefusalWithoutBuilding) {
   std::vector<std::string> names;
-  for (const Ranked& ranked : cpu.explain(small_gemm()).ranking) names.push_back(ranked.candidate.name());
+  for (const auto& [candidate, us] : cpu.explain(small_gemm()).ranking) {
+    const std::string name = candidate.family.starts_with("toy") ? candidate.name() : "built in";
+    if (names.empty() || names.back() != name) names.push_back(name);
+  }
   EXPECT_THAT(names, testing::ElementsAre("toy_fast:gear=3,tile=16", "toy_fast:gear=2,tile=8", "toy_fast:gear=1,tile=8",
                                           "toy_wild:trait=spreading", "toy_favoured:gear=2", "toy_favoured:gear=1",
-                                          testing::StartsWith("cpu_packed_gemm:"), "toy_fast:gear=4,tile=16"));
+                                          "built in", "toy_fast:gear=4,tile=16"));
   EXPECT_WORDS(refusals(), "toy_picky: needs 13 rows, got 4", "toy_elsewhere: needs z80 or 6502, got",
                "toy_wild:trait=nondeterministic: is not deterministic", "cpu_reference: is the reference");
   EXPECT_EQ(loads, 0);

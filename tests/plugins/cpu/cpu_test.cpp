@@ -1,10 +1,14 @@
 // The CPU reference against values worked out elsewhere, since all other kernels are held against it.
+#include <sched.h>
+
 #include <bit>
 #include <cmath>
+#include <thread>
 
 #include "plugins/toys/toys.hpp"
 #include "strop/plugin/element.hpp"
 #include "support/errors.hpp"
+#include "support/sandbox.hpp"
 
 namespace strop::test {
 namespace {
@@ -87,18 +91,66 @@ TEST(Elements, RoundEveryValueToNearestAndTiesToEven) {
 }
 
 TEST(CpuThreads, ComeFromTheVariableAndChangeNoBit) {
-  const Problem problem = small_gemm(200, 300, 600);
+  const Problem problem = small_gemm(200, 300, 300);
   std::vector<HostData> results;
   for (const int count : {1, 3}) {
     const ScopedVariable threads("STROP_NUM_THREADS", std::to_string(count));
     const Device cpu = Context().device("cpu");
     EXPECT_EQ(cpu.target().units, count);
-    const Plan plan = cpu.plan(problem, {.kernel = "cpu_packed_gemm:block_m=48,block_n=128,block_k=256"});
+    Config config = cpu.plan(problem, {.kernel = "cpu_packed_gemm"}).candidate().config;
+    config.set("block_k", std::int64_t{128});  // The one parameter that changes the order of a sum.
+    config.set("pack_b", std::int64_t{1});
+    const Plan plan = cpu.plan(problem, {.kernel = "cpu_packed_gemm:" + config.to_string()});
     EXPECT_TRUE(cpu.verify(plan, &results.emplace_back(HostData{{"d", {}}})).ok());
   }
   EXPECT_TRUE(results[0] == results[1]);
   const ScopedVariable threads("STROP_NUM_THREADS", "0");
   EXPECT_ERROR(Context().device("cpu"), unsupported, "STROP_NUM_THREADS is '0'");
+}
+
+/// The threads of this process.
+std::ptrdiff_t thread_count() { return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}); }
+
+TEST(CpuThreads, FollowTheAffinityAndKeyTheDatabase) {
+  const Sandbox sandbox;
+  const Problem problem = small_gemm(40, 40, 40);
+  const PlanOptions few{.engines = Engines::native, .budget = {.evaluations = 2}};
+  const ScopedVariable unset("STROP_NUM_THREADS", "");
+  std::thread([&] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    const Device cpu = Context(sandbox.options()).device("cpu");
+    EXPECT_EQ(cpu.target().units, 1);
+    cpu.tune(problem, few);
+  }).join();
+  for (const int count : {1, 2}) {
+    const ScopedVariable threads("STROP_NUM_THREADS", std::to_string(count));
+    EXPECT_EQ(Context(sandbox.options()).device("cpu").plan(problem).source(),
+              count == 1 ? Source::database : Source::heuristic);
+  }
+}
+
+TEST(CpuThreads, ServeManyCallersAndStartAgainAfterAFork) {
+  const ScopedVariable threads("STROP_NUM_THREADS", "3");
+  const Plan plan = Context().device("cpu").plan(small_gemm(200, 100, 100), {.select = Select::heuristic});
+  const Values ones(200 * 100, 1);
+  const auto is_right = [&] {
+    Values d(200 * 100);
+    plan.run({.a = ones.data(), .b = ones.data(), .d = d.data()});
+    return d == Values(d.size(), 100);
+  };
+  {
+    std::vector<std::jthread> callers(4);
+    for (std::jthread& caller : callers) {
+      caller = std::jthread([&] {
+        for (int run = 0; run < 20; ++run) EXPECT_TRUE(is_right());
+      });
+    }
+  }
+  EXPECT_EXIT(std::_Exit(thread_count() == 1 && is_right() && thread_count() == 3 ? 0 : 1), testing::ExitedWithCode(0),
+              "");
 }
 
 }  // namespace

@@ -5,17 +5,16 @@
 #include <functional>
 
 #include "common/arithmetic.hpp"
-#include "cpu/activation.hpp"
+#include "cpu/copy.hpp"
 #include "cpu/cpu.hpp"
-#include "strop/plugin/element.hpp"
 
 namespace strop::cpu {
 namespace {
 
 class PointwiseKernel final : public plugin::Kernel {
  public:
-  PointwiseKernel(const plugin::Problem& problem, std::int64_t grain, std::shared_ptr<Threads> threads)
-      : problem_(problem), count_(problem_.count()), grain_(grain), threads_(std::move(threads)) {}
+  PointwiseKernel(const plugin::Problem& problem, std::int64_t grain, std::shared_ptr<const Machine> machine)
+      : problem_(problem), count_(problem_.count()), grain_(grain), machine_(std::move(machine)) {}
 
   void run(const plugin::Arguments& arguments) const override {
     const auto job = [&](std::int64_t index) {
@@ -24,13 +23,13 @@ class PointwiseKernel final : public plugin::Kernel {
         compute(arguments, first, std::min(strip, end - first));
       }
     };
-    threads_->run(ceil_div(count_, grain_), std::cref(job));  // By reference, so that nothing is allocated.
+    machine_->threads().run(ceil_div(count_, grain_), std::cref(job));  // By reference, so that nothing is allocated.
   }
 
  private:
   static constexpr std::int64_t strip = 1024;
 
-  /// Calls `visit(position, offset)` for the elements from `first` on, where the position counts from 0.
+  /// Calls `visit(position, offset, length)` for each line of the elements from `first` on. Positions count from 0.
   template <class Visit>
   static void walk(const Tensor& tensor, std::int64_t first, std::int64_t count, Visit visit) {
     const std::size_t last = tensor.shape.size() - 1;
@@ -43,7 +42,7 @@ class PointwiseKernel final : public plugin::Kernel {
     const std::int64_t step = tensor.strides[last];
     for (std::int64_t done = 0; done < count;) {
       const std::int64_t length = std::min(count - done, tensor.shape[last] - index[last]);
-      for (std::int64_t i = 0; i < length; ++i) visit(done + i, offset + i * step);
+      visit(done, offset, length);
       done += length;
       index[last] += length;
       offset += length * step;
@@ -54,64 +53,53 @@ class PointwiseKernel final : public plugin::Kernel {
     }
   }
 
-  /// Gives the body its type as a constant, so that its loop has no branch.
-  template <class Body>
-  static void with_dtype(DType dtype, Body body) {
-    if (dtype == f32) return body(std::integral_constant<DType, f32>{});
-    if (dtype == f16) return body(std::integral_constant<DType, f16>{});
-    body(std::integral_constant<DType, bf16>{});
-  }
-
-  static void gather(const plugin::Operand& from, const void* data, std::int64_t first, std::span<float> to) {
-    with_dtype(from.dtype, [&](auto dtype) {
-      walk(from, first, std::ssize(to),
-           [=](std::int64_t i, std::int64_t at) { to[i] = plugin::load_element(dtype, data, at); });
-    });
-  }
-
-  static void scatter(const plugin::Operand& to, void* data, std::int64_t first, std::span<const float> from) {
-    with_dtype(to.dtype, [&](auto dtype) {
-      walk(to, first, std::ssize(from),
-           [=](std::int64_t i, std::int64_t at) { plugin::store_element(dtype, data, at, from[i]); });
+  void gather(const plugin::Operand& from, const plugin::Arguments& arguments, std::int64_t first, std::int64_t count,
+              float* to) const {
+    walk(from, first, count, [&](std::int64_t position, std::int64_t offset, std::int64_t length) {
+      machine_->simd().copy({(source_of(from, arguments) + offset).address(), from.dtype, 0, from.strides.back()},
+                            {to + position, f32, 0, 1}, 1, length);
     });
   }
 
   void compute(const plugin::Arguments& arguments, std::int64_t first, std::int64_t count) const {
-    std::array<float, 2 * strip> storage;
-    const std::span values(storage.data(), count);
-    const std::span others(storage.data() + strip, count);
-    const auto apply = [&](auto function) { std::ranges::transform(values, values.begin(), function); };
+    const Simd& simd = machine_->simd();
+    std::array<float, strip> values{};
+    std::array<float, strip> others{};
+    // Over the whole strip, since the compiler vectorises a loop of a known length more readily.
     const auto combine = [&](const std::optional<plugin::Operand>& operand, auto function) {
       if (!operand) return;
-      gather(*operand, operand->address(arguments), first, others);
-      std::transform(values.begin(), values.end(), others.begin(), values.begin(), function);
+      gather(*operand, arguments, first, count, others.data());
+      for (std::int64_t at = 0; at < strip; ++at) values[at] = function(values[at], others[at]);
     };
     const float alpha = problem_.alpha.value(arguments);
     const float epsilon = problem_.epsilon.value(arguments);
-    const float slope = problem_.slope.value(arguments);
 
-    gather(problem_.x, problem_.x.address(arguments), first, values);
-    if (alpha != 1) apply([=](float value) { return alpha * value; });
+    gather(problem_.x, arguments, first, count, values.data());
+    if (alpha != 1) {
+      for (float& value : values) value *= alpha;
+    }
     combine(problem_.scale, std::multiplies{});
     combine(problem_.variance, [=](float value, float variance) { return value / std::sqrt(variance + epsilon); });
     combine(problem_.bias, std::plus{});
-    if (problem_.activation == relu) {
-      apply([](float value) { return activate(relu, value, 0.F); });
-    } else if (problem_.activation != Activation::none) {
-      apply([&](float value) { return activate(problem_.activation, value, slope); });
-    }
-    scatter(problem_.out, problem_.out.address(arguments), first, values);
+    if (problem_.activation != Activation::none)
+      simd.activate(problem_.activation, problem_.slope.value(arguments), values.data(), ceil_div(count, simd.lanes));
+    const plugin::Operand& out = problem_.out;
+    walk(out, first, count, [&](std::int64_t position, std::int64_t offset, std::int64_t length) {
+      simd.copy({&values[position], f32, 0, 1},
+                {Destination{out.address(arguments), out.dtype, offset}.address(), out.dtype, 0, out.strides.back()}, 1,
+                length);
+    });
   }
 
   plugin::Pointwise problem_;
   std::int64_t count_;
   std::int64_t grain_;
-  std::shared_ptr<Threads> threads_;
+  std::shared_ptr<const Machine> machine_;
 };
 
 class PointwiseFamily final : public plugin::Family {
  public:
-  explicit PointwiseFamily(std::shared_ptr<Threads> threads) : threads_(std::move(threads)) {}
+  explicit PointwiseFamily(std::shared_ptr<const Machine> machine) : machine_(std::move(machine)) {}
 
   plugin::Description description() const override {
     return {.name = "cpu_pointwise",
@@ -146,17 +134,17 @@ class PointwiseFamily final : public plugin::Family {
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem, const Config& config,
                                        std::string_view /*binary*/) const override {
-    return std::make_unique<PointwiseKernel>(problem, config.integer("grain"), threads_);
+    return std::make_unique<PointwiseKernel>(problem, config.integer("grain"), machine_);
   }
 
  private:
-  std::shared_ptr<Threads> threads_;
+  std::shared_ptr<const Machine> machine_;
 };
 
 }  // namespace
 
-std::unique_ptr<plugin::Family> make_pointwise(std::shared_ptr<Threads> threads) {
-  return std::make_unique<PointwiseFamily>(std::move(threads));
+std::unique_ptr<plugin::Family> make_pointwise(std::shared_ptr<const Machine> machine) {
+  return std::make_unique<PointwiseFamily>(std::move(machine));
 }
 
 }  // namespace strop::cpu

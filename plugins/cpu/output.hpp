@@ -1,0 +1,55 @@
+#pragma once
+
+#include "cpu/copy.hpp"
+#include "cpu/nest.hpp"
+
+namespace strop::cpu {
+
+/// One job's way to the output, through the epilogue. Kernels finish a block in their registers if it is rows of whole
+/// f32 vectors at even distances and the activation is a clamp. Other blocks pass through a buffer while it is in
+/// cache.
+class Output {
+ public:
+  /// `columns` are all that the job will write.
+  Output(const Simd& simd, const Nest& nest, const plugin::Arguments& arguments, std::int64_t batch, Range columns);
+
+  /// Whether kernels can finish the nest's blocks, given whole vectors and evenly spaced rows.
+  static bool is_fusable(const Nest& nest);
+
+  /// Lets `compute` fill a sink, and sees to the rest. `buffer` has room for the block, in whole vectors.
+  template <class Compute>
+  void produce(const Box& rows, Range columns, float* buffer, Compute compute) const {
+    if (const std::optional<Sink> sink = fused(rows, columns)) return compute(*sink);
+    produce_buffered(rows, columns, buffer, compute);
+  }
+
+  /// The same for a kernel that needs a sink whose `out` is its own, and not also the addend.
+  template <class Compute>
+  void produce_buffered(const Box& rows, Range columns, float* buffer, Compute compute) const {
+    compute(buffered(rows, columns, buffer));
+    finish(rows, columns, buffer);
+  }
+
+ private:
+  std::optional<Sink> fused(const Box& rows, Range columns) const;
+  /// As much of the epilogue as a sink can do; `finish` does the rest, and stores.
+  Sink buffered(const Box& rows, Range columns, float* buffer) const;
+  void finish(const Box& rows, Range columns, float* buffer) const;
+
+  /// With the scale, the bias, and the activation if that is a clamp.
+  Sink sink_at(float* out, std::int64_t pitch, Range columns) const;
+  void stage_addend(const Box& rows, Range columns, Sink& sink) const;
+
+  const Simd& simd_;
+  const Nest& nest_;
+  bool fusable_;
+  Destination out_;
+  Source addend_{};
+  float beta_;
+  float slope_;
+  std::int64_t first_column_;
+  float* scale_ = nullptr;  ///< Alpha included.
+  float* bias_ = nullptr;
+};
+
+}  // namespace strop::cpu

@@ -1,0 +1,130 @@
+// The vector kernels, built once for each instruction set. They compute in f32 on whole vectors; all that depends on a
+// problem's shape, layout and types is settled before they are called.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "strop/types.hpp"
+
+namespace strop::cpu {
+
+/// Where sums go: `out[row * pitch + column] = activation(sum * scale[column] + bias[column] + beta * addend[...])`.
+struct Sink {
+  float* out;
+  std::int64_t pitch;
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+  const float* addend = nullptr;
+  std::int64_t addend_pitch = 0;
+  float beta = 0;
+  Activation activation = Activation::none;  ///< Or relu, or relu6.
+};
+
+/// Rows of A times one panel of B. The depth of row r is a list of runs, each starting at `a + rows[r] + runs[i]`.
+struct PanelProduct {
+  const float* a;
+  std::span<const std::int64_t> rows;
+  std::span<const std::int64_t> runs;
+  std::int64_t run_length;
+  const float* b;  ///< `vectors` wide, with a row for each step of the depth.
+  std::int64_t b_pitch;
+  int vectors;
+  const float* carried;  ///< The sums of the depth so far, as wide as the panel; or null.
+  const float* next_b;   ///< The panel to fetch meanwhile.
+};
+
+/// Dot products of rows of A with columns of B, both contiguous along the depth.
+struct DotProducts {
+  const float* a;
+  std::int64_t a_pitch;
+  std::int64_t rows;
+  const void* b;
+  DType b_type;
+  std::int64_t b_pitch;
+  std::int64_t columns;
+  std::int64_t depth;
+};
+
+/// Consecutive taps of one row of a filter, and the input that they slide over: element j is at `x + j * step`, for j
+/// from `begin` to `end`. The rest is padding.
+struct Slide {
+  std::int64_t x;
+  std::int64_t w;
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+/// Weights for channels that lie side by side in vectors: for each vector, each tap and each rotation of a group.
+struct ChannelWeights {
+  const float* data;
+  std::int64_t pitch;  ///< From one vector of channels to the next.
+  std::int64_t vectors;
+  int group;  ///< Channels in each: 1, or an even number that divides the lanes.
+};
+
+/// One line of the output of a convolution with any filter.
+struct SlidingLine {
+  const float* x;
+  std::int64_t step;
+  std::span<const Slide> slides;
+  int taps;  ///< Of each slide: 1, or without groups 3, 5 or 7. Pixel p and tap t read element `p + t`.
+  std::int64_t pixels;
+};
+
+/// A rectangle of the output of a convolution with a square filter, and at most half of it in padding to either side.
+/// The sink's rows are its pixels, line after line.
+struct StencilPlane {
+  const float* x;
+  std::int64_t line_step;
+  std::int64_t step;
+  std::int64_t height;  ///< Of the input.
+  std::int64_t width;
+  std::int64_t top;  ///< Where the first tap of the first output lies in the input.
+  std::int64_t left;
+  int filter;  ///< 3, or without groups 5 or 7.
+  int stride;  ///< 1 or 2.
+  std::int64_t lines;
+  std::int64_t pixels;  ///< At least `tile`. Unless it is a multiple, some are written twice.
+  int tile;
+};
+
+/// A side of a two-dimensional copy. Steps are in elements.
+template <class Data>
+struct Plane {
+  Data* data;
+  DType type;
+  std::int64_t row_step;
+  std::int64_t column_step;
+};
+
+/// One instruction set's kernels.
+struct Simd {
+  std::string_view name;
+  int lanes;
+  /// For a panel of 1, 2... vectors, the most rows whose sums stay in registers.
+  std::span<const int> tile_rows;
+  /// The rows and columns of the skinny kernel's tile.
+  std::array<int, 2> dot_tile;
+  /// The widths of a stencil's tile. Empty where the set has no such kernel.
+  std::span<const int> stencil_tiles;
+
+  void (*multiply)(const PanelProduct&, const Sink&);
+  /// Takes the sink's `out` and `pitch` alone.
+  void (*dot)(const DotProducts&, const Sink&);
+  void (*slide)(const SlidingLine&, const ChannelWeights&, const Sink&);
+  void (*stencil)(const StencilPlane&, const ChannelWeights&, const Sink&);
+  /// Passes `rows` rows of `vectors` vectors that already lie at the sink's `out` through the sink.
+  void (*drain)(const Sink&, std::int64_t rows, std::int64_t vectors);
+  void (*activate)(Activation, float slope, float* values, std::int64_t vectors);
+  /// One of the two types is f32.
+  void (*copy)(const Plane<const void>& from, const Plane<void>& to, std::int64_t rows, std::int64_t columns);
+};
+
+/// Those that this machine can run, the best first.
+std::vector<Simd> supported_simd();
+
+}  // namespace strop::cpu
