@@ -8,6 +8,8 @@ namespace strop::detail {
 void time_alternately(std::span<const Timed> kernels, Effort effort, const std::function<bool()>& proceed) {
   // A kernel that takes seconds needs neither a warm-up nor many samples.
   constexpr double patience_us = 1e6;
+  // Where the cache is meant to be warm, the last kernel has taken it. Beyond this length, that does not show.
+  constexpr double cooling_us = 20'000;
   std::deque<Workbench::Loop> loops;
   for (const auto& [bench, kernel, measurement] : kernels) {
     const Workbench::Loop& loop = loops.emplace_back(*bench, *kernel, measurement->us, effort.sample_us);
@@ -17,7 +19,11 @@ void time_alternately(std::span<const Timed> kernels, Effort effort, const std::
   for (int round = 0; round < effort.rounds; ++round) {
     bool wanted = true;
     for (std::size_t index = 0; index < kernels.size(); ++index) {
-      if (round * kernels[index].measurement->us < patience_us) samples[index].push_back(loops[index].sample());
+      const auto& [bench, kernel, measurement] = kernels[index];
+      if (round * measurement->us < patience_us) {
+        if (kernels.size() > 1 && bench->times_warm() && measurement->us < cooling_us) loops[index].sample();
+        samples[index].push_back(loops[index].sample());
+      }
       if (proceed) wanted = proceed();
     }
     if (!wanted) break;

@@ -37,6 +37,9 @@ class Workbench {
     Recording recording_;
   };
 
+  /// Whether kernels are timed on data that their last run has left in the cache.
+  bool times_warm() const { return processor_->target().cache_bytes == 0; }
+
  protected:
   /// The addresses and scalars of one run.
   struct Call {

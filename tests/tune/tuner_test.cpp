@@ -120,7 +120,11 @@ TEST_F(Tuner, AHopelessCandidateRunsOnceAndFinalistsAlternate) {
   const std::vector<std::string>& runs = watch_runs();
   EXPECT_EQ(device().tune(rows(4)).measurements.back().us, 2'000'000);
   EXPECT_THAT(runs, testing::Contains(testing::StartsWith("us=2000000 ")).Times(1));
-  for (std::size_t index = runs.size() - 14; index < runs.size(); ++index) EXPECT_NE(runs[index], runs[index - 1]);
+  // This device is timed with a warm cache, so each of the finals' samples follows a run of the same kernel.
+  for (std::size_t index = runs.size() - 28; index < runs.size(); index += 2) {
+    EXPECT_NE(runs[index], runs[index - 1]);
+    EXPECT_EQ(runs[index], runs[index + 1]);
+  }
 }
 
 TEST_F(Tuner, WithoutMemoryToRotateThroughItUsesFewerBuffers) {
