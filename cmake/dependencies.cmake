@@ -5,7 +5,6 @@ find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(hwy REQUIRED)
 find_package(ZLIB REQUIRED)
-find_library(STROP_PTHREADPOOL pthreadpool REQUIRED)
 find_path(STROP_XXHASH_INCLUDE xxhash.h REQUIRED)
 
 if(fmt_VERSION VERSION_GREATER_EQUAL 9 AND fmt_VERSION VERSION_LESS 11)
@@ -50,4 +49,16 @@ if(STROP_CUDA AND STROP_CUDA_INCLUDE)
 endif()
 if(NOT STROP_HAS_CUDA)
   message(STATUS "Building without the CUDA plug-ins, which need the headers of CUDA 12 or later")
+endif()
+
+# oneDNN too is opened at run time. The copy that scripts/setup.sh may install needs the newer C++ library that comes
+# with it, so the build tree's programs look there first; installed ones do not.
+set(onednn ${PROJECT_SOURCE_DIR}/.deps/onednn)
+find_path(STROP_ONEDNN_INCLUDE oneapi/dnnl/dnnl_common.h HINTS ${onednn}/include) # Version 3 brought this header.
+set(STROP_HAS_ONEDNN OFF)
+if(STROP_ONEDNN AND STROP_ONEDNN_INCLUDE)
+  set(STROP_HAS_ONEDNN ON)
+  if(STROP_ONEDNN_INCLUDE STREQUAL ${onednn}/include)
+    list(APPEND CMAKE_BUILD_RPATH ${onednn}/lib)
+  endif()
 endif()

@@ -2,8 +2,9 @@
 # Installs what the build lacks on Debian 12 or later and Ubuntu 24.04 or later; with --lint, the lint tools too.
 # CUDA is optional and is left to you: the build uses a toolkit that it finds.
 set -euo pipefail
+cd "$(dirname "$0")/.."
 
-libraries=(libcli11-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libpthreadpool-dev libsqlite3-dev
+libraries=(libcli11-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libsqlite3-dev
   libxxhash-dev nlohmann-json3-dev zlib1g-dev)
 
 has() { command -v "$1" >/dev/null; }
@@ -43,16 +44,31 @@ for package in "${libraries[@]}"; do
   [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
 done
 
-if [[ ${1:-} == --lint ]]; then
-  for tool in clang-format clang-tidy; do
-    has "$tool-16" && continue
-    offered "$tool" || update
-    if offered "$tool-16"; then
-      missing+=("$tool-16")
-    elif ! has "$tool"; then
-      missing+=("$tool")
-    fi
+# want TOOL VERSION... asks for the first of these versions that is offered, else for any.
+want() {
+  for version in "${@:2}"; do
+    has "$1-$version" && return
+    offered "$1" || update
+    offered "$1-$version" && missing+=("$1-$version") && return
   done
+  has "$1" || missing+=("$1")
+}
+
+# The format is that of version 16. clang-tidy 22 takes half the time of earlier ones.
+if [[ ${1:-} == --lint ]]; then
+  want clang-format 16
+  want clang-tidy 22 16
+fi
+
+# oneDNN 3 is optional, as the CPU's peer. Where apt has only version 2, micromamba can bring it.
+if [[ ! -e .deps/onednn && ! -e /usr/include/oneapi/dnnl/dnnl_common.h ]]; then
+  if [[ $(apt-cache madison libdnnl-dev) =~ \|\ +3\. ]]; then
+    missing+=(libdnnl-dev)
+  elif has micromamba; then
+    echo "setup: installing oneDNN in .deps/onednn"
+    micromamba create -q -y -p "$PWD/.deps/onednn" -c conda-forge 'onednn=3.*=omp*' >/dev/null ||
+      { rm -rf .deps/onednn && echo "setup: going on without oneDNN" >&2; }
+  fi
 fi
 
 if ((${#missing[@]} > 0)); then

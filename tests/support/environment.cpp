@@ -77,4 +77,9 @@ ScopedVariable::ScopedVariable(std::string name, const std::optional<std::string
 
 ScopedVariable::~ScopedVariable() { assign(name_, before_); }
 
+void hide_onednn(bool hidden) {
+  static const std::string given = variable("STROP_ONEDNN");
+  setenv("STROP_ONEDNN", hidden ? "absent" : given.c_str(), 1);
+}
+
 }  // namespace strop::test

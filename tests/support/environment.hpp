@@ -54,4 +54,7 @@ class ScopedVariable {
   std::optional<std::string> before_;
 };
 
+/// Tests give the same results with and without oneDNN, since only those of the kernels let its plug-in find it.
+void hide_onednn(bool hidden);
+
 }  // namespace strop::test

@@ -8,6 +8,7 @@ int main(int count, char** arguments) {
                            "STROP_LOG", "STROP_ISOLATE", "STROP_TIMEOUT"}) {
     unsetenv(name);
   }
+  strop::test::hide_onednn(true);
   const strop::test::TemporaryDirectory cache;
   const strop::test::ScopedVariable home("XDG_CACHE_HOME", cache.path());
   testing::InitGoogleMock(&count, arguments);
