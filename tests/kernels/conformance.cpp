@@ -20,7 +20,7 @@ const Context& lasting_context() {
 }
 
 PlanOptions named(const std::string& kernel) {
-  return {.select = Select::heuristic, .kernel = kernel, .allow_nondeterministic = true};
+  return {.select = Select::heuristic, .kernel = kernel, .allow_nondeterministic = true, .allow_dropped_nan = true};
 }
 
 std::string text_of(const Config::Entry& entry) { return entry.name + "=" + Config::to_string(entry.value); }
@@ -45,6 +45,7 @@ Device Conformance::cpu() { return lasting_context().device("cpu"); }
 Device Conformance::subject() { return lasting_context().device(GetParam()); }
 
 void Conformance::SetUp() {
+  hide_onednn(false);
   const std::string only = variable("STROP_TEST_FAMILY");
   ASSERT_FALSE(context().registry().filtered({.name = only}).families.empty()) << "there is no family " << only;
   DeviceTest::SetUp();
@@ -172,6 +173,11 @@ void Conformance::check(const std::vector<Case>& cases, int more) {
     ASSERT_NO_FATAL_FAILURE(check(each, plans[std::ranges::find(problems, each.problem) - problems.begin()]));
   }
   if (std::ranges::all_of(plans, &std::vector<Plan>::empty)) GTEST_SKIP() << "the family takes none of these problems";
+}
+
+bool Conformance::serves(std::string_view operation) const {
+  return std::ranges::any_of(
+      families_, [&](const FamilyInfo& each) { return std::ranges::count(each.operations, operation) != 0; });
 }
 
 void Conformance::expect_each_family_ran(const std::string& operation) const {

@@ -18,6 +18,9 @@ class Conformance : public DeviceTest {
   /// Runs each case twice on each sampled plan.
   void check(const std::vector<Case>& cases, int more = 0);
 
+  /// Whether the device has a family for the operation.
+  bool serves(std::string_view operation) const;
+
   /// Fails unless this test has run each native family of the device for the operation, and each vendor family that
   /// offered a candidate.
   void expect_each_family_ran(const std::string& operation) const;

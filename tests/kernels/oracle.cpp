@@ -32,6 +32,24 @@ Problem packed(const Problem& problem, bool activated) {
   if (problem.operation() == "gemm") {
     return Gemm{.a = tensor("a"), .b = tensor("b"), .beta = problem.find("c") != nullptr ? 1 : 0, .epilogue = epilogue};
   }
+  const auto gradient = [&]<class Gradient>(const Gradient& /*kind*/, std::string_view input, std::string_view output) {
+    return Gradient{tensor("dy"),      tensor(input),           tensor(output),     values("stride"),
+                    values("padding"), values("padding_after"), values("dilation"), values("groups")[0]};
+  };
+  if (problem.operation() == "conv_backward_data") return gradient(ConvBackwardData{}, "w", "dx");
+  if (problem.operation() == "conv_backward_weight") return gradient(ConvBackwardWeight{}, "x", "dw");
+  if (problem.operation() == "conv_transpose") {
+    return ConvTranspose{tensor("x"),
+                         tensor("w"),
+                         tensor("y"),
+                         values("stride"),
+                         values("padding"),
+                         values("padding_after"),
+                         values("output_padding"),
+                         values("dilation"),
+                         values("groups")[0],
+                         epilogue};
+  }
   return Conv{tensor("x"),        tensor("w"),         tensor("y"),
               values("stride"),   values("padding"),   values("padding_after"),
               values("dilation"), values("groups")[0], epilogue};
@@ -101,7 +119,7 @@ std::string Oracle::fault(const std::vector<std::byte>& bytes, const Traits& tra
   std::int64_t wrong = 0;
   for (std::int64_t at = 0; at < std::ssize(actual); ++at) {
     // The sign of a zero depends on the order of the terms, so it does not count.
-    if (actual[at] == expected_[at]) continue;
+    if (actual[at] == expected_[at] || (traits.drops_nan && std::isnan(expected_[at]))) continue;
     if (std::isnan(actual[at])) {
       if (std::isnan(expected_[at])) continue;
       if (traits.spreads_nonfinite && index_at(output_.shape, at)[0] == tainted_image_) continue;

@@ -13,11 +13,10 @@ namespace fs = std::filesystem;
 
 class Problems : public Conformance {};
 
-/// Nothing for an operator that is no forward convolution or GEMM.
-std::optional<Case> read_onnx(const fs::path& folder) {
+Case read_onnx(const fs::path& folder) {
   const auto about = nlohmann::json::parse(detail::read_text_file(folder / "case.json"));
   const nlohmann::json& settings = about["resolved"];
-  if (about["op"] != "Conv" && about["op"] != "Gemm" && about["op"] != "MatMul") return std::nullopt;
+
   HostData inputs;
   const auto has = [&](const char* name) { return about["tensors"].contains(name); };
   const auto read = [&](const std::string& file, const std::string& operand) {
@@ -30,8 +29,8 @@ std::optional<Case> read_onnx(const fs::path& folder) {
     const Tensor stored = read(file, operand);
     return settings.value("trans" + file, 0) == 0 ? stored : column_major(f32, {stored.shape[1], stored.shape[0]});
   };
-  const auto conv = [&] {
-    return Conv{.x = read("X", "x"),
+  const auto conv = [&]<class Kind>(const Kind& /*kind*/) {
+    return Kind{.x = read("X", "x"),
                 .w = read("W", "w"),
                 .stride = settings["strides"],
                 .padding = settings["pads_begin"],
@@ -48,7 +47,15 @@ std::optional<Case> read_onnx(const fs::path& folder) {
                 .alpha = settings.value("alpha", 1.0F),
                 .beta = beta};
   };
-  Case result(about["op"] == "Conv" ? Problem(conv()) : Problem(gemm()), Data::random);
+  const auto conv_transpose = [&] {
+    ConvTranspose result = conv(ConvTranspose{});
+    result.output_padding = settings["output_padding"].get<Dims>();
+    return result;
+  };
+  Case result(about["op"] == "Conv"            ? Problem(conv(Conv{}))
+              : about["op"] == "ConvTranspose" ? Problem(conv_transpose())
+                                               : Problem(gemm()),
+              Data::random);
   result.inputs = inputs;
   result.expected = formats::read_npy(folder / "Y.npy").values;
   result.note = " from " + folder.filename().string();
@@ -70,9 +77,9 @@ TEST_P(Problems, OnnxCases) {
         folder.string().find("all_attributes") == std::string::npos) {
       continue;
     }
-    if (std::optional<Case> found = read_onnx(folder)) cases.push_back(*std::move(found));
+    if (Case found = read_onnx(folder); serves(found.problem.operation())) cases.push_back(std::move(found));
   }
-  EXPECT_GE(cases.size(), low_effort() ? 5 : 54);
+  EXPECT_GE(cases.size(), low_effort() ? 5 : serves("conv_transpose") ? 68 : 54);
   check(cases);
 }
 

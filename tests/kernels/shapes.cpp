@@ -183,6 +183,39 @@ std::vector<Product> typical_products() {
 Conv random_conv(int seed) { return affordable(draw_conv, seed); }
 Gemm random_gemm(int seed) { return affordable(draw_gemm, seed); }
 
+ConvBackwardData backward_data(const Conv& conv) {
+  return {conv.output(), conv.w, conv.x, conv.stride, conv.padding, conv.padding_after, conv.dilation, conv.groups};
+}
+
+ConvBackwardWeight backward_weight(const Conv& conv) {
+  Tensor dw = conv.w;
+  dw.constant = false;
+  return {conv.output(), conv.x, dw, conv.stride, conv.padding, conv.padding_after, conv.dilation, conv.groups};
+}
+
+ConvTranspose transposed(const Conv& conv) {
+  const Epilogue& given = conv.epilogue;
+  ConvTranspose result{.x = conv.output(),
+                       .w = conv.w,
+                       .stride = conv.stride,
+                       .dilation = conv.dilation,
+                       .groups = conv.groups,
+                       .epilogue = {bool(given.scale), bool(given.bias), bool(given.residual), given.activation,
+                                    given.slope, given.residual_after_activation}};
+  const Dims whole = result.output().shape;
+  const auto along = [](const Dims& values, std::size_t dim) {
+    return values.empty() ? 0 : values[dim % values.size()];
+  };
+  for (std::size_t dim = 0; dim + 2 < whole.size(); ++dim) {
+    result.padding.push_back(along(conv.padding, dim));
+    result.padding_after.push_back(along(conv.padding_after.empty() ? conv.padding : conv.padding_after, dim));
+    result.output_padding.push_back(conv.x.shape[dim + 2] + result.padding[dim] + result.padding_after[dim] -
+                                    whole[dim + 2]);
+  }
+  result.y = conv.x;
+  return result;
+}
+
 Tensor with_gap(Tensor tensor, std::size_t dim, std::int64_t gap) {
   const std::int64_t pitch = tensor.strides[dim];
   for (std::int64_t& stride : tensor.strides) {

@@ -38,6 +38,11 @@ std::vector<Product> typical_products();
 Conv random_conv(int seed);
 Gemm random_gemm(int seed);
 
+/// The gradients of a convolution without its epilogue, and the transposed convolution back to its input with it.
+ConvBackwardData backward_data(const Conv& conv);
+ConvBackwardWeight backward_weight(const Conv& conv);
+ConvTranspose transposed(const Conv& conv);
+
 /// The tensor with `gap` unused elements after each run along dimension `dim`'s stride.
 Tensor with_gap(Tensor tensor, std::size_t dim, std::int64_t gap);
 /// The tensor, one element off full alignment.

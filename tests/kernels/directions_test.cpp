@@ -1,0 +1,127 @@
+// Transposed convolution and the two gradients.
+#include <cmath>
+#include <numeric>
+
+#include "formats/npy.hpp"
+#include "kernels/conformance.hpp"
+#include "kernels/shapes.hpp"
+#include "kernels/stage.hpp"
+#include "support/errors.hpp"
+
+namespace strop::test {
+namespace {
+
+class Directions : public Conformance {
+ protected:
+  void SetUp() override {
+    Conformance::SetUp();
+    if (!IsSkipped() && !serves("conv_backward_data")) GTEST_SKIP() << "no family of this device computes gradients";
+  }
+};
+
+std::vector<Problem> other_directions(const Conv& conv) {
+  return {backward_data(conv), backward_weight(conv), transposed(conv)};
+}
+
+/// The seeds whose convolutions are quick for the reference.
+std::vector<Conv> small_random_convs(std::size_t count) {
+  std::vector<Conv> convs;
+  for (int seed = 0; convs.size() < count; ++seed) {
+    if (const Conv conv = random_conv(seed); Problem(conv).flops() < 2e6 && element_count(conv.x) < 50'000)
+      convs.push_back(conv);
+  }
+  return convs;
+}
+
+TEST_P(Directions, RandomProblems) {
+  std::vector<Case> cases;
+  for (const Conv& conv : small_random_convs(low_effort() ? 6 : 50)) {
+    for (const Problem& problem : other_directions(conv)) cases.emplace_back(problem, Data::random);
+  }
+  check(cases, 1);
+}
+
+// <conv(x, w), dy> = <x, dx> = <w, dw>, exactly, since the values are small integers and the outputs f32.
+TEST_P(Directions, AreAdjointToEachOther) {
+  const auto run = [&](const Problem& problem, const HostData& inputs, const char* output) {
+    const Plan plan = subject().plan(problem, {.select = Select::heuristic});
+    return formats::gather(problem.tensor(output), Stage(subject(), problem, inputs, 0).run(plan)).values;
+  };
+  const auto inner = [](const std::vector<float>& first, const std::vector<float>& second) {
+    return std::inner_product(first.begin(), first.end(), second.begin(), 0.0);
+  };
+  int nonzero = 0;
+  const std::vector<Conv> convs = small_random_convs(low_effort() ? 6 : 50);
+  for (Conv conv : convs) {
+    conv.epilogue = {};
+    for (Tensor* tensor : {&conv.x, &conv.w, &*conv.y}) *tensor = channels_last(f32, tensor->shape);
+    const Case forward(conv, Data::integers);
+    const Case data(backward_data(conv), Data::integers);
+    const auto& [x, w, dy] = std::tie(forward.inputs.at("x"), forward.inputs.at("w"), data.inputs.at("dy"));
+    const double product = inner(run(conv, forward.inputs, "y"), data.values("dy"));
+    EXPECT_EQ(inner(run(data.problem, {{"dy", dy}, {"w", w}}, "dx"), forward.values("x")), product)
+        << forward.problem.key();
+    EXPECT_EQ(inner(run(backward_weight(conv), {{"dy", dy}, {"x", x}}, "dw"), forward.values("w")), product)
+        << forward.problem.key();
+    nonzero += product != 0 ? 1 : 0;
+  }
+  EXPECT_GT(nonzero, convs.size() / 2);
+}
+
+TEST_P(Directions, WhatNoTermReachesIsZero) {
+  std::vector<Case> cases;
+  for (const std::int64_t groups : {1, 16, 64}) {
+    const Conv empty = Layer{.n = 0, .groups = groups}.conv();
+    cases.emplace_back(backward_weight(empty), Data::integers).expect(0);
+    cases.emplace_back(backward_data(empty), Data::integers);
+    cases.emplace_back(backward_data(Layer{.k = 0, .groups = groups}.conv()), Data::integers).expect(0);
+
+    const Conv sparse = Layer{.n = 1, .h = 2, .w = 3, .filter = 1, .stride = 2, .groups = groups}.conv();
+    Case& added = cases.emplace_back(backward_data(sparse), Data::integers).fill("dy", 1).fill("w", 1).expect(0);
+    for (std::size_t at = 0; at < added.expected->size(); at += 6) {
+      (*added.expected)[at] = (*added.expected)[at + 2] = 64.0F / static_cast<float>(groups);
+    }
+  }
+  check(cases, 1);
+}
+
+TEST_P(Directions, ANanReachesWhatDependsOnItAndNothingElse) {
+  std::vector<Case> cases;
+  for (const Layer& layer : typical_layers()) {
+    for (const Problem& problem : other_directions(layer.conv())) {
+      cases.emplace_back(problem, Data::integers).set(problem.operands()[0].name, {1, 2, 2, 2}, NAN);
+    }
+    cases.emplace_back(transposed(layer.conv()), Data::integers).share("residual", "y");
+  }
+  check(cases);
+}
+
+STROP_TEST_ON_EACH_DEVICE(Directions);
+
+TEST(DirectionProblems, NameTheirOwnTensorsInErrors) {
+  const Conv conv = Layer{.c = 6, .k = 4, .groups = 2}.conv();
+  ConvBackwardData data = backward_data(conv);
+  data.dy = nhwc(f16, {2, 4, 5, 5});
+  EXPECT_ERROR(Problem(data), invalid_argument, "conv_backward_data: dy has shape [2, 4, 5, 5]", "gives [2, 4, 5, 6]");
+  ConvBackwardWeight weight = backward_weight(conv);
+  weight.dw = nhwc(f16, {4, 2, 3, 3});
+  EXPECT_ERROR(Problem(weight), invalid_argument, "conv_backward_weight: x has 6 channels, but dw expects 4");
+
+  ConvTranspose up{.x = nchw(f32, {1, 4, 3}),
+                   .w = nchw(f32, {4, 5, 3}),
+                   .stride = {2},
+                   .padding = {1},
+                   .output_padding = {1},
+                   .groups = 2};
+  EXPECT_EQ(up.output().shape, (Dims{1, 10, 6}));
+  EXPECT_EQ(Problem(up).flops(), 2 * 4 * 3 * 5 * 3);
+  up.padding = {5};
+  EXPECT_ERROR(up.output(), invalid_argument, "has 8 pixels, too few to cut 5 + 5");
+  up.stride = {std::int64_t{1} << 60};
+  EXPECT_ERROR(up.output(), invalid_argument, "overflows");
+  up.w = nchw(f32, {6, 5, 3});
+  EXPECT_ERROR(up.output(), invalid_argument, "conv_transpose: x has 4 channels, but w expects 6");
+}
+
+}  // namespace
+}  // namespace strop::test
