@@ -73,7 +73,7 @@ Exit compile(const Options& options);
 Exit run(const Options& options);
 Exit tune(const Options& options);
 Exit bench(const Options& options);
-Exit report(const Options& options);
+Exit report(const Options& given);
 Exit search(const Options& options);
 Exit list_database(const Options& options);
 Exit export_database(const Options& options);

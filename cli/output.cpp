@@ -33,7 +33,7 @@ std::size_t width_of(std::string_view text) {
 std::string printable(std::string text, bool keep_lines) {
   for (std::size_t at = 0; at < text.size(); ++at) {
     const auto byte = static_cast<unsigned char>(text[at]);
-    if ((byte < ' ' && !(keep_lines && byte == '\n')) || byte == 0x7f) text[at] = ' ';
+    if ((byte < ' ' && (byte != '\n' || !keep_lines)) || byte == 0x7f) text[at] = ' ';
     if (byte == 0xc2 && (static_cast<unsigned char>(text[at + 1]) & 0xe0U) == 0x80) text[at + 1] = '\xa0';
   }
   return text;

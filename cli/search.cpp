@@ -137,6 +137,7 @@ std::vector<KernelSpec> read_specs(const Options& options) {
     }
   }
   std::vector<KernelSpec> specs;
+  specs.reserve(spec.types.size());
   for (const std::string& type : spec.types) specs.push_back(spec.with_type(type));
   if (specs.empty()) specs.push_back(std::move(spec));
   return specs;

@@ -4,8 +4,11 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# The project's format and findings are those of version 16.
-tool() { command -v "$1-16" || command -v "$1" || { echo "lint: $1 is missing; run scripts/setup.sh --lint" >&2 && exit 1; }; }
+# tool NAME VERSION... gives the first of these versions that is installed, else any.
+tool() {
+  for version in "${@:2}"; do command -v "$1-$version" && return; done
+  command -v "$1" || { echo "lint: $1 is missing; run scripts/setup.sh --lint" >&2 && exit 1; }
+}
 
 format=(--dry-run --Werror)
 if [[ ${1:-} == --format ]]; then
@@ -15,19 +18,20 @@ fi
 (($# > 0)) || set -- bench cli cmake examples include plugins src tests
 mapfile -t sources < <(find "$@" -type f -regextype posix-extended -regex '.*\.(c|cpp|cu|cuh|h|hpp)')
 
-clang_format=$(tool clang-format)
+clang_format=$(tool clang-format 16)
 "$clang_format" "${format[@]}" "${sources[@]}"
 [[ ${format[0]} != -i ]] || exit 0
 
-# The largest files go first, so that no core is left alone with one at the end. Device code is NVRTC's to check.
-clang_tidy=$(tool clang-tidy)
+# It checks the units that the build compiles, most of which include a folder's sources. Device code is NVRTC's to check.
+clang_tidy=$(tool clang-tidy 22 16)
 root=$(sed 's/[][\.*+?^$(){}|]/\\&/g' <<<"$PWD")
 headers="^$root/((bench|cli|examples|include|src|tests|plugins/(common|cpu|cuda/families|vendor))/|plugins/cuda/[^/]*$)"
-mapfile -t compiled < <(ls -S "${sources[@]}" | while read -r file; do
-  if grep -qF "/$file\"" build/compile_commands.json; then echo "$file"; fi
+wanted=$(printf '%s\n' "${sources[@]/#/$PWD/}")
+mapfile -t units < <(sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/compile_commands.json | sort -u | while read -r unit; do
+  if grep -qFx "$unit" <<<"$wanted" || grep -qsF "$wanted" "$unit"; then echo "$unit"; fi
 done)
-((${#compiled[@]} > 0)) || { echo "lint: build/compile_commands.json lists none of these files" >&2 && exit 1; }
-printf '%s\0' "${compiled[@]}" |
-  xargs -0 -n 1 -P "${JOBS:-$(nproc)}" "$clang_tidy" -p build --quiet --header-filter="$headers" \
-    --extra-arg=-fdelayed-template-parsing --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-unknown-warning-option
-echo "lint: ${#sources[@]} files are formatted, and clang-tidy finds nothing in ${#compiled[@]}"
+((${#units[@]} > 0)) || { echo "lint: build/compile_commands.json lists none of these files" >&2 && exit 1; }
+printf '%s\0' "${units[@]}" |
+  xargs -0 -n 1 -P "${JOBS:-$(nproc)}" "$clang_tidy" -p build --config-file=.clang-tidy --quiet --header-filter="$headers" \
+    --extra-arg=-fdelayed-template-parsing --extra-arg=-fno-caret-diagnostics --extra-arg=-w
+echo "lint: ${#sources[@]} files are formatted, and clang-tidy finds nothing in ${#units[@]} units"

@@ -60,7 +60,8 @@ TensorId GraphData::add(GraphNode node, std::span<const TensorId> operands) {
   }
   TensorId chosen = last_chosen_;
   while (!declared.id) {
-    if (!find(--chosen) && !reserved_.contains(chosen)) declared.id = chosen;
+    --chosen;
+    if (!find(chosen) && !reserved_.contains(chosen)) declared.id = chosen;
   }
   check_identity(declared, nodes_.size());
   node.tensor = infer_tensor(node, nodes_, options_);

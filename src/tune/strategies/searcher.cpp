@@ -18,7 +18,7 @@ Axis axis_of(const Parameter& parameter, std::size_t column) {
     axis.ordered &= whole != nullptr || real != nullptr;
     axis.power_of_two.push_back(whole != nullptr && *whole >= 0 &&
                                 std::popcount(static_cast<std::uint64_t>(*whole)) <= 1);
-    sizes.push_back(whole != nullptr ? static_cast<double>(*whole) : real != nullptr && *real == *real ? *real : 0);
+    sizes.push_back(whole != nullptr ? static_cast<double>(*whole) : real != nullptr && !std::isnan(*real) ? *real : 0);
   }
   std::vector<std::size_t> order(values.size());
   std::iota(order.begin(), order.end(), 0);
