@@ -1,6 +1,9 @@
 add_executable(bench_graph graph.cpp)
 target_link_libraries(bench_graph PRIVATE strop strop_fmt)
 
+add_executable(bench_merge merge.cpp)
+target_link_libraries(bench_merge PRIVATE strop strop_fmt)
+
 add_executable(bench_tuner tuner.cpp)
 target_link_libraries(bench_tuner PRIVATE strop strop_fmt)
 

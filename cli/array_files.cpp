@@ -24,7 +24,7 @@ std::vector<NamedFile> named_files(std::string_view option, std::span<const std:
 }
 
 std::vector<std::byte> read_operand(const NamedFile& file, Tensor tensor) {
-  const formats::Array array = formats::read_npy(file.path);
+  const formats::RawArray array = formats::read_npy(file.path, tensor.dtype);
   for (std::size_t dim = 0; dim < tensor.shape.size() && element_count(tensor) != 0; ++dim) {
     if (tensor.strides[dim] == 0) tensor.shape[dim] = 1;
   }
@@ -35,12 +35,12 @@ std::vector<std::byte> read_operand(const NamedFile& file, Tensor tensor) {
   if (without_ones(array.shape) != without_ones(tensor.shape)) {
     reject("{}: it has shape {}, but {} has {}", file.path.string(), array.shape, file.operand, tensor.shape);
   }
-  return formats::scatter(tensor, array.values);
+  return formats::scatter_raw(tensor, array);
 }
 
 void write_operand(const NamedFile& file, const Tensor& tensor, const std::vector<std::byte>& bytes,
                    formats::NpyOrder order) {
-  formats::write_npy(file.path, formats::gather(tensor, bytes), tensor.dtype, order);
+  formats::write_npy(file.path, formats::gather_raw(tensor, bytes), order);
 }
 
 }  // namespace strop::cli

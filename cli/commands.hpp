@@ -41,6 +41,7 @@ struct Options {
   std::string save;
   std::string output;
   std::string format;
+  std::string name_space;
   std::string problem;
   std::vector<std::string> files;
   Pruning pruning;

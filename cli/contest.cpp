@@ -91,6 +91,7 @@ class Contest {
                       .engines = Engines::vendor,
                       .allow_nondeterministic = true,
                       .allow_narrow_accumulator = true,
+                      .allow_unstable = true,
                       .allow_dropped_nan = true,
                       .budget = {.seconds = own.budget.seconds},
                       .progress = own.progress});

@@ -1,6 +1,7 @@
 // The commands that look after the tuning database.
 #include <fmt/chrono.h>
 
+#include "formats/defaults.hpp"
 #include "formats/history.hpp"
 #include "formats/packed_file.hpp"
 #include "output.hpp"
@@ -56,6 +57,22 @@ Exit add(const Options& options, const std::vector<History>& histories) {
   return done;
 }
 
+Exit export_header(const Options& options) {
+  const bool to_file = !options.output.empty() && options.output != "-";
+  if (options.json && !to_file) detail::reject("with --json, a header needs a FILE");
+  formats::Defaults defaults;
+  for_each_history(options, [&](const History& history) { defaults.add(history); });
+  const std::string header = defaults.header(options.name_space.empty() ? "strop_defaults" : options.name_space);
+  if (!to_file) {
+    fmt::print("{}", header);
+    return done;
+  }
+  require_distinct(options.output, open_context(options).database_path());
+  formats::write_file(options.output, header);
+  if (options.json) print_json({{"file", options.output}, {"configs", defaults.size()}});
+  return done;
+}
+
 }  // namespace
 
 Exit list_database(const Options& options) {
@@ -78,6 +95,8 @@ Exit list_database(const Options& options) {
 }
 
 Exit export_database(const Options& options) {
+  if (options.format == "header") return export_header(options);
+  if (!options.name_space.empty()) detail::reject("--namespace needs --format header");
   Json document = formats::export_document();
   for_each_history(options,
                    [&](const History& history) { document["histories"].push_back(formats::to_json(history)); });

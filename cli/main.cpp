@@ -58,6 +58,7 @@ class Command {
     app_->add_option("--workspace-limit", plan.workspace_limit, "In bytes")->check(CLI::NonNegativeNumber);
     app_->add_flag("--allow-nondeterministic", plan.allow_nondeterministic, "Admit kernels whose bits vary");
     app_->add_flag("--allow-dropped-nan", plan.allow_dropped_nan, "Admit kernels whose activation can lose a NaN");
+    app_->add_flag("--allow-unstable", plan.allow_unstable, "Admit merges that can reorder equal keys");
     app_->add_flag("--allow-narrow-accumulator", plan.allow_narrow_accumulator, "Admit kernels that sum in 16 bits");
     app_->add_flag("--strict-nonfinite", plan.strict_nonfinite, "Leave out kernels that can spread a NaN");
     return *this;
@@ -142,7 +143,7 @@ void describe_search(Command command, Options& options) {
 
 int dispatch(int argc, char** argv) {
   Options options;
-  CLI::App program("Strop picks, tunes and explains kernels for convolution and GEMM.", "strop");
+  CLI::App program("Strop picks, tunes and explains kernels for convolution, GEMM and merge.", "strop");
   program.set_version_flag("--version", std::string(version()));
   program.require_subcommand(0, 1);
   Exit (*chosen)(const Options&) = nullptr;
@@ -199,9 +200,10 @@ int dispatch(int argc, char** argv) {
   add("list", list_database, "Show each problem's winner")
       .histories()
       ->add_flag("--all", options.all, "And every record");
-  add("export", export_database, "Write the records as JSON")
-      .histories()
-      ->add_option("FILE,--output", options.output, "By default standard output");
+  Command exporting = add("export", export_database, "Write the records as JSON, or the winners as a C++ header");
+  exporting.histories()->add_option("FILE,--output", options.output, "By default standard output");
+  exporting->add_option("--format", options.format, "By default json")->check(CLI::IsMember({"json", "header"}));
+  exporting->add_option("--namespace", options.name_space, "Of a header; by default strop_defaults");
   add("import", import_database, "Add exported records")->add_option("FILE", options.files, "Files, or -")->required();
   add("merge", merge_databases, "Add other databases' records")
       .histories()

@@ -124,6 +124,8 @@ void print_candidates(const Json& rows, const char* title) {
 void add_kind(Json& result, const formats::Row& row) {
   formats::for_each_column(row.columns, [&result](std::string_view column, std::string_view value) {
     if (column == "op" || column == "dtype" || column == "layout" || column == "epilogue") result[column] = value;
+    if (column == "key") result["dtype"] = value;
+    if (column == "value" && value != "none") result["dtype"] = fmt::format("{}.{}", result.value("dtype", ""), value);
   });
   std::string operands;
   for (const auto& [name, tensor, output] : row.problem.operands()) {

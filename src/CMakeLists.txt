@@ -10,6 +10,7 @@ add_library(strop SHARED
   problem/conv_geometry.cpp
   problem/gemm.cpp
   problem/layout.cpp
+  problem/merge.cpp
   problem/pointwise.cpp
   problem/problem.cpp
   problem/tensor.cpp
@@ -32,6 +33,7 @@ add_library(strop SHARED
   tune/operation_bench.cpp
   tune/rule.cpp
   tune/search.cpp
+  tune/sorted.cpp
   tune/space.cpp
   tune/sqlite.cpp
   tune/strategies/bayesian.cpp
@@ -98,7 +100,7 @@ target_include_directories(strop_report_sources PRIVATE ${CMAKE_CURRENT_SOURCE_D
 
 add_library(strop_formats STATIC
   formats/benchmark.cpp formats/report.cpp
-  formats/bucket.cpp formats/header.cpp formats/history.cpp formats/packed_file.cpp formats/recording.cpp
+  formats/bucket.cpp formats/defaults.cpp formats/header.cpp formats/history.cpp formats/packed_file.cpp formats/recording.cpp
   formats/row.cpp formats/row_of.cpp formats/workload.cpp
   formats/workload/blas.cpp formats/workload/intake.cpp formats/workload/json.cpp formats/workload/log.cpp
   formats/workload/miopen.cpp formats/workload/shell.cpp formats/workload/spelling.cpp formats/workload/table.cpp

@@ -25,6 +25,7 @@ add_subdirectory(fuzz)
 add_subdirectory(graph)
 add_subdirectory(install)
 add_subdirectory(kernels)
+add_subdirectory(merge)
 add_subdirectory(plugins/toys)
 
 strop_add_test(test_core SOURCES

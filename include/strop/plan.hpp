@@ -14,6 +14,7 @@ struct ConvArguments;
 struct ConvBackwardDataArguments;
 struct ConvBackwardWeightArguments;
 struct GemmArguments;
+struct MergeArguments;
 struct PointwiseArguments;
 
 /// How a candidate came to be chosen.
@@ -63,6 +64,7 @@ class STROP_API Plan {
   void run(const ConvBackwardDataArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const ConvBackwardWeightArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const GemmArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
+  void run(const MergeArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const PointwiseArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
 
   const detail::Choice& choice() const { return *choice_; }

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "strop/plugin/merge.hpp"
 #include "strop/plugin/operations.hpp"
 #include "strop/plugin/pointwise.hpp"
 #include "strop/plugin/tables.hpp"

@@ -8,6 +8,7 @@
 #include "strop/gemm.hpp"
 #include "strop/graph.hpp"
 #include "strop/kernel_spec.hpp"
+#include "strop/merge.hpp"
 #include "strop/names.hpp"
 #include "strop/pointwise.hpp"
 #include "strop/search.hpp"

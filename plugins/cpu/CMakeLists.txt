@@ -1,8 +1,11 @@
 set(computing copy.cpp machine.cpp nest.cpp output.cpp patch.cpp pool.cpp threads.cpp simd/simd.cpp
   families/channelwise.cpp families/packed_gemm.cpp families/pointwise.cpp families/skinny_gemm.cpp)
-add_library(strop_cpu STATIC ${computing} platform.cpp plugin.cpp pointwise_reference.cpp reference.cpp user_source.cpp)
+list(APPEND computing merge/family.cpp merge/vector.cpp)
+add_library(strop_cpu STATIC ${computing} merge/reference.cpp
+  platform.cpp plugin.cpp pointwise_reference.cpp reference.cpp user_source.cpp)
 target_link_libraries(strop_cpu PRIVATE strop_plugin_common hwy::hwy Threads::Threads)
-set_source_files_properties(simd/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(merge/vector.cpp simd/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.hpp)
-strop_source_digest(plugin.cpp ${computing} ${headers} ../common/contraction.cpp ../../include/strop/plugin/element.hpp)
+strop_source_digest(plugin.cpp ${computing} ${headers} ../common/contraction.cpp ../../include/strop/plugin/element.hpp
+  ../../include/strop/plugin/order.hpp)

@@ -14,6 +14,8 @@ std::unique_ptr<plugin::Family> make_skinny_gemm(std::shared_ptr<const Machine> 
 std::unique_ptr<plugin::Family> make_channelwise(std::shared_ptr<const Machine> machine);
 std::unique_ptr<plugin::Family> make_pointwise(std::shared_ptr<const Machine> machine);
 std::unique_ptr<plugin::Family> make_pointwise_reference();
+std::unique_ptr<plugin::Family> make_merge(std::shared_ptr<const Machine> machine);
+std::unique_ptr<plugin::Family> make_merge_reference();
 std::unique_ptr<plugin::Family> make_user_source(plugin::Host host);
 
 /// A digest of the plug-in's sources and its compiler.

@@ -15,6 +15,8 @@ plugin::Manifest describe(plugin::Host host) {
   manifest.families.push_back(make_channelwise(machine));
   manifest.families.push_back(make_pointwise(machine));
   manifest.families.push_back(make_pointwise_reference());
+  manifest.families.push_back(make_merge(machine));
+  manifest.families.push_back(make_merge_reference());
   manifest.families.push_back(make_user_source(host));
   return manifest;
 }

@@ -3,6 +3,7 @@
 
 #include "strop/conv.hpp"
 #include "strop/gemm.hpp"
+#include "strop/merge.hpp"
 #include "strop/plan.hpp"
 #include "strop/pointwise.hpp"
 
@@ -35,6 +36,17 @@ void Plan::run(const GemmArguments& arguments, void* workspace, Stream stream) c
   if (alpha) scalars[count++] = {"alpha", *alpha};
   if (beta && (reads_c || *beta != 0)) scalars[count++] = {"beta", *beta};
   run(Arguments{operands, std::span(scalars).first(count), prepared}, workspace, stream);
+}
+
+void Plan::run(const MergeArguments& arguments, void* workspace, Stream stream) const {
+  const auto& [keys1, keys2, values1, values2, keys, values] = arguments;
+  const auto operands = std::to_array<Binding>({{"keys1", keys1},
+                                                {"keys2", keys2},
+                                                {"values1", values1},
+                                                {"values2", values2},
+                                                {"keys", keys},
+                                                {"values", values}});
+  run(Arguments{operands}, workspace, stream);
 }
 
 void Plan::run(const PointwiseArguments& arguments, void* workspace, Stream stream) const {

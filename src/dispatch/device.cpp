@@ -54,8 +54,9 @@ Measurement Device::verify(const Plan& plan, HostData* data) const {
   }
   const detail::OperationBench bench(dispatcher_->processor(), problem, dispatcher_->reference(problem), data);
   Measurement result = check(bench, plan);
-  for (const Operand& operand : problem.operands()) {
-    if (operand.output && data != nullptr && data->contains(operand.name)) (*data)[operand.name] = bench.output();
+  for (std::size_t index = 0; index < problem.operands().size(); ++index) {
+    const Operand& operand = problem.operands()[index];
+    if (operand.output && data != nullptr && data->contains(operand.name)) (*data)[operand.name] = bench.read(index);
   }
   return result;
 }

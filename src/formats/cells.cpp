@@ -24,6 +24,19 @@ std::uint32_t put(fmt::memory_buffer& buffer, std::string_view text) {
   return static_cast<std::uint32_t>(buffer.size());
 }
 
+/// Takes Strop's names, NumPy's and C's, in lower case.
+std::optional<DType> spelled_dtype(std::string_view name) {
+  if (const std::optional<DType> own = parse_dtype(name)) return own;
+  if (name == "float") return f32;
+  if (name == "half") return f16;
+  if (name == "double") return DType::f64;
+  using Stem = std::pair<std::string_view, const char*>;
+  for (const auto& [stem, brief] : {Stem{"fp", "f"}, {"float", "f"}, {"bfloat", "bf"}, {"int", "i"}, {"uint", "u"}}) {
+    if (name.starts_with(stem)) return parse_dtype(std::string(brief).append(name.substr(stem.size())));
+  }
+  return std::nullopt;
+}
+
 bool is_unserved_type(std::string_view name) {
   constexpr auto stems = std::to_array<std::string_view>(
       {"f64", "fp64", "float64", "double", "complex", "f8",    "fp8", "float8", "bf8", "e4m3",  "e5m2", "fp4",
@@ -150,25 +163,24 @@ bool Cells::flag(std::string_view column, bool fallback) {
 }
 
 DType Cells::dtype(std::string_view column, DType fallback) {
-  using Spelling = std::pair<std::string_view, DType>;
-  static constexpr auto spellings = std::to_array<Spelling>({{"f32", f32},
-                                                             {"f16", f16},
-                                                             {"bf16", bf16},
-                                                             {"fp32", f32},
-                                                             {"float32", f32},
-                                                             {"float", f32},
-                                                             {"fp16", f16},
-                                                             {"float16", f16},
-                                                             {"half", f16},
-                                                             {"bfloat16", bf16}});
   const std::string value = lower_case(take(column).value_or(name_of(fallback)));
-  const auto* found = std::ranges::find(spellings, value, &Spelling::first);
-  if (found == spellings.end()) {
+  const std::optional<DType> found = spelled_dtype(value);
+  if (found != f32 && found != f16 && found != bf16) {
     detail::fail(is_unserved_type(value) ? ErrorCode::unsupported : ErrorCode::invalid_argument,
                  "{} is '{}', but Strop computes in f32, f16 and bf16", column, value);
   }
-  note(column, name_of(found->second));
-  return found->second;
+  note(column, name_of(*found));
+  return *found;
+}
+
+std::optional<DType> Cells::any_dtype(std::string_view column) {
+  const std::string value = lower_case(take(column).value_or("none"));
+  const std::optional<DType> found = spelled_dtype(value);
+  if (!found && value != "none") {
+    reject("{} is '{}', but the types are {}", column, value, fmt::join(detail::dtype_names, ", "));
+  }
+  note(column, found ? name_of(*found) : "none");
+  return found;
 }
 
 std::string Cells::word(std::string_view column, std::string_view fallback, std::span<const std::string_view> allowed) {

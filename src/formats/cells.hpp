@@ -45,6 +45,8 @@ class Cells {
   bool flag(std::string_view column, bool fallback);
   /// A type that exists, but that Strop does not compute in, is `unsupported`.
   DType dtype(std::string_view column, DType fallback);
+  /// Any type, as for a merge. Absent if the cell is blank or says `none`.
+  std::optional<DType> any_dtype(std::string_view column);
   /// In lower case, and one of `allowed` if that is given.
   std::string word(std::string_view column, std::string_view fallback, std::span<const std::string_view> allowed = {});
 

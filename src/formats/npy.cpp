@@ -8,6 +8,7 @@
 #include "formats/cells.hpp"
 #include "problem/fail.hpp"
 #include "runtime/text_file.hpp"
+#include "strop/names.hpp"
 #include "strop/plugin/element.hpp"
 
 namespace strop::formats {
@@ -65,32 +66,71 @@ Dims parse_shape(std::string_view text) {
   return shape;
 }
 
+/// It holds every value of 64 bits exactly.
+using Wide = long double;
+
 template <class Stored>
-double decode(const char* bytes) {
+Wide decode(const std::byte* bytes) {
   Stored value{};
   std::memcpy(&value, bytes, sizeof value);
-  return static_cast<double>(value);
+  return static_cast<Wide>(value);
+}
+
+/// Whether the type holds the value.
+template <class Stored>
+bool encode(Wide value, std::byte* bytes) {
+  constexpr bool real = std::is_same_v<Stored, double>;
+  if constexpr (!real) {
+    constexpr bool has_sign = Stored(-1) < Stored(0);
+    const Wide limit = std::ldexp(Wide{1}, 8 * sizeof(Stored) - (has_sign ? 1 : 0));
+    if (std::isnan(value) || value >= limit || value < (has_sign ? -limit : 0)) return false;
+  }
+  const auto stored = static_cast<Stored>(value);
+  std::memcpy(bytes, &stored, sizeof stored);
+  return static_cast<Wide>(stored) == value || std::isnan(value);
+}
+
+template <DType dtype>
+bool encode_rounded(Wide value, std::byte* bytes) {
+  plugin::store_element(dtype, bytes, 0, static_cast<float>(value));
+  return true;
 }
 
 struct Element {
+  DType dtype;
   std::string_view code;
-  double (*decode)(const char*);
+  Wide (*decode)(const std::byte*);  ///< Null if no file's values are converted from it.
+  bool (*encode)(Wide, std::byte*);
 };
 
-constexpr auto elements = std::to_array<Element>({{"f2", decode<_Float16>},
-                                                  {"f4", decode<float>},
-                                                  {"f8", decode<double>},
-                                                  {"i1", decode<std::int8_t>},
-                                                  {"i2", decode<std::int16_t>},
-                                                  {"i4", decode<std::int32_t>},
-                                                  {"i8", decode<std::int64_t>},
-                                                  {"u1", decode<std::uint8_t>},
-                                                  {"u2", decode<std::uint16_t>},
-                                                  {"u4", decode<std::uint32_t>},
-                                                  {"u8", decode<std::uint64_t>}});
+template <class Stored>
+constexpr Element plain_element(DType dtype, std::string_view code) {
+  return {dtype, code, decode<Stored>, encode<Stored>};
+}
 
-template <class Real>
-BasicArray<Real> parse_as(std::string_view bytes) {
+constexpr auto elements = std::to_array<Element>({{f16, "f2", decode<_Float16>, encode_rounded<f16>},
+                                                  {f32, "f4", decode<float>, encode_rounded<f32>},
+                                                  {bf16, "f4", nullptr, encode_rounded<bf16>},
+                                                  plain_element<double>(DType::f64, "f8"),
+                                                  plain_element<std::int8_t>(DType::i8, "i1"),
+                                                  plain_element<std::int16_t>(DType::i16, "i2"),
+                                                  plain_element<std::int32_t>(DType::i32, "i4"),
+                                                  plain_element<std::int64_t>(DType::i64, "i8"),
+                                                  plain_element<std::uint8_t>(DType::u8, "u1"),
+                                                  plain_element<std::uint16_t>(DType::u16, "u2"),
+                                                  plain_element<std::uint32_t>(DType::u32, "u4"),
+                                                  plain_element<std::uint64_t>(DType::u64, "u8"),
+                                                  {DType::i128, "V16", nullptr, encode<__int128_t>},
+                                                  {DType::u128, "V16", nullptr, encode<__uint128_t>}});
+
+const Element& element_of(DType dtype) { return *std::ranges::find(elements, dtype, &Element::dtype); }
+
+void swap_bytes(std::vector<std::byte>& bytes, int size) {
+  for (auto at = bytes.begin(); at != bytes.end(); at += size) std::reverse(at, at + size);
+}
+
+/// In the file's own type. Only `with_wide` may that be of 16 bytes.
+RawArray parse_raw(std::string_view bytes, bool with_wide) {
   if (!bytes.starts_with(magic) || bytes.size() < 12) reject("it is not a .npy file");
   const std::size_t length_bytes = bytes[6] == 1 ? 2 : 4;
   std::uint32_t length = 0;
@@ -102,58 +142,103 @@ BasicArray<Real> parse_as(std::string_view bytes) {
 
   const std::string_view type = field(header, "descr", "'\"", "'\"");
   const auto* element = std::ranges::find(elements, type.substr(type.empty() ? 0 : 1), &Element::code);
-  if (element == elements.end()) reject("its type is '{}', but must be a floating-point or integer type", type);
-  const std::size_t size = element->code[1] - '0';
+  if (element == elements.end() || (element->decode == nullptr && !with_wide)) {
+    reject("its type is '{}', but must be a floating-point or integer type", type);
+  }
+  const int size = size_of(element->dtype);
 
-  BasicArray<Real> array{parse_shape(field(header, "shape", "(", ")")), {}};
+  RawArray array{element->dtype, parse_shape(field(header, "shape", "(", ")")), {}};
   const Tensor stored = as_stored(f32, array.shape, trimmed(field(header, "fortran_order", ":", ",}")) == "True");
   const auto count = static_cast<std::size_t>(element_count(stored));
   if (data.size() % size != 0 || data.size() / size != count) {
     reject("it has {} bytes of data, but its shape {} has {} elements of {} bytes", data.size(), array.shape, count,
            size);
   }
-  array.values.resize(count);
+  array.bytes.resize(data.size());
   walk(stored, [&](std::int64_t position, std::int64_t offset) {
-    std::array<char, 8> value{};
-    data.copy(value.data(), size, offset * size);
-    if (type[0] == '>') std::reverse(value.data(), value.data() + size);
-    array.values[position] = static_cast<Real>(element->decode(value.data()));
+    std::memcpy(&array.bytes[position * size], &data[offset * size], size);
   });
+  if (type[0] == '>') swap_bytes(array.bytes, size);
   return array;
 }
 
 template <class Real>
-BasicArray<Real> read_as(const std::filesystem::path& path) {
+BasicArray<Real> parse_as(std::string_view bytes) {
+  const RawArray raw = parse_raw(bytes, false);
+  const Element& element = element_of(raw.dtype);
+  const int size = size_of(raw.dtype);
+  BasicArray<Real> array{raw.shape, std::vector<Real>(raw.bytes.size() / size)};
+  for (std::size_t at = 0; at < array.values.size(); ++at) {
+    array.values[at] = static_cast<Real>(element.decode(&raw.bytes[at * size]));
+  }
+  return array;
+}
+
+RawArray converted(RawArray from, DType dtype) {
+  if (from.dtype == dtype || size_of(from.dtype) == 16) return {dtype, std::move(from.shape), std::move(from.bytes)};
+  const Element& source = element_of(from.dtype);
+  const Element& destination = element_of(dtype);
+  const std::size_t count = from.bytes.size() / size_of(from.dtype);
+  RawArray array{dtype, from.shape, std::vector<std::byte>(count * size_of(dtype))};
+  for (std::size_t at = 0; at < count; ++at) {
+    const Wide value = source.decode(&from.bytes[at * size_of(from.dtype)]);
+    if (!destination.encode(value, &array.bytes[at * size_of(dtype)])) {
+      reject("its element {} is {}, which is not a value of type {}", at, value, name_of(dtype));
+    }
+  }
+  return array;
+}
+
+template <class Parse>
+auto read_with(const std::filesystem::path& path, Parse parse) {
   const std::string bytes = detail::read_file(path, largest_file);
   try {
-    return parse_as<Real>(bytes);
+    return parse(bytes);
   } catch (const Error& error) {
     reject("{}: {}", path.string(), error.what());
   }
+}
+
+/// `array` has a type that NumPy has, or one of 16 bytes.
+void write_raw(const std::filesystem::path& path, const RawArray& array, NpyOrder order) {
+  const int size = size_of(array.dtype);
+  const char byte_order = size == 1 || size == 16 ? '|' : order.big_endian ? '>' : '<';
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': {}, 'shape': ({}{}), }}", byte_order,
+                                   element_of(array.dtype).code, order.fortran ? "True" : "False",
+                                   fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");
+  header.append(63 - (header.size() + 10) % 64, ' ').push_back('\n');  // The data starts on 64 bytes.
+  std::vector<std::byte> data = scatter_raw(as_stored(array.dtype, array.shape, order.fortran), array);
+  if (byte_order == '>') swap_bytes(data, size);
+  std::ofstream file(path, std::ios::binary);
+  file << magic << '\1' << '\0' << static_cast<char>(header.size() % 256) << static_cast<char>(header.size() / 256)
+       << header;
+  file.write(reinterpret_cast<const char*>(data.data()), std::ssize(data)).flush();
+  if (!file) detail::fail(ErrorCode::io_failed, "{}: {}", path.string(), std::strerror(errno));
 }
 
 }  // namespace
 
 Array parse_npy(std::string_view bytes) { return parse_as<float>(bytes); }
 
-Array read_npy(const std::filesystem::path& path) { return read_as<float>(path); }
+Array read_npy(const std::filesystem::path& path) { return read_with(path, parse_as<float>); }
 
-std::vector<double> read_npy_exactly(const std::filesystem::path& path) { return read_as<double>(path).values; }
+std::vector<double> read_npy_exactly(const std::filesystem::path& path) {
+  return read_with(path, parse_as<double>).values;
+}
+
+RawArray read_npy(const std::filesystem::path& path, DType dtype) {
+  return read_with(
+      path, [dtype](std::string_view bytes) { return converted(parse_raw(bytes, size_of(dtype) == 16), dtype); });
+}
 
 void write_npy(const std::filesystem::path& path, const Array& array, DType dtype, NpyOrder order) {
-  const Tensor stored = as_stored(dtype == f16 ? f16 : f32, array.shape, order.fortran);
-  const int size = size_of(stored.dtype);
-  std::string header =
-      fmt::format("{{'descr': '{}f{}', 'fortran_order': {}, 'shape': ({}{}), }}", order.big_endian ? '>' : '<', size,
-                  order.fortran ? "True" : "False", fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");
-  header.append(63 - (header.size() + 10) % 64, ' ').push_back('\n');  // The data starts on 64 bytes.
-  std::vector<std::byte> data = scatter(stored, array.values);
-  for (auto at = data.begin(); order.big_endian && at != data.end(); at += size) std::reverse(at, at + size);
-  std::ofstream file(path, std::ios::binary);
-  file << magic << '\1' << '\0' << static_cast<char>(header.size() % 256) << static_cast<char>(header.size() / 256)
-       << header;
-  file.write(reinterpret_cast<const char*>(data.data()), std::ssize(data)).flush();
-  if (!file) detail::fail(ErrorCode::io_failed, "{}: {}", path.string(), std::strerror(errno));
+  const Tensor packed = row_major(dtype == f16 ? f16 : f32, array.shape);
+  write_raw(path, {packed.dtype, array.shape, scatter(packed, array.values)}, order);
+}
+
+void write_npy(const std::filesystem::path& path, const RawArray& array, NpyOrder order) {
+  if (array.dtype == bf16) return write_npy(path, gather(row_major(bf16, array.shape), array.bytes), bf16, order);
+  write_raw(path, array, order);
 }
 
 std::vector<std::byte> scatter(const Tensor& tensor, const std::vector<float>& values) {
@@ -168,6 +253,24 @@ Array gather(const Tensor& tensor, const std::vector<std::byte>& bytes) {
   Array array{tensor.shape, std::vector<float>(element_count(tensor))};
   walk(tensor, [&](std::int64_t position, std::int64_t offset) {
     array.values[position] = plugin::load_element(tensor.dtype, bytes.data(), offset);
+  });
+  return array;
+}
+
+std::vector<std::byte> scatter_raw(const Tensor& tensor, const RawArray& array) {
+  const int size = size_of(tensor.dtype);
+  std::vector<std::byte> bytes(footprint(tensor).bytes(), std::byte{0xff});
+  walk(tensor, [&](std::int64_t position, std::int64_t offset) {
+    std::memcpy(&bytes[offset * size], &array.bytes.at(position * size), size);
+  });
+  return bytes;
+}
+
+RawArray gather_raw(const Tensor& tensor, const std::vector<std::byte>& bytes) {
+  const int size = size_of(tensor.dtype);
+  RawArray array{tensor.dtype, tensor.shape, std::vector<std::byte>(element_count(tensor) * size)};
+  walk(tensor, [&](std::int64_t position, std::int64_t offset) {
+    std::memcpy(&array.bytes[position * size], &bytes[offset * size], size);
   });
   return array;
 }

@@ -4,6 +4,7 @@
 #include "problem/fail.hpp"
 #include "strop/conv.hpp"
 #include "strop/gemm.hpp"
+#include "strop/merge.hpp"
 #include "strop/names.hpp"
 #include "strop/pointwise.hpp"
 
@@ -23,7 +24,8 @@ Dims whole_numbers(const Node& node) {
   return values;
 }
 
-Tensor read_tensor(const Node& node) {
+/// Without `any_type`, it must have one that Strop computes in.
+Tensor read_tensor(const Node& node, bool any_type) {
   node.allow({"dtype", "shape", "strides", "alignment", "constant"});
   Cells type;
   type.add("dtype", node.required("dtype").text());
@@ -31,8 +33,10 @@ Tensor read_tensor(const Node& node) {
   const Node given = node["alignment"];
   const std::int64_t alignment = given ? whole_number(given) : full_alignment;
   if (alignment < 1 || alignment > 1 << 30) given.refuse("a power of two");
-  return {type.dtype("dtype", f32), whole_numbers(node.required("shape")), whole_numbers(node["strides"]),
-          static_cast<int>(alignment), node["constant"].flag()};
+  const std::optional<DType> dtype = any_type ? type.any_dtype("dtype") : type.dtype("dtype", f32);
+  if (!dtype) node["dtype"].refuse("a type");
+  return {*dtype, whole_numbers(node.required("shape")), whole_numbers(node["strides"]), static_cast<int>(alignment),
+          node["constant"].flag()};
 }
 
 /// The members of one object, of which each must be asked for.
@@ -59,10 +63,10 @@ class Members {
 
 /// Gives a problem's parts in the types that the operations' structs have.
 struct Parts {
-  Tensor tensor(const std::string& name) { return read_tensor(operands.required(name)); }
+  Tensor tensor(const std::string& name) { return read_tensor(operands.required(name), any_type); }
   std::optional<Tensor> optional(const std::string& name) {
     const Node node = operands[name];
-    return node ? std::optional(read_tensor(node)) : std::nullopt;
+    return node ? std::optional(read_tensor(node, any_type)) : std::nullopt;
   }
   EpilogueOperand fused(const std::string& name) {
     const std::optional<Tensor> found = optional(name);
@@ -94,6 +98,7 @@ struct Parts {
   Members operands;
   Members attributes;
   Members scalars;
+  bool any_type = false;
 };
 
 template <class Operation>
@@ -137,6 +142,12 @@ Problem make_gemm(Parts& parts) {
               .tf32 = parts.flag("tf32")};
 }
 
+Problem make_merge(Parts& parts) {
+  parts.any_type = true;
+  return Merge{parts.tensor("keys1"),  parts.tensor("keys2"),    parts.optional("values1"), parts.optional("values2"),
+               parts.optional("keys"), parts.optional("values"), parts.flag("descending")};
+}
+
 Problem make_pointwise(Parts& parts) {
   return Pointwise{.x = parts.tensor("x"),
                    .scale = parts.optional("scale"),
@@ -159,6 +170,7 @@ constexpr auto makers = std::to_array<Maker>({{"conv", make_layer<Conv>},
                                               {"conv_backward_data", make_backward_data},
                                               {"conv_backward_weight", make_backward_weight},
                                               {"gemm", make_gemm},
+                                              {"merge", make_merge},
                                               {"pointwise", make_pointwise}});
 
 }  // namespace

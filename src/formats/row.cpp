@@ -3,6 +3,7 @@
 #include "problem/fail.hpp"
 #include "strop/conv.hpp"
 #include "strop/gemm.hpp"
+#include "strop/merge.hpp"
 #include "strop/names.hpp"
 
 namespace strop::formats {
@@ -166,14 +167,31 @@ Problems read_gemm(Cells& cells, const RowDefaults& defaults) {
   return {gemm};
 }
 
+Problems read_merge(Cells& cells, const RowDefaults& /*defaults*/) {
+  const std::optional<DType> key = cells.any_dtype("key");
+  if (!key) reject("key is missing; it is the type of a merge's keys");
+  const std::optional<DType> value = cells.any_dtype("value");
+  Merge merge{.keys1 = {*key, {cells.integer("size1")}},
+              .keys2 = {*key, {cells.integer("size2")}},
+              .descending = cells.flag("descending", false)};
+  if (value) {
+    merge.values1 = {*value, merge.keys1.shape};
+    merge.values2 = {*value, merge.keys2.shape};
+  }
+  return {merge};
+}
+
 struct Reader {
   std::string_view operation;
   Problems (*read)(Cells&, const RowDefaults&);
 };
 
-constexpr std::array readers{Reader{"conv", read_conv<Conv>}, Reader{"conv_transpose", read_conv<ConvTranspose>},
+constexpr std::array readers{Reader{"conv", read_conv<Conv>},
+                             Reader{"conv_transpose", read_conv<ConvTranspose>},
                              Reader{"conv_backward_data", read_conv<ConvBackwardData>},
-                             Reader{"conv_backward_weight", read_conv<ConvBackwardWeight>}, Reader{"gemm", read_gemm}};
+                             Reader{"conv_backward_weight", read_conv<ConvBackwardWeight>},
+                             Reader{"gemm", read_gemm},
+                             Reader{"merge", read_merge}};
 
 }  // namespace
 
@@ -188,7 +206,8 @@ std::span<const std::string_view> known_columns() {
       "output_pad", "output_pad_d", "output_pad_h", "output_pad_w",
       "dilation", "dilation_d", "dilation_h", "dilation_w",
       "m", "batch", "lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "alpha", "beta",
-      "b_dtype", "c_dtype", "bias_dtype"});
+      "b_dtype", "c_dtype", "bias_dtype",
+      "key", "value", "size1", "size2", "descending"});
   // clang-format on
   return columns;
 }
@@ -199,11 +218,12 @@ Row read_row(Cells& cells, const RowDefaults& defaults) {
   std::string name(cells.take("name").value_or(""));
   const std::int64_t count = cells.unnoted_integer("count", 1);
   if (count < 0) reject("count is {}, but cannot be negative", count);
-  if (!cells.has("op") && cells.has("m") == cells.has("c"))
+  const bool merges = cells.has("size1");
+  if (!cells.has("op") && !merges && cells.has("m") == cells.has("c"))
     reject("op is missing, so the row is no problem; a comment starts with #");
   std::array<std::string_view, readers.size()> operations;
   std::ranges::transform(readers, operations.begin(), &Reader::operation);
-  const std::string operation = cells.word("op", cells.has("m") ? "gemm" : "conv", operations);
+  const std::string operation = cells.word("op", merges ? "merge" : cells.has("m") ? "gemm" : "conv", operations);
   auto [problem, bare] = std::ranges::find(readers, operation, &Reader::operation)->read(cells, defaults);
   cells.require_all_used(operation);
   return {std::move(name), count, std::move(problem), std::move(bare), cells.resolved()};

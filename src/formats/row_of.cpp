@@ -85,11 +85,23 @@ void describe_gemm(const Problem& problem, Cells& cells) {
   }
 }
 
+void describe_merge(const Problem& problem, Cells& cells) {
+  cells.add("key", name_of(problem.tensor("keys").dtype));
+  if (const Operand* values = problem.find("values")) cells.add("value", name_of(values->tensor.dtype));
+  cells.add("size1", problem.tensor("keys1").shape[0]);
+  cells.add("size2", problem.tensor("keys2").shape[0]);
+  cells.add("descending", problem.data().attribute("descending") != nullptr ? 1 : 0);
+}
+
 std::optional<Row> nearest_row(const Problem& problem) {
   const std::string_view operation = problem.operation();
-  if (operation != "gemm" && !operation.starts_with("conv")) return std::nullopt;
   Cells cells;
   cells.add("op", operation);
+  if (operation == "merge") {
+    describe_merge(problem, cells);
+    return read_row(cells, {});
+  }
+  if (operation != "gemm" && !operation.starts_with("conv")) return std::nullopt;
   cells.add("dtype", name_of(problem.operands().front().tensor.dtype));
   cells.add("out_dtype", name_of(std::ranges::find_if(problem.operands(), &Operand::output)->tensor.dtype));
   cells.add("tf32", problem.data().attribute("tf32") != nullptr ? 1 : 0);

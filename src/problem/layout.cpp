@@ -31,9 +31,16 @@ Footprint folded(const Tensor& tensor, const void* data, std::int64_t period) {
 }  // namespace
 
 Tensor validated(Role role, Tensor tensor) {
-  const auto [operation, name] = role;
   if (tensor.dtype != f32 && tensor.dtype != f16 && tensor.dtype != bf16) {
-    reject("{}: {} has type {}, but must be f32, f16 or bf16", operation, name, name_of(tensor.dtype));
+    reject("{}: {} has type {}, but must be f32, f16 or bf16", role.operation, role.name, name_of(tensor.dtype));
+  }
+  return validated_of_any_type(role, std::move(tensor));
+}
+
+Tensor validated_of_any_type(Role role, Tensor tensor) {
+  const auto [operation, name] = role;
+  if (size_of(tensor.dtype) == 0) {
+    reject("{}: {} has type {}, which names none", operation, name, static_cast<int>(tensor.dtype));
   }
   if (tensor.shape.size() > max_rank) {
     reject("{}: {} has {} dimensions, but at most {} are allowed", operation, name, tensor.shape.size(), max_rank);

@@ -12,7 +12,9 @@ struct Role {
   std::string_view name;
 };
 
-/// Checks a floating-point tensor and makes its strides explicit.
+/// Checks a tensor and makes its strides explicit.
+Tensor validated_of_any_type(Role role, Tensor tensor);
+/// The same for one that must be f32, f16 or bf16.
 Tensor validated(Role role, Tensor tensor);
 
 /// Refuses an output in which two elements could share an address.

@@ -22,11 +22,21 @@ struct Operation {
   bool (*has_layout)(const Problem&, std::string_view layout);
 };
 
+/// What a problem's data must be, which a test of its kernels has to know.
+struct Contents {
+  /// Elements are only moved, so any bits will do, and each output is the reference's bit for bit. Otherwise there is
+  /// one floating-point output.
+  bool exact = false;
+  std::vector<std::string> sorted{};  ///< The inputs that must be in order.
+  bool descending = false;
+};
+
 struct ProblemData {
   const Operation* operation = nullptr;
   std::vector<Operand> operands;
   std::vector<Attribute> attributes;
   std::vector<Scalar> scalars;
+  Contents contents{};
   std::size_t hash = 0;
 
   const Attribute* attribute(std::string_view name) const {
@@ -45,6 +55,7 @@ class ProblemBuilder {
   void attribute(std::string_view name, Dims values);
   void flag(std::string_view name, bool set);
   void scalar(std::string_view name, double value);
+  void contents(Contents contents) { data_->contents = std::move(contents); }
 
   /// Adds an epilogue's scale or bias, if present.
   void channel_vector(std::string_view name, const EpilogueOperand& operand, std::int64_t channels, DType usual);

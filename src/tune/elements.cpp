@@ -71,4 +71,11 @@ std::vector<std::byte> random_pattern(DType dtype, std::int64_t count, std::size
   return encode_values(dtype, values);
 }
 
+std::vector<std::byte> random_bits(DType dtype, std::int64_t count, std::size_t seed) {
+  std::vector<std::byte> bytes(std::min(random_period, count) * size_of(dtype));
+  std::mt19937 generator(seed);
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(generator());
+  return bytes;
+}
+
 }  // namespace strop::detail

@@ -21,6 +21,7 @@ PlainProblem PlainProblem::of(const Problem& problem) {
   PlainProblem plain{std::string(problem.operation()), problem.data().operands, problem.data().attributes};
   for (const auto& [name, value] : problem.scalars()) plain.scalars.emplace_back(name, value);
   plain.least_bytes = problem.least_bytes();
+  plain.contents = problem.data().contents;
   return plain;
 }
 
@@ -35,7 +36,7 @@ Problem PlainProblem::problem() const {
                                          .has_layout = [](const Problem&, std::string_view) { return false; }},
                                         *this});
   own->name = own->plain.operation;
-  own->data = {own.get(), std::move(own->plain.operands), std::move(own->plain.attributes), {}};
+  own->data = {own.get(), std::move(own->plain.operands), std::move(own->plain.attributes), {}, contents};
   for (const auto& [name, value] : own->plain.scalars) own->data.scalars.push_back({name, value});
   return seal({own, &own->data});
 }

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "strop/problem.hpp"
+#include "problem/operation.hpp"
 
 namespace strop::detail {
 
@@ -14,6 +14,7 @@ struct PlainProblem {
   std::vector<Attribute> attributes{};
   std::vector<std::pair<std::string, double>> scalars{};
   double least_bytes = 0;
+  Contents contents{};
 
   static PlainProblem of(const Problem& problem);
   Problem problem() const;

@@ -5,6 +5,7 @@
 #include "strop/plugin/element.hpp"
 #include "tune/elements.hpp"
 #include "tune/rule.hpp"
+#include "tune/sorted.hpp"
 
 namespace strop::detail {
 
@@ -13,44 +14,97 @@ OperationBench::OperationBench(std::shared_ptr<const Processor> device, const Pr
     : Workbench(std::move(device), solved, GuardedArray::usual_guard_bytes) {
   for (std::size_t index = 0; index < solved.operands().size(); ++index) {
     const auto& [name, tensor, output] = solved.operands()[index];
-    const std::int64_t size = footprint(tensor).bytes();
     if (output) {
-      output_ = index;
+      outputs_.push_back(index);
     } else if (given != nullptr && given->contains(name)) {
-      const std::vector<std::byte>& bytes = given->at(name);
-      if (std::ssize(bytes) != size) {
-        reject("{}: {} bytes are given for {}, but its footprint has {}", solved.operation(), bytes.size(), name, size);
-      }
-      operand(index).write(bytes);
+      take_input(index, given->at(name));
     } else {
-      operand(index).tile(random_pattern(tensor.dtype, size / size_of(tensor.dtype), index + 1));
+      make_input(index);
     }
   }
   compute_reference(reference);
   keep_inputs();
 }
 
-void OperationBench::compute_reference(const Family& reference) {
-  const GuardedArray& output = operand(output_);
-  const int element = size_of(problem().operands()[output_].tensor.dtype);
-  const auto mirror = [&](Buffer& buffer) {
-    buffer = Buffer(processor(), output.slot_bytes() / element * sizeof(float));
-    processor()->fill(buffer.data(), GuardedArray::poison_byte, buffer.size(), stream());
-    return static_cast<float*>(buffer.data()) + (output.origin() - output.slot()) / element;
-  };
-  Call run = call();
-  run.tensors[output_] = mirror(expected_);
-  run.tensors.push_back(mirror(magnitude_));
+void OperationBench::take_input(std::size_t index, std::span<const std::byte> bytes) const {
+  const auto& [name, tensor, output] = problem().operands()[index];
+  if (const std::int64_t size = footprint(tensor).bytes(); std::ssize(bytes) != size) {
+    reject("{}: {} bytes are given for {}, but its footprint has {}", problem().operation(), bytes.size(), name, size);
+  }
+  if (must_be_sorted(name)) {
+    const bool descending = contents().descending;
+    if (const std::optional<std::int64_t> at = first_out_of_order(tensor, descending, bytes)) {
+      reject("{}: {} must be in {} order, but the key at index {} is {} than the one before it", problem().operation(),
+             name, descending ? "descending" : "ascending", *at, descending ? "larger" : "smaller");
+    }
+  }
+  operand(index).write(bytes);
+}
 
-  const Task task(processor(), reference_problem(problem()));
+void OperationBench::make_input(std::size_t index) const {
+  const auto& [name, tensor, output] = problem().operands()[index];
+  const std::size_t seed = index + 1;
+  if (must_be_sorted(name)) return operand(index).write(random_sorted(tensor, contents().descending, seed));
+  const std::int64_t count = footprint(tensor).bytes() / size_of(tensor.dtype);
+  operand(index).tile((contents().exact ? random_bits : random_pattern)(tensor.dtype, count, seed));
+}
+
+void OperationBench::compute_reference(const Family& reference) {
+  const bool exact = contents().exact;
+  Call run = call();
+  for (const std::size_t index : outputs_) {
+    const Tensor& tensor = problem().operands()[index].tensor;
+    if (exact) {
+      run.tensors[index] = exact_.try_emplace(index, processor(), tensor, 1, stream()).first->second.origin();
+      continue;
+    }
+    const GuardedArray& output = operand(index);
+    const int element = size_of(tensor.dtype);
+    const auto mirror = [&](Buffer& buffer) {
+      buffer = Buffer(processor(), output.slot_bytes() / element * sizeof(float));
+      processor()->fill(buffer.data(), GuardedArray::poison_byte, buffer.size(), stream());
+      return static_cast<float*>(buffer.data()) + (output.origin() - output.slot()) / element;
+    };
+    run.tensors[index] = mirror(expected_);
+    run.tensors.push_back(mirror(magnitude_));
+  }
+
+  const Task task(processor(), exact ? problem() : reference_problem(problem()));
   const auto kernel = reference.build(task, reference.space(task).at(0));
   kernel->run(run.arguments(nullptr, nullptr, stream()));
   processor()->synchronize(stream());
 }
 
+void OperationBench::reset_outputs() const {
+  for (const std::size_t index : outputs_) operand(index).poison();
+}
+
 Measurement OperationBench::judge_outputs() const {
-  const auto& [name, tensor, is_output] = problem().operands()[output_];
-  const GuardedArray& output = operand(output_);
+  for (const std::size_t index : outputs_) {
+    Measurement result = exact_.contains(index) ? judge_exact(index, exact_.at(index)) : judge_rounded(index);
+    if (!result.ok()) return result;
+  }
+  return {};
+}
+
+Measurement OperationBench::judge_exact(std::size_t index, const GuardedArray& expected) const {
+  const auto& [name, tensor, is_output] = problem().operands()[index];
+  const GuardedArray& output = operand(index);
+  if (output.equals(expected)) return {};
+  if (!output.guards_intact()) return {.outcome = Outcome::out_of_bounds, .reason = "writes outside " + name};
+  const int element = size_of(tensor.dtype);
+  const std::int64_t first = processor()->compare(
+      {sizeof(strop_comparison), name_of(tensor.dtype).data(), static_cast<std::int64_t>(output.slot_bytes()) / element,
+       output.slot(), expected.slot(), nullptr, 0, 0},
+      stream());
+  return {.outcome = Outcome::wrong_result,
+          .reason = fmt::format("{} at offset {} differs from the reference's", name,
+                                first - (output.origin() - output.slot()) / element)};
+}
+
+Measurement OperationBench::judge_rounded(std::size_t index) const {
+  const auto& [name, tensor, is_output] = problem().operands()[index];
+  const GuardedArray& output = operand(index);
   const int element = size_of(tensor.dtype);
   const plugin::Tolerance tolerance = tolerance_of(problem());
   const auto* expected = static_cast<const float*>(expected_.data());

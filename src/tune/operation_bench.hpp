@@ -1,26 +1,33 @@
 #pragma once
 
+#include "problem/operation.hpp"
 #include "tune/workbench.hpp"
 
 namespace strop::detail {
 
-/// Holds an operation's kernels against the device's reference, by the rule of rule.hpp.
+/// Holds an operation's kernels against the device's reference: bit for bit if it is exact, else by the rule of
+/// rule.hpp.
 class OperationBench final : public Workbench {
  public:
   /// Inputs that `given` names are taken from it; the others are random.
   OperationBench(std::shared_ptr<const Processor> device, const Problem& solved, const Family& reference,
                  const HostData* given = nullptr);
 
-  /// The output that the last check left.
-  std::vector<std::byte> output() const { return read(output_); }
-
  private:
-  void compute_reference(const Family& reference);
-  void reset_outputs() const override { operand(output_).poison(); }
-  Measurement judge_outputs() const override;
+  const Contents& contents() const { return problem().data().contents; }
+  bool must_be_sorted(const std::string& input) const { return std::ranges::count(contents().sorted, input) != 0; }
 
-  std::size_t output_ = 0;
-  Buffer expected_;   ///< One f32 for each element of the output's slot, guards and gaps included.
+  void take_input(std::size_t index, std::span<const std::byte> bytes) const;
+  void make_input(std::size_t index) const;
+  void compute_reference(const Family& reference);
+  void reset_outputs() const override;
+  Measurement judge_outputs() const override;
+  Measurement judge_exact(std::size_t index, const GuardedArray& expected) const;
+  Measurement judge_rounded(std::size_t index) const;
+
+  std::vector<std::size_t> outputs_;
+  std::map<std::size_t, GuardedArray> exact_;  ///< The reference's outputs, if the operation is exact.
+  Buffer expected_;   ///< Otherwise one f32 for each element of the output's slot, guards and gaps included.
   Buffer magnitude_;  ///< Likewise.
 };
 

@@ -1,0 +1,96 @@
+// The order of a merge's keys. This header includes only what device code can share.
+#pragma once
+
+#include "strop/types.hpp"
+
+namespace strop::plugin {
+
+/// An unsigned integer of 16 bytes, with as much arithmetic as ordering takes.
+struct alignas(16) Bits128 {
+  unsigned long long low;
+  unsigned long long high;
+
+  constexpr Bits128 operator^(Bits128 other) const { return {low ^ other.low, high ^ other.high}; }
+  constexpr Bits128 operator~() const { return {~low, ~high}; }
+  constexpr bool operator<(Bits128 other) const {
+    return static_cast<int>(high < other.high) + static_cast<int>(high <= other.high && low < other.low) != 0;
+  }
+};
+
+template <int bytes>
+constexpr auto zero_bits() {
+  if constexpr (bytes == 16) return Bits128{};
+  if constexpr (bytes == 8) return 0ULL;
+  if constexpr (bytes == 4) return 0U;
+  if constexpr (bytes == 2) return static_cast<unsigned short>(0);
+  if constexpr (bytes == 1) return static_cast<unsigned char>(0);
+}
+
+/// The unsigned integer of this size.
+template <int bytes>
+using Bits = decltype(zero_bits<bytes>());
+
+/// The bits of positive infinity, or 0 for an integer type.
+constexpr unsigned long long infinity_bits(DType dtype) {
+  switch (dtype) {
+    case DType::f16: return 0x7c00;
+    case DType::bf16: return 0x7f80;
+    case DType::f32: return 0x7f800000;
+    case DType::f64: return 0x7ff0000000000000;
+    default: return 0;
+  }
+}
+
+constexpr bool is_signed_integer(DType dtype) { return dtype >= DType::i8 && dtype <= DType::i128; }
+
+/// Maps the bits of a key to its rank: an unsigned integer that is smaller exactly when the key comes earlier. As in
+/// NumPy, all NaNs are equal and the largest, and -0.0 equals 0.0.
+template <int bytes, bool floating>
+struct KeyOrder {
+  using Key = Bits<bytes>;
+
+  Key flip{};  ///< An integer's rank is its bits with these inverted.
+  Key infinity{};
+
+  static constexpr Key sign() {
+    if constexpr (bytes == 16) {
+      return {0, 1ULL << 63U};
+    } else {
+      return static_cast<Key>(Key{1} << (8U * bytes - 1));
+    }
+  }
+
+  constexpr KeyOrder(DType dtype, bool descending) {
+    if (is_signed_integer(dtype)) flip = sign();
+    if (descending) flip = static_cast<Key>(~flip);
+    if constexpr (floating) infinity = static_cast<Key>(infinity_bits(dtype));
+  }
+
+  constexpr Key operator()(Key key) const {
+    if constexpr (floating) {
+      const auto magnitude = static_cast<Key>(key & (sign() - 1));
+      const auto negative = static_cast<Key>(Key{0} - (key >> (8U * bytes - 1)));
+      const auto nan = static_cast<Key>(Key{0} - static_cast<Key>(magnitude > infinity));
+      key = static_cast<Key>((sign() + ((magnitude ^ negative) - negative)) | nan);
+    }
+    return static_cast<Key>(key ^ flip);
+  }
+};
+
+/// Calls `visit` with the order of these keys.
+template <class Visit>
+constexpr auto with_key_order(DType dtype, bool descending, Visit visit) {
+  const bool floating = infinity_bits(dtype) != 0;
+  switch (size_of(dtype)) {
+    case 1: return visit(KeyOrder<1, false>(dtype, descending));
+    case 2:
+      return floating ? visit(KeyOrder<2, true>(dtype, descending)) : visit(KeyOrder<2, false>(dtype, descending));
+    case 4:
+      return floating ? visit(KeyOrder<4, true>(dtype, descending)) : visit(KeyOrder<4, false>(dtype, descending));
+    case 8:
+      return floating ? visit(KeyOrder<8, true>(dtype, descending)) : visit(KeyOrder<8, false>(dtype, descending));
+    default: return visit(KeyOrder<16, false>(dtype, descending));
+  }
+}
+
+}  // namespace strop::plugin
