@@ -6,6 +6,7 @@ target_link_libraries(strop_cuda_driver PUBLIC strop_plugin_common)
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cuh kernels/*.hpp)
 list(APPEND kernels
   ${PROJECT_SOURCE_DIR}/include/strop/types.hpp
+  ${PROJECT_SOURCE_DIR}/include/strop/plugin/order.hpp
   ${PROJECT_SOURCE_DIR}/include/strop/plugin/tolerance.hpp
   ${PROJECT_SOURCE_DIR}/plugins/common/arithmetic.hpp)
 add_custom_command(OUTPUT embedded.cpp DEPENDS ${kernels} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM

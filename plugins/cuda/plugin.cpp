@@ -11,6 +11,8 @@ std::unique_ptr<plugin::Family> make_stem(const std::shared_ptr<Runtime>& runtim
 std::unique_ptr<plugin::Family> make_sm90_gemm(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_pointwise(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_pointwise_reference(const std::shared_ptr<Runtime>& runtime);
+std::unique_ptr<plugin::Family> make_merge(const std::shared_ptr<Runtime>& runtime);
+std::unique_ptr<plugin::Family> make_merge_reference(const std::shared_ptr<Runtime>& runtime);
 
 std::unique_ptr<plugin::Family> make_user_source(plugin::Host host, const std::shared_ptr<Runtime>& runtime);
 
@@ -20,7 +22,7 @@ plugin::Manifest describe(plugin::Host host) {
   const auto runtime = std::make_shared<Runtime>(host);
   plugin::Manifest manifest{"cuda", make_platform(runtime)};
   for (const auto make : {make_reference, make_general, make_mma_gemm, make_grouped, make_stem, make_sm90_gemm,
-                          make_pointwise, make_pointwise_reference})
+                          make_pointwise, make_pointwise_reference, make_merge, make_merge_reference})
     manifest.families.push_back(make(runtime));
   manifest.families.push_back(make_user_source(host, runtime));
   return manifest;

@@ -27,5 +27,6 @@ add_test(NAME Emulated.Problems COMMAND test_kernels --gtest_filter=Problems.*/c
 add_test(NAME Emulated.Values COMMAND test_kernels --gtest_filter=Values.*/cuda)
 add_test(NAME Emulated.Streams COMMAND test_cuda --gtest_filter=Streams.*)
 add_test(NAME Emulated.Graphs COMMAND test_graph --gtest_filter=*/cuda)
-set_tests_properties(Emulated.Graphs Emulated.Problems Emulated.Values Emulated.Streams PROPERTIES
+add_test(NAME Emulated.Merges COMMAND test_merge --gtest_filter=Merges.*/cuda)
+set_tests_properties(Emulated.Graphs Emulated.Merges Emulated.Problems Emulated.Values Emulated.Streams PROPERTIES
   ENVIRONMENT "${emulated}" LABELS emulated TIMEOUT 900 COST 100 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

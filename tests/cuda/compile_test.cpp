@@ -72,6 +72,12 @@ TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
                        .activation = gelu};
   jobs.emplace_back(norm, "cuda_pointwise");
   jobs.emplace_back(norm, "cuda_pointwise_reference");
+  jobs.emplace_back(problem_of("merge key=f16 value=i128 size1=9000000 size2=9000000 descending=1"), "cuda_merge");
+  if (GetParam() == "sm_90") {
+    jobs.emplace_back(Merge{{DType::i128, {1 << 22}}, {DType::i128, {1 << 22}, {-1}}}, "cuda_merge");
+    jobs.emplace_back(Merge{{DType::f64, {1 << 22}}, {DType::f64, {1 << 22}}}, "cuda_merge");
+    jobs.emplace_back(jobs.back().first, "cuda_merge_reference");
+  }
   detail::for_each_index(jobs.size(),
                          [&](std::size_t index) { device.compile(jobs[index].first, {.kernel = jobs[index].second}); });
 

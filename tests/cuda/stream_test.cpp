@@ -1,4 +1,5 @@
 // Strop as a guest on the caller's streams, graphs and threads.
+#include <numeric>
 #include <set>
 #include <thread>
 
@@ -172,6 +173,33 @@ TEST_P(Streams, EveryFamilyKeepsTheOrderOfACapturedChain) {
   std::set<std::string> expected{"cuda_general", "cuda_grouped", "cuda_mma_gemm", "cuda_stem"};
   if (device().target().architecture == "sm_90") expected.insert("sm90_gemm");
   EXPECT_EQ(families, expected);
+}
+
+TEST_P(Streams, MergesKeepTheOrderOfACapturedChain) {
+  const int turns = low_effort() ? 2 : 10;
+  std::vector<std::int32_t> keys(5000);
+  std::iota(keys.begin(), keys.end(), 1);
+  std::vector<Buffer> buffers;
+  std::vector<Plan> plans;
+  for (int turn = 0; turn <= turns; ++turn) {
+    if (turn > 0) {
+      const Tensor side{DType::i32, {std::ssize(keys)}};
+      plans.push_back(device().plan(Merge{side, side}));
+      keys.assign(2 * keys.size(), 0);
+    }
+    const std::size_t bytes = std::span(keys).size_bytes();
+    buffers.emplace_back(device().allocate(bytes)).upload(keys.data(), bytes);
+  }
+  launch(capture([&] {
+    for (int turn = 0; turn < turns; ++turn) {
+      const void* last = buffers[turn].data();
+      plans[turn].run({.keys1 = last, .keys2 = last, .keys = buffers[turn + 1].data()}, nullptr, stream());
+    }
+  }));
+  buffers.back().download(keys.data(), buffers.back().size());
+  std::int64_t wrong = 0;
+  for (std::int64_t index = 0; index < std::ssize(keys); ++index) wrong += keys[index] != (index >> turns) + 1 ? 1 : 0;
+  EXPECT_EQ(wrong, 0);
 }
 
 TEST_P(Streams, UnderCaptureNothingIsTunedAndTheGraphOutlivesThePlan) {

@@ -24,6 +24,9 @@ __forceinline__ Word shuffle(Word value, int lane) {
   return __shfl_sync(~0U, value, lane);
 }
 
+/// In how many lanes the condition holds. The whole warp calls it.
+__forceinline__ int count_lanes(bool condition) { return __popc(__ballot_sync(~0U, condition)); }
+
 /// Marks a value as the same throughout the warp, and keeps the compiler from computing it again.
 __forceinline__ u32 kept(u32 value) { return shuffle(value, 0); }
 
@@ -32,6 +35,12 @@ __forceinline__ int kept_by_lane(int value) { return __shfl_xor_sync(~0U, value,
 
 __forceinline__ char* kept_by_lane(char* shared) {
   return static_cast<char*>(__cvta_shared_to_generic(static_cast<u32>(kept_by_lane(shared_address(shared)))));
+}
+
+/// Hides how a value was made, so that the compiler keeps all its 32 bits.
+__forceinline__ u32 opaque(u32 value) {
+  asm("" : "+r"(value));
+  return value;
 }
 
 /// Keeps a finished address whole, where the compiler would add its parts again at every use.

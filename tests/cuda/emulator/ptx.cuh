@@ -45,10 +45,18 @@ const Element* whole(const Element* address) {
   return address;
 }
 
+inline u32 opaque(u32 value) { return value; }
 inline int kept_by_lane(int value) { return value; }
 inline char* kept_by_lane(char* shared) { return shared; }
 inline void await_earlier_grids() {}
 inline void prefetch_to_l2(const void* /*address*/) {}
+
+inline int count_lanes(bool condition) {
+  const emulator::Message* lanes = emulator::exchange(&condition, sizeof condition);
+  int count = 0;
+  for (int lane = 0; lane < warp_size; ++lane) count += lanes[lane].bytes[0];
+  return count;
+}
 
 inline void store_global(void* address, const u32 (&words)[4]) {
   if (reinterpret_cast<u64>(address) % 16 != 0) emulator::fault("a misaligned store");

@@ -1,0 +1,66 @@
+#include "cuda/kernels/merge_reference.hpp"
+
+#include "cuda/families/merge_operands.hpp"
+
+namespace strop::cuda {
+namespace {
+
+class MergeReferenceKernel final : public plugin::Kernel {
+ public:
+  MergeReferenceKernel(const Target& target, const plugin::Problem& problem, std::shared_ptr<const Module> module)
+      : problem_(problem),
+        launch_(std::move(module), target, "merge_reference", {.blocks = blocks_for(problem_.size(), 4096)}) {}
+
+  void run(const Arguments& arguments) const override {
+    launch_(MergeReferenceParams{merge_operands(problem_, arguments), problem_.key(), problem_.value_bytes(),
+                                 problem_.descending},
+            arguments.stream);
+  }
+
+ private:
+  plugin::Merge problem_;
+  Launcher launch_;
+};
+
+class MergeReference final : public JitFamily {
+ public:
+  using JitFamily::JitFamily;
+
+  plugin::Description description() const override {
+    return {.name = "cuda_merge_reference",
+            .summary = "each element finds its place by a search of the other input",
+            .platform = "cuda",
+            .operations = "merge",
+            .flags = STROP_FAMILY_REFERENCE};
+  }
+
+  std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
+
+  std::vector<Config> space(const Target& /*target*/, const plugin::Problem& /*problem*/) const override {
+    return {Config{}};
+  }
+
+  Estimate estimate(const Target& /*target*/, const plugin::Problem& /*problem*/,
+                    const Config& /*config*/) const override {
+    return {};
+  }
+
+ private:
+  std::string spec(const Target& /*target*/, const plugin::Problem& /*problem*/,
+                   const Config& /*config*/) const override {
+    return "MergeReferenceSpec{}";
+  }
+
+  std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& /*config*/,
+                                       std::shared_ptr<const Module> module) const override {
+    return std::make_unique<MergeReferenceKernel>(target, problem, std::move(module));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<plugin::Family> make_merge_reference(const std::shared_ptr<Runtime>& runtime) {
+  return std::make_unique<MergeReference>(runtime, "merge_reference");
+}
+
+}  // namespace strop::cuda
