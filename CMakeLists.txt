@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(strop VERSION 0.1.0 LANGUAGES C CXX)
 
 option(STROP_CUDA "Build the CUDA plug-ins where the toolkit's headers are found" ON)
+option(STROP_CUB "Build the CUB plug-in where nvcc is found" ON)
 option(STROP_ONEDNN "Build the oneDNN plug-in where its headers are found" ON)
 option(STROP_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(STROP_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

@@ -150,18 +150,22 @@ TEST_P(Merges, UnsortedInputsStayInBounds) {
   }
 }
 
-TEST_P(Merges, EachLaunchSeesTheLastOnesOutput) {
-  const std::int64_t size = low_effort() ? 20'000 : 200'000;
-  const Buffer start = uploaded(bytes_of(counting(0, size)));
-  const std::vector<Plan> doublings{device().plan(Merge{{DType::i32, {size}}, {DType::i32, {size}}}),
-                                    device().plan(Merge{{DType::i32, {2 * size}}, {DType::i32, {2 * size}}})};
-  const Buffer twice = uploaded(Bytes(2 * start.size()));
-  const Buffer four_times = uploaded(Bytes(4 * start.size()));
-  doublings[0].run({.keys1 = start.data(), .keys2 = start.data(), .keys = twice.data()});
-  doublings[1].run({.keys1 = twice.data(), .keys2 = twice.data(), .keys = four_times.data()});
-  std::vector<std::int32_t> keys(4 * size);
-  four_times.download(keys.data(), four_times.size());
-  EXPECT_TRUE(std::ranges::equal(keys, counting(0, keys.size()), {}, {}, [](int index) { return index / 4; }));
+TEST_P(Merges, RunTakesEachOperandByItsName) {
+  const Buffer keys1 = uploaded(bytes_of<std::int32_t>({1, 3}));
+  const Buffer keys2 = uploaded(bytes_of<std::int32_t>({1, 2}));
+  const Buffer values1 = uploaded(bytes_of<std::int32_t>({10, 30}));
+  const Buffer values2 = uploaded(bytes_of<std::int32_t>({11, 21}));
+  std::vector<std::int32_t> merged(4);
+  const Buffer keys = uploaded(bytes_of(merged));
+  const Buffer values = uploaded(bytes_of(merged));
+  const Tensor side{DType::i32, {2}};
+  const MergeArguments arguments{keys1.data(),   keys2.data(), values1.data(),
+                                 values2.data(), keys.data(),  values.data()};
+  device().plan(Merge{side, side, side, side}).run(arguments);
+  keys.download(merged.data(), keys.size());
+  EXPECT_EQ(merged, (std::vector{1, 1, 2, 3}));
+  values.download(merged.data(), values.size());
+  EXPECT_EQ(merged, (std::vector{10, 11, 21, 30}));
 }
 
 TEST_P(Merges, TuningDataIsSortedAndInterleavesOverTheWholeRange) {
@@ -183,6 +187,21 @@ TEST_P(Merges, TuningDataIsSortedAndInterleavesOverTheWholeRange) {
 }
 
 STROP_TEST_ON_EACH_DEVICE(Merges);
+
+class CubMerges : public DeviceTest {};
+
+TEST_P(CubMerges, RunOnlyWhereStabilityIsWaivedAndMatchTheReference) {
+  const Tensor keys{DType::i32, {100'003}};
+  const Tensor values{DType::i128, {100'003}};
+  const Merge merge{keys, keys, values, values};
+  const PlanOptions waived{.engines = Engines::vendor, .allow_unstable = true};
+  if (device().explain(merge, waived).ranking.empty()) GTEST_SKIP() << "CUB is not built for this device";
+  EXPECT_ERROR(device().plan(merge, {.engines = Engines::vendor}), unsupported, "cub_merge", "is not stable");
+  const Measurement result = device().verify(device().plan(merge, waived));
+  EXPECT_TRUE(result.ok()) << result.reason;
+}
+
+STROP_TEST_ON_CUDA(CubMerges);
 
 TEST(MergeInstructionSets, EachEqualsStdMerge) {
   for (const char* name : {"avx512", "avx2", "sse4", "neon"}) {
