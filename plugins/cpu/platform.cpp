@@ -55,7 +55,7 @@ class HostRecording final : public plugin::Recording {
   static void settle() {
     using namespace std::chrono_literals;
     const auto limit = std::chrono::steady_clock::now() + 30ms;
-    while (busy_threads() > 1 && std::chrono::steady_clock::now() < limit) std::this_thread::sleep_for(100us);
+    while (busy_threads() > 1 && std::chrono::steady_clock::now() < limit) std::this_thread::yield();
   }
 
   std::function<void()> work_;

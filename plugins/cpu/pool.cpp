@@ -1,6 +1,7 @@
 #include "cpu/pool.hpp"
 
 #include <hwy/cache_control.h>
+#include <sched.h>
 
 #include <chrono>
 #include <utility>
@@ -8,21 +9,32 @@
 namespace strop::cpu {
 namespace {
 
-/// Returns once `value` is no longer `old`. Waking takes longer than a small layer does, so it spins for a while before
-/// it sleeps, and meanwhile lets any other thread have the core.
-void await_change(const std::atomic<std::uint32_t>& value, std::uint32_t old) {
+/// Waking takes longer than a small layer does, so a thread spins for a while before it sleeps. Meanwhile it lets any
+/// other thread have the core.
+bool changes_soon(const std::atomic<std::uint32_t>& value, std::uint32_t old) {
   constexpr std::chrono::microseconds patience(500);
   constexpr int spins = 128;
   std::chrono::steady_clock::time_point limit{};
   while (true) {
     for (int spin = 0; spin < spins; ++spin, hwy::Pause()) {
-      if (value != old) return;
+      if (value != old) return true;
     }
     const auto now = std::chrono::steady_clock::now();
     if (limit == decltype(limit){}) limit = now + patience;
-    if (now > limit) return value.wait(old);
+    if (now > limit) return false;
     std::this_thread::yield();
   }
+}
+
+/// The system likes to wake a thread on its waker's core, above all in a virtual machine, and takes milliseconds to
+/// part them. This moves the calling thread to another of its cores at once, and leaves it free to go anywhere after
+/// that.
+void leave_core(int core) {
+  cpu_set_t allowed;
+  if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 }  // namespace
@@ -51,11 +63,17 @@ bool Pool::run(std::int64_t jobs, const Job& job) {
     stretches_[thread].next.store(start(thread), std::memory_order_relaxed);
     stretches_[thread].end = start(thread + 1);
   }
+  callers_core_.store(sched_getcpu(), std::memory_order_relaxed);
   ++round_;
-  round_.notify_all();
+  if (asleep_ != 0) {
+    round_.notify_all();
+    std::this_thread::yield();  // To a worker that has woken here, so that it can leave.
+  }
   work(0);
   ++round_;
-  while (const std::uint32_t inside = inside_) await_change(inside_, inside);
+  while (const std::uint32_t inside = inside_) {
+    if (!changes_soon(inside_, inside)) inside_.wait(inside);
+  }
 
   const std::exception_ptr failure = std::exchange(failure_, nullptr);
   if (failure) failed_.clear();
@@ -66,13 +84,17 @@ bool Pool::run(std::int64_t jobs, const Job& job) {
 
 void Pool::serve(int self) {
   for (std::uint32_t seen = round_; !stopping_; seen = round_) {
+    leave_core(callers_core_.load(std::memory_order_relaxed));
     if (seen % 2 != 0) {
       // The caller closes the round and then looks inside; a worker goes inside and then looks at the round.
       ++inside_;
       if (round_ == seen) work(self);
       if (--inside_ == 0) inside_.notify_one();
     }
-    await_change(round_, seen);
+    if (changes_soon(round_, seen)) continue;
+    ++asleep_;
+    round_.wait(seen);
+    --asleep_;
   }
 }
 

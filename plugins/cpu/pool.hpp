@@ -38,10 +38,12 @@ class Pool {
   void serve(int self);
   void work(int self) noexcept;
 
-  /// Odd while a run admits workers. The fields below it change only while it is even and none is inside.
+  /// Odd while a run admits workers. The job and the stretches change only while it is even and none is inside.
   alignas(cache_line) std::atomic<std::uint32_t> round_ = 0;
   const Job* job_ = nullptr;
   std::vector<Stretch> stretches_;
+  std::atomic<int> callers_core_ = -1;
+  std::atomic<int> asleep_ = 0;
   std::atomic<bool> stopping_ = false;
 
   alignas(cache_line) std::atomic<std::uint32_t> inside_ = 0;

@@ -86,9 +86,9 @@ class PhasedFamily : public plugin::Family {
     const std::int64_t jobs = std::max<std::int64_t>(1, phases * first.jobs().count());
     const bool threaded = split_of(config) != Split::none && jobs > 1;
     const double job = cost::job + first.cycles() * cost::real(phases) / cost::real(jobs);
-    const double cycles =
-        threaded ? cost::fork + job * (cost::real(ceil_div(jobs, target.units) - 1) + first.jobs().imbalance())
-                 : job * cost::real(jobs);
+    const double cycles = threaded ? cost::fork + job * (cost::real(ceil_div(jobs, target.units) - 1) +
+                                                         first.jobs().imbalance() * (1 + cost::straggling))
+                                   : job * cost::real(jobs);
     return {.us = cost::run_us + cycles / target.clock_hz * 1e6};
   }
 
