@@ -9,6 +9,25 @@ std::int64_t span_of(const Window& window, std::int64_t pixels, std::int64_t tap
   return (pixels - 1) * window.stride + (taps - 1) * window.dilation + 1;
 }
 
+/// Along one dimension, the pixels of a patch that lie in the input.
+struct Stretch {
+  std::int64_t count;
+  std::int64_t step;  ///< In the input.
+  std::int64_t from;
+  std::int64_t to;
+  bool whole;
+};
+
+/// Zeros all of a slab but what the stretches fill, which have these steps in it.
+void clear_around(float* slab, std::int64_t size, std::span<const Stretch> filled,
+                  std::span<const std::int64_t> steps) {
+  float* inner = std::fill_n(slab, filled[0].to, 0.0F);
+  std::fill(inner + filled[0].count * steps[0], slab + size, 0.0F);
+  for (std::int64_t at = 0; filled.size() > 1 && at < filled[0].count; ++at, inner += steps[0]) {
+    clear_around(inner, steps[0], filled.subspan(1), steps.subspan(1));
+  }
+}
+
 }  // namespace
 
 bool Patch::lies_in_place(const Nest& nest) {
@@ -64,13 +83,6 @@ PanelProduct Patch::fetch(const Simd& simd, const Nest& nest, Source a, const Bo
 }
 
 void Patch::stage(const Simd& simd, const Nest& nest, Source a, const Box& rows, const Box& depth, float* patch) const {
-  struct Stretch {
-    std::int64_t count;  ///< Of the pixels that lie in the input.
-    std::int64_t step;
-    std::int64_t from;
-    std::int64_t to;
-    bool whole;
-  };
   const auto stretch = [&](int dim, std::int64_t tap) {
     const Window& window = nest.windows[dim];
     const std::int64_t start = window.pixel(rows.begin[dim + 1], depth.begin[dim] + tap);
@@ -87,7 +99,13 @@ void Patch::stage(const Simd& simd, const Nest& nest, Source a, const Box& rows,
   bool padded = false;
   for (int dim = 0; dim < 3; ++dim)
     padded = padded || !stretch(dim, 0).whole || !stretch(dim, stretches(dim) - 1).whole;
-  if (padded) std::fill_n(patch, size_, 0.0F);
+  if (padded && stretches(0) * stretches(1) * stretches(2) > 1) {
+    std::fill_n(patch, size_, 0.0F);
+  } else if (padded) {
+    const std::array filled{stretch(0, 0), stretch(1, 0), stretch(2, 0)};
+    for (std::int64_t image = 0; image < rows.size[0]; ++image)
+      clear_around(patch + image * row_steps_[0], row_steps_[0], filled, pixel_steps_);
+  }
   for (std::int64_t t = 0; t < stretches(0); ++t) {
     for (std::int64_t r = 0; r < stretches(1); ++r) {
       for (std::int64_t s = 0; s < stretches(2); ++s) {

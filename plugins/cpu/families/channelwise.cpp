@@ -101,7 +101,10 @@ class Channels {
     const auto tiles = real(jobs_.down() * block[0] * block[1] * lines * ceil_div(block[3], width));
     const auto vectors = real(ceil_div(nest_.problem.n(), simd_.lanes));
     const auto products = real(volume(nest_.depth) * width);
-    const double loads = products / real(stencil ? nest_.depth[2] : slide_taps_);
+    const std::int64_t taps = stencil ? nest_.depth[2] : slide_taps_;
+    const double loads = products *
+                         real(stencil ? (width - 1) * nest_.windows[2].stride + 2 * taps : width - 1 + 2 * taps) /
+                         real(width * taps);
     double cycles =
         tiles * vectors * (cost::step(products, loads, 2 * loads) + (stencil ? 0 : products / 2) + 2 * real(width));
     cycles += real(jobs_.across()) * tiles * (stencil ? 15 : 15 + 3 * cost::call / real(ceil_div(block[3], width)));
@@ -124,7 +127,9 @@ class Channels {
   std::int64_t packed_size(std::int64_t columns) const { return round_up(columns, simd_.lanes) * volume(nest_.depth); }
 
   bool lies_in_place() const {
-    return nest_.problem.a.dtype == f32 && filters_ == group_ && groups_.a == group_ &&
+    // A large group reads each input many times, and pixels a power of two apart crowd into a few sets of L1.
+    const bool crowded = group_ >= 16 && nest_.image_steps[3] % 256 == 0;
+    return !crowded && nest_.problem.a.dtype == f32 && filters_ == group_ && groups_.a == group_ &&
            (group_ == 1 || nest_.channel_step == 1);
   }
 

@@ -93,7 +93,7 @@ class Product {
           product.next_b = panel.end() < job.columns.end() ? packed(panel.end(), done)
                            : step + 1 < steps_.count()     ? packed(job.columns.begin, done + length)
                                                            : product.b + length * product.b_pitch;
-        } else if (!packs_b_ && panel.size == product.b_pitch) {
+        } else if (!packs_b_ && panel.size == width_) {
           product.b = product.next_b =
               static_cast<const float*>((b + depth.begin[3] * nest_.b_steps[3] + column).address());
           product.b_pitch = nest_.b_steps[3];
@@ -211,7 +211,9 @@ class PackedGemm final : public PhasedFamily<Product> {
     for (const std::string& split : splits_for(target, nest.problem)) {
       for (std::int64_t vectors = widest; vectors >= std::min<std::int64_t>(2, widest); --vectors) {
         for (const std::int64_t pack_b : {1, 0}) {
-          if (pack_b == 0 && (!has_panels(nest) || phase_count(problem) > 1 || nest.problem.m() > 384)) continue;
+          if (pack_b == 0 && (vectors != std::ssize(simd().tile_rows) || !has_panels(nest) ||
+                              phase_count(problem) > 1 || nest.problem.m() > 384))
+            continue;
           for (const std::int64_t k : useful(pack_b ? Dims{128, 512, 2048} : Dims{32, 256}, nest.problem.k())) {
             for (const std::int64_t m : useful({96, 384, 1536}, nest.problem.m())) {
               for (const std::int64_t n : useful({128, 512, 4096}, nest.problem.n())) {

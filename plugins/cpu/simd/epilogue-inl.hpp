@@ -35,12 +35,12 @@ HWY_INLINE void drain_tile(Vector (&sums)[rows][vectors], const Sink& sink, std:
   if (sink.addend != nullptr) {
     const Vector beta = splat(sink.beta);
     const float* addend = sink.addend + first_row * sink.addend_pitch + column;
-    STROP_UNROLL for (int row = 0; row < rows; ++row) {
+    STROP_UNROLL for (int row = 0; row < rows; ++row, addend = opaque(addend + sink.addend_pitch)) {
       if (row >= count) break;
+
       STROP_UNROLL for (int at = 0; at < vectors; ++at) {
         sums[row][at] = hn::MulAdd(beta, load(addend + at * lanes), sums[row][at]);
       }
-      addend = opaque(addend + sink.addend_pitch);
     }
   }
   if (sink.activation != Activation::none) {
@@ -51,10 +51,9 @@ HWY_INLINE void drain_tile(Vector (&sums)[rows][vectors], const Sink& sink, std:
   }
   const std::int64_t pitch = sink.pitch;
   float* out = sink.out + first_row * pitch + column;
-  STROP_UNROLL for (int row = 0; row < rows; ++row) {
+  STROP_UNROLL for (int row = 0; row < rows; ++row, out = opaque(out + pitch)) {
     if (row >= count) break;
     STROP_UNROLL for (int at = 0; at < vectors; ++at) store(sums[row][at], out + at * lanes);
-    out = opaque(out + pitch);
   }
 }
 

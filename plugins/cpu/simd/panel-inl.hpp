@@ -10,81 +10,108 @@ inline constexpr auto tile_rows = [] {
   }
 }();
 
-/// What differs between the tiles of a panel.
-struct Tile {
-  std::int64_t first_row;
+/// A narrow tile has too few multiplications to hide the loop's own instructions. Wide ones lose by unrolling.
+constexpr int steps_at_once(int vectors) {
+  return lanes <= 4 ? 1 : vectors == 1 ? 4 : vectors == 2 && many_registers ? 2 : 1;
+}
+
+/// A panel's work, at its next tile.
+struct Cursor {
+  PanelProduct panel;
+  Sink sink;
+  const std::int64_t* rows;
   const float* start;  ///< The sums' first values.
   std::int64_t start_pitch;
-  std::int64_t ahead;  ///< How far from each row of B to prefetch.
+  /// The first few tiles each prefetch one vector in every few of the next panel, at this distance from B's own.
+  std::int64_t ahead;
+  std::int64_t ahead_end;
+  std::int64_t tiles_left = 0;
 };
 
-// One tile for each call: with a loop around it, the compiler would spill the rows' addresses to keep that loop's.
 template <int rows, int vectors>
-HWY_NOINLINE void multiply_tile(const PanelProduct& panel, const Sink& sink, const Tile& tile) {
-  // A narrow tile has too few multiplications to hide the loop's own instructions.
-  constexpr int unroll = vectors == 1 ? 4 : 1;
+HWY_INLINE void multiply_tile(const Cursor& cursor) {
+  constexpr int unroll = steps_at_once(vectors);
+  const PanelProduct& panel = cursor.panel;
   Vector sums[rows][vectors];
   const float* a[rows];
-  const float* start = tile.start;
-  STROP_UNROLL for (int row = 0; row < rows; ++row, start += tile.start_pitch) {
-    a[row] = opaque(panel.a + panel.rows[tile.first_row + row]);
+  const float* start = cursor.start;
+  STROP_UNROLL for (int row = 0; row < rows; ++row, start += cursor.start_pitch) {
+    a[row] = opaque(panel.a + cursor.rows[row]);
     STROP_UNROLL for (int at = 0; at < vectors; ++at) sums[row][at] = load(start + at * lanes);
   }
-  const float* b = panel.b;
-  const auto step = [&](std::int64_t k) STROP_INLINE_LAMBDA {
-    __builtin_prefetch(b + tile.ahead, 0, 2);
+  const auto step = [&](std::int64_t k, const float* b) STROP_INLINE_LAMBDA {
     Vector weights[vectors];
     STROP_UNROLL for (int at = 0; at < vectors; ++at) weights[at] = load(b + at * lanes);
     STROP_UNROLL for (int row = 0; row < rows; ++row) {
       const Vector factor = splat(a[row][k]);
       STROP_UNROLL for (int at = 0; at < vectors; ++at) sums[row][at] = hn::MulAdd(factor, weights[at], sums[row][at]);
     }
-    b = opaque(b + panel.b_pitch);
   };
+  const float* b = panel.b;
+  const std::int64_t b_pitch = vectors == tile_rows.size() ? panel.b_pitch : vectors * lanes;
   for (std::int64_t k : panel.runs) {
-    const std::int64_t end = k + panel.run_length;
-    for (; unroll > 1 && k + unroll <= end; k = opaque(k + unroll)) {
-      STROP_UNROLL for (int more = 0; more < unroll; ++more) step(k + more);
+    for (const std::int64_t end = k + (panel.run_length & -unroll); k != end; k = opaque(k + unroll)) {
+      __builtin_prefetch(b + cursor.ahead, 0, 2);
+      STROP_UNROLL for (int more = 0; more < unroll; ++more) step(k + more, b + more * b_pitch);
+      b = opaque(b + unroll * b_pitch);
     }
-    for (; k != end; k = opaque(k + 1)) step(k);
+    for (const std::int64_t end = k + (panel.run_length & (unroll - 1)); k != end; k = opaque(k + 1), b += b_pitch)
+      step(k, b);
   }
-  drain_tile(sums, sink, tile.first_row, 0);
+  forget_memory();
+  drain_tile(sums, cursor.sink, 0, 0);
 }
 
-using MultiplyTile = decltype(&multiply_tile<1, 1>);
+template <int rows, int vectors>
+HWY_NOINLINE void multiply_tiles(Cursor& cursor) {
+  for (; cursor.tiles_left > 0; --cursor.tiles_left) {
+    forget_memory();
+    multiply_tile<rows, vectors>(cursor);
+    cursor.rows += rows;
+    cursor.start += rows * cursor.start_pitch;
+    cursor.sink.out += rows * cursor.sink.pitch;
+    if (cursor.sink.addend != nullptr) cursor.sink.addend += rows * cursor.sink.addend_pitch;
+    if (cursor.ahead != 0) cursor.ahead = cursor.ahead + lanes == cursor.ahead_end ? 0 : cursor.ahead + lanes;
+  }
+}
+
+using MultiplyTiles = decltype(&multiply_tiles<1, 1>);
 
 template <std::size_t index>
-constexpr MultiplyTile tile_kernel() {
+constexpr MultiplyTiles tile_kernel() {
   constexpr int vectors = index / tile_rows[0] + 1;
-  return multiply_tile<smaller<int>(index % tile_rows[0] + 1, tile_rows[vectors - 1]), vectors>;
+  return multiply_tiles<smaller<int>(index % tile_rows[0] + 1, tile_rows[vectors - 1]), vectors>;
 }
 
 /// By vectors, then rows.
 template <std::size_t... index>
-constexpr std::array<MultiplyTile, sizeof...(index)> tile_kernels(std::index_sequence<index...> /*all*/) {
+constexpr std::array<MultiplyTiles, sizeof...(index)> tile_kernels(std::index_sequence<index...> /*all*/) {
   return {tile_kernel<index>()...};
 }
 
-// Tiles differ by one row at most, since a low one would wait for its loads. The first few fetch the next panel.
-void multiply(const PanelProduct& panel, const Sink& given) {
+// Tiles differ by one row at most, since a low one would wait for its loads.
+void multiply(const PanelProduct& panel, const Sink& sink) {
   static constexpr auto kernels = tile_kernels(std::make_index_sequence<tile_rows.size() * tile_rows[0]>());
   alignas(sizeof(Vector)) static constexpr float zeros[tile_rows.size() * lanes] = {};
-  const MultiplyTile* by_rows = &kernels[(panel.vectors - 1) * tile_rows[0]];
+  const MultiplyTiles* by_rows = &kernels[(panel.vectors - 1) * tile_rows[0]];
   const auto count = static_cast<int>(panel.rows.size());
   const int tiles = ceil_div(count, tile_rows[panel.vectors - 1]);
-  const auto [least_rows, taller] = std::pair(count / tiles, count % tiles);
 
-  Sink sink = given;
-  Tile tile{0, panel.carried, panel.vectors * lanes, 0};
+  const std::int64_t ahead = panel.next_b - panel.b;
+  Cursor cursor{panel,
+                sink,
+                panel.rows.data(),
+                panel.carried,
+                panel.vectors * lanes,
+                ahead,
+                ahead + panel.vectors * steps_at_once(panel.vectors) * lanes};
   if (panel.carried == nullptr) {
-    const float* const bias = take_bias(sink);
-    tile = {0, bias != nullptr ? bias : zeros, 0, 0};
+    const float* const bias = take_bias(cursor.sink);
+    cursor.start = bias != nullptr ? bias : zeros;
+    cursor.start_pitch = 0;
   }
-  for (int index = 0; index < tiles; ++index) {
-    const int rows = least_rows + (index < taller ? 1 : 0);
-    tile.ahead = index < panel.vectors ? panel.next_b - panel.b + index * lanes : 0;
-    by_rows[rows - 1](panel, sink, tile);
-    tile.first_row += rows;
-    tile.start += rows * tile.start_pitch;
-  }
+  cursor.tiles_left = count % tiles;
+  if (cursor.tiles_left != 0) by_rows[count / tiles](cursor);
+  cursor.tiles_left = tiles - count % tiles;
+  by_rows[count / tiles - 1](cursor);
 }

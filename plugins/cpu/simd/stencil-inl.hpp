@@ -4,7 +4,7 @@
 
 inline constexpr auto stencil_tiles = [] {
   if constexpr (HWY_NATIVE_FMA && lanes > 1) {
-    return std::array{8, 7};
+    return std::array{8, 7, 4};
   } else {
     return std::array<int, 0>{};
   }
@@ -113,7 +113,9 @@ template <bool offered = !stencil_tiles.empty()>
 void stencil([[maybe_unused]] const StencilPlane& plane, [[maybe_unused]] const ChannelWeights& weights,
              [[maybe_unused]] const Sink& sink) {
   if constexpr (offered) {
-    constexpr std::array kernels{stencil_of<1, 7>, stencil_of<1, 8>, stencil_of<2, 7>, stencil_of<2, 8>};
-    kernels[(plane.stride - 1) * 2 + plane.tile - 7](plane, weights, sink);
+    constexpr std::array kernels{stencil_of<1, 8>, stencil_of<2, 8>, stencil_of<1, 7>,
+                                 stencil_of<2, 7>, stencil_of<1, 4>, stencil_of<2, 4>};
+    kernels[2 * (std::ranges::find(stencil_tiles, plane.tile) - stencil_tiles.begin()) + plane.stride - 1](
+        plane, weights, sink);
   }
 }

@@ -89,6 +89,9 @@ HWY_INLINE Value opaque(Value value) {
   return value;
 }
 
+/// Makes the compiler read again what it has read, rather than hold it in registers that an inner loop needs.
+HWY_INLINE void forget_memory() { asm volatile("" ::: "memory"); }
+
 /// Arrays of vectors stay in registers only if every loop over them is unrolled.
 #undef STROP_UNROLL
 #define STROP_UNROLL _Pragma("GCC unroll 64")
