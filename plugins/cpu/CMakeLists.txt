@@ -1,10 +1,12 @@
 set(computing copy.cpp machine.cpp nest.cpp output.cpp patch.cpp pool.cpp threads.cpp simd/simd.cpp
-  families/channelwise.cpp families/packed_gemm.cpp families/pointwise.cpp families/skinny_gemm.cpp)
-list(APPEND computing merge/family.cpp merge/vector.cpp)
+  families/channelwise.cpp families/depthwise_gradient.cpp families/packed_gemm.cpp families/pointwise.cpp
+  families/skinny_gemm.cpp merge/family.cpp merge/vector.cpp)
 add_library(strop_cpu STATIC ${computing} merge/reference.cpp
   platform.cpp plugin.cpp pointwise_reference.cpp reference.cpp user_source.cpp)
 target_link_libraries(strop_cpu PRIVATE strop_plugin_common hwy::hwy Threads::Threads)
-set_source_files_properties(merge/vector.cpp simd/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(merge/vector.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# The compiler's own vectorising would only pack the kernels' counters into vector registers.
+set_source_files_properties(simd/simd.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.hpp)
 strop_source_digest(plugin.cpp ${computing} ${headers} ../common/contraction.cpp ../../include/strop/plugin/element.hpp

@@ -13,6 +13,7 @@ plugin::Manifest describe(plugin::Host host) {
   manifest.families.push_back(make_packed_gemm(machine));
   manifest.families.push_back(make_skinny_gemm(machine));
   manifest.families.push_back(make_channelwise(machine));
+  manifest.families.push_back(make_depthwise_gradient(machine));
   manifest.families.push_back(make_pointwise(machine));
   manifest.families.push_back(make_pointwise_reference());
   manifest.families.push_back(make_merge(machine));

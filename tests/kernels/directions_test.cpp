@@ -38,7 +38,9 @@ TEST_P(Directions, RandomProblems) {
   for (const Conv& conv : small_random_convs(low_effort() ? 6 : 50)) {
     for (const Problem& problem : other_directions(conv)) cases.emplace_back(problem, Data::random);
   }
+  cases.emplace_back(backward_weight(Layer{.groups = 64}.conv()), Data::random);
   check(cases, 1);
+  expect_each_family_ran("conv_backward_weight");
 }
 
 // <conv(x, w), dy> = <x, dx> = <w, dw>, exactly, since the values are small integers and the outputs f32.

@@ -54,10 +54,10 @@ Gemm model_product(Dice& dice) {
 Problem model_problem(int seed) {
   for (Dice dice(seed);;) {
     const Conv conv = model_layer(dice, seed);
-    Problem problem = seed % 4 == 0    ? Problem(model_product(dice))
-                      : seed % 12 == 1 ? Problem(transposed(conv))
-                      : seed % 12 == 7 ? Problem(backward_weight(conv))
-                                       : Problem(conv);
+    Problem problem = seed % 4 == 0                       ? Problem(model_product(dice))
+                      : seed % 12 == 1                    ? Problem(transposed(conv))
+                      : seed % 12 == 7 || seed % 20 == 15 ? Problem(backward_weight(conv))
+                                                          : Problem(conv);
     if (problem.flops() < 2e6) return problem;
   }
 }
@@ -99,7 +99,7 @@ TEST(InstructionSets, EachGivesTheReferencesValues) {
       }
     }
   }
-  EXPECT_EQ(runs.size(), 3 * devices.size()) << testing::PrintToString(runs);
+  EXPECT_EQ(runs.size(), 4 * devices.size()) << testing::PrintToString(runs);
   std::cout << testing::PrintToString(runs) << "\n";
 }
 

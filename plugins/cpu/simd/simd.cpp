@@ -34,6 +34,7 @@ namespace strop::cpu::HWY_NAMESPACE {
 #include "cpu/simd/dot-inl.hpp"
 #include "cpu/simd/sliding-inl.hpp"
 #include "cpu/simd/stencil-inl.hpp"
+#include "cpu/simd/correlation-inl.hpp"
 // clang-format on
 
 void offer(std::vector<Simd>& sets) {
@@ -51,6 +52,7 @@ void offer(std::vector<Simd>& sets) {
                   dot,
                   slide,
                   stencil<>,
+                  correlate,
                   drain,
                   activate,
                   copy});

@@ -30,8 +30,8 @@ struct PanelProduct {
   std::span<const std::int64_t> rows;
   std::span<const std::int64_t> runs;
   std::int64_t run_length;
-  const float* b;  ///< `vectors` wide, with a row for each step of the depth.
-  std::int64_t b_pitch;
+  const float* b;        ///< `vectors` wide, with a row for each step of the depth.
+  std::int64_t b_pitch;  ///< Only the widest panels may have gaps between their rows.
   int vectors;
   const float* carried;  ///< The sums of the depth so far, as wide as the panel; or null.
   const float* next_b;   ///< The panel to fetch meanwhile.
@@ -92,6 +92,22 @@ struct StencilPlane {
   int tile;
 };
 
+/// One line of dy against one line of a depthwise convolution's input, for one row of its filter.
+struct LineCorrelation {
+  const float* x;
+  std::int64_t x_step;
+  std::int64_t width;
+  const float* dy;
+  std::int64_t dy_step;
+  std::int64_t pixels;
+  std::int64_t left;  ///< Pixel p and tap t meet pixel `left + p * stride + t * dilation` of x.
+  std::int64_t stride;
+  std::int64_t dilation;
+  std::int64_t taps;
+  std::int64_t vectors;
+  float* sums;  ///< For each tap, the vectors that are added to.
+};
+
 /// A side of a two-dimensional copy. Steps are in elements.
 template <class Data>
 struct Plane {
@@ -117,6 +133,7 @@ struct Simd {
   void (*dot)(const DotProducts&, const Sink&);
   void (*slide)(const SlidingLine&, const ChannelWeights&, const Sink&);
   void (*stencil)(const StencilPlane&, const ChannelWeights&, const Sink&);
+  void (*correlate)(const LineCorrelation&);
   /// Passes `rows` rows of `vectors` vectors that already lie at the sink's `out` through the sink.
   void (*drain)(const Sink&, std::int64_t rows, std::int64_t vectors);
   void (*activate)(Activation, float slope, float* values, std::int64_t vectors);

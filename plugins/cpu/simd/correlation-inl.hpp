@@ -1,0 +1,41 @@
+// The weight gradient of a depthwise convolution: for each tap, the sum over pixels of x times dy. A vector holds
+// adjacent channels, and the sums of one row of the filter stay in registers along a line of pixels.
+
+template <int taps>
+HWY_NOINLINE void correlate_taps(const LineCorrelation& line, std::int64_t first_tap) {
+  // Pixels from `begin` to `end` have all these taps in the input, and need no test.
+  const std::int64_t left = line.left + first_tap * line.dilation;
+  const auto reaching = [&](std::int64_t from, std::int64_t limit) {
+    return limit <= from ? 0 : smaller(line.pixels, ceil_div(limit - from, line.stride));
+  };
+  const std::int64_t begin = reaching(left, 0);
+  const std::int64_t end = larger(begin, reaching(left + (taps - 1) * line.dilation, line.width));
+  for (std::int64_t column = 0; column < line.vectors * lanes; column += lanes) {
+    float* const totals = line.sums + first_tap * line.vectors * lanes + column;
+    Vector sums[taps];
+    STROP_UNROLL for (Vector& sum : sums) sum = splat(0);
+    const auto add = [&](std::int64_t from, std::int64_t to, bool inside) STROP_INLINE_LAMBDA {
+      for (std::int64_t pixel = from; pixel < to; ++pixel) {
+        const Vector gradient = load(line.dy + pixel * line.dy_step + column);
+        STROP_UNROLL for (int tap = 0; tap < taps; ++tap) {
+          const std::int64_t at = left + pixel * line.stride + tap * line.dilation;
+          if (inside || (at >= 0 && at < line.width))
+            sums[tap] = hn::MulAdd(load(line.x + at * line.x_step + column), gradient, sums[tap]);
+        }
+      }
+    };
+    add(0, begin, false);
+    add(begin, end, true);
+    add(end, line.pixels, false);
+    STROP_UNROLL for (int tap = 0; tap < taps; ++tap) {
+      float* const total = totals + tap * line.vectors * lanes;
+      store(hn::Add(load(total), sums[tap]), total);
+    }
+  }
+}
+
+void correlate(const LineCorrelation& line) {
+  constexpr std::array by_taps{correlate_taps<1>, correlate_taps<2>, correlate_taps<3>, correlate_taps<4>};
+  for (std::int64_t tap = 0; tap < line.taps; tap += std::ssize(by_taps))
+    by_taps[smaller(line.taps - tap, std::ssize(by_taps)) - 1](line, tap);
+}
