@@ -8,6 +8,10 @@
 namespace strop::test {
 namespace {
 
+/// None, and one of each size.
+constexpr auto value_types =
+    std::to_array<std::optional<DType>>({{}, DType::u8, f16, DType::i32, DType::f64, DType::u128});
+
 template <class Key>
 Bytes bytes_of(const std::vector<Key>& keys) {
   const auto bytes = std::as_bytes(std::span(keys));
@@ -64,11 +68,10 @@ class Merges : public DeviceTest {
 };
 
 TEST_P(Merges, EveryTypePairEqualsStdMerge) {
-  const std::vector<std::optional<DType>> values{{}, DType::u8, f16, DType::i32, DType::f64, DType::u128};
   for (std::size_t key = 0; key < detail::dtype_names.size(); ++key) {
-    for (std::size_t value = 0; value < values.size(); ++value) {
-      if (low_effort() && GetParam() != "cpu" && value != key % values.size()) continue;
-      MergeSample sample{static_cast<DType>(key), values[value], (key / 2 + value) % 2 == 1};
+    for (std::size_t value = 0; value < value_types.size(); ++value) {
+      if (low_effort() && GetParam() != "cpu" && value != key % value_types.size()) continue;
+      MergeSample sample{static_cast<DType>(key), value_types[value], (key / 2 + value) % 2 == 1};
       expect_std_merge(sample.draw(5003, 3998, 3000, dice()));
       expect_std_merge(sample.draw(5003, 3998, 0, dice()));  // Awkward keys alone, in long runs.
     }
@@ -210,13 +213,14 @@ TEST(MergeInstructionSets, EachEqualsStdMerge) {
     const Context context = sandbox.context();
     if (throws([&] { context.device("cpu"); }, ErrorCode::unsupported, {"but this machine has"})) continue;
     Dice dice(2);
-    for (const DType key : {DType::i32, DType::u32, DType::i64, DType::u64}) {
-      for (const bool descending : {false, true}) {
-        const MergeSample sample = MergeSample{key, {}, descending}.draw(3001, 4000, 2000, dice);
+    const Device cpu = context.device("cpu");
+    for (const DType key : {DType::i32, DType::u32, f32, DType::i64, DType::u64, DType::f64}) {
+      for (const std::optional<DType> value : value_types) {
+        const MergeSample sample = MergeSample{key, value, dice.one_in(2)}.draw(1501, 2000, 200, dice);
         const HostData solved = sample.solved(sample.merge());
         HostData data = solved;
-        const Device cpu = context.device("cpu");
-        EXPECT_TRUE(cpu.verify(cpu.plan(sample.merge()), &data).ok() && data == solved) << name << " " << name_of(key);
+        EXPECT_TRUE(cpu.verify(cpu.plan(sample.merge()), &data).ok() && data == solved)
+            << name << ": " << Problem(sample.merge()).key();
       }
     }
   }

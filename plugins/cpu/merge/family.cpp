@@ -81,9 +81,8 @@ class MergeFamily final : public plugin::Family {
   Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& config) const override {
     constexpr double searches = 2000;
     const plugin::Merge problem(raw);
-    const double lanes = cost::real(config.integer("lanes"));
+    const double loop = cycles_for_a_key(problem, cost::real(config.integer("lanes")));
     const double jobs = cost::real(config.integer("jobs"));
-    const double loop = !problem.is_packed() ? 10 : lanes > 1 ? 6 / lanes : problem.values ? 4 : 3;
     const double alone = cost::real(problem.size()) * (loop + (problem.key_bytes() + problem.value_bytes()) / 8.0);
     const double cycles = jobs == 0 ? alone : cost::fork + jobs * searches + alone / target.units * (1 + 0.1 / jobs);
     return {.us = cost::run_us + cycles / target.clock_hz * 1e6};
@@ -97,9 +96,21 @@ class MergeFamily final : public plugin::Family {
   }
 
  private:
+  static VectorKind kind_of(const plugin::Merge& problem) {
+    if (plugin::infinity_bits(problem.key()) != 0) return VectorKind::reals;
+    return problem.values ? VectorKind::integer_pairs : VectorKind::integers;
+  }
+
+  static double cycles_for_a_key(const plugin::Merge& problem, double lanes) {
+    const VectorKind kind = kind_of(problem);
+    if (!problem.is_packed()) return 15;
+    if (kind == VectorKind::integers) return lanes > 1 ? 8 / lanes : 4;
+    return lanes > 1 ? 3 + 12 / lanes : kind == VectorKind::reals ? 9 : 5.5;
+  }
+
   VectorMerge vector_loop(const plugin::Merge& problem) const {
-    if (problem.values || plugin::infinity_bits(problem.key()) != 0 || !problem.is_packed()) return {};
-    return vector_merge(machine_->simd().name, problem.key_bytes());
+    if (!problem.is_packed() || problem.value_bytes() > 8) return {};
+    return vector_merge(machine_->simd().name, problem.key_bytes(), kind_of(problem));
   }
 
   std::shared_ptr<const Machine> machine_;

@@ -41,6 +41,8 @@ struct MergeColumn {
         second_stride(column->second.strides[0]),
         out_stride(column->out.strides[0]) {}
 
+  VectorColumn untyped() const { return {first, second, out}; }
+
   /// Reads both inputs.
   void move(Cut at, bool take_second) const { out[at.out()] = blend(take_second, first[at.first], second[at.second]); }
 
@@ -58,6 +60,7 @@ template <>
 struct MergeColumn<0> {
   MergeColumn(const plugin::Merge::Column* /*column*/, const plugin::Arguments& /*arguments*/) {}
 
+  static VectorColumn untyped() { return {}; }
   void move(Cut /*at*/, bool /*take_second*/) const {}
   void move_strided(Cut /*at*/, bool /*take_second*/) const {}
   void copy(Cut /*at*/, bool /*take_second*/, std::int64_t /*count*/) const {}
@@ -127,9 +130,10 @@ class Merger {
   }
 
   void advance(Streams& parts) const {
-    if constexpr (value_bytes == 0 && std::is_integral_v<typename Order::Key>) {
-      const auto& keys = path_.keys;
-      if (vector_.advance != nullptr) return vector_.advance(keys.first, keys.second, keys.out, path_.rank.flip, parts);
+    if constexpr (sizeof(typename Order::Key) == 4 || sizeof(typename Order::Key) == 8) {
+      const VectorOperands operands{path_.keys.untyped(), values_.untyped(), value_bytes, path_.rank.flip,
+                                    path_.rank.infinity};
+      if (vector_.advance != nullptr) return vector_.advance(operands, parts);
     }
     const Merger local = *this;  // No store can change a copy, so its pointers stay in registers.
     while (std::ranges::all_of(parts, [&](Stretch& part) { return local.skip_runs(part); })) {
