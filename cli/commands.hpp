@@ -32,6 +32,7 @@ struct Options {
   bool in_process = false;
   std::optional<double> timeout_seconds;
   std::vector<std::string> buckets;
+  std::string shard;
   std::string spec;
   std::string replay;
   std::vector<std::string> constants;

@@ -199,6 +199,7 @@ Exit run_graph(const Options& options) {
 }
 
 Exit tune_graph(const Options& options) {
+  if (!options.shard.empty()) reject("--shard needs a workload of rows, not a graph");
   if (!options.buckets.empty()) reject("--bucket needs a workload of rows, not a graph");
   require_distinct(options.save, options.workload.front());
   const Graph graph = Graph::load(options.workload.front());

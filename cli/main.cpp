@@ -176,6 +176,8 @@ int dispatch(int argc, char** argv) {
   tuning.workload().filters().selection().tuning();
   tuning->add_option("--save", options.save, "For a graph: write it, built, with its binaries")->type_name("FILE");
   tuning->add_flag("--all", options.all, "List every candidate that was measured");
+  tuning->add_option("--shard", options.shard, "Take every Nth search, from the Ith; I counts from 0")
+      ->type_name("I/N");
   tuning->add_option("--bucket", options.buckets, "Search once for each power of two of these columns, such as m")
       ->delimiter(',')
       ->allow_extra_args(false)

@@ -1,9 +1,39 @@
 // strop tune.
+#include <charconv>
+
 #include "formats/bucket.hpp"
 #include "output.hpp"
+#include "problem/fail.hpp"
 
 namespace strop::cli {
 namespace {
+
+/// The searches are dealt out in turn, and each takes the rest of its bucket along.
+void keep_shard(std::string_view text, std::vector<formats::Row>& rows, std::vector<std::size_t>& leaders) {
+  const auto number = [](std::string_view word) -> std::optional<std::size_t> {
+    std::size_t value = 0;
+    const auto [end, error] = std::from_chars(word.begin(), word.end(), value);
+    return error == std::errc{} && end == word.end() ? std::optional(value) : std::nullopt;
+  };
+  const std::size_t slash = text.find('/');
+  const auto shard = number(text.substr(0, slash));
+  const auto count = number(slash == std::string_view::npos ? "" : text.substr(slash + 1));
+  if (!shard || !count || *shard >= *count) detail::reject("--shard is '{}', but must be I/N with 0 <= I < N", text);
+
+  std::map<std::size_t, std::size_t> turns;
+  std::vector<std::size_t> places(rows.size());
+  std::vector<formats::Row> own_rows;
+  std::vector<std::size_t> own_leaders;
+  for (std::size_t index = 0; index < rows.size(); ++index) {
+    if (turns.try_emplace(leaders[index], turns.size()).first->second % *count != *shard) continue;
+    places[index] = own_rows.size();
+    own_rows.push_back(std::move(rows[index]));
+    own_leaders.push_back(leaders[index]);
+  }
+  for (std::size_t& leader : own_leaders) leader = places[leader];
+  rows = std::move(own_rows);
+  leaders = std::move(own_leaders);
+}
 
 /// Every row in its place. One that was not searched shows the choice that it now gets from its neighbours.
 Json with_followers(const Setup& setup, std::span<const formats::Row> rows, std::span<const std::size_t> leaders,
@@ -29,8 +59,13 @@ Json with_followers(const Setup& setup, std::span<const formats::Row> rows, std:
 
 Exit tune(const Options& options) {
   const Setup setup(options);
-  const std::vector<formats::Row> rows = read_rows(options);
-  const std::vector<std::size_t> leaders = formats::bucket_leaders(rows, options.buckets);
+  std::vector<formats::Row> rows = read_rows(options);
+  std::vector<std::size_t> leaders = formats::bucket_leaders(rows, options.buckets);
+  if (!options.shard.empty()) {
+    keep_shard(options.shard, rows, leaders);
+    // Even a shard with nothing to do leaves a database to merge.
+    if (rows.empty()) DatabaseFile(setup.context.database_path(), DatabaseFile::Mode::create).add({});
+  }
   std::vector<formats::Row> searched;
   for (std::size_t index = 0; index < rows.size(); ++index) {
     if (leaders[index] == index) searched.push_back(rows[index]);
