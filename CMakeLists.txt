@@ -9,6 +9,7 @@ option(STROP_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitize
 option(STROP_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(STROP_UNITY "Compile each folder of a target as one unit, which halves the time of a full build" ON)
 option(STROP_WERROR "Treat warnings as errors" OFF)
+set(STROP_PYTHON "" CACHE FILEPATH "A Python with nanobind, for which to build the package in python/")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -37,6 +38,9 @@ include(cmake/unity.cmake)
 add_subdirectory(plugins)
 add_subdirectory(src)
 add_subdirectory(cli)
+if(STROP_PYTHON OR (SKBUILD AND PROJECT_IS_TOP_LEVEL))
+  add_subdirectory(python)
+endif()
 include(cmake/install.cmake)
 
 if(STROP_TESTS)

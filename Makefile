@@ -2,18 +2,23 @@
 #
 #   make demo           tunes and benchmarks a few real layers on the best device
 #   make test           runs the tests; those that need a GPU report a skip without one
+#   make test-python    runs the Python package's tests alone
 #   make test-slow      runs the tests with more than 2^31 elements, which need 13 GB of memory
 #   make test-sanitize  runs the tests at low effort under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make test-threads   builds and runs graphs from many threads under ThreadSanitizer
-#   make lint           checks with clang-format and clang-tidy; FILES=src/tune narrows it
+#   make lint           checks with clang-format, clang-tidy, ruff and mypy; FILES=src/tune narrows it
 #   make format         rewrites the format
 #
-# CMAKE_FLAGS=-DSTROP_CUDA=OFF reaches the configuration, and CTEST_FLAGS="-R Gemm" the tests.
+# CMAKE_FLAGS=-DSTROP_CUDA=OFF reaches the configuration, and CTEST_FLAGS="-R Gemm" and PYTEST_FLAGS="-k gemm" the
+# tests. PYTHON=python3 uses an interpreter that has python/requirements.txt, in place of the one in .deps/python.
 
 export JOBS ?= $(shell nproc)
+OWN_PYTHON = $(CURDIR)/.deps/python/bin/python
+export PYTHON ?= $(OWN_PYTHON)
+PYTEST = PYTHONPATH=$(CURDIR)/build/python $(PYTHON) -m pytest $(PYTEST_FLAGS)
 CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) $(CTEST_FLAGS)
 
-.PHONY: build setup configure demo test test-slow test-sanitize test-threads lint format clean
+.PHONY: build setup setup-python configure configure-python demo test test-python test-slow test-sanitize test-threads lint format clean
 .NOTPARALLEL:
 
 build: configure
@@ -22,8 +27,14 @@ build: configure
 setup:
 	scripts/setup.sh
 
+setup-python:
+	$(if $(filter $(OWN_PYTHON),$(PYTHON)),scripts/setup-python.sh)
+
 configure: setup
 	cmake --preset release $(CMAKE_FLAGS)
+
+configure-python: setup setup-python
+	cmake --preset release -DSTROP_PYTHON="$$(command -v $(PYTHON))" $(CMAKE_FLAGS)
 
 demo: configure
 	cmake --build build --parallel $(JOBS) --target strop_cli strop_plugins
@@ -31,8 +42,14 @@ demo: configure
 
 test test-slow test-sanitize: export STROP_TEST_CACHE_DIR ?= $(CURDIR)/build/test-cache
 
-test: build
+test: configure-python
+	cmake --build build --parallel $(JOBS)
 	$(CTEST) --test-dir build --label-exclude slow
+	$(PYTEST)
+
+test-python: configure-python
+	cmake --build build --parallel $(JOBS) --target strop_cli strop_plugins strop_python_stub
+	$(PYTEST)
 
 test-slow: build
 	$(CTEST) --test-dir build --label-regex slow
@@ -51,11 +68,12 @@ test-threads: setup
 	STROP_NUM_THREADS=1 STROP_TEST_EFFORT=low TSAN_OPTIONS=halt_on_error=1 \
 	  build-tsan/bin/test_graph --gtest_filter='Graphs.*/cpu'
 
-lint: configure
+lint: configure-python
+	cmake --build build --parallel $(JOBS) --target strop_python_stub
 	scripts/setup.sh --lint
 	scripts/lint.sh $(FILES)
 
-format:
+format: setup-python
 	scripts/setup.sh --lint
 	scripts/lint.sh --format $(FILES)
 

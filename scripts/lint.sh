@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# scripts/lint.sh [--format] [PATH...] checks the format, then runs clang-tidy on what build/ compiles. With --format it
-# only rewrites the format. PATH is a file or folder, relative to the project's root.
+# scripts/lint.sh [--format] [PATH...] checks the format, then runs ruff, mypy, and clang-tidy on what build/
+# compiles. With --format it only rewrites the format.
+# PATH is a file or folder, relative to the project's root.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,8 +16,21 @@ if [[ ${1:-} == --format ]]; then
   format=(-i)
   shift
 fi
-(($# > 0)) || set -- bench cli cmake examples include plugins src tests
+(($# > 0)) || set -- bench cli cmake examples include plugins python src tests
 mapfile -t sources < <(find "$@" -type f -regextype posix-extended -regex '.*\.(c|cpp|cu|cuh|h|hpp)')
+
+python=${PYTHON:-.deps/python/bin/python}
+mapfile -t scripts < <(find "$@" -type f -name '*.py')
+if ((${#scripts[@]} > 0)) && [[ ${format[0]} == -i ]]; then
+  "$python" -m ruff check --quiet --select I --fix "${scripts[@]}"
+  "$python" -m ruff format --quiet "${scripts[@]}"
+elif ((${#scripts[@]} > 0)); then
+  "$python" -m ruff format --check "${scripts[@]}"
+  "$python" -m ruff check "${scripts[@]}"
+  # The build's copy of the package has the extension's stub.
+  [[ ${scripts[*]} != *python/strop/* ]] || "$python" -m mypy build/python/strop
+fi
+((${#sources[@]} > 0)) || exit 0
 
 clang_format=$(tool clang-format 16)
 "$clang_format" "${format[@]}" "${sources[@]}"
@@ -25,7 +39,7 @@ clang_format=$(tool clang-format 16)
 # It checks the units that the build compiles, most of which include a folder's sources. Device code is NVRTC's to check.
 clang_tidy=$(tool clang-tidy 22 16)
 root=$(sed 's/[][\.*+?^$(){}|]/\\&/g' <<<"$PWD")
-headers="^$root/((bench|cli|examples|include|src|tests|plugins/(common|cpu|cuda/families|vendor))/|plugins/cuda/[^/]*$)"
+headers="^$root/((bench|cli|examples|include|python|src|tests|plugins/(common|cpu|cuda/families|vendor))/|plugins/cuda/[^/]*$)"
 wanted=$(printf '%s\n' "${sources[@]/#/$PWD/}")
 mapfile -t units < <(sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/compile_commands.json | sort -u | while read -r unit; do
   if grep -qFx "$unit" <<<"$wanted" || grep -qsF "$wanted" "$unit"; then echo "$unit"; fi

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what the build lacks on Debian 12 or later and Ubuntu 24.04 or later; with --lint, the lint tools too.
+# Installs what the build lacks on Debian 12 or later and Ubuntu 24.04 or later; with --lint, the lint tools too,
+# and with --python, what a virtual environment and an extension need.
 # CUDA is optional and is left to you: the build uses a toolkit that it finds.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -58,6 +59,11 @@ want() {
 if [[ ${1:-} == --lint ]]; then
   want clang-format 16
   want clang-tidy 22 16
+fi
+
+if [[ ${1:-} == --python ]]; then
+  python3 -c 'import ensurepip, os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
+    missing+=(python3-dev python3-venv)
 fi
 
 # oneDNN 3 is optional, as the CPU's peer. Where apt has only version 2, micromamba can bring it.

@@ -1,0 +1,38 @@
+#include "bindings.hpp"
+
+namespace strop::python {
+namespace {
+
+nb::object exception_for(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::invalid_argument: return nb::borrow(PyExc_ValueError);
+    case ErrorCode::out_of_memory: return nb::borrow(PyExc_MemoryError);
+    case ErrorCode::io_failed: return nb::borrow(PyExc_OSError);
+    default:
+      return nb::module_::import_("strop._errors").attr(code == ErrorCode::unsupported ? "UnsupportedError" : "Error");
+  }
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    PyErr_Format(exception_for(error.code()).ptr(), "%s", error.what());
+  }
+}
+
+}  // namespace
+}  // namespace strop::python
+
+NB_MODULE(_core, module) {
+  using namespace strop::python;
+  nb::set_leak_warnings(false);  // Contexts and launchers live as long as the process.
+  nb::register_exception_translator(translate);
+  module.def("version", strop::version);
+  bind_problems(module);
+  bind_arrays(module);
+  bind_tuning(module);
+  bind_devices(module);
+  bind_launcher(module);
+  bind_graphs(module);
+}

@@ -1,0 +1,50 @@
+"""Self-tuning kernels for NumPy, PyTorch, CuPy and JAX arrays.
+
+`strop.torch` and `strop.distributed` need PyTorch and Ray, so they are imported on first use.
+"""
+
+import importlib
+from types import ModuleType
+
+from . import _core
+from ._database import Database, History, Record
+from ._errors import Error, UnsupportedError
+from ._explorer import Explorer, Profile, Timing, explore
+from ._graph import Graph, GraphPlan, Node
+from ._operations import conv, conv_backward_data, conv_backward_weight, conv_transpose, gemm, merge
+from ._options import devices
+from ._scope import options
+from ._search import Trial, search
+
+__version__ = _core.version()
+
+__all__ = [
+    "Database",
+    "Error",
+    "Explorer",
+    "Graph",
+    "GraphPlan",
+    "History",
+    "Node",
+    "Profile",
+    "Record",
+    "Timing",
+    "Trial",
+    "UnsupportedError",
+    "conv",
+    "conv_backward_data",
+    "conv_backward_weight",
+    "conv_transpose",
+    "devices",
+    "explore",
+    "gemm",
+    "merge",
+    "options",
+    "search",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("distributed", "torch"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module 'strop' has no attribute {name!r}")

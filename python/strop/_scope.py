@@ -1,0 +1,88 @@
+"""The options in force, and the launcher that keeps the recipes made under them."""
+
+import contextlib
+import contextvars
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from . import _core
+from ._calls import Settings, make_recipe
+from ._options import Options
+from ._settings import Array
+
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True)
+class Scope:
+    options: Options
+    launch: Callable[[tuple[Array, ...], int, Settings], Any]  # The arrays, how many are outputs, and the settings.
+
+
+@functools.lru_cache(maxsize=256)
+def _scope_for(options: Options) -> Scope:
+    options.for_plans()  # A bad value is refused where it is given.
+    return Scope(options, _core.Launcher(functools.partial(make_recipe, options)).launch)
+
+
+@functools.lru_cache(maxsize=256)
+def changed(scope: Scope, **changes: Any) -> Scope:
+    return _scope_for(dataclasses.replace(scope.options, **changes))
+
+
+current = contextvars.ContextVar("strop.options", default=_scope_for(Options()))  # noqa: B039
+
+
+@contextlib.contextmanager
+def entered(scope: Scope) -> Iterator[None]:
+    token = current.set(scope)
+    try:
+        yield
+    finally:
+        current.reset(token)
+
+
+@contextlib.contextmanager
+def options(
+    *,
+    select: Literal["auto", "heuristic", "priority", "tune"] | None = None,
+    engines: Literal["all", "native", "vendor"] | None = None,
+    kernel: str | None = None,
+    tf32: bool | None = None,
+    budget_seconds: float | None = None,
+    budget: int | None = None,
+    workspace_limit: int | None = None,
+    allow_nondeterministic: bool | None = None,
+    strict_nonfinite: bool | None = None,
+    database: str | os.PathLike[str] | None = None,
+) -> Iterator[None]:
+    """Sets how kernels are chosen, for this thread or task, until the block ends. What is left out stays as it was.
+
+    Args:
+        select: "auto" takes the database's winner, else the heuristic's; "tune" searches first if need be.
+        engines: Whose kernels compete.
+        kernel: A candidate's exact name, or a family's.
+        tf32: Allows f32 inputs to be cut to TF32.
+        budget_seconds: Bounds each search.
+        budget: The most configs that a search tries in each family.
+        workspace_limit: In bytes.
+        allow_nondeterministic: Admits kernels whose bits can differ from run to run.
+        strict_nonfinite: Leaves out kernels that can spread a NaN to nearby outputs.
+        database: The tuning database, in place of STROP_DB or the default one.
+    """
+    given = {
+        "select": select,
+        "engines": engines,
+        "kernel": kernel,
+        "tf32": None if tf32 is None else bool(tf32),
+        "budget_seconds": budget_seconds,
+        "budget": budget,
+        "workspace_limit": workspace_limit,
+        "allow_nondeterministic": allow_nondeterministic,
+        "strict_nonfinite": strict_nonfinite,
+        "database": None if database is None else Path(database).absolute(),
+    }
+    with entered(changed(current.get(), **{name: value for name, value in given.items() if value is not None})):
+        yield
