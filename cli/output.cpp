@@ -155,7 +155,7 @@ void add_ranking(Json& result, const Explanation& why) {
 
 void add_rates(Json& row, const Problem& problem, double us) {
   row["us"] = us;
-  row["tflops"] = us > 0 ? problem.flops() / us / 1e6 : 0;
+  row["tflops"] = problem.flops() == 0 ? Json() : Json(us > 0 ? problem.flops() / us / 1e6 : 0);
   row["gbps"] = us > 0 ? problem.least_bytes() / us / 1e3 : 0;
 }
 

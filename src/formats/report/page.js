@@ -26,6 +26,7 @@ function startTable(rows, afterDrawing) {
     number("Time", (row) => row.us, duration),
     number("Share", (row) => row.share, percent),
     number("TFLOP/s", (row) => row.tflops, digits),
+    number("GB/s", (row) => row.flops === 0 ? row.gbps : undefined, digits),
     number("Of peak", (row) => ratio(row.floor_us, row.us), percent),
     number("Vendor", (row) => row.peer_us, duration),
     number("Speed-up", (row) => row.speedup, times, (row) => tone(row.speedup)),
