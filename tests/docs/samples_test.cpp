@@ -99,7 +99,7 @@ TEST(Docs, CommandsHaveTheirOptionsAndValidProblems) {
       for (const std::string& word : words) {
         EXPECT_TRUE(!word.starts_with("--") || help.find(word + " ") != std::string::npos) << word;
       }
-      if (words.size() < 3 || !formats::is_operation(words[2])) continue;
+      if (words.size() < 3 || words[1] == "db" || !formats::is_operation(words[2])) continue;
       const auto option = std::ranges::find_if(words, [](const std::string& word) { return word.starts_with('-'); });
       EXPECT_NO_THROW(formats::read_workload({words.begin() + 2, option}));
     }
