@@ -1,4 +1,6 @@
 // The path of a repeated call. The package describes a call once, as a recipe; this finds it again and follows it.
+#include <utility>
+
 #include "array.hpp"
 
 namespace strop::python {
@@ -45,8 +47,9 @@ struct Recipe {
 
   /// Returns the workspace, which a framework without ordered memory needs until `finish` has waited.
   nb::object run(const Arguments& arguments) const {
-    PlanOptions current = options;
-    if (!stream.is_none()) current.stream = pointer_at(nb::cast<std::uintptr_t>(stream()));
+    std::optional<PlanOptions> on_stream;
+    if (!stream.is_none()) on_stream.emplace(options).stream = pointer_at(nb::cast<std::uintptr_t>(stream()));
+    const PlanOptions& current = on_stream ? *on_stream : options;
     nb::object scratch;
     void* scratch_data = nullptr;
     const nb::gil_scoped_release unlocked;
@@ -68,19 +71,35 @@ class Launcher {
   /// `arrays` ends with the outputs, of which there are `output_count`. `settings` must be hashable.
   nb::object launch(const nb::tuple& arrays, std::size_t output_count, const nb::tuple& settings) {
     Views views;
-    const nb::tuple key = nb::make_tuple(sign(arrays, output_count, settings, views), settings);
-    nb::object recipe = nb::borrow(PyDict_GetItemWithError(recipes_.ptr(), key.ptr()));
+    std::vector<std::int64_t> signature = sign(arrays, output_count, settings, views);
+    auto hash = static_cast<std::size_t>(nb::hash(settings));
+    for (const std::int64_t word : signature) hash = (hash ^ static_cast<std::size_t>(word)) * 0x100000001b3;
+    nb::object recipe = find(hash, signature, settings);
     if (!recipe.is_valid()) {
-      if (PyErr_Occurred() != nullptr) throw nb::python_error();
       recipe = make_recipe_(arrays, settings);
-      if (recipes_.size() >= most_recipes) recipes_.clear();
-      recipes_[key] = recipe;
+      if (entries_.size() >= most_recipes) std::exchange(entries_, {}).clear();
+      std::exchange(entries_[hash], {std::move(signature), settings, recipe});
     }
     return nb::cast<const Recipe&>(recipe).follow(arrays, views);
   }
 
  private:
-  nb::bytes sign(const nb::tuple& arrays, std::size_t output_count, const nb::tuple& settings, Views& views) const try {
+  struct Entry {
+    std::vector<std::int64_t> signature;
+    nb::object settings;
+    nb::object recipe;
+  };
+
+  /// Comparing or dropping an object can run Python, and so let another thread at the table. Neither is done inside it.
+  nb::object find(std::size_t hash, const std::vector<std::int64_t>& signature, const nb::tuple& settings) const {
+    const auto found = entries_.find(hash);
+    if (found == entries_.end() || found->second.signature != signature) return {};
+    const auto [stored, recipe] = std::pair(found->second.settings, found->second.recipe);
+    return stored.equal(settings) ? recipe : nb::object();
+  }
+
+  std::vector<std::int64_t> sign(const nb::tuple& arrays, std::size_t output_count, const nb::tuple& settings,
+                                 Views& views) const try {
     std::vector<std::int64_t> signature;
     signature.reserve(96);
     for (std::size_t slot = 0; slot < arrays.size(); ++slot) {
@@ -91,14 +110,14 @@ class Launcher {
       views.at(slot) = ArrayView(array, written ? ArrayView::Access::write : ArrayView::Access::read);
       views[slot].sign(signature);
     }
-    return nb::bytes(signature.data(), std::span(signature).size_bytes());
+    return signature;
   } catch (const std::exception&) {
     make_recipe_(arrays, settings);  // It meets the same fault, and knows the array's name.
     throw;
   }
 
   nb::callable make_recipe_;
-  nb::dict recipes_;
+  std::unordered_map<std::size_t, Entry> entries_;  ///< By hash. The GIL guards it.
 };
 
 }  // namespace

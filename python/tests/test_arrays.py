@@ -61,6 +61,11 @@ def test_repeated_calls_give_new_arrays_and_follow_their_arguments(arrays):
         assert_close(arrays.get(result), factor * A @ B)
 
 
+def test_more_kinds_of_call_than_are_remembered():
+    one = np.ones((1, 1), np.float32)
+    assert [strop.gemm(one, one, alpha=alpha).item() for alpha in range(-2, 4200)] == list(range(-2, 4200))
+
+
 def test_an_array_of_another_library():
     class Foreign:
         def __init__(self, array):
