@@ -12,7 +12,7 @@ namespace {
 
 /// Limits on what one job holds in scratch memory.
 constexpr std::int64_t most_taps = 1024;
-constexpr std::int64_t most_staged = 1 << 20;
+constexpr std::int64_t most_buffered = 1 << 20;
 
 /// The groups' filters as the columns of one product.
 Contraction side_by_side(Contraction problem) {
@@ -90,6 +90,12 @@ class Channels {
           window.input, window.pixel(jobs_.row_block()[dim + 1] - 1, nest_.depth[dim] - 1) + window.padding + 1));
     }
     return size;
+  }
+
+  /// Of the input, the weights and the output, in elements.
+  double largest_buffer() const {
+    const std::int64_t columns = jobs_.block_columns();
+    return std::max({staged_size(), cost::real(packed_size(columns)), cost::real(volume(jobs_.row_block()) * columns)});
   }
 
   double cycles() const {
@@ -316,7 +322,7 @@ class Channelwise final : public PhasedFamily<Channels> {
         for (const std::int64_t pixels : useful({256, 4096}, problem.m())) {
           for (const std::int64_t channels : useful({16, 32, 64, 256, 1024}, problem.batches() * problem.n())) {
             Config config{{"tile_w", tile}, {"block_pixels", pixels}, {"block_channels", channels}, {"split", split}};
-            if (Channels(machine(), problem, config).staged_size() <= most_staged) configs.push_back(std::move(config));
+            if (Channels(machine(), problem, config).largest_buffer() <= most_buffered) configs.push_back(std::move(config));
           }
         }
       }
