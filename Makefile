@@ -61,11 +61,10 @@ test-sanitize: setup
 	STROP_TEST_EFFORT=low ASAN_OPTIONS=protect_shadow_gap=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	  $(CTEST) --test-dir build-sanitize --label-exclude slow
 
-# The system's thread pool is not instrumented, so its hand-overs would look like races. Each kernel gets one thread.
 test-threads: setup
 	cmake --preset tsan $(CMAKE_FLAGS)
 	cmake --build build-tsan --parallel $(JOBS) --target test_graph
-	STROP_NUM_THREADS=1 STROP_TEST_EFFORT=low TSAN_OPTIONS=halt_on_error=1 \
+	STROP_NUM_THREADS=3 STROP_TEST_EFFORT=low TSAN_OPTIONS=halt_on_error=1 \
 	  build-tsan/bin/test_graph --gtest_filter='Graphs.*/cpu'
 
 lint: configure-python

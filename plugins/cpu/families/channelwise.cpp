@@ -322,7 +322,8 @@ class Channelwise final : public PhasedFamily<Channels> {
         for (const std::int64_t pixels : useful({256, 4096}, problem.m())) {
           for (const std::int64_t channels : useful({16, 32, 64, 256, 1024}, problem.batches() * problem.n())) {
             Config config{{"tile_w", tile}, {"block_pixels", pixels}, {"block_channels", channels}, {"split", split}};
-            if (Channels(machine(), problem, config).largest_buffer() <= most_buffered) configs.push_back(std::move(config));
+            if (Channels(machine(), problem, config).largest_buffer() <= most_buffered)
+              configs.push_back(std::move(config));
           }
         }
       }
