@@ -3,14 +3,16 @@ from pathlib import Path
 
 import pytest
 
-PAGE = Path(__file__).parents[2] / "docs" / "python.md"
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.usefixtures("database")
 def test_the_samples_run(capsys, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.setattr("torch._inductor.compile", lambda module, *_: module.forward)  # It is tested elsewhere.
-    text, names = PAGE.read_text("utf-8"), {}
-    for sample in re.finditer(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(compile("\n" * text.count("\n", 0, sample.start(1)) + sample[1], PAGE, "exec"), names)
+    names = {}
+    for page in (ROOT / "docs" / "python.md", ROOT / "README.md"):
+        text = page.read_text("utf-8")
+        for sample in re.finditer(r"```python\n(.*?)```", text, re.DOTALL):
+            exec(compile("\n" * text.count("\n", 0, sample.start(1)) + sample[1], page, "exec"), names)
     assert "Strop took 1 of 1 convolutions and linears\n  1 x conv+batch_norm+relu" in capsys.readouterr().out
