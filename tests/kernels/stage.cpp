@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "common/arithmetic.hpp"
 
@@ -66,9 +67,10 @@ std::vector<std::byte> Stage::run(const Plan& plan, std::span<const Scalar> scal
   const Slot prepared = scratch(plan.prepared_bytes(), junk);
   slots_.at(output_).reset();
   std::vector<Binding> bindings = bindings_;
-  Binding& weights = *std::ranges::find(bindings, plan.problem().operation() == "gemm" ? "b" : "w", &Binding::name);
-  plan.prepare(weights.data, prepared.origin());
-  if (plan.prepared_bytes() != 0) weights.data = nullptr;
+  if (plan.prepared_bytes() != 0) {
+    Binding& weights = *std::ranges::find(bindings, plan.problem().operation() == "gemm" ? "b" : "w", &Binding::name);
+    plan.prepare(std::exchange(weights.data, nullptr), prepared.origin());
+  }
   plan.run({bindings, scalars, prepared.origin()}, workspace.origin());
   device_.synchronize();
   try {
