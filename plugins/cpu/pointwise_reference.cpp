@@ -1,4 +1,5 @@
 // The pointwise reference: each output by its definition, in double precision.
+#include "common/reference_family.hpp"
 #include "cpu/activation.hpp"
 #include "cpu/cpu.hpp"
 #include "strop/plugin/element.hpp"
@@ -41,7 +42,7 @@ class PointwiseReferenceKernel final : public plugin::Kernel {
   std::optional<plugin::Operand> magnitude_;
 };
 
-class PointwiseReference final : public plugin::Family {
+class PointwiseReference final : public ReferenceFamily<> {
  public:
   plugin::Description description() const override {
     return {.name = "cpu_pointwise_reference",
@@ -52,16 +53,6 @@ class PointwiseReference final : public plugin::Family {
   }
 
   std::string version() const override { return source_version(); }
-  std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
-
-  std::vector<Config> space(const Target& /*target*/, const plugin::Problem& /*problem*/) const override {
-    return {Config{}};
-  }
-
-  Estimate estimate(const Target& /*target*/, const plugin::Problem& /*problem*/,
-                    const Config& /*config*/) const override {
-    return {};
-  }
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
                                        const Config& /*config*/, std::string_view /*binary*/) const override {

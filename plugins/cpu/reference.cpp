@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "common/arithmetic.hpp"
+#include "common/reference_family.hpp"
 #include "cpu/activation.hpp"
 #include "cpu/cpu.hpp"
 #include "strop/plugin/element.hpp"
@@ -194,7 +195,7 @@ class ReferenceKernel final : public plugin::Kernel {
   std::shared_ptr<const Machine> machine_;
 };
 
-class Reference final : public plugin::Family {
+class Reference final : public ReferenceFamily<> {
  public:
   explicit Reference(std::shared_ptr<const Machine> machine) : machine_(std::move(machine)) {}
 
@@ -207,16 +208,6 @@ class Reference final : public plugin::Family {
   }
 
   std::string version() const override { return source_version(); }
-  std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
-
-  std::vector<Config> space(const Target& /*target*/, const plugin::Problem& /*problem*/) const override {
-    return {Config{}};
-  }
-
-  Estimate estimate(const Target& /*target*/, const plugin::Problem& /*problem*/,
-                    const Config& /*config*/) const override {
-    return {};
-  }
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
                                        const Config& /*config*/, std::string_view /*binary*/) const override {

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "common/reference_family.hpp"
 #include "cpu/cpu.hpp"
 #include "strop/plugin/element.hpp"
 
@@ -70,7 +71,7 @@ class MergeReferenceKernel final : public plugin::Kernel {
   plugin::Merge problem_;
 };
 
-class MergeReference final : public plugin::Family {
+class MergeReference final : public ReferenceFamily<> {
  public:
   plugin::Description description() const override {
     return {.name = "cpu_merge_reference",
@@ -81,16 +82,6 @@ class MergeReference final : public plugin::Family {
   }
 
   std::string version() const override { return source_version(); }
-  std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
-
-  std::vector<Config> space(const Target& /*target*/, const plugin::Problem& /*problem*/) const override {
-    return {Config{}};
-  }
-
-  Estimate estimate(const Target& /*target*/, const plugin::Problem& /*problem*/,
-                    const Config& /*config*/) const override {
-    return {};
-  }
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
                                        const Config& /*config*/, std::string_view /*binary*/) const override {

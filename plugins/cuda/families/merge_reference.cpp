@@ -1,5 +1,6 @@
 #include "cuda/kernels/merge_reference.hpp"
 
+#include "common/reference_family.hpp"
 #include "cuda/families/merge_operands.hpp"
 
 namespace strop::cuda {
@@ -22,9 +23,9 @@ class MergeReferenceKernel final : public plugin::Kernel {
   Launcher launch_;
 };
 
-class MergeReference final : public JitFamily {
+class MergeReference final : public ReferenceFamily<JitFamily> {
  public:
-  using JitFamily::JitFamily;
+  using ReferenceFamily::ReferenceFamily;
 
   plugin::Description description() const override {
     return {.name = "cuda_merge_reference",
@@ -32,17 +33,6 @@ class MergeReference final : public JitFamily {
             .platform = "cuda",
             .operations = "merge",
             .flags = STROP_FAMILY_REFERENCE};
-  }
-
-  std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
-
-  std::vector<Config> space(const Target& /*target*/, const plugin::Problem& /*problem*/) const override {
-    return {Config{}};
-  }
-
-  Estimate estimate(const Target& /*target*/, const plugin::Problem& /*problem*/,
-                    const Config& /*config*/) const override {
-    return {};
   }
 
  private:

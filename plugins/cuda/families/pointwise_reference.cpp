@@ -1,5 +1,6 @@
 #include "cuda/kernels/pointwise_reference.hpp"
 
+#include "common/reference_family.hpp"
 #include "cuda/families/family.hpp"
 
 namespace strop::cuda {
@@ -43,9 +44,9 @@ class PointwiseReferenceKernel final : public plugin::Kernel {
   Launcher launch_;
 };
 
-class PointwiseReference final : public JitFamily {
+class PointwiseReference final : public ReferenceFamily<JitFamily> {
  public:
-  using JitFamily::JitFamily;
+  using ReferenceFamily::ReferenceFamily;
 
   plugin::Description description() const override {
     return {.name = "cuda_pointwise_reference",
@@ -53,17 +54,6 @@ class PointwiseReference final : public JitFamily {
             .platform = "cuda",
             .operations = "pointwise",
             .flags = STROP_FAMILY_REFERENCE};
-  }
-
-  std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
-
-  std::vector<Config> space(const Target& /*target*/, const plugin::Problem& /*problem*/) const override {
-    return {Config{}};
-  }
-
-  Estimate estimate(const Target& /*target*/, const plugin::Problem& /*problem*/,
-                    const Config& /*config*/) const override {
-    return {};
   }
 
  private:

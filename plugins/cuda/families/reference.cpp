@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "common/reference_family.hpp"
 #include "cuda/families/family.hpp"
 
 namespace strop::cuda {
@@ -94,9 +95,9 @@ class ReferenceKernel final : public plugin::Kernel {
   Launcher launch_;
 };
 
-class Reference final : public JitFamily {
+class Reference final : public ReferenceFamily<JitFamily> {
  public:
-  using JitFamily::JitFamily;
+  using ReferenceFamily::ReferenceFamily;
 
   plugin::Description description() const override {
     return {.name = "cuda_reference",
@@ -104,17 +105,6 @@ class Reference final : public JitFamily {
             .platform = "cuda",
             .operations = "conv,gemm",
             .flags = STROP_FAMILY_REFERENCE};
-  }
-
-  std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
-
-  std::vector<Config> space(const Target& /*target*/, const plugin::Problem& /*problem*/) const override {
-    return {Config{}};
-  }
-
-  Estimate estimate(const Target& /*target*/, const plugin::Problem& /*problem*/,
-                    const Config& /*config*/) const override {
-    return {};
   }
 
  private:
