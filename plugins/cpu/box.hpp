@@ -31,6 +31,15 @@ struct Range {
   std::int64_t end() const { return begin + size; }
 };
 
+/// The indices i for which `start + i * step` lies from 0 to below `size`, among those from 0 to below `count`.
+inline Range within(std::int64_t start, std::int64_t step, std::int64_t count, std::int64_t size) {
+  const auto reaching = [&](std::int64_t limit) {
+    return limit <= start ? 0 : std::min(count, step == 1 ? limit - start : ceil_div(limit - start, step));
+  };
+  const std::int64_t begin = reaching(0);
+  return {begin, reaching(size) - begin};
+}
+
 struct Box {
   Quad begin;
   Quad size;

@@ -107,11 +107,11 @@ class SkinnyGemm final : public PhasedFamily<Dots> {
     return {};
   }
 
-  std::vector<Config> space(const Target& target, const plugin::Problem& problem) const override {
+  std::vector<Config> space(const Target& target, const plugin::Problem& raw) const override {
+    const Contraction problem = contraction_of(raw);
     std::vector<Config> configs;
-    for (const std::string& split : splits_for(target, contraction_of(problem))) {
-      for (const std::int64_t n : useful({96, 768}, contraction_of(problem).n()))
-        configs.push_back({{"block_n", n}, {"split", split}});
+    for (const std::string& split : splits_for(target, problem)) {
+      for (const std::int64_t n : useful({96, 768}, problem.n())) configs.push_back({{"block_n", n}, {"split", split}});
     }
     return configs;
   }

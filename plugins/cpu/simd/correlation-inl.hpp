@@ -5,11 +5,9 @@ template <int taps>
 HWY_NOINLINE void correlate_taps(const LineCorrelation& line, std::int64_t first_tap) {
   // Pixels from `begin` to `end` have all these taps in the input, and need no test.
   const std::int64_t left = line.left + first_tap * line.dilation;
-  const auto reaching = [&](std::int64_t from, std::int64_t limit) {
-    return limit <= from ? 0 : smaller(line.pixels, ceil_div(limit - from, line.stride));
-  };
-  const std::int64_t begin = reaching(left, 0);
-  const std::int64_t end = larger(begin, reaching(left + (taps - 1) * line.dilation, line.width));
+  const auto inside_from = [&](std::int64_t start) { return within(start, line.stride, line.pixels, line.width); };
+  const std::int64_t begin = inside_from(left).begin;
+  const std::int64_t end = larger(begin, inside_from(left + (taps - 1) * line.dilation).end());
   for (std::int64_t column = 0; column < line.vectors * lanes; column += lanes) {
     float* const totals = line.sums + first_tap * line.vectors * lanes + column;
     Vector sums[taps];

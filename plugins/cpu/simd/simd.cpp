@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "common/arithmetic.hpp"
+#include "cpu/box.hpp"
 #include "strop/plugin/element.hpp"
 
 // Left out: near twins of other sets, and those whose vectors have no fixed size and so cannot stand in arrays.
