@@ -70,12 +70,25 @@ Contraction forward_pass(const plugin::Conv& conv) {
   return result;
 }
 
-std::int64_t phases_along(const plugin::Conv& conv, std::size_t index) {
-  return std::clamp<std::int64_t>(conv.x.shape[index + 2], 1, conv.stride[index]);
+std::int64_t count_along(const plugin::Conv& conv, std::size_t dim) {
+  return std::clamp<std::int64_t>(conv.x.shape[dim + 2], 1, conv.stride[dim]);
 }
 
-/// Pixels `first`, `first + stride`... of x get their sums from the same taps, which lie at even distances. Taken from
-/// the last to the first, those slide over y with a stride of 1.
+Phase phase_along(const plugin::Conv& conv, std::size_t dim, std::int64_t first) {
+  const std::int64_t stride = conv.stride[dim];
+  const std::int64_t common = std::gcd(stride, conv.dilation[dim]);
+  const auto scaled_pixel = [&](std::int64_t tap) { return first + conv.padding[dim] - tap * conv.dilation[dim]; };
+  std::int64_t last_tap = conv.w.shape[dim + 2] - 1;
+  while (last_tap >= 0 && scaled_pixel(last_tap) % stride != 0) --last_tap;
+  return {.first_pixel = first,
+          .pixels = ceil_div(conv.x.shape[dim + 2] - first, stride),
+          .taps = last_tap < 0 ? 0 : last_tap / (stride / common) + 1,
+          .first_tap = std::max<std::int64_t>(last_tap, 0),
+          .tap_step = -stride / common,
+          .padding = last_tap < 0 ? 0 : -scaled_pixel(last_tap) / stride,
+          .dilation = conv.dilation[dim] / common};
+}
+
 Contraction data_pass(const plugin::Conv& conv, std::int64_t phase) {
   const auto& [x, w, y] = std::tie(conv.x.strides, conv.w.strides, conv.y.strides);
   const std::int64_t channels = conv.w.shape[1];
@@ -85,27 +98,17 @@ Contraction data_pass(const plugin::Conv& conv, std::int64_t phase) {
   result.channels_per_batch = channels;
   join(result.batch, {conv.groups, filters * y[1], filters * w[0], channels * result.columns.addend, channels * x[1]});
   result.rows.push_back({conv.x.shape[0], y[0], 0, addend_stride(conv.epilogue, 0), x[0]});
-  for (std::size_t index = 0; index < conv.spatial_rank(); phase /= phases_along(conv, index++)) {
+  for (std::size_t index = 0; index < conv.spatial_rank(); phase /= count_along(conv, index++)) {
     const std::size_t dim = index + 2;
-    const std::int64_t first = phase % phases_along(conv, index);
-    const std::int64_t stride = conv.stride[index];
-    const std::int64_t common = std::gcd(stride, conv.dilation[index]);
-    const auto scaled_pixel = [&](std::int64_t tap) {
-      return first + conv.padding[index] - tap * conv.dilation[index];
-    };
-    std::int64_t last_tap = conv.w.shape[dim] - 1;
-    while (last_tap >= 0 && scaled_pixel(last_tap) % stride != 0) --last_tap;
-    const std::int64_t taps = last_tap < 0 ? 0 : last_tap / (stride / common) + 1;
-    const std::int64_t pixels = ceil_div(conv.x.shape[dim] - first, stride);
-    const std::int64_t spacing = pixels > 1 ? stride : 0;
+    const Phase own = phase_along(conv, index, phase % count_along(conv, index));
+    const std::int64_t spacing = own.pixels > 1 ? conv.stride[index] : 0;
     const std::int64_t addend = addend_stride(conv.epilogue, dim);
-    add_window(result,
-               {conv.y.shape[dim], 1, taps > 0 ? -scaled_pixel(last_tap) / stride : 0, conv.dilation[index] / common},
-               y[dim], {pixels, 0, 0, spacing * addend, spacing * x[dim]},
-               {taps, 0, taps > 1 ? -stride / common * w[dim] : 0});
-    result.origin.b += std::max<std::int64_t>(last_tap, 0) * w[dim];
-    result.origin.addend += first * addend;
-    result.origin.out += first * x[dim];
+    add_window(result, {conv.y.shape[dim], 1, own.padding, own.dilation}, y[dim],
+               {own.pixels, 0, 0, spacing * addend, spacing * x[dim]},
+               {own.taps, 0, own.taps > 1 ? own.tap_step * w[dim] : 0});
+    result.origin.b += own.first_tap * w[dim];
+    result.origin.addend += own.first_pixel * addend;
+    result.origin.out += own.first_pixel * x[dim];
   }
   result.depth.push_back({filters, y[1], w[0]});
   return result;
@@ -129,11 +132,21 @@ Contraction weight_pass(const plugin::Conv& conv) {
   return result;
 }
 
+std::int64_t phase_count(const plugin::Conv& conv) {
+  if (conv.direction != plugin::Direction::data || std::ranges::count(conv.x.shape, 0) != 0) return 1;
+  std::int64_t count = 1;
+  for (std::size_t dim = 0; dim < conv.spatial_rank(); ++dim) count *= count_along(conv, dim);
+  return count;
+}
+
 Contraction contraction_of(const plugin::Conv& conv, std::int64_t phase) {
   Contraction result = conv.direction == plugin::Direction::forward ? forward_pass(conv)
                        : conv.direction == plugin::Direction::data  ? data_pass(conv, phase)
                                                                     : weight_pass(conv);
-  drop_needless_windows(result);
+  result.phases = phase_count(conv);
+  result.direction = conv.direction;
+  // One binary serves all phases, so they keep the same windows.
+  if (result.phases == 1) drop_needless_windows(result);
   return result;
 }
 
@@ -186,17 +199,28 @@ Axis Contraction::offsets(std::span<const Axis> axes, std::int64_t index) {
 }
 
 std::int64_t phase_count(const plugin::Problem& problem) {
-  if (problem.operation() != "conv_transpose" && problem.operation() != "conv_backward_data") return 1;
-  const plugin::Conv conv(problem);
-  if (std::ranges::count(conv.x.shape, 0) != 0) return 1;
-  std::int64_t count = 1;
-  for (std::size_t index = 0; index < conv.spatial_rank(); ++index) count *= phases_along(conv, index);
-  return count;
+  return problem.operation() == "gemm" ? 1 : phase_count(plugin::Conv(problem));
 }
 
 Contraction contraction_of(const plugin::Problem& problem, std::int64_t phase) {
   if (problem.operation() == "gemm") return contraction_of(plugin::Gemm(problem));
   return contraction_of(plugin::Conv(problem), phase);
+}
+
+Contraction deepest_phase(const plugin::Problem& problem) {
+  if (problem.operation() == "gemm") return contraction_of(plugin::Gemm(problem));
+  const plugin::Conv conv(problem);
+  std::int64_t phase = 0;
+  for (std::size_t dim = phase_count(conv) == 1 ? 0 : conv.spatial_rank(); dim-- > 0;) {
+    phase = phase * count_along(conv, dim) + std::ranges::max(phases_along(conv, dim), {}, &Phase::taps).first_pixel;
+  }
+  return contraction_of(conv, phase);
+}
+
+std::vector<Phase> phases_along(const plugin::Conv& conv, std::size_t dim) {
+  std::vector<Phase> phases(count_along(conv, dim));
+  for (std::int64_t first = 0; Phase & phase : phases) phase = phase_along(conv, dim, first++);
+  return phases;
 }
 
 }  // namespace strop

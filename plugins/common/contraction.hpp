@@ -43,6 +43,8 @@ struct Contraction {
   std::int64_t a_origin = 0;            ///< The offset in `a` of the first tap of the first output, padding included.
   std::int64_t channels_per_batch = 0;  ///< How far each batch index moves along the scale and the bias.
   Axis origin{};                        ///< Where a phase starts in `b`, `addend` and `out`.
+  std::int64_t phases = 1;              ///< Of the whole problem.
+  plugin::Direction direction = plugin::Direction::forward;
 
   std::int64_t batches() const { return extent(batch); }
   std::int64_t m() const { return extent(rows); }
@@ -60,5 +62,23 @@ struct Contraction {
 std::int64_t phase_count(const plugin::Problem& problem);
 
 Contraction contraction_of(const plugin::Problem& problem, std::int64_t phase = 0);
+
+/// The phase with the most taps.
+Contraction deepest_phase(const plugin::Problem& problem);
+
+/// A phase, along one dimension. Pixels `first_pixel`, `first_pixel + stride`... of x get their sums from the same
+/// taps, which lie at even distances. Taken from the last to the first, those slide over y with a stride of 1.
+struct Phase {
+  std::int64_t first_pixel;
+  std::int64_t pixels;
+  std::int64_t taps;  ///< There may be none.
+  std::int64_t first_tap;
+  std::int64_t tap_step;  ///< Negative.
+  std::int64_t padding;   ///< Of y. It may be negative.
+  std::int64_t dilation;
+};
+
+/// In the order of their first pixels. `dim` counts the spatial dimensions.
+std::vector<Phase> phases_along(const plugin::Conv& conv, std::size_t dim);
 
 }  // namespace strop

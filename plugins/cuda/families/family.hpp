@@ -2,13 +2,15 @@
 #pragma once
 
 #include "cuda/families/cost.hpp"
-#include "cuda/kernels/common.hpp"
+#include "cuda/kernels/slices.hpp"
 #include "cuda/runtime.hpp"
 
 namespace strop::cuda {
 
 using plugin::Arguments;
 using plugin::Operand;
+
+inline constexpr const char* every_contraction = "conv,conv_transpose,conv_backward_data,conv_backward_weight,gemm";
 
 /// A family whose kernels NVRTC compiles.
 class JitFamily : public plugin::Family {
@@ -51,6 +53,8 @@ std::string refusal_of_mma(const Target& target, const Tensor& a, const Tensor& 
 
 /// Why a family for tensor cores cannot take these inputs; empty if it can.
 std::string refusal_of_types(const Tensor& a, const Tensor& b);
+
+inline Grid grid_of(const Slices& slices) { return {slices.blocks(), Slices::threads, slices.shared_bytes()}; }
 
 inline int integer(const Config& config, std::string_view name) { return static_cast<int>(config.integer(name)); }
 

@@ -16,6 +16,17 @@ void for_each_axis(const Contraction& problem, Visit visit) {
   visit(problem.columns);
 }
 
+bool is_mirrored(const Contraction& problem) {
+  return problem.direction == plugin::Direction::weight && !problem.windows.empty();
+}
+
+bool is_vast(const Operand* tensor) {
+  double span = 0;
+  for (std::size_t dim = 0; dim < tensor->shape.size(); ++dim)
+    span += real(tensor->shape[dim]) * std::abs(real(tensor->strides[dim]));
+  return span >= 0x1p30;
+}
+
 /// Whether 31 bits are too few, with room to spare for the overhang of tiles and of a prefetched step.
 bool is_wide(const Contraction& problem, const Tiling& tiling) {
   constexpr double overhang = 1024;
@@ -30,16 +41,20 @@ bool is_wide(const Contraction& problem, const Tiling& tiling) {
     reach = std::max(reach, real(input + padding) + real(stride) * real(problem.rows[dim + 1].size) +
                                 real(dilation) * (real(problem.depth[dim].size) + overhang));
   }
-  return reach >= 0x1p31;
+  if (problem.phases == 1) return reach >= 0x1p31;
+  // Other phases have a pixel more, or start further on.
+  return 4 * reach >= 0x1p31 || std::ranges::any_of(std::array{&problem.b, &problem.out}, is_vast) ||
+         (problem.epilogue.addend && is_vast(&*problem.epilogue.addend));
 }
 
 AxisParams axis_params(const Axis& axis) {
   return {axis.size, Divisor(axis.size), axis.a, axis.b, axis.addend, axis.out};
 }
 
-ContractionParams params_of(const Contraction& problem, const Tiling& tiling) {
+ContractionParams params_of(const Contraction& problem, const Tiling& tiling, int out_vector) {
   ContractionParams params{};
-  params.a_origin = problem.a_origin;
+  params.origin = axis_params(problem.origin);
+  params.origin.a = problem.a_origin;
   params.channels_per_batch = problem.channels_per_batch;
   params.batches = problem.batches();
   params.m = problem.m();
@@ -57,7 +72,7 @@ ContractionParams params_of(const Contraction& problem, const Tiling& tiling) {
   std::ranges::transform(problem.windows, params.windows, [](const Window& window) {
     return WindowParams{window.input, window.stride, window.padding, window.dilation};
   });
-  params.splits = tiling.splits;
+  params.splits = Slices(params.batches * params.m * params.n, tiling.splits, out_vector);
   params.k_per_split = tiling.steps(problem) * tiling.k;
   params.batch_axes = static_cast<int>(problem.batch.size());
   std::ranges::transform(problem.batch, params.batch, axis_params);
@@ -68,18 +83,26 @@ ContractionParams params_of(const Contraction& problem, const Tiling& tiling) {
 int contiguous_width(const Contraction& problem, const Tensor& tensor, std::int64_t Axis::*step, const Axis& along,
                      int most) {
   if (along.*step != 1) return 1;
-  Dims multiples{along.size, step == &Axis::a ? problem.a_origin : 0};
+  Dims multiples{along.size, step == &Axis::a ? problem.a_origin : problem.origin.*step};
+  if (problem.phases > 1) multiples.insert(multiples.end(), tensor.strides.begin() + 2, tensor.strides.end());
   for_each_axis(problem, [&](const Axis& axis) {
     if (&axis != &along) multiples.push_back(axis.*step);
   });
   return vector_width(tensor, most, multiples);
 }
 
+/// Whether the neighbours along the innermost window always lie inside the input together.
+bool lines_are_whole(const Contraction& problem) {
+  const Window& window = problem.windows.back();
+  const std::int64_t last = window.pixel(problem.rows.back().size - 1, problem.depth.end()[-2].size - 1);
+  return window.padding <= 0 && last < window.input;
+}
+
 Walk walk_of(const Contraction& problem, const Operand& tensor, std::int64_t Axis::*step, const Axis& lines, int most) {
-  const Axis& depth = problem.depth.back();
+  const Axis& depth = problem.depth.end()[is_mirrored(problem) ? -2 : -1];
   const bool along_depth = lines.*step == 0 || (depth.*step != 0 && std::abs(depth.*step) <= std::abs(lines.*step));
-  // Neighbouring pixels need not all be inside the image.
-  if (!along_depth && step == &Axis::a && !problem.windows.empty()) return {false, 1};
+  const bool along_pixels = step == &Axis::a && !problem.windows.empty() && along_depth == is_mirrored(problem);
+  if (along_pixels && !lines_are_whole(problem)) return {along_depth, 1};
   return {along_depth, contiguous_width(problem, tensor, step, along_depth ? depth : lines, most)};
 }
 
@@ -93,8 +116,8 @@ std::vector<int> useful_splits(const Target& target, const Contraction& problem,
   const std::int64_t tiles = problem.batches() * ceil_div(problem.m(), tile_m) * ceil_div(problem.n(), tile_n);
   const std::int64_t steps = ceil_div(problem.k(), tile_k);
   std::vector<int> splits{1};
-  for (const int count : {2, 3, 4, 6, 8, 16, 32, 64}) {
-    if (tiles == 0 || tiles > 4 * target.units / count || steps < std::int64_t{2} * count) break;
+  for (const int count : {2, 3, 4, 6, 8, 16, 32, 64, 128, 256, 512}) {
+    if (problem.phases > 1 || tiles == 0 || tiles > 4 * target.units / count || steps < std::int64_t{2} * count) break;
     if (count * problem.batches() * problem.m() * problem.n() * 4 > largest_split_workspace) break;
     if ((count - 1) * ceil_div(steps, count) < steps) splits.push_back(count);
   }
@@ -106,7 +129,7 @@ double split_us(const Target& target, const Contraction& problem, const Tiling& 
 }
 
 Walk walk_of_a(const Contraction& problem, int most) {
-  return walk_of(problem, problem.a, &Axis::a, problem.rows.back(), most);
+  return walk_of(problem, problem.a, &Axis::a, is_mirrored(problem) ? problem.rows.front() : problem.rows.back(), most);
 }
 
 Walk walk_of_b(const Contraction& problem, int most) {
@@ -120,34 +143,40 @@ int output_width(const Contraction& problem, int most) {
 }
 
 ContractionSpec contraction_spec(const Contraction& problem, const Tiling& tiling) {
-  return {problem.a.dtype, problem.b.dtype, static_cast<int>(problem.windows.size()), is_wide(problem, tiling),
-          epilogue_spec(problem.epilogue, problem.out)};
+  return {.a = problem.a.dtype,
+          .b = problem.b.dtype,
+          .windows = static_cast<int>(problem.windows.size()),
+          .wide = is_wide(problem, tiling),
+          .mirrored = is_mirrored(problem),
+          .epilogue = epilogue_spec(problem.epilogue, problem.out)};
 }
 
 std::string to_source(const ContractionSpec& spec) {
-  return fmt::format("{{.a = {}, .b = {}, .windows = {}, .wide = {}, .epilogue = {}}}", name_of(spec.a),
-                     name_of(spec.b), spec.windows, spec.wide, to_source(spec.epilogue));
+  return fmt::format("{{.a = {}, .b = {}, .windows = {}, .wide = {}, .mirrored = {}, .epilogue = {}}}", name_of(spec.a),
+                     name_of(spec.b), spec.windows, spec.wide, spec.mirrored, to_source(spec.epilogue));
 }
 
-GatheringKernel::GatheringKernel(const Target& target, Contraction problem, const Tiling& tiling, const Shape& shape,
-                                 const std::shared_ptr<const Module>& module)
-    : problem_(std::move(problem)),
-      workspace_bytes_(tiling.workspace_bytes(problem_)),
-      params_(params_of(problem_, tiling)),
-      multiply_(module, target, shape.name, {blocks_for(tiling.blocks(problem_)), shape.threads, shape.shared_bytes}) {
-  if (tiling.splits == 1) return;
-  const std::int64_t vectors = problem_.batches() * problem_.m() * problem_.n() / shape.out_vector;
-  sum_splits_.emplace(module, target, "sum_splits", Grid{.blocks = blocks_for(vectors, 128), .threads = 128});
+GatheringKernel::GatheringKernel(const Target& target, const plugin::Problem& problem, const Tiling& tiling,
+                                 const Shape& shape, const std::shared_ptr<const Module>& module)
+    : problem_(contraction_of(problem)), workspace_bytes_(tiling.workspace_bytes(problem_)) {
+  for (std::int64_t index = 0; index < problem_.phases; ++index) {
+    const Contraction phase = contraction_of(problem, index);
+    const Grid grid{blocks_for(tiling.blocks(phase)), shape.threads, shape.shared_bytes};
+    phases_.push_back({params_of(phase, tiling, shape.out_vector), Launcher(module, target, shape.name, grid)});
+  }
+  if (tiling.splits > 1) sum_splits_.emplace(module, target, "sum_splits", grid_of(phases_.front().params.splits));
 }
 
 void GatheringKernel::run(const Arguments& arguments) const {
-  ContractionParams params = params_;
-  params.a = problem_.a.address(arguments);
-  params.b = problem_.b.address(arguments);
-  params.epilogue = epilogue_params(problem_.epilogue, problem_.out, arguments);
-  params.partial_sums = static_cast<float*>(arguments.workspace);
-  multiply_(params, arguments.stream);
-  if (sum_splits_) (*sum_splits_)(params, arguments.stream);
+  for (const auto& [unbound, multiply] : phases_) {
+    ContractionParams params = unbound;
+    params.a = problem_.a.address(arguments);
+    params.b = problem_.b.address(arguments);
+    params.epilogue = epilogue_params(problem_.epilogue, problem_.out, arguments);
+    params.splits.sums = static_cast<float*>(arguments.workspace);
+    multiply(params, arguments.stream);
+    if (sum_splits_) (*sum_splits_)(params, arguments.stream);
+  }
 }
 
 }  // namespace strop::cuda

@@ -40,7 +40,7 @@ int output_width(const Contraction& problem, int most);
 ContractionSpec contraction_spec(const Contraction& problem, const Tiling& tiling);
 std::string to_source(const ContractionSpec& spec);
 
-/// Launches a kernel that takes ContractionParams and, if the depth is split, `sum_splits` after it.
+/// Launches a kernel that takes ContractionParams for each phase and, if the depth is split, `sum_splits` after it.
 class GatheringKernel final : public plugin::Kernel {
  public:
   struct Shape {
@@ -50,17 +50,21 @@ class GatheringKernel final : public plugin::Kernel {
     int out_vector;
   };
 
-  GatheringKernel(const Target& target, Contraction problem, const Tiling& tiling, const Shape& shape,
+  GatheringKernel(const Target& target, const plugin::Problem& problem, const Tiling& tiling, const Shape& shape,
                   const std::shared_ptr<const Module>& module);
 
   std::size_t workspace_bytes() const override { return workspace_bytes_; }
   void run(const Arguments& arguments) const override;
 
  private:
+  struct Launch {
+    ContractionParams params;
+    Launcher multiply;
+  };
+
   Contraction problem_;
   std::size_t workspace_bytes_;
-  ContractionParams params_;
-  Launcher multiply_;
+  std::vector<Launch> phases_;
   std::optional<Launcher> sum_splits_;
 };
 

@@ -52,14 +52,14 @@ class General final : public JitFamily {
     return {.name = "cuda_general",
             .summary = "tiled, in true f32 on the ordinary cores; any shape, strides and types",
             .platform = "cuda",
-            .operations = "conv,gemm",
+            .operations = every_contraction,
             .priority = 10};
   }
 
   std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
 
   std::vector<Config> space(const Target& target, const plugin::Problem& raw) const override {
-    const Contraction problem = contraction_of(raw);
+    const Contraction problem = deepest_phase(raw);
     std::vector<Config> configs;
     for (const auto& [m, n, k, thread_m, thread_n, tuned_only] : shapes) {
       for (const int split : useful_splits(target, problem, m, n, k)) {
@@ -76,7 +76,7 @@ class General final : public JitFamily {
 
   // A multiprocessor issues four warps' instructions a cycle, once it has enough warps to cover their latency.
   Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& config) const override {
-    const Contraction problem = contraction_of(raw);
+    const Contraction problem = deepest_phase(raw);
     const Tiling tiling(config);
     const GeneralSpec spec = spec_of(problem, config);
     const double loads = (real(tiling.m) / spec.a.vector + real(tiling.n) / spec.b.vector) * tiling.k / spec.threads();
@@ -92,14 +92,14 @@ class General final : public JitFamily {
       return each.tile_m == spec.tile_m && each.tile_n == spec.tile_n && each.tile_k == spec.tile_k &&
              each.thread_n == spec.thread_n;
     });
-    return {.us = 1.5 + cycles / target.clock_hz * 1e6 + split_us(target, problem, tiling),
+    return {.us = real(problem.phases) * (1.5 + cycles / target.clock_hz * 1e6) + split_us(target, problem, tiling),
             .workspace_bytes = tiling.workspace_bytes(problem),
             .tuned_only = shape->tuned_only};
   }
 
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
-    const GeneralSpec spec = spec_of(contraction_of(problem), config);
+    const GeneralSpec spec = spec_of(deepest_phase(problem), config);
     return fmt::format(
         "GeneralSpec{{.problem = {}, .tile_m = {}, .tile_n = {}, .tile_k = {}, .thread_m = {}, .thread_n = {}, "
         ".a = {{{}, {}}}, .b = {{{}, {}}}, .out_vector = {}, .split = {}}}",
@@ -109,10 +109,9 @@ class General final : public JitFamily {
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& raw, const Config& config,
                                        std::shared_ptr<const Module> module) const override {
-    Contraction problem = contraction_of(raw);
-    const GeneralSpec spec = spec_of(problem, config);
+    const GeneralSpec spec = spec_of(deepest_phase(raw), config);
     return std::make_unique<GatheringKernel>(
-        target, std::move(problem), Tiling(config),
+        target, raw, Tiling(config),
         GatheringKernel::Shape{"general", spec.threads(), spec.shared_bytes(), spec.out_vector}, module);
   }
 };

@@ -61,12 +61,12 @@ class MmaGemm final : public JitFamily {
     return {.name = "cuda_mma_gemm",
             .summary = "mma.sync and cp.async, from sm_80 on: GEMM in every layout, and convolution as implicit GEMM",
             .platform = "cuda",
-            .operations = "conv,gemm",
+            .operations = every_contraction,
             .priority = 30};
   }
 
   std::string refusal(const Target& target, const plugin::Problem& raw) const override {
-    const Contraction problem = contraction_of(raw);
+    const Contraction problem = deepest_phase(raw);
     if (std::string reason = refusal_of_mma(target, problem.a, problem.b); !reason.empty()) return reason;
     if (problem.flops() == 0) return "needs a problem that is not empty";
     if (walk_of_a(problem, 2).vector < 2 || walk_of_b(problem, 2).vector < 2) {
@@ -80,7 +80,7 @@ class MmaGemm final : public JitFamily {
   }
 
   std::vector<Config> space(const Target& target, const plugin::Problem& raw) const override {
-    const Contraction problem = contraction_of(raw);
+    const Contraction problem = deepest_phase(raw);
     std::vector<Config> configs;
     for (const auto& [m, n, warps_m, warps_n, tuned_only] : shapes) {
       for (const auto& [k, stages] : {std::pair(32, 4), {32, 2}, {64, 3}, {64, 2}, {64, 6}}) {
@@ -100,7 +100,7 @@ class MmaGemm final : public JitFamily {
   }
 
   Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& config) const override {
-    const Contraction problem = contraction_of(raw);
+    const Contraction problem = deepest_phase(raw);
     const Tiling tiling(config);
     const MmaSpec spec = spec_of(problem, config);
     const double blocks = real(ceil_div(tiling.blocks(problem), target.units));
@@ -117,14 +117,16 @@ class MmaGemm final : public JitFamily {
     const double cycles =
         std::max(blocks * step, rounds * 1200 / (spec.stages - 1)) * steps + blocks * finish + rounds * 1200;
     const double memory_us = 1e6 * tensor_bytes(problem) / target.bandwidth;
-    return {.us = 2 + smooth_max(1.2 * cycles / target.clock_hz * 1e6, memory_us) + split_us(target, problem, tiling),
+    const double phases = real(problem.phases);
+    return {.us = 2 * phases + smooth_max(1.2 * phases * cycles / target.clock_hz * 1e6, memory_us) +
+                  split_us(target, problem, tiling),
             .workspace_bytes = tiling.workspace_bytes(problem),
             .tuned_only = !is_common(spec)};
   }
 
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
-    const MmaSpec spec = spec_of(contraction_of(problem), config);
+    const MmaSpec spec = spec_of(deepest_phase(problem), config);
     return fmt::format(
         "MmaSpec{{.problem = {}, .tile_m = {}, .tile_n = {}, .tile_k = {}, .warps_m = {}, .warps_n = {}, .stages = {}, "
         ".a = {{{}, {}}}, .b = {{{}, {}}}, .out_vector = {}, .split = {}}}",
@@ -134,10 +136,9 @@ class MmaGemm final : public JitFamily {
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& raw, const Config& config,
                                        std::shared_ptr<const Module> module) const override {
-    Contraction problem = contraction_of(raw);
-    const MmaSpec spec = spec_of(problem, config);
+    const MmaSpec spec = spec_of(deepest_phase(raw), config);
     return std::make_unique<GatheringKernel>(
-        target, std::move(problem), Tiling(config),
+        target, raw, Tiling(config),
         GatheringKernel::Shape{"mma_gemm", spec.threads(), spec.shared_bytes(), spec.out_vector}, module);
   }
 };

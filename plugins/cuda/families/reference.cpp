@@ -30,20 +30,24 @@ struct Operands {
   Operand a, b, out;
   plugin::Epilogue epilogue;
   std::optional<Operand> magnitude;
+  std::string_view kind;
 };
 
 Operands operands_of(const plugin::Problem& problem) {
-  if (problem.operation() == "conv") {
-    const plugin::Conv conv(problem);
-    return {conv.x, conv.w, conv.y, conv.epilogue, problem.find("magnitude")};
+  const std::optional<Operand> magnitude = problem.find("magnitude");
+  if (problem.operation() == "gemm") {
+    const plugin::Gemm gemm(problem);
+    return {gemm.a, gemm.b, gemm.d, gemm.epilogue, magnitude, "gemm"};
   }
-  const plugin::Gemm gemm(problem);
-  return {gemm.a, gemm.b, gemm.d, gemm.epilogue, problem.find("magnitude")};
+  const plugin::Conv conv(problem);
+  if (conv.direction == plugin::Direction::data) return {conv.y, conv.w, conv.x, conv.epilogue, magnitude, "data"};
+  if (conv.direction == plugin::Direction::weight) return {conv.x, conv.y, conv.w, conv.epilogue, magnitude, "weight"};
+  return {conv.x, conv.w, conv.y, conv.epilogue, magnitude, "forward"};
 }
 
 ReferenceParams params_of(const plugin::Problem& problem) {
-  const auto [a, b, out, epilogue, magnitude] = operands_of(problem);
-  const bool conv = problem.operation() == "conv";
+  const auto [a, b, out, epilogue, magnitude, kind] = operands_of(problem);
+  const bool conv = kind != "gemm";
   const auto pad = [conv](const std::optional<Operand>& operand) {
     return conv ? padded(operand, 5, 2) : padded(operand, reference_rank, 0);
   };
@@ -57,6 +61,7 @@ ReferenceParams params_of(const plugin::Problem& problem) {
   params.activation = epilogue.activation;
   params.addend_after_activation = epilogue.addend_after_activation;
   params.groups = problem.integer("groups", 1);
+  std::ranges::fill(params.stride, 1);
   std::ranges::copy_backward(problem.integers("stride"), std::end(params.stride));
   std::ranges::copy_backward(problem.integers("padding"), std::end(params.padding));
   std::ranges::copy_backward(problem.integers("dilation"), std::end(params.dilation));
@@ -103,14 +108,14 @@ class Reference final : public ReferenceFamily<JitFamily> {
     return {.name = "cuda_reference",
             .summary = "each output by its definition, in double precision",
             .platform = "cuda",
-            .operations = "conv,gemm",
+            .operations = every_contraction,
             .flags = STROP_FAMILY_REFERENCE};
   }
 
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& /*config*/) const override {
     const Operands operands = operands_of(problem);
-    return fmt::format("ReferenceSpec{{.conv = {}, .a = {}, .b = {}}}", problem.operation() == "conv",
+    return fmt::format("ReferenceSpec{{.kind = ReferenceKind::{}, .a = {}, .b = {}}}", operands.kind,
                        name_of(operands.a.dtype), name_of(operands.b.dtype));
   }
 

@@ -3,6 +3,7 @@
 
 #include "cuda/kernels/contraction.hpp"
 #include "cuda/kernels/epilogue.cuh"
+#include "cuda/kernels/slices.cuh"
 
 namespace strop::cuda {
 
@@ -58,7 +59,8 @@ struct Locator {
   }
 
   __forceinline__ Place batch(Index index) const {
-    Place place{.a = static_cast<Index>(p.a_origin)};
+    Place place{};
+    move(place, p.origin, 1);
 #pragma unroll 1
     for (int axis = p.batch_axes - 1; axis >= 0; --axis) move(place, p.batch[axis], take(index, p.batch[axis]));
     return place;
@@ -68,14 +70,15 @@ struct Locator {
   __forceinline__ Place row(Index index) const {
     Place place{.valid = index < static_cast<Index>(p.m)};
     index = smaller(index, static_cast<Index>(p.m) - 1);
+    if constexpr (spec.mirrored) move(place, p.rows[0], take(index, p.rows[0]));
 #pragma unroll
     for (int dim = spec.windows - 1; dim >= 0; --dim) {
-      const Index position = take(index, p.rows[dim + 1]);
+      const Index position = spec.mirrored && dim == 0 ? index : take(index, p.rows[dim + 1]);
       move(place, p.rows[dim + 1], position);
       place.window[dim] =
           position * static_cast<Index>(p.windows[dim].stride) - static_cast<Index>(p.windows[dim].padding);
     }
-    move(place, p.rows[0], index);
+    if constexpr (!spec.mirrored) move(place, p.rows[0], index);
     return place;
   }
 
@@ -94,17 +97,15 @@ struct Locator {
 
   __forceinline__ Place depth(Index index, Index end) const {
     Place place{.valid = index < end};
-    if constexpr (spec.windows == 0) {
-      move(place, p.depth[0], index);
-    } else {
-      move(place, p.depth[spec.windows], take(index, p.depth[spec.windows]));
+    constexpr bool channels_inside = spec.windows > 0 && !spec.mirrored;
+    if constexpr (channels_inside) move(place, p.depth[spec.windows], take(index, p.depth[spec.windows]));
 #pragma unroll
-      for (int dim = spec.windows - 1; dim >= 0; --dim) {
-        const Index tap = dim == 0 ? index : take(index, p.depth[dim]);
-        move(place, p.depth[dim], tap);
-        place.window[dim] = tap * static_cast<Index>(p.windows[dim].dilation);
-      }
+    for (int dim = spec.windows - 1; dim >= 0; --dim) {
+      const Index tap = channels_inside && dim == 0 ? index : take(index, p.depth[dim]);
+      move(place, p.depth[dim], tap);
+      place.window[dim] = tap * static_cast<Index>(p.windows[dim].dilation);
     }
+    if constexpr (!channels_inside) move(place, p.depth[spec.windows], index);
     return place;
   }
 
@@ -120,14 +121,14 @@ struct Locator {
   }
 
   __forceinline__ Index work_count() const {
-    return static_cast<Index>(p.tiles_m.size * p.tiles_n.size * p.batches * p.splits);
+    return static_cast<Index>(p.tiles_m.size * p.tiles_n.size * p.batches * p.splits.count);
   }
 
   /// Neighbouring blocks share rows of A.
   __forceinline__ Work work(Index index, int tile_m, int tile_n) const {
     const Index column = take(index, p.tiles_n) * tile_n;
     const Index row = take(index, p.tiles_m) * tile_m;
-    const Index split = p.splits == 1 ? 0 : index / static_cast<Index>(p.batches);
+    const Index split = p.splits.count == 1 ? 0 : index / static_cast<Index>(p.batches);
     const Index first_k = split * static_cast<Index>(p.k_per_split);
     return {index - split * static_cast<Index>(p.batches),
             row,
@@ -152,7 +153,7 @@ struct Locator {
       Epilogue<spec.epilogue>{p.epilogue}.template write<count>(sums, channels, base.out + down.out + across.out,
                                                                 base.addend + down.addend + across.addend);
     } else {
-      Epilogue<EpilogueSpec{}>{{.out = p.partial_sums}}.template write<count>(
+      Epilogue<EpilogueSpec{}>{{.out = p.splits.sums}}.template write<count>(
           sums, channels, ((work.split * p.batches + work.batch) * p.m + row_index) * p.n + column_index, 0);
     }
   }
@@ -160,29 +161,16 @@ struct Locator {
   /// The whole of a kernel that adds the splits' partial sums in order and applies the epilogue.
   template <int count>
   __forceinline__ void sum_splits() const {
-    ptx::await_earlier_grids();
-    const i64 outputs = p.batches * p.m * p.n;
-    const i64 first = (i64{blockIdx.x} * blockDim.x + threadIdx.x) * count;
-    if (first >= outputs) return;
-    auto index = static_cast<Index>(first);
-    const Index column_index = take(index, p.columns);
-    const Index batch_index = index / static_cast<Index>(p.m);
-    Channel channels[count];
-    float sums[count] = {};
+    add_slices<count>(p.splits, [this](i64 first, const float* sums) {
+      auto index = static_cast<Index>(first);
+      const Index column_index = take(index, p.columns);
+      const Index batch_index = index / static_cast<Index>(p.m);
+      Channel channels[count];
 #pragma unroll
-    for (int i = 0; i < count; ++i) channels[i] = channel(batch_index, column_index + i);
-#pragma unroll 4
-    for (int split = 0; split < p.splits; ++split) {
-      float part[count];
-      load<f32>(part, p.partial_sums, split * outputs + first);
-#pragma unroll
-      for (int i = 0; i < count; ++i) sums[i] += part[i];
-    }
-    const Place base = batch(batch_index);
-    const Place down = row(index - batch_index * static_cast<Index>(p.m));
-    const Place across = column(column_index);
-    Epilogue<spec.epilogue>{p.epilogue}.template write<count>(sums, channels, base.out + down.out + across.out,
-                                                              base.addend + down.addend + across.addend);
+      for (int i = 0; i < count; ++i) channels[i] = channel(batch_index, column_index + i);
+      write<count, false>({}, batch(batch_index), index - batch_index * static_cast<Index>(p.m), column_index, sums,
+                          channels);
+    });
   }
 };
 

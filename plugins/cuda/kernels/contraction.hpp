@@ -1,7 +1,7 @@
 // common/contraction.hpp for kernels that gather their operands with ordinary loads.
 #pragma once
 
-#include "cuda/kernels/common.hpp"
+#include "cuda/kernels/slices.hpp"
 
 namespace strop::cuda {
 
@@ -10,6 +10,9 @@ struct ContractionSpec {
   DType b;
   int windows;  ///< 0 for a GEMM.
   bool wide;    ///< Some index or offset needs more than 31 bits.
+  /// A weight gradient, whose rows are taps and channels and whose depth is pixels. So that neighbours stay close in
+  /// memory, the first of its row axes runs fastest and the last of its depth axes slowest.
+  bool mirrored;
   EpilogueSpec epilogue;
 };
 
@@ -35,15 +38,14 @@ struct ContractionParams {
   const void* a;
   const void* b;
   EpilogueParams epilogue;
-  i64 a_origin;
+  AxisParams origin;  ///< Only its offsets count.
   i64 channels_per_batch;
   i64 batches, m, n, k;
   AxisParams tiles_m, tiles_n;  ///< Only their sizes count.
   AxisParams rows[4], columns, depth[4];
   WindowParams windows[3];
-  int splits;
+  Slices splits;  ///< Of [batch][m][n].
   i64 k_per_split;
-  float* partial_sums;  ///< [split][batch][m][n], where the depth is split.
   int batch_axes;
   AxisParams batch[most_batch_axes];
 };

@@ -31,38 +31,92 @@ __noinline__ void write_output(const ReferenceParams& p, Sum sum, i64 channel, i
   if (p.magnitude != nullptr) p.magnitude[out] = static_cast<float>(sum.magnitude);
 }
 
-__forceinline__ i64 offset_of(const ReferenceTensor& tensor, i64 n, i64 c, i64 d, i64 h, i64 w) {
-  const i64* strides = tensor.strides;
-  return n * strides[0] + c * strides[1] + d * strides[2] + h * strides[3] + w * strides[4];
-}
+/// A place in a convolution's tensor.
+struct Place {
+  i64 outer, channel, pixel[3];
 
-inline void convolve(const ReferenceParams& p, i64 thread) {
-  const auto& x = p.a;
-  const auto& w = p.b;
-  const i64 column = next_digit(thread, p.out.shape[4]);
-  const i64 filter = next_digit(thread, p.out.shape[1]);
-  const i64 row = next_digit(thread, p.out.shape[3]);
-  const i64 slice = next_digit(thread, p.out.shape[2]);
-  const i64 image = thread;
-  const i64 first_channel = filter / (w.shape[0] / p.groups) * w.shape[1];
-  Sum sum;
-  for (i64 t = 0; t < w.shape[2]; ++t) {
-    for (i64 r = 0; r < w.shape[3]; ++r) {
-      for (i64 s = 0; s < w.shape[4]; ++s) {
-        const i64 z = slice * p.stride[0] - p.padding[0] + t * p.dilation[0];
-        const i64 y = row * p.stride[1] - p.padding[1] + r * p.dilation[1];
-        const i64 u = column * p.stride[2] - p.padding[2] + s * p.dilation[2];
-        const bool inside = z >= 0 && z < x.shape[2] && y >= 0 && y < x.shape[3] && u >= 0 && u < x.shape[4];
-#pragma unroll 2
-        for (i64 c = 0; c < w.shape[1]; ++c) {
-          sum.add(inside ? load<spec.a>(x.data, offset_of(x, image, first_channel + c, z, y, u)) : 0,
-                  load<spec.b>(w.data, offset_of(w, filter, c, t, r, s)));
-        }
-      }
+  __forceinline__ i64 in(const ReferenceTensor& tensor) const {
+    const i64* strides = tensor.strides;
+    return outer * strides[0] + channel * strides[1] + pixel[0] * strides[2] + pixel[1] * strides[3] +
+           pixel[2] * strides[4];
+  }
+};
+
+template <class Visit>
+__forceinline__ void for_each_pixel(const ReferenceTensor& tensor, Place& at, Visit visit) {
+#pragma unroll 1
+  for (at.pixel[0] = 0; at.pixel[0] < tensor.shape[2]; ++at.pixel[0]) {
+#pragma unroll 1
+    for (at.pixel[1] = 0; at.pixel[1] < tensor.shape[3]; ++at.pixel[1]) {
+#pragma unroll 1
+      for (at.pixel[2] = 0; at.pixel[2] < tensor.shape[4]; ++at.pixel[2]) visit();
     }
   }
-  write_output(p, sum, filter, offset_of(p.out, image, filter, slice, row, column),
-               offset_of(p.addend, image, filter, slice, row, column));
+}
+
+/// Moves `x` to where this pixel of y meets this tap. False in the padding.
+__forceinline__ bool find_x(const ReferenceParams& p, const Place& y, const Place& w, Place& x) {
+  bool inside = true;
+#pragma unroll
+  for (int dim = 0; dim < 3; ++dim) {
+    x.pixel[dim] = y.pixel[dim] * p.stride[dim] - p.padding[dim] + w.pixel[dim] * p.dilation[dim];
+    inside &= x.pixel[dim] >= 0 && x.pixel[dim] < p.a.shape[dim + 2];
+  }
+  return inside;
+}
+
+/// Moves `y` to the pixel that this tap takes this pixel of x to, if there is one.
+__forceinline__ bool find_y(const ReferenceParams& p, const Place& x, const Place& w, Place& y) {
+#pragma unroll
+  for (int dim = 0; dim < 3; ++dim) {
+    y.pixel[dim] = x.pixel[dim] + p.padding[dim] - w.pixel[dim] * p.dilation[dim];
+    if (y.pixel[dim] < 0 || y.pixel[dim] % p.stride[dim] != 0) return false;
+    y.pixel[dim] /= p.stride[dim];
+    if (y.pixel[dim] >= p.a.shape[dim + 2]) return false;
+  }
+  return true;
+}
+
+/// Adds `count` products, along these dimensions of the operands. Unless `inside`, those of `a` are padding.
+__forceinline__ void add_products(const ReferenceParams& p, Sum& sum, bool inside, const Place& a, int a_dim,
+                                  const Place& b, int b_dim, i64 count) {
+  const i64 a_first = a.in(p.a);
+  const i64 b_first = b.in(p.b);
+#pragma unroll 4
+  for (i64 i = 0; i < count; ++i) {
+    sum.add(inside ? load<spec.a>(p.a.data, a_first + i * p.a.strides[a_dim]) : 0,
+            load<spec.b>(p.b.data, b_first + i * p.b.strides[b_dim]));
+  }
+}
+
+/// The operands are x and w, y and w, or x and y.
+inline void convolve(const ReferenceParams& p, i64 thread) {
+  Place out{};
+  out.pixel[2] = next_digit(thread, p.out.shape[4]);
+  out.channel = next_digit(thread, p.out.shape[1]);
+  out.pixel[1] = next_digit(thread, p.out.shape[3]);
+  out.pixel[0] = next_digit(thread, p.out.shape[2]);
+  out.outer = thread;
+  const ReferenceTensor& weights = spec.kind == ReferenceKind::weight ? p.out : p.b;
+  const i64 channels = weights.shape[1];
+  const i64 filters = weights.shape[0] / p.groups;
+  Sum sum;
+  if constexpr (spec.kind == ReferenceKind::forward) {
+    Place x{out.outer, out.channel / filters * channels};
+    Place w{out.channel};
+    for_each_pixel(p.b, w, [&] { add_products(p, sum, find_x(p, out, w, x), x, 1, w, 1, channels); });
+  } else if constexpr (spec.kind == ReferenceKind::data) {
+    Place y{out.outer, out.channel / channels * filters};
+    Place w{y.channel, out.channel % channels};
+    for_each_pixel(p.b, w, [&] {
+      if (find_y(p, out, w, y)) add_products(p, sum, true, y, 1, w, 0, filters);
+    });
+  } else {
+    Place x{0, out.outer / filters * channels + out.channel};
+    Place y{0, out.outer};
+    for_each_pixel(p.b, y, [&] { add_products(p, sum, find_x(p, y, out, x), x, 0, y, 0, p.b.shape[0]); });
+  }
+  write_output(p, sum, out.channel, out.in(p.out), out.in(p.addend));
 }
 
 inline void multiply(const ReferenceParams& p, i64 thread) {
@@ -104,8 +158,8 @@ extern "C" __global__ void __launch_bounds__(256, 1) reference(ReferenceParams c
   ptx::await_earlier_grids();
   for (i64 thread = i64{blockIdx.x} * blockDim.x + threadIdx.x; thread < p.threads;
        thread += i64{gridDim.x} * blockDim.x) {
-    if constexpr (spec.conv) convolve(p, thread);
-    if constexpr (!spec.conv) multiply(p, thread);
+    if constexpr (spec.kind == ReferenceKind::gemm) multiply(p, thread);
+    if constexpr (spec.kind != ReferenceKind::gemm) convolve(p, thread);
   }
 }
 

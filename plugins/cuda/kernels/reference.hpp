@@ -4,8 +4,11 @@
 
 namespace strop::cuda {
 
+/// A convolution has one of three directions.
+enum class ReferenceKind : char { forward, data, weight, gemm };
+
 struct ReferenceSpec {
-  bool conv;
+  ReferenceKind kind;
   DType a;
   DType b;
 };
