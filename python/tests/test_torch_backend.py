@@ -132,6 +132,42 @@ def test_tuning(net, device, database):
     assert len(database.histories(problem="conv")) == 2
 
 
+@pytest.mark.usefixtures("without_inductor")
+@torch.no_grad()
+def test_norms_are_folded_in_groups(monkeypatch):
+    monkeypatch.setattr("strop.torch._rewrite._NORMS_PER_KERNEL", 2)
+    model, x = nn.Sequential(), images("cpu")
+    for channels, eps in enumerate((1e-5, 0.5, 1e-5, 1e-5), 3):
+        model.extend([nn.Conv2d(channels, channels + 1, 1), nn.BatchNorm2d(channels + 1, eps, momentum=1)])
+    model(x)
+    assert_close(torch.compile(model.eval(), backend="strop")(x), model(x))
+    assert taken() == ["conv+batch_norm"] * 4
+
+
+@pytest.mark.parametrize(
+    ("batch_first", "arguments", "gradients", "layers"),
+    [
+        (True, {}, False, ["linear", "linear+add"]),
+        (True, {}, True, ["linear", "linear"]),
+        (True, {"need_weights": True}, False, []),
+        (True, {"attn_mask": torch.eye(5)}, False, []),
+        (False, {}, False, []),
+    ],
+)
+@pytest.mark.usefixtures("without_inductor")
+def test_attentions_projections(batch_first, arguments, gradients, layers):
+    attention, x = nn.MultiheadAttention(12, 3, batch_first=batch_first), torch.randn(2, 5, 12)
+    nn.init.normal_(attention.in_proj_bias)
+
+    def block(x):
+        return attention(x, x, x, **{"need_weights": False, **arguments})[0] + x
+
+    with torch.set_grad_enabled(gradients):
+        actual, expected = torch.compile(block, backend="strop", fullgraph=True, dynamic=True)(x), block(x)
+    torch.testing.assert_close(actual, expected, check_stride=True)
+    assert taken() == layers
+
+
 def input_changes_before_the_activation(x, w):
     y = F.conv2d(x, w)
     x.mul_(2)

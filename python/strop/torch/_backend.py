@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ._attention import expose_projections
 from ._layers import find_layers
 from ._rewrite import rewrite
 
@@ -43,8 +44,9 @@ def backend(
     """`options={"tune": True}` tunes each layer when it first runs. A mode and all other options are Inductor's."""
     settings = {**(torch._inductor.list_mode_options(mode) if mode else {}), **(options or {})}
     tune = bool(settings.pop("tune", False))
+    expose_projections(module.graph)
     layers, left = find_layers(module.graph)
     _reports.append(Report({layer.nodes[0].name: "+".join(layer.parts) for layer in layers}, left))
-    rewrite(module.graph, layers, tune)
+    defaults = rewrite(module.graph, layers, tune)
     module.recompile()
-    return torch._inductor.compile(module, example_inputs, settings)
+    return torch._inductor.compile(module, example_inputs, defaults | settings)

@@ -3,14 +3,13 @@
 import dataclasses
 from typing import Any
 
-import torch
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from .._options import serves
 from .._settings import DEFAULT_SLOPE
 from ._functional import per_dimension
-from ._nodes import activation, constant, is_plain, only_reads, read, value
+from ._nodes import DTYPES, activation, constant, is_plain, only_reads, order_of, read, value
 
 _OPERATIONS = {"conv": "conv", "conv_transpose": "conv_transpose", "linear": "gemm"}
 
@@ -86,7 +85,7 @@ class Layer:
             return False
         if not statically_known_true(sym_eq(value(other).shape, value(self.end).shape)):
             return False
-        if not (result.is_contiguous() or (self.kind != "linear" and result.movedim(1, -1).is_contiguous())):
+        if order_of(result) is None:
             return False
         self.residual, self.residual_last = other, late
         return True
@@ -120,7 +119,7 @@ def _refusal(kind: str, arguments: dict[str, Any], result: Any) -> str | None:
     x, w, bias = (value(arguments[name]) for name in ("input", "weight", "bias"))
     if not all(is_plain(tensor) for tensor in (x, w, bias, result) if tensor is not None):
         return "its tensors are not plain dense ones"
-    if result.dtype not in (torch.float32, torch.float16, torch.bfloat16):
+    if result.dtype not in DTYPES:
         return f"its type is {result.dtype}"
     if not serves(result.device.type, _OPERATIONS[kind]):
         return f"{result.device.type} has no family for {_OPERATIONS[kind]}"

@@ -10,6 +10,8 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from .._settings import DEFAULT_SLOPE
 
+DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+
 _CONV = {"input": None, "weight": None, "bias": None, "stride": 1, "padding": 0}
 _NORM = {"input": None, "running_mean": None, "running_var": None, "weight": None, "bias": None}
 
@@ -97,6 +99,13 @@ def _may_mutate(target: Any) -> bool:
 def is_plain(tensor: Any) -> bool:
     """Not sparse, wrapped by `vmap` or of a subclass."""
     return type(tensor) is torch._subclasses.FakeTensor and tensor.layout == torch.strided
+
+
+def order_of(tensor: Any) -> list[int] | None:
+    """The dimensions from the outermost in memory, if they are row-major, channels-last or sequence-first."""
+    dims = list(range(tensor.dim()))
+    orders = dims, dims[:1] + dims[2:] + dims[1:2], dims[1:2] + dims[:1] + dims[2:]
+    return next((order for order in orders if tensor.permute(order).is_contiguous()), None)
 
 
 def _storage(tensor: Any) -> StorageWeakRef | None:
