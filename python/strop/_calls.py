@@ -62,3 +62,14 @@ def make_recipe(options: Options, arrays: tuple[Array, ...], settings: Settings)
         stream=framework.stream(like),
         finish=framework.finisher(device, given),
     )
+
+
+def compile_call(options: Options, arrays: tuple[Array, ...], output_count: int, settings: Settings) -> Any:
+    """Stands in for a launch. The outputs are the usual arrays, but nothing is written to them."""
+    (framework, _, like, _), device, problem, tensors = describe(options, arrays, settings)
+    device.compile(problem, options.for_plans(settings[0].allow_unstable))
+    outputs = [
+        framework.allocator(tensor, like)() if given is None else given
+        for tensor, given in zip(tensors, arrays[-output_count:], strict=False)
+    ]
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)

@@ -22,6 +22,7 @@ class Options:
     allow_nondeterministic: bool = False
     strict_nonfinite: bool = False
     database: Path | None = None
+    compile_only: bool = False
 
     @property
     def context(self) -> _core.Context:

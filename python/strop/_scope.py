@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from . import _core
-from ._calls import Settings, make_recipe
+from ._calls import Settings, compile_call, make_recipe
 from ._options import Options
 from ._settings import Array
 
@@ -24,6 +24,8 @@ class Scope:
 @functools.lru_cache(maxsize=256)
 def _scope_for(options: Options) -> Scope:
     options.for_plans()  # A bad value is refused where it is given.
+    if options.compile_only:
+        return Scope(options, functools.partial(compile_call, options))
     return Scope(options, _core.Launcher(functools.partial(make_recipe, options)).launch)
 
 
@@ -57,6 +59,7 @@ def options(
     allow_nondeterministic: bool | None = None,
     strict_nonfinite: bool | None = None,
     database: str | os.PathLike[str] | None = None,
+    compile_only: bool | None = None,
 ) -> Iterator[None]:
     """Sets how kernels are chosen, for this thread or task, until the block ends. What is left out stays as it was.
 
@@ -71,6 +74,7 @@ def options(
         allow_nondeterministic: Admits kernels whose bits can differ from run to run.
         strict_nonfinite: Leaves out kernels that can spread a NaN to nearby outputs.
         database: The tuning database, in place of STROP_DB or the default one.
+        compile_only: A call only fills the compile cache with what it would run or try, and writes no output.
     """
     given = {
         "select": select,
@@ -83,6 +87,7 @@ def options(
         "allow_nondeterministic": allow_nondeterministic,
         "strict_nonfinite": strict_nonfinite,
         "database": None if database is None else Path(database).absolute(),
+        "compile_only": compile_only,
     }
     with entered(changed(current.get(), **{name: value for name, value in given.items() if value is not None})):
         yield

@@ -128,3 +128,14 @@ def test_the_explorer_refuses_what_it_does_not_know():
         strop.explore(strop.gemm, A, B).select("absent")
     with pytest.raises(TypeError, match="not one of Strop's operations"):
         strop.explore(np.matmul, A, B)
+
+
+def test_compiling_alone_neither_tunes_nor_writes(database):
+    a, keys, out = np.ones((4, 4), np.float32), np.arange(3, dtype=np.int32), np.zeros((4, 4), np.float32)
+    with strop.options(select="tune", compile_only=True):
+        assert strop.gemm(a, a, out=out) is out
+        assert strop.gemm(a[:2], a).shape == (2, 4)
+        assert strop.merge(keys, keys).shape == (6,)
+        assert [each.shape for each in strop.merge(keys, keys, keys, keys)] == [(6,), (6,)]
+    assert not out.any()
+    assert database.histories() == []
