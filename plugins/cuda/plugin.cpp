@@ -1,4 +1,4 @@
-#include "cuda/families/family.hpp"
+#include "cuda/families/converting.hpp"
 
 namespace strop::cuda {
 
@@ -21,8 +21,10 @@ namespace {
 plugin::Manifest describe(plugin::Host host) {
   const auto runtime = std::make_shared<Runtime>(host);
   plugin::Manifest manifest{"cuda", make_platform(runtime)};
-  for (const auto make : {make_reference, make_general, make_mma_gemm, make_grouped, make_stem, make_sm90_gemm,
-                          make_pointwise, make_pointwise_reference, make_merge, make_merge_reference})
+  for (const auto make : {make_reference, make_general}) manifest.families.push_back(make(runtime));
+  for (const auto make : {make_mma_gemm, make_grouped, make_stem, make_sm90_gemm})
+    manifest.families.push_back(converting(runtime, make(runtime)));
+  for (const auto make : {make_pointwise, make_pointwise_reference, make_merge, make_merge_reference})
     manifest.families.push_back(make(runtime));
   manifest.families.push_back(make_user_source(host, runtime));
   return manifest;

@@ -34,6 +34,7 @@ const std::vector<std::string> more_layers{
     "conv n=32 c=144 h=56 w=56 k=144 r=3 s=3 pad=1 groups=144 dtype=f16 epilogue=bias_relu6",
     "conv n=2 c=64 d=16 h=32 w=32 k=64 t=3 r=3 s=3 pad=1 dtype=bf16 epilogue=bias_silu",
     "conv n=32 c=64 h=56 w=56 k=64 r=3 s=3 pad=1 layout=nchw",
+    "conv n=32 c=64 h=56 w=56 k=64 r=3 s=3 pad=1 layout=nchw dtype=f16",
     "gemm m=16 n=4096 k=14336 layout=nt dtype=bf16",
     "gemm m=4095 n=4095 k=4095 layout=tn dtype=f16 epilogue=bias_add_gelu",
     "gemm m=4096 n=4096 k=4096 layout=nt tf32=1",
@@ -146,7 +147,9 @@ TEST(Compiling, RefusalsGiveTheValueAndTheRule) {
   const auto reason = [&](const std::string& family, const std::string& words) {
     return device.explain(problem_of(words + " dtype=f16"), {.kernel = family}).refusals.at(0).reason;
   };
-  EXPECT_EQ(reason("sm90_gemm", "conv c=3 h=9 w=9 k=8 r=3 s=3"), "needs channels in multiples of 8, got 3");
+  // Padding these channels would take too much workspace, so the reason is that for the problem as it is.
+  EXPECT_EQ(reason("sm90_gemm", "conv c=3 h=9000 w=9000 k=8 r=3 s=3 stride=2"),
+            "needs channels in multiples of 8, got 3");
   EXPECT_WORDS(reason("sm90_gemm", "conv c=8 h=99 w=99 k=8 r=3 s=3 stride=9"), "at most 8", "got 9");
   EXPECT_WORDS(reason("sm90_gemm", "conv c=8 d=99 h=9 w=9 k=8 t=3 dilation_d=9"), "within 16", "18");
   EXPECT_WORDS(reason("cuda_grouped", "conv c=24 h=9 w=9 k=24 groups=8"), "channels in a group", "got 3");

@@ -85,6 +85,15 @@ Rotation conv_rotation(std::int64_t side, std::int64_t channels, std::int64_t gr
           channels / groups};
 }
 
+/// The fast families must first copy its input, and some its output back too.
+Rotation misaligned(const Rotation& rotation) {
+  Conv conv{.x = rotation.input().tensor, .w = rotation.weights().tensor, .padding = {1}};
+  conv.groups = conv.x.shape[1] / rotation.period;
+  conv.x.alignment = conv.w.alignment = size_of(f16);
+  conv.y = conv.x;
+  return {conv, rotation.period};
+}
+
 class Streams : public DeviceTest {
  protected:
   void SetUp() override {
@@ -149,9 +158,15 @@ class Streams : public DeviceTest {
 TEST_P(Streams, EveryFamilyKeepsTheOrderOfACapturedChain) {
   const int turns = low_effort() ? 2 : 50;
   const std::vector<Rotation> rotations =
-      low_effort() ? std::vector{gemm_rotation(5, 128), conv_rotation(4, 8, 1)}
-                   : std::vector{gemm_rotation(300, 1024),  gemm_rotation(300, 333),   gemm_rotation(20'000, 256),
-                                 conv_rotation(14, 128, 1), conv_rotation(56, 64, 16), conv_rotation(100, 4, 1)};
+      low_effort() ? std::vector{gemm_rotation(5, 128), conv_rotation(4, 8, 1), misaligned(conv_rotation(4, 8, 1))}
+                   : std::vector{gemm_rotation(300, 1024),
+                                 gemm_rotation(300, 333),
+                                 gemm_rotation(20'000, 256),
+                                 conv_rotation(14, 128, 1),
+                                 conv_rotation(56, 64, 16),
+                                 conv_rotation(100, 4, 1),
+                                 misaligned(conv_rotation(28, 128, 1)),
+                                 misaligned(conv_rotation(56, 60, 15))};
   std::set<std::string> families;
   for (const Rotation& rotation : rotations) {
     const Buffer weights = rotation.upload_weights(device());

@@ -37,6 +37,7 @@ class Problem {
  public:
   explicit Problem(const strop_problem& raw) : raw_(&raw) {}
 
+  const strop_problem& raw() const { return *raw_; }
   std::string_view operation() const { return raw_->operation; }
 
   std::optional<Operand> find(std::string_view name) const {

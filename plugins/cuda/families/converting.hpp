@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cuda/families/family.hpp"
+
+namespace strop::cuda {
+
+/// The same family, which also takes the convolutions that `inner` would take after a copy of their tensors.
+std::unique_ptr<plugin::Family> converting(std::shared_ptr<Runtime> runtime, std::unique_ptr<plugin::Family> inner);
+
+}  // namespace strop::cuda

@@ -1,0 +1,177 @@
+#include "cuda/families/rewriting.hpp"
+
+#include <numeric>
+#include <utility>
+
+namespace strop::cuda {
+namespace {
+
+using plugin::Direction;
+
+/// How far the copies may exceed the problem's own tensors.
+constexpr double spare_workspace_bytes = 32 << 20;
+
+/// With fewer, a window's channels are too short a run for the tensor cores' loaders.
+constexpr std::int64_t enough_channels = 16;
+
+std::int64_t product(std::span<const std::int64_t> sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), std::int64_t{1}, std::multiplies());
+}
+
+double distinct_bytes(const Tensor& tensor) {
+  double bytes = size_of(tensor.dtype);
+  for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim)
+    bytes *= tensor.strides[dim] == 0 ? 1 : real(tensor.shape[dim]);
+  return bytes;
+}
+
+bool has_patches(const plugin::Conv& conv) {
+  const std::span filter = std::span(conv.w.shape).subspan(2);
+  const auto all = [](const Dims& values, int wanted) {
+    return std::ranges::count(values, wanted) == std::ssize(values);
+  };
+  return conv.direction != Direction::data && conv.groups == 1 && product(filter) > 1 &&
+         std::ranges::equal(filter, conv.stride) && all(conv.padding, 0) && all(conv.padding_after, 0) &&
+         all(conv.dilation, 1);
+}
+
+/// The dimension that becomes a copy's columns.
+std::size_t channel_dim(const Dims& shape) { return shape.size() == 1 ? 0 : 1; }
+
+/// Channels last, with pixels `pitch` apart.
+Dims packed_strides(const Dims& shape, std::int64_t pitch) {
+  Dims strides(shape.size());
+  for (std::size_t dim = shape.size(); dim-- > 0;) {
+    const bool channels = dim == channel_dim(shape);
+    if (shape[dim] != 1) strides[dim] = channels ? 1 : pitch;
+    if (!channels) pitch *= shape[dim];
+  }
+  return strides;
+}
+
+/// A row for each pixel, and a column for each channel.
+Conversion by_pixels(const Operand& tensor) {
+  Conversion conversion{.tensor = tensor};
+  for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim) {
+    (dim == channel_dim(tensor.shape) ? conversion.column_axes : conversion.row_axes)
+        .push_back({tensor.shape[dim], tensor.strides[dim]});
+  }
+  return conversion;
+}
+
+/// A row for each window of x or filter of w. Its columns take the order that they have in x, whose runs thus stay
+/// whole.
+Conversion by_patches(const plugin::Conv& conv, const Operand& tensor) {
+  Conversion conversion{.tensor = tensor, .row_axes = {{tensor.shape[0], tensor.strides[0]}}};
+  for (std::size_t dim = 2; dim < tensor.shape.size(); ++dim) {
+    conversion.row_axes.push_back({tensor.shape[dim] / conv.w.shape[dim], tensor.strides[dim] * conv.w.shape[dim]});
+  }
+  Dims order(tensor.shape.size() - 1);
+  std::iota(order.begin(), order.end(), 1);
+  std::ranges::stable_sort(order, std::greater(), [&](std::int64_t dim) { return std::abs(conv.x.strides[dim]); });
+  for (const std::int64_t dim : order) conversion.column_axes.push_back({conv.w.shape[dim], tensor.strides[dim]});
+  return conversion;
+}
+
+/// Whether the tensor is as good as a copy of this shape.
+bool suits(const Conversion& conversion, const Dims& shape) {
+  const Operand& tensor = conversion.tensor;
+  return tensor.shape == shape && tensor.alignment == full_alignment &&
+         (tensor.strides == packed_strides(shape, conversion.columns) ||
+          tensor.strides == packed_strides(shape, conversion.pitch()));
+}
+
+}  // namespace
+
+std::vector<Form> forms_of(const plugin::Conv& conv) {
+  if (product(conv.x.shape) == 0 || product(conv.y.shape) == 0) return {};
+  const std::int64_t channels = conv.x.shape[1];
+  const std::int64_t filters = conv.y.shape[1];
+  std::vector<Form> forms;
+  const auto add = [&forms](const Form& form) {
+    if (std::ranges::count(forms, form) == 0) forms.push_back(form);
+  };
+  const auto add_patches = [&] {
+    if (!has_patches(conv)) return;
+    const std::int64_t depth = round_up(product(std::span(conv.w.shape).subspan(1)), 8);
+    add({depth, conv.direction == Direction::weight ? round_up(filters, 8) : filters, 1, true});
+  };
+
+  if (channels < enough_channels) add_patches();
+  add({channels, filters, conv.groups});
+  if (conv.groups == 1) {
+    // The output's channels come last, since padding them costs a copy back.
+    const auto few = [](std::int64_t count) { return round_up(count, count <= 2 ? 2 : count <= 4 ? 4 : 8); };
+    const auto eights = [](std::int64_t count) { return round_up(count, 8); };
+    for (const auto padded : {+few, +eights}) {
+      add({conv.direction == Direction::data ? channels : padded(channels),
+           conv.direction == Direction::forward ? filters : padded(filters), 1});
+    }
+    add({eights(channels), eights(filters), 1});
+  } else if (conv.w.shape[1] < 8) {
+    const std::int64_t groups = round_up(conv.groups, 8);
+    add({channels / conv.groups * groups, filters / conv.groups * groups, groups});
+  }
+  add_patches();
+  return forms;
+}
+
+Rewriting::Rewriting(const plugin::Problem& problem, const Form& form, bool with_output) : problem_(problem) {
+  const plugin::Conv conv(problem);
+  const auto shape_of = [&](const Operand& tensor) {
+    Dims shape = tensor.shape;
+    if (tensor.slot == conv.w.slot) shape[0] = form.filters;
+    shape[1] =
+        tensor.slot == conv.y.slot ? form.filters : form.channels / (tensor.slot == conv.w.slot ? form.groups : 1);
+    for (std::size_t dim = 2; form.patches && tensor.slot != conv.y.slot && dim < shape.size(); ++dim) {
+      shape[dim] /= conv.w.shape[dim];
+    }
+    return shape;
+  };
+  const auto matrix_of = [&](const Operand& tensor) {
+    return form.patches && tensor.slot != conv.y.slot ? by_patches(conv, tensor) : by_pixels(tensor);
+  };
+  problem_.replace("groups", {form.groups});
+  if (form.patches) problem_.replace("stride", Dims(conv.spatial_rank(), 1));
+
+  const Operand& output = conv.output();
+  for (const Operand* tensor : {&conv.x, &conv.w, &conv.y}) {
+    tensor_bytes_ += distinct_bytes(*tensor);
+    if (tensor == &output) continue;
+    restate(matrix_of(*tensor), shape_of(*tensor), tensor == &conv.w && tensor->constant ? constants : inputs);
+  }
+
+  const Dims shape = shape_of(output);
+  if (!with_output && shape == output.shape) return;
+  restate(matrix_of(output), shape, outputs);
+  for (const std::optional<Operand>& vector : {conv.epilogue.scale, conv.epilogue.bias}) {
+    if (vector && shape != output.shape) restate(by_pixels(*vector), {shape[1]}, inputs);
+  }
+  if (const std::optional<Operand>& residual = conv.epilogue.addend) {
+    tensor_bytes_ += distinct_bytes(*residual);
+    restate(by_pixels(*residual), shape, inputs);
+  }
+}
+
+void Rewriting::restate(Conversion conversion, Dims shape, std::vector<Conversion>& list) {
+  conversion.columns = shape[channel_dim(shape)];
+  conversion.rows = product(shape) / conversion.columns;
+  if (suits(conversion, shape)) return;
+  feasible_ = feasible_ && conversion.is_feasible();
+  if (!feasible_) return;
+
+  const bool constant = &list == &constants;
+  Dims strides = packed_strides(shape, conversion.pitch());
+  problem_.replace({{conversion.tensor.dtype, std::move(shape), std::move(strides), full_alignment, constant},
+                    conversion.tensor.slot});
+  std::size_t& used = constant ? prepared_bytes : workspace_bytes;
+  conversion.offset = std::exchange(used, used + conversion.bytes());
+  list.push_back(std::move(conversion));
+}
+
+bool Rewriting::is_useful() const {
+  return feasible_ && prepared_bytes + workspace_bytes != 0 &&
+         real(workspace_bytes) <= tensor_bytes_ + spare_workspace_bytes;
+}
+
+}  // namespace strop::cuda

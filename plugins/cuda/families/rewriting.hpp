@@ -1,0 +1,47 @@
+// Convolutions restated over packed, aligned, channels-last copies of their tensors.
+#pragma once
+
+#include "cuda/families/conversion.hpp"
+#include "cuda/families/edited_problem.hpp"
+
+namespace strop::cuda {
+
+/// The channels of the restated convolution. Those that it adds hold zeros.
+struct Form {
+  std::int64_t channels;
+  std::int64_t filters;
+  std::int64_t groups;
+  bool patches = false;  ///< Each window becomes the channels of one pixel, and the filter 1 x 1.
+
+  bool operator==(const Form&) const = default;
+};
+
+/// The forms worth offering to a family, the most promising first.
+std::vector<Form> forms_of(const plugin::Conv& conv);
+
+/// A problem in another form, and the copies that lead there and back. A tensor that already suits is not copied.
+class Rewriting {
+ public:
+  /// Without `with_output`, the output and the residual stay where they are unless the form changes their shape.
+  Rewriting(const plugin::Problem& problem, const Form& form, bool with_output);
+
+  plugin::Problem problem() const { return problem_.view(); }
+
+  /// Whether it copies anything, and no more than the kernel can count and the workspace should hold.
+  bool is_useful() const;
+
+  std::vector<Conversion> constants;  ///< Into the prepared buffer.
+  std::vector<Conversion> inputs;     ///< Into the workspace.
+  std::vector<Conversion> outputs;    ///< Out of it.
+  std::size_t prepared_bytes = 0;
+  std::size_t workspace_bytes = 0;
+
+ private:
+  void restate(Conversion conversion, Dims shape, std::vector<Conversion>& list);
+
+  EditedProblem problem_;
+  double tensor_bytes_ = 0;
+  bool feasible_ = true;
+};
+
+}  // namespace strop::cuda
