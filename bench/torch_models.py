@@ -177,7 +177,8 @@ _comparisons: dict[tuple[str, int], Comparison] = {}  # A worker has one.
 def run_stage(stage: str, row: tuple[str, int], arguments: argparse.Namespace) -> Any:
     if row not in _comparisons:
         _comparisons[row] = Comparison(*row, arguments)
-    with torch.no_grad(), strop.options(engines=arguments.engines, budget=arguments.budget):
+    options = strop.options(engines=arguments.engines, kernel_set=arguments.kernel_set, budget=arguments.budget)
+    with torch.no_grad(), options:
         return getattr(_comparisons[row], stage)()
 
 
@@ -188,6 +189,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--tune", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--budget", type=int, help="the configs that a layer's search tries in each family")
     parser.add_argument("--engines", choices=["native", "all"], default="native")
+    parser.add_argument("--kernel-set", metavar="FILE", help="tune among these kernels alone")
     parser.add_argument("--kernels", action="store_true", help="end with the time of each of Strop's launches on a GPU")
     return parser.parse_args()
 

@@ -22,6 +22,7 @@ void bind_options(nb::module_& module) {
       .def("__init__", [](PlanOptions* self) { new (self) PlanOptions{.progress = check_for_interrupt}; })
       .def_rw("select", &PlanOptions::select)
       .def_rw("kernel", &PlanOptions::kernel)
+      .def("keep_to", [](PlanOptions& self, std::string_view json) { self.kernel_set = KernelSet::from_json(json); })
       .def_rw("engines", &PlanOptions::engines)
       .def_rw("workspace_limit", &PlanOptions::workspace_limit)
       .def_rw("allow_nondeterministic", &PlanOptions::allow_nondeterministic)

@@ -15,6 +15,7 @@ class Options:
     select: str = "auto"
     engines: str = "all"
     kernel: str = ""
+    kernel_set: str | None = None  # The file's text.
     tf32: bool = False
     budget_seconds: float | None = None
     budget: int | None = None
@@ -36,6 +37,8 @@ class Options:
         options.select = member(_core.Select, "options: select", self.select)
         options.engines = member(_core.Engines, "options: engines", self.engines)
         options.kernel = self.kernel
+        if self.kernel_set is not None:
+            options.keep_to(self.kernel_set)
         options.budget = _core.Budget(self.budget_seconds, self.budget)
         options.allow_nondeterministic = bool(self.allow_nondeterministic)
         options.allow_unstable = allow_unstable

@@ -52,6 +52,7 @@ def options(
     select: Literal["auto", "heuristic", "priority", "tune"] | None = None,
     engines: Literal["all", "native", "vendor"] | None = None,
     kernel: str | None = None,
+    kernel_set: str | os.PathLike[str] | None = None,
     tf32: bool | None = None,
     budget_seconds: float | None = None,
     budget: int | None = None,
@@ -67,6 +68,7 @@ def options(
         select: "auto" takes the database's winner, else the heuristic's; "tune" searches first if need be.
         engines: Whose kernels compete.
         kernel: A candidate's exact name, or a family's.
+        kernel_set: A file that declares the only kernels to choose among.
         tf32: Allows f32 inputs to be cut to TF32.
         budget_seconds: Bounds each search.
         budget: The most configs that a search tries in each family.
@@ -80,6 +82,7 @@ def options(
         "select": select,
         "engines": engines,
         "kernel": kernel,
+        "kernel_set": None if kernel_set is None else Path(kernel_set).read_text("utf-8"),
         "tf32": None if tf32 is None else bool(tf32),
         "budget_seconds": budget_seconds,
         "budget": budget,

@@ -1,5 +1,7 @@
 """Streams, allocators, graph capture and TF32. All need a GPU."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -16,6 +18,7 @@ def test_pytorchs_stream_and_allocator(torch):
     a = torch.zeros(64, 64, device="cuda")
     strop.gemm(a, a)
     torch.cuda.synchronize()
+    gc.collect()  # What earlier tests left must not be freed midway.
     before = torch.cuda.memory_allocated()
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(200_000_000)  # A kernel on any other stream would still see zeros.
@@ -77,3 +80,19 @@ def test_a_replay_sees_new_weights(torch):
         model.load_state_dict(make().state_dict())
         graph.replay()
         torch.testing.assert_close(y, model(x), rtol=1e-2, atol=1e-2)
+
+
+def test_a_network_launches_one_kernel_to_fold_and_one_for_each_layer(torch):
+    nn = torch.nn
+    layers = [nn.Sequential(nn.Conv2d(16, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU()) for _ in range(10)]
+    model = nn.Sequential(*layers).to("cuda", torch.float16, memory_format=torch.channels_last).eval()
+    x = torch.randn(2, 8, 8, 16, device="cuda").half().permute(0, 3, 1, 2)
+    with torch.no_grad(), strop.options(workspace_limit=0):
+        compiled = torch.compile(model, backend="strop")
+        compiled(x)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            y = compiled(x)
+            torch.cuda.synchronize()
+        torch.testing.assert_close(y, model(x), rtol=1e-2, atol=1e-2)
+    events = [event.name for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA]
+    assert len([name for name in events if not name.startswith(("##", "Torch-Compiled"))]) == 1 + len(layers), events

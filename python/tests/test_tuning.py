@@ -139,3 +139,13 @@ def test_compiling_alone_neither_tunes_nor_writes(database):
         assert [each.shape for each in strop.merge(keys, keys, keys, keys)] == [(6,), (6,)]
     assert not out.any()
     assert database.histories() == []
+
+
+def test_a_kernel_set_narrows_the_choice(tmp_path):
+    path = tmp_path / "kernels.json"
+    path.write_text('{"format": "strop-kernel-set", "version": 1, "kernels": [{"family": "cpu_reference"}]}')
+    with strop.options(kernel_set=path):
+        assert strop.explore(strop.gemm, A, B).selected == "cpu_reference"
+    path.write_text("{}")
+    with pytest.raises(ValueError, match="kernel"), strop.options(kernel_set=path):
+        pass
