@@ -74,6 +74,9 @@ TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
   jobs.emplace_back(norm, "cuda_pointwise");
   jobs.emplace_back(norm, "cuda_pointwise_reference");
   jobs.emplace_back(problem_of("merge key=f16 value=i128 size1=9000000 size2=9000000 descending=1"), "cuda_merge");
+  for (const std::string gradient : {"conv_backward_data", "conv_backward_weight"})
+    jobs.emplace_back(problem_of(gradient + " n=32 c=96 h=56 w=56 k=96 r=3 s=3 stride=2 pad=1 groups=96 dtype=bf16"),
+                      "");
   if (GetParam() == "sm_90") {
     jobs.emplace_back(Merge{{DType::i128, {1 << 22}}, {DType::i128, {1 << 22}, {-1}}}, "cuda_merge");
     jobs.emplace_back(Merge{{DType::f64, {1 << 22}}, {DType::f64, {1 << 22}}}, "cuda_merge");

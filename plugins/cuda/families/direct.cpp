@@ -7,11 +7,12 @@ namespace {
 
 int narrow(std::int64_t value) { return static_cast<int>(value); }
 
-ImageStrides strides_of(const Tensor& tensor) {
-  return {tensor.strides[0], narrow(tensor.strides[1]), narrow(tensor.strides[2]), narrow(tensor.strides[3])};
-}
-
 }  // namespace
+
+ImageStrides strides_of(const Tensor& tensor) {
+  const Dims& strides = tensor.strides;
+  return {strides[0], narrow(strides[1]), narrow(strides.end()[-2]), narrow(strides.back())};
+}
 
 plugin::Conv planar(const plugin::Problem& problem) {
   plugin::Conv conv(problem);
@@ -28,8 +29,9 @@ plugin::Conv planar(const plugin::Problem& problem) {
 }
 
 std::string refusal_of_direct(const Target& target, const plugin::Conv& conv) {
-  if (std::string reason = refusal_of_mma(target, conv.x, conv.w); !reason.empty()) return reason;
-  if (conv.spatial_rank() != 2) return "takes one or two spatial dimensions, got 3";
+  const Operand& first = conv.direction == plugin::Direction::data ? conv.y : conv.x;
+  const Operand& second = conv.direction == plugin::Direction::weight ? conv.y : conv.w;
+  if (std::string reason = refusal_of_mma(target, first, second); !reason.empty()) return reason;
   for (const Dims* sizes : {&conv.x.shape, &conv.y.shape}) {
     if (std::ranges::count(*sizes, 0) != 0) return "needs a problem that is not empty";
     if (std::ranges::max(*sizes) > 1 << 24) return "needs every dimension within 2^24";
@@ -42,13 +44,15 @@ std::string refusal_of_direct(const Target& target, const plugin::Conv& conv) {
   for (const Dims* settings : {&conv.stride, &conv.dilation, &conv.padding, &conv.padding_after}) {
     if (std::ranges::max(*settings) > 256) return "needs strides, dilations and padding within 256";
   }
-  if (std::max(conv.w.shape[2], conv.w.shape[3]) > 256) return "needs a filter within 256 pixels";
+  if (std::ranges::max(std::span(conv.w.shape).subspan(2)) > 256) return "needs a filter within 256 pixels";
   return {};
 }
 
 int channel_width(const Operand& tensor, int most) {
   if (tensor.strides[1] != 1) return 1;
-  return vector_width(tensor, most, {tensor.shape[1], tensor.strides[0], tensor.strides[2], tensor.strides[3]});
+  Dims multiples = tensor.strides;
+  multiples[1] = tensor.shape[1];
+  return vector_width(tensor, most, multiples);
 }
 
 DirectParams direct_params(const plugin::Conv& conv) {
@@ -63,12 +67,12 @@ DirectParams direct_params(const plugin::Conv& conv) {
           .images = narrow(conv.x.shape[0]),
           .channels = narrow(conv.x.shape[1]),
           .filters = narrow(conv.y.shape[1]),
-          .height = narrow(conv.x.shape[2]),
-          .width = narrow(conv.x.shape[3]),
-          .out_height = narrow(conv.y.shape[2]),
-          .out_width = narrow(conv.y.shape[3]),
-          .top = narrow(conv.padding[0]),
-          .left = narrow(conv.padding[1])};
+          .height = narrow(conv.x.shape.end()[-2]),
+          .width = narrow(conv.x.shape.back()),
+          .out_height = narrow(conv.y.shape.end()[-2]),
+          .out_width = narrow(conv.y.shape.back()),
+          .top = narrow(conv.padding.end()[-2]),
+          .left = narrow(conv.padding.back())};
 }
 
 }  // namespace strop::cuda

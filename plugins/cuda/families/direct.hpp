@@ -1,4 +1,4 @@
-// The host side of kernels/direct.cuh.
+// The host side of kernels/direct.cuh and direct_weights.cuh.
 #pragma once
 
 #include "cuda/families/family.hpp"
@@ -14,6 +14,9 @@ std::string refusal_of_direct(const Target& target, const plugin::Conv& conv);
 
 /// The most channels, up to `most`, that one access can take at every pixel of a tensor.
 int channel_width(const Operand& tensor, int most);
+
+/// Those of its last two dimensions are the row's and the column's.
+ImageStrides strides_of(const Tensor& tensor);
 
 /// All but the addresses.
 DirectParams direct_params(const plugin::Conv& conv);

@@ -11,24 +11,46 @@ namespace {
 constexpr int most_channels = 15;
 constexpr int most_weight_registers = 128;
 
+/// Of a shape, of strides or of a setting, the entries for the last two dimensions.
+int down(const Dims& values) { return static_cast<int>(values.end()[-2]); }
+int across(const Dims& values) { return static_cast<int>(values.back()); }
+
 /// With the narrowest warps.
 StemSpec spec_of(const plugin::Conv& conv) {
   const std::int64_t channels = conv.x.shape[1];
-  const bool paired = conv.stride[1] * channels % 2 == 0;
+  const bool volume = conv.spatial_rank() == 3;
+  const bool paired = across(conv.stride) * channels % 2 == 0;
+  const Dims& strides = conv.x.strides;
   return {.input = conv.x.dtype,
           .channels = static_cast<int>(channels),
-          .filter_rows = static_cast<int>(conv.w.shape[2]),
-          .filter_columns = static_cast<int>(conv.w.shape[3]),
-          .dilation_columns = static_cast<int>(conv.dilation[1]),
+          .volume = volume,
+          .filter_planes = volume ? static_cast<int>(conv.w.shape[2]) : 1,
+          .filter_rows = down(conv.w.shape),
+          .filter_columns = across(conv.w.shape),
+          .dilation_columns = across(conv.dilation),
           .paired = paired,
-          .lead = paired ? static_cast<int>(conv.padding[1] * channels % 2) : 0,
-          .vector = vector_width(conv.x, 8, {conv.x.shape[3] * channels, conv.x.strides[0], conv.x.strides[2]}),
+          .lead = paired ? static_cast<int>(across(conv.padding) * channels % 2) : 0,
+          .vector = vector_width(conv.x, 8, {across(conv.x.shape) * channels, strides[0], strides[2], down(strides)}),
           .warp_out = 8,
           .warps_n = 1,
           .warps_m = 1,
           .out_vector = 1,
           .prepared = conv.w.constant,
           .epilogue = epilogue_spec(conv.epilogue, conv.y)};
+}
+
+StemPlanes planes_of(const plugin::Conv& conv) {
+  if (conv.spatial_rank() != 3) return {};
+  const auto step = [](const Tensor& tensor) { return static_cast<int>(tensor.strides[2]); };
+  return {.count = static_cast<int>(conv.x.shape[2]),
+          .stride = static_cast<int>(conv.stride[0]),
+          .padding = static_cast<int>(conv.padding[0]),
+          .dilation = static_cast<int>(conv.dilation[0]),
+          .out_count = Divisor(conv.y.shape[2]),
+          .x = step(conv.x),
+          .w = step(conv.w),
+          .out = step(conv.y),
+          .addend = conv.epilogue.addend ? step(*conv.epilogue.addend) : 0};
 }
 
 /// A config applied to a problem.
@@ -47,26 +69,27 @@ struct Launch {
     if (channel_width(conv.y, own) == own && (!addend || channel_width(*addend, own) == own)) spec.out_vector = own;
 
     static_cast<DirectParams&>(params) = direct_params(conv);
-    params.row_stride = static_cast<int>(conv.stride[0]);
-    params.row_dilation = static_cast<int>(conv.dilation[0]);
-    params.window_step = static_cast<int>(conv.stride[1]) * spec.channels;
+    params.planes = planes_of(conv);
+    params.row_stride = down(conv.stride);
+    params.row_dilation = down(conv.dilation);
+    params.window_step = across(conv.stride) * spec.channels;
     const int before = params.left * spec.channels + spec.lead;
     params.first_element = -round_up(before, 8);
     params.skew = -before - params.first_element;
 
     // Tiles after the first start on a multiple of 16 outputs, and so on a whole vector.
-    const int across = ceil_div(params.out_width, integer(config, "columns"));
-    params.tile_columns = Divisor(across == 1 ? params.out_width : round_up(ceil_div(params.out_width, across), 16));
+    const int tiles = ceil_div(params.out_width, integer(config, "columns"));
+    params.tile_columns = Divisor(tiles == 1 ? params.out_width : round_up(ceil_div(params.out_width, tiles), 16));
     params.tile_rows = std::min(integer(config, "rows"), params.out_height);
     params.tiles_across = Divisor(ceil_div(params.out_width, params.tile_columns.value));
     params.tiles_down = Divisor(ceil_div(params.out_height, params.tile_rows));
-    params.tiles = params.images * params.tiles_down.value * params.tiles_across.value;
+    params.tiles = params.images * params.planes.out_count.value * params.tiles_down.value * params.tiles_across.value;
     params.filter_blocks = Divisor(ceil_div(params.filters, spec.warps_n * spec.warp_out));
     params.rows_in = (params.tile_rows - 1) * params.row_stride + (spec.filter_rows - 1) * params.row_dilation + 1;
     const int pitch =
         round_up(params.skew + (params.tile_columns.value - 1) * params.window_step + spec.row_slices() * 8, 8);
     params.row_vectors = Divisor(pitch / spec.vector);
-    shared_bytes = i64{4} * params.rows_in * pitch;
+    shared_bytes = i64{4} * spec.filter_planes * params.rows_in * pitch;
     params.stage_elements = static_cast<int>(shared_bytes / 4);
     blocks_per_unit = params.rows_in < 1024 ? std::min(spec.resident_blocks(), 8) : 0;
     while (blocks_per_unit > 0 && shared_bytes > shared_bytes_each(target, blocks_per_unit)) --blocks_per_unit;
@@ -97,15 +120,18 @@ class Stem final : public JitFamily {
     const auto& [shape, strides] = std::tie(conv.x.shape, conv.x.strides);
     if (conv.groups != 1) return fmt::format("needs one group, got {}", conv.groups);
     if (shape[1] > most_channels) return fmt::format("takes at most {} channels, got {}", most_channels, shape[1]);
-    if ((shape[1] != 1 && strides[1] != 1) || (shape[3] != 1 && strides[3] != shape[1])) {
+    if ((shape[1] != 1 && strides[1] != 1) || (across(shape) != 1 && across(strides) != shape[1])) {
       return "needs the rows of x packed, with their channels last";
     }
     for (const Operand* tensor : {&conv.x, &conv.y, conv.epilogue.addend ? &*conv.epilogue.addend : &conv.y}) {
-      if (std::abs(tensor->strides[2]) > 1 << 20 || std::abs(tensor->strides[3]) > 1 << 20)
+      if (std::abs(down(tensor->strides)) > 1 << 20 || std::abs(across(tensor->strides)) > 1 << 20)
         return "needs neighbouring rows and pixels within 2^20 elements";
     }
-    if (spec_of(conv).slices() > most_weight_registers) return "needs a filter that fits the registers";
-    if (real(conv.y.shape[0] * conv.y.shape[2]) * real(ceil_div(conv.y.shape[3], 16)) > 0x1p30) {
+    const StemSpec spec = spec_of(conv);
+    if (i64{spec.filter_planes} * spec.filter_rows * spec.row_slices() > most_weight_registers)
+      return "needs a filter that fits the registers";
+    const double rows = real(conv.y.shape[0] * planes_of(conv).out_count.value) * down(conv.y.shape);
+    if (rows * ceil_div(across(conv.y.shape), 16) > 0x1p30) {
       return "needs fewer tiles than 31 bits can count";
     }
     return {};
@@ -122,13 +148,13 @@ class Stem final : public JitFamily {
       const auto warps_n = static_cast<int>(ceil_div(shares, ceil_div(shares, 8)));
       for (int warps_m = 1; warps_m * warps_n <= 8; warps_m *= 2) {
         for (const int columns : {128, 32}) {
-          for (int rows = 1; rows <= 16 && rows < 2 * conv.y.shape[2]; rows *= 2) {
+          for (int rows = 1; rows <= 16 && rows < 2 * down(conv.y.shape); rows *= 2) {
             Config config{{"columns", columns},
                           {"rows", rows},
                           {"warp_out", warp_out},
                           {"warps_n", warps_n},
                           {"warps_m", warps_m}};
-            const bool distinct = columns == 128 || conv.y.shape[3] > columns;
+            const bool distinct = columns == 128 || across(conv.y.shape) > columns;
             if (distinct && Launch(target, conv, config).blocks_per_unit > 0) configs.push_back(std::move(config));
           }
         }
@@ -149,7 +175,8 @@ class Stem final : public JitFamily {
     const double reads = 2.0 * spec.slices() * (spec.paired ? 1 : 2);
     const double issue = 50 + reads + spec.weight_registers() / 2.0 + spec.warp_out * (spec.out_vector > 1 ? 1 : 6);
     const double fragment = 1.6 * std::max({spec.weight_registers() * 3.3, reads * 4, issue});
-    const double copies = real(params.rows_in) * params.row_vectors.value / spec.threads() * 20 + 100;
+    const double copies =
+        spec.filter_planes * (real(params.rows_in) * params.row_vectors.value / spec.threads() * 20 + 100);
     const double busy =
         blocks * spec.threads() / 128 * (tiles * (fragments * fragment + copies) + spec.weight_registers() * 12);
     const double chain = 1500 + tiles * std::max(1300.0, fragments * (fragment + 200) + 2 * copies);
@@ -163,12 +190,13 @@ class Stem final : public JitFamily {
   std::string spec(const Target& target, const plugin::Problem& problem, const Config& config) const override {
     const StemSpec spec = Launch(target, planar(problem), config).spec;
     return fmt::format(
-        "StemSpec{{.input = {}, .channels = {}, .filter_rows = {}, .filter_columns = {}, .dilation_columns = {}, "
-        ".paired = {}, .lead = {}, .vector = {}, .warp_out = {}, .warps_n = {}, .warps_m = {}, .out_vector = {}, "
+        "StemSpec{{.input = {}, .channels = {}, .volume = {}, .filter_planes = {}, .filter_rows = {}, "
+        ".filter_columns = {}, .dilation_columns = {}, .paired = {}, .lead = {}, .vector = {}, .warp_out = {}, "
+        ".warps_n = {}, .warps_m = {}, .out_vector = {}, "
         ".prepared = {}, .epilogue = {}}}",
-        name_of(spec.input), spec.channels, spec.filter_rows, spec.filter_columns, spec.dilation_columns, spec.paired,
-        spec.lead, spec.vector, spec.warp_out, spec.warps_n, spec.warps_m, spec.out_vector, spec.prepared,
-        to_source(spec.epilogue));
+        name_of(spec.input), spec.channels, spec.volume, spec.filter_planes, spec.filter_rows, spec.filter_columns,
+        spec.dilation_columns, spec.paired, spec.lead, spec.vector, spec.warp_out, spec.warps_n, spec.warps_m,
+        spec.out_vector, spec.prepared, to_source(spec.epilogue));
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& config,

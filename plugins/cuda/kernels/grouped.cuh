@@ -5,103 +5,89 @@
 //
 // A warp owns a few channels and keeps their weights in registers, block-diagonal where groups are smaller than 8. So
 // each input is loaded once for each filter column and serves every filter row.
-#include "cuda/kernels/direct.cuh"
+//
+// A transposed convolution is a forward one of stride 1 for each phase of its stride. Neighbouring blocks take the
+// phases, so that their interleaved pixels meet in L2; zeros fill up the filters of those that have fewer taps.
+#include "cuda/kernels/direct_weights.cuh"
+#include "cuda/kernels/epilogue.cuh"
+#include "cuda/kernels/strip.cuh"
 
 namespace strop::cuda {
 
-inline constexpr int fragments = spec.columns / 16;
-inline constexpr int octets = spec.warp_out / 8;
-inline constexpr int unit_slices = spec.unit_in() / 8;
-
-static_assert(spec.unit_out() % spec.warp_out == 0 && spec.block_out() % spec.unit_out() == 0 && spec.stages >= 2);
+// One pass over the ring then has every address fixed.
 static_assert(spec.stages % spec.open_rows() == 0);
 
-/// Registers run over filter rows, slices, and octets of output channels.
+/// What a block computes along each dimension. A forward convolution has one phase, which is all of it.
+struct Phases {
+  GroupedPhase rows, columns;
+
+  __forceinline__ Phases(const GroupedParams& p, u32 index)
+      : rows(spec.transposed ? p.row_phases[index / spec.phases.columns % spec.phases.rows]
+                             : GroupedPhase{p.out_height, p.top}),
+        columns(spec.transposed ? p.column_phases[index % spec.phases.columns] : GroupedPhase{p.out_width, p.left}) {}
+};
+
+/// Registers run over filter rows, slices, and octets of output channels. Shares run over filters, then phases.
 struct WeightLayout {
+  using Params = GroupedParams;
   static constexpr int registers = spec.weight_registers();
 
   static constexpr int index(int row, int slice, int octet) { return (row * spec.slices() + slice) * octets + octet; }
 
-  static __forceinline__ WeightPlace locate(const DirectParams& p, int share, int index, int half) {
+  /// Every lane loads, and those that hold a zero drop what they get. Its own part of the address is the same for all
+  /// taps, so a weight costs few instructions.
+  static __forceinline__ u32 read(const Params& p, u32 share, int index) {
     const int slice = index / octets % spec.slices();
-    const int filter = share * spec.warp_out + index % octets * 8 + lane() / 4;
-    const int channel = slice % unit_slices * 8 + lane() % 4 * 2 + half;
-    return {filter < p.filters && channel / spec.group_in == filter % spec.unit_out() / spec.group_out,
-            offset(p.w_strides, filter, channel % spec.group_in, index / octets / spec.slices(), slice / unit_slices)};
+    const int row = index / octets / spec.slices();
+    const int column = slice / unit_slices;
+    const auto [rows, columns] = Phases(p, share);
+    const bool has_row = spec.phases.rows == 1 || row < rows.taps;
+    const bool has_column = spec.phases.columns == 1 || column < columns.taps;
+    const ImageStrides& strides = p.w_strides;
+    const int channel_stride = spec.transposed ? static_cast<int>(strides.image) : strides.channel;
+    const int tap = (has_row ? row * strides.row : 0) + (has_column ? column * strides.column : 0);
+    const u32 filter =
+        smaller<u32>(share / spec.phase_count() * spec.warp_out + index % octets * 8 + lane() / 4, p.filters - 1);
+    const i64 origin = spec.transposed
+                           ? rows.w + columns.w +
+                                 offset(strides, filter / spec.group_out * spec.group_in, filter % spec.group_out, 0, 0)
+                           : offset(strides, filter, 0, 0, 0);
+    u32 word = 0;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const u32 channel = lane() % 4 * 2 + half;
+      const u16* first =
+          ptx::whole(static_cast<const u16*>(p.w) + origin + i64{channel % spec.group_in} * channel_stride);
+      const u32 weight = ptx::load_global(first + (tap + slice % unit_slices * 8 * channel_stride));
+      word += weight * (same_group(filter, channel) ? 1U << 16 * half : 0);
+    }
+    return has_row && has_column ? word : 0;
   }
 };
 
-/// One multiply-add, which is cheaper than moving a 64-bit address on.
-template <class Element>
-__forceinline__ Element* rows_on(Element* first, int rows, const ImageStrides& strides) {
-  return reinterpret_cast<Element*>(reinterpret_cast<u64>(first) +
-                                    i64{rows} * (strides.row * static_cast<int>(sizeof(Element))));
-}
-
 struct Block {
+  Phases phases;
   int channels, first_column, first_row, rows;
 
-  __forceinline__ explicit Block(const GroupedParams& p) {
-    const Division first = p.channel_blocks.divide(blockIdx.x);
+  __forceinline__ explicit Block(const GroupedParams& p) : phases(p, blockIdx.x) {
+    const Division first = p.channel_blocks.divide(blockIdx.x / spec.phase_count());
     const auto [tile, strip] = p.strips.divide(first.quotient);
     channels = first.remainder;
     first_column = tile * spec.columns;
     first_row = strip * p.strip_rows;
-    rows = smaller(p.strip_rows, p.out_height - first_row);
+    rows = smaller(p.strip_rows, phases.rows.pixels - first_row);
   }
 
   /// Of this warp, among all along the filters.
-  __forceinline__ int share() const { return channels * spec.warps + threadIdx.x / warp_size; }
-};
+  __forceinline__ int warp() const { return channels * spec.warps + threadIdx.x / warp_size; }
+  __forceinline__ int share() const { return warp() * spec.phase_count() + blockIdx.x % spec.phase_count(); }
 
-/// One thread's part in filling the ring. A step is the `stride.rows` input rows from one output row to the next.
-class Fetcher {
-  static constexpr int per_pixel = spec.block_in() / 8;
-  static constexpr int vectors = spec.columns_in() * per_pixel;
-  static constexpr int loads = ceil_div(vectors, spec.threads());
-
- public:
-  __forceinline__ Fetcher(const GroupedParams& p, const Block& block, char* ring)
-      : top_(block.first_row * spec.stride.rows - p.top),
-        end_(smaller(p.height, larger(0, top_ + (block.rows - 1) * spec.stride.rows +
-                                             (spec.filter.rows - 1) * spec.dilation.rows + 1))) {
-#pragma unroll
-    for (int i = 0; i < loads; ++i) {
-      const u32 vector = threadIdx.x + i * spec.threads();
-      const int channel = block.channels * spec.block_in() + vector % per_pixel * 8;
-      const auto [image, padded] = p.pitch_in.divide(block.first_column * spec.stride.columns + vector / per_pixel);
-      valid_[i] =
-          ptx::kept_by_lane(image < p.images && static_cast<u32>(padded - p.left) < p.width && channel < p.channels);
-      from_[i] = ptx::whole(static_cast<const u16*>(p.x) + offset(p.x_strides, image, 0, 0, padded - p.left) + channel);
-      to_[i] = ptx::kept_by_lane(ring + spec.place(vector / per_pixel, vector % per_pixel * 16));
-    }
+  __forceinline__ Fetcher<x_staging> fetcher(const GroupedParams& p, char* ring) const {
+    return {{p.x, p.x_strides, p.pitch_in, p.images, p.channels, p.height, p.width, phases.columns.padding},
+            {channels, first_column * spec.stride.columns, first_row * spec.stride.rows - phases.rows.padding,
+             spec.rows_in(rows)},
+            ring};
   }
-
-  /// Rows of padding are neither loaded nor multiplied.
-  __forceinline__ bool has_row(int step, int row) const { return static_cast<u32>(y(step, row)) < end_; }
-
-  __forceinline__ void fetch(const GroupedParams& p, int step, int stage) const {
-#pragma unroll
-    for (int row = 0; row < spec.stride.rows; ++row) {
-#pragma unroll
-      for (int i = 0; i < loads; ++i) {
-        if (has_row(step, row) && (i < vectors / spec.threads() || threadIdx.x < vectors % spec.threads())) {
-          ptx::copy_async<16>(to_[i] + stage * spec.stage_bytes() + row * spec.row_bytes(),
-                              rows_on(from_[i], y(step, row), p.x_strides), valid_[i]);
-        }
-      }
-    }
-    ptx::commit_copies();
-  }
-
- private:
-  __forceinline__ int y(int step, int row) const { return top_ + step * spec.stride.rows + row; }
-
-  int top_;
-  u32 end_;
-  const u16* from_[loads];
-  char* to_[loads];
-  bool valid_[loads];
 };
 
 using Row = float[fragments][octets][4];
@@ -111,27 +97,22 @@ using Row = float[fragments][octets][4];
 class OpenRows {
  public:
   __forceinline__ explicit OpenRows(char* ring) {
-    const int unit = threadIdx.x / warp_size * spec.warp_out / spec.unit_out();
 #pragma unroll
-    for (int i = 0; i < ceil_div(spec.slices(), 2); ++i) {
-      const u32 slice = smaller(2 * i + lane() / 16, spec.slices() - 1);
-      reads_[i] = ptx::kept_by_lane(
-          ring + spec.place(lane() % 16 * spec.stride.columns + slice / unit_slices * spec.dilation.columns,
-                            (unit * unit_slices + slice % unit_slices) * 16));
-    }
+    for (int i = 0; i < spec.slice_pairs(); ++i)
+      reads_[i] = ptx::kept_by_lane(ring + place_of_slice(lane() % 16, 2 * i + lane() / 16));
   }
 
   __forceinline__ void add(int turn, int row_in_step, const Weights<WeightLayout>& weights) {
 #pragma unroll
     for (int slice = 0; slice < spec.slices(); slice += 2) {
       const bool pair = slice + 1 < spec.slices();
-      const char* start = reads_[slice / 2] + turn * spec.stage_bytes() + row_in_step * spec.row_bytes();
+      const char* start = reads_[slice / 2] + turn * x_staging.bytes() + row_in_step * x_staging.row_bytes();
 #pragma unroll
       for (int fragment = 0; fragment < fragments; ++fragment) {
         u32 deep[4];
         u32 shallow[2];
-        if (pair) ptx::load_matrices(deep, start + fragment * 16 * spec.pixel_bytes());
-        if (!pair) ptx::load_matrices(shallow, start + fragment * 16 * spec.pixel_bytes());
+        if (pair) ptx::load_matrices(deep, start + fragment * 16 * x_staging.pixel_bytes());
+        if (!pair) ptx::load_matrices(shallow, start + fragment * 16 * x_staging.pixel_bytes());
 #pragma unroll
         for (int row = spec.filter.rows - 1; row >= 0; --row) {
           if (row * spec.dilation.rows % spec.stride.rows != row_in_step) continue;
@@ -156,7 +137,7 @@ class OpenRows {
 
  private:
   Row sums_[spec.open_rows()] = {};
-  const char* reads_[ceil_div(spec.slices(), 2)];  ///< This lane's row of the matrices of each pair of slices.
+  const char* reads_[spec.slice_pairs()];  ///< This lane's row of the matrices of each pair of slices.
 };
 
 /// Gathers the warps' channels of an output row in shared memory, so that whole pixels reach global memory.
@@ -182,9 +163,9 @@ class Writer {
       const int channel = block.channels * spec.block_out() + vector % spec.out_vectors() * (16 / size_of(type));
       const auto [image, column] = p.pitch_out.divide(block.first_column + vector / spec.out_vectors());
       valid_[i] = ptx::kept_by_lane(vector < spec.columns * spec.out_vectors() && image < p.images &&
-                                    column < p.out_width && channel < p.filters);
+                                    column < block.phases.columns.pixels && channel < p.filters);
       to_[i] = static_cast<Storage<type>*>(p.epilogue.out) + offset(p.out_strides, image, 0, block.first_row, column) +
-               channel;
+               channel + block.phases.rows.out + block.phases.columns.out;
     }
   }
 
@@ -219,13 +200,15 @@ class Writer {
  private:
   static __forceinline__ int buffer(int row) { return (row & 1) * spec.out_row_bytes(); }
 
-  __forceinline__ int filter(int octet) const { return block_.share() * spec.warp_out + octet * 8 + lane() % 4 * 2; }
+  __forceinline__ int filter(int octet) const { return block_.warp() * spec.warp_out + octet * 8 + lane() % 4 * 2; }
 
   __forceinline__ void load_addend(float (&pair)[2], int row, int pixel, int channel) const {
     const auto [image, column] = p_.pitch_out.divide(block_.first_column + pixel);
-    if (image >= p_.images || column >= p_.out_width || channel >= p_.filters) return;
-    load<spec.epilogue.addend>(pair, p_.epilogue.addend,
-                               offset(p_.addend_strides, image, channel, block_.first_row + row, column));
+    const auto& [rows, columns] = block_.phases;
+    if (image >= p_.images || column >= columns.pixels || channel >= p_.filters) return;
+    load<spec.epilogue.addend>(
+        pair, p_.epilogue.addend,
+        rows.addend + columns.addend + offset(p_.addend_strides, image, channel, block_.first_row + row, column));
   }
 
   const GroupedParams& p_;
@@ -241,16 +224,21 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     convolve(GroupedParams const __grid_constant__ p) {
   constexpr int lag = spec.open_rows() - 1;
   const Block block(p);
+  if (spec.phases.rows > 1 && block.rows <= 0) return;  // Some phases are a row shorter than the first.
   char* shared = ptx::shared_memory();
-  const Fetcher fetcher(p, block, shared);
+  const auto fetcher = block.fetcher(p, shared);
+  const auto fetch = [&](int step, int stage) {
+    fetcher.fetch(p.x_strides, step, stage);
+    ptx::commit_copies();
+  };
   Weights<WeightLayout> weights;
   weights.prefetch(p, block.share());
   ptx::await_earlier_grids();
 
 #pragma unroll
-  for (int step = 0; step < spec.stages - 1; ++step) fetcher.fetch(p, step, step);
+  for (int step = 0; step < spec.stages - 1; ++step) fetch(step, step);
   weights.load(p, block.share());
-  const Writer writer(p, block, shared + spec.stages * spec.stage_bytes());
+  const Writer writer(p, block, shared + spec.stages * x_staging.bytes());
   OpenRows rows(shared);
   const int steps = block.rows + lag;
 #pragma unroll 1
@@ -260,7 +248,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
       const int step = first + turn;
       ptx::await_copies<spec.stages - 2>();
       __syncthreads();
-      fetcher.fetch(p, step + spec.stages - 1, (turn + spec.stages - 1) % spec.stages);
+      fetch(step + spec.stages - 1, (turn + spec.stages - 1) % spec.stages);
       rows.open(turn);
 #pragma unroll
       for (int row = 0; row < spec.stride.rows; ++row) {

@@ -68,6 +68,11 @@ __forceinline__ void store_global(void* address, const u32 (&words)[4]) {
                : "memory");
 }
 
+__forceinline__ u16 load_global(const u16* address) {
+  __builtin_assume(__isGlobal(address));
+  return *address;
+}
+
 // Arithmetic
 
 /// The larger, or NaN if `value` is.
@@ -172,11 +177,19 @@ __forceinline__ void load_matrices(u32 (&words)[4], const void* row) {
 }
 
 /// Loads two, with addresses from the first 16 lanes.
+template <bool transposed = false>
 __forceinline__ void load_matrices(u32 (&words)[2], const void* row) {
-  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
-               : "=r"(words[0]), "=r"(words[1])
-               : "r"(shared_address(row))
-               : "memory");
+  if constexpr (transposed) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(words[0]), "=r"(words[1])
+                 : "r"(shared_address(row))
+                 : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(words[0]), "=r"(words[1])
+                 : "r"(shared_address(row))
+                 : "memory");
+  }
 }
 
 /// `sums` (16 x 8) += `a` (16 x 16) * `b` (16 x 8).

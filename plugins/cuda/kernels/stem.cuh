@@ -4,37 +4,53 @@
 //
 // Under one filter row, a window is one contiguous run of pixels and channels. So the mma's rows are overlapping views
 // of the staged image, nothing is rearranged, and weights of zero cover what a view holds beyond its window. Blocks are
-// persistent, since each warp keeps its filters in registers.
-#include "cuda/kernels/direct.cuh"
+// persistent, since each warp keeps its filters in registers. Of a volume, a tile stages one plane for each of the
+// filter's.
+#include "cuda/kernels/direct_weights.cuh"
+#include "cuda/kernels/epilogue.cuh"
 
 namespace strop::cuda {
 
 inline constexpr int octets = spec.warp_out / 8;
 
+/// The plane and the row of the filter that a slice lies under.
+constexpr Division filter_row(int slice) {
+  const int row = slice / spec.row_slices();
+  return spec.volume ? Division{row / spec.filter_rows, row % spec.filter_rows} : Division{0, row};
+}
+
 /// The filters are dealt to the mma's columns so that each lane ends up with neighbouring ones.
 struct WeightLayout {
+  using Params = StemParams;
   static constexpr int registers = spec.weight_registers();
 
-  static __forceinline__ WeightPlace locate(const DirectParams& p, int share, int index, int half) {
+  static __forceinline__ u32 read(const Params& p, int share, int index) {
+    return weight(p, share, index, 0) | weight(p, share, index, 1) << 16;
+  }
+
+  static __forceinline__ u32 weight(const Params& p, int share, int index, int half) {
     const int column = lane() / 4;
     const int filter = share * spec.warp_out + (column / 2 * octets + index % octets) * 2 + column % 2;
     const int slice = index / octets;
     const int element = slice % spec.row_slices() * 8 + lane() % 4 * 2 + half - spec.lead;
     const int pixel = element / spec.channels;
-    return {
-        filter < p.filters && element >= 0 && pixel % spec.dilation_columns == 0 &&
-            pixel / spec.dilation_columns < spec.filter_columns,
-        offset(p.w_strides, filter, element % spec.channels, slice / spec.row_slices(), pixel / spec.dilation_columns)};
+    const auto [plane, row] = filter_row(slice);
+    const bool present = filter < p.filters && element >= 0 && pixel % spec.dilation_columns == 0 &&
+                         pixel / spec.dilation_columns < spec.filter_columns;
+    const i64 at = offset(p.w_strides, filter, element % spec.channels, row, pixel / spec.dilation_columns);
+    return present ? static_cast<const u16*>(p.w)[at + i64{plane} * p.planes.w] : 0;
   }
 };
 
 struct Tile {
-  int image, row, column;  ///< Of its first output.
+  int image, plane, row, column;  ///< Of its first output.
 
   __forceinline__ Tile(const StemParams& p, int index) {
     const Division across = p.tiles_across.divide(index);
     const Division down = p.tiles_down.divide(across.quotient);
-    image = down.quotient;
+    const Division deep = spec.volume ? p.planes.out_count.divide(down.quotient) : Division{down.quotient, 0};
+    image = deep.quotient;
+    plane = deep.remainder;
     row = down.remainder * p.tile_rows;
     column = across.remainder * p.tile_columns.value;
   }
@@ -45,27 +61,37 @@ __forceinline__ int near(const ImageStrides& strides, int row, int column) {
   return row * strides.row + column * strides.column;
 }
 
-__forceinline__ void fetch(const StemParams& p, const Tile& tile, u16* stage) {
+__forceinline__ void fetch_plane(const StemParams& p, const Tile& tile, int plane, u16* stage) {
+  const bool present = !spec.volume || static_cast<u32>(plane) < static_cast<u32>(p.planes.count);
   const int top = tile.row * p.row_stride - p.top;
   const int left = p.first_element + tile.column * p.window_step;
-  const u16* corner = ptx::whole(static_cast<const u16*>(p.x) + offset(p.x_strides, tile.image, 0, top, 0) + left);
+  const u16* corner = ptx::whole(static_cast<const u16*>(p.x) + offset(p.x_strides, tile.image, 0, top, 0) +
+                                 i64{plane} * p.planes.x + left);
 #pragma unroll 2
   for (int index = threadIdx.x; index < p.rows_in * p.row_vectors.value; index += spec.threads()) {
     const auto [row, vector] = p.row_vectors.divide(index);
-    const bool inside = static_cast<u32>(top + row) < static_cast<u32>(p.height) &&
+    const bool inside = present && static_cast<u32>(top + row) < static_cast<u32>(p.height) &&
                         static_cast<u32>(left + vector * spec.vector) < static_cast<u32>(p.width * spec.channels);
     const u16* from = corner + (near(p.x_strides, row, 0) + vector * spec.vector);
     if constexpr (spec.vector == 1) stage[index] = inside ? *from : 0;
     if constexpr (spec.vector > 1) ptx::copy_async<2 * spec.vector>(stage + index * spec.vector, from, inside);
   }
+}
+
+__forceinline__ void fetch(const StemParams& p, const Tile& tile, u16* stage) {
+  const int front = spec.volume ? tile.plane * p.planes.stride - p.planes.padding : 0;
+#pragma unroll 1
+  for (int i = 0; i < spec.filter_planes; ++i)
+    fetch_plane(p, tile, front + i * p.planes.dilation, stage + i * p.rows_in * p.row_vectors.value * spec.vector);
   ptx::commit_copies();
 }
 
 /// Multiplies the windows of 16 outputs. Each lane gives the two that it holds rows of.
-__forceinline__ void multiply(float (&sums)[octets][4], const u16* const (&windows)[2], int row_distance,
-                              const Weights<WeightLayout>& weights) {
+__forceinline__ void multiply(float (&sums)[octets][4], const u16* const (&windows)[2], int plane_distance,
+                              int row_distance, const Weights<WeightLayout>& weights) {
   const auto read = [&](int slice, int half) {
-    const u16* pair = windows[half] + slice / spec.row_slices() * row_distance + slice % spec.row_slices() * 8;
+    const auto [plane, row] = filter_row(slice);
+    const u16* pair = windows[half] + plane * plane_distance + row * row_distance + slice % spec.row_slices() * 8;
     return spec.paired ? *reinterpret_cast<const u32*>(pair) : u32{pair[0]} | u32{pair[1]} << 16;
   };
 #pragma unroll
@@ -93,8 +119,10 @@ struct Filters {
 __forceinline__ void compute(const StemParams& p, const Tile& tile, const u16* stage, const Filters& filters) {
   const int pitch = p.row_vectors.value * spec.vector;
   const int pixels = smaller(p.tile_rows, p.out_height - tile.row) * p.tile_columns.value;
-  const i64 out_base = offset(p.out_strides, tile.image, filters.first, tile.row, tile.column);
-  const i64 addend_base = offset(p.addend_strides, tile.image, filters.first, tile.row, tile.column);
+  const i64 out_base =
+      offset(p.out_strides, tile.image, filters.first, tile.row, tile.column) + i64{tile.plane} * p.planes.out;
+  const i64 addend_base =
+      offset(p.addend_strides, tile.image, filters.first, tile.row, tile.column) + i64{tile.plane} * p.planes.addend;
 #pragma unroll 1
   for (int first = threadIdx.x / warp_size / spec.warps_n * 16; first < pixels; first += spec.warps_m * 16) {
     Division at[2];
@@ -106,7 +134,7 @@ __forceinline__ void compute(const StemParams& p, const Tile& tile, const u16* s
                       lane() % 4 * 2;
     }
     float sums[octets][4] = {};
-    multiply(sums, windows, p.row_dilation * pitch, filters.weights);
+    multiply(sums, windows, p.rows_in * pitch, p.row_dilation * pitch, filters.weights);
 
 #pragma unroll
     for (int half = 0; half < 2; ++half) {

@@ -7,7 +7,8 @@ namespace strop::cuda {
 struct StemSpec {
   DType input;
   int channels;
-  int filter_rows, filter_columns, dilation_columns;
+  bool volume;  ///< Three spatial dimensions.
+  int filter_planes, filter_rows, filter_columns, dilation_columns;
   bool paired;   ///< Windows lie an even number of elements apart, so that they can be read two elements at a time.
   int lead;      ///< An element in front of each window, if that makes it start on a pair.
   int vector;    ///< Elements for each copy from global memory.
@@ -23,12 +24,19 @@ struct StemSpec {
   constexpr int row_slices() const {
     return ceil_div(lead + ((filter_columns - 1) * dilation_columns + 1) * channels, 8);
   }
-  constexpr int slices() const { return filter_rows * row_slices(); }
+  constexpr int slices() const { return filter_planes * filter_rows * row_slices(); }
   constexpr int weight_registers() const { return slices() * warp_out / 8; }
   constexpr int registers() const { return weight_registers() + warp_out + (epilogue.has_scale || !paired ? 56 : 44); }
   constexpr int resident_blocks() const {
     return 512 / smaller(round_up(registers(), 8), 256) * 4 / (warps_n * warps_m);
   }
+};
+
+/// The outermost dimension of a volume.
+struct StemPlanes {
+  int count, stride, padding, dilation;
+  Divisor out_count;
+  int x, w, out, addend;  ///< Strides.
 };
 
 /// Horizontal distances are in elements, a row of the input being one run of pixels and their channels.
@@ -40,9 +48,10 @@ struct StemParams : DirectParams {
   int tile_rows;
   Divisor tile_columns, tiles_across, tiles_down, filter_blocks;
   int tiles;
-  int rows_in;
+  int rows_in;  ///< Of each staged plane.
   Divisor row_vectors;
   int stage_elements;
+  StemPlanes planes;
 };
 
 }  // namespace strop::cuda

@@ -63,6 +63,8 @@ inline void store_global(void* address, const u32 (&words)[4]) {
   __builtin_memcpy(address, words, sizeof words);
 }
 
+inline u16 load_global(const u16* address) { return *address; }
+
 inline float at_least(float value, float bound) { return value < bound ? bound : value; }
 inline float at_most(float value, float bound) { return value > bound ? bound : value; }
 inline float fast_exp2(float value) { return __builtin_exp2f(value); }
