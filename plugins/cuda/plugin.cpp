@@ -7,6 +7,7 @@ std::unique_ptr<plugin::Family> make_reference(const std::shared_ptr<Runtime>& r
 std::unique_ptr<plugin::Family> make_general(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_mma_gemm(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_grouped(const std::shared_ptr<Runtime>& runtime);
+std::unique_ptr<plugin::Family> make_grouped_gradient(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_stem(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_sm90_gemm(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_pointwise(const std::shared_ptr<Runtime>& runtime);
@@ -22,7 +23,7 @@ plugin::Manifest describe(plugin::Host host) {
   const auto runtime = std::make_shared<Runtime>(host);
   plugin::Manifest manifest{"cuda", make_platform(runtime)};
   for (const auto make : {make_reference, make_general}) manifest.families.push_back(make(runtime));
-  for (const auto make : {make_mma_gemm, make_grouped, make_stem, make_sm90_gemm})
+  for (const auto make : {make_mma_gemm, make_grouped, make_grouped_gradient, make_stem, make_sm90_gemm})
     manifest.families.push_back(converting(runtime, make(runtime)));
   for (const auto make : {make_pointwise, make_pointwise_reference, make_merge, make_merge_reference})
     manifest.families.push_back(make(runtime));
