@@ -11,9 +11,11 @@ namespace {
 
 constexpr int barrier_bytes = Sm90Spec::most_stages * 16;
 
-Sm90Spec spec_of(const Product& product, const Choices& choices) {
-  return {.input = product.contraction.a.dtype,
-          .windows = product.im2col ? static_cast<int>(product.im2col->spatial_rank()) : 0,
+Sm90Spec spec_of(const Product& product, const Choices& choices, const Output& output, bool reduces) {
+  const Contraction& problem = product.contraction;
+  return {.input = problem.a.dtype,
+          .pass = product.pass,
+          .windows = product.windows(),
           .a_across = product.a.across,
           .b_across = product.b.across,
           .tile_m = choices.tile_m,
@@ -22,56 +24,74 @@ Sm90Spec spec_of(const Product& product, const Choices& choices) {
           .consumers = choices.consumers,
           .pingpong = choices.pingpong,
           .split = choices.split > 1,
-          .box_stores = product.box_stores,
-          .paired_addend = product.paired_addend,
-          .repacks = product.workspace_bytes() != 0,
-          .epilogue = epilogue_spec(product.contraction.epilogue, product.contraction.out)};
+          .stores = output.stores,
+          .scattered = output.scattered,
+          .paired_addend = output.paired_addend,
+          .repacks = product.copy_bytes() != 0,
+          .reduces = reduces,
+          .reduced = problem.out.dtype,
+          .epilogue = reduces ? EpilogueSpec{} : epilogue_spec(problem.epilogue, problem.out)};
 }
 
 }  // namespace
 
-Choices Choices::from(const Config& config) {
+Choices Choices::from(const Config& config, const Product& product) {
   const auto get = [&config](std::string_view name) { return integer(config, name); };
-  return {get("tile_m"), get("tile_n"),    get("tile_k"),    get("consumers"), get("pingpong") != 0,
-          get("blocks"), get("cluster_m"), get("cluster_n"), get("split"),     get("resident") != 0};
+  return {get("tile_m"),
+          get("tile_n"),
+          get("tile_k"),
+          get("consumers"),
+          get("pingpong") != 0,
+          get("blocks"),
+          get("cluster_m"),
+          get("cluster_n"),
+          get("split"),
+          get("resident") != 0,
+          product.pass == Sm90Pass::weight ? get("slices") : 0};
 }
 
 Config Choices::config() const {
-  return {{"tile_m", tile_m},
-          {"tile_n", tile_n},
-          {"tile_k", tile_k},
-          {"consumers", consumers},
-          {"pingpong", pingpong ? 1 : 0},
-          {"blocks", blocks},
-          {"cluster_m", cluster_m},
-          {"cluster_n", cluster_n},
-          {"split", split},
-          {"resident", resident ? 1 : 0}};
+  Config config{{"tile_m", tile_m},
+                {"tile_n", tile_n},
+                {"tile_k", tile_k},
+                {"consumers", consumers},
+                {"pingpong", pingpong ? 1 : 0},
+                {"blocks", blocks},
+                {"cluster_m", cluster_m},
+                {"cluster_n", cluster_n},
+                {"split", split},
+                {"resident", resident ? 1 : 0}};
+  if (slices != 0) config.set("slices", slices);
+  return config;
 }
 
 LaunchPlan::LaunchPlan(const Target& target, const Product& product, const Choices& choices)
     : choices(choices),
-      spec(spec_of(product, choices)),
+      reduces(choices.slices > 1 || !product.output),
+      output(reduces ? partial_sums(product, choices.slices) : *product.output),
+      workspace_bytes(product.copy_bytes() + (reduces ? choices.slices * product.slice_bytes() : 0)),
+      spec(spec_of(product, choices, output, reduces)),
       tiles_m(static_cast<int>(ceil_div(product.m, choices.tile_m * choices.cluster_m))),
       tiles_n(static_cast<int>(ceil_div(product.n, choices.tile_n * choices.cluster_n))) {
   plan_depth(product);
   plan_schedule(target, product);
   plan_layout(target, product);
-  legal = choices.blocks <= spec.resident_blocks() && layout.stages >= std::min(2, rounds() * depth.steps_per_split) &&
+  const bool same_steps = product.contraction.phases == 1 || !(choices.pingpong || spec.split);
+  legal = same_steps && (!reduces || choices.slices * product.slice_bytes() <= Product::most_partial_bytes) &&
+          choices.blocks <= spec.resident_blocks() && layout.stages >= std::min(2, rounds() * depth.steps_per_split) &&
           shared_bytes <= shared_bytes_each(target, choices.blocks) &&
           (choices.split - 1) * depth.steps_per_split < depth.steps &&
-          (!choices.resident || (product.batches() == 1 && schedule.clusters % tiles_n == 0));
+          (!choices.resident || (product.batches_share_b() && choices.slices <= 1 && schedule.clusters % tiles_n == 0));
 }
 
 void LaunchPlan::plan_depth(const Product& product) {
   depth.channel_steps = Divisor(ceil_div(product.channels, choices.tile_k));
-  depth.steps = static_cast<int>(product.taps * depth.channel_steps.value);
+  depth.steps = static_cast<int>(ceil_div(product.steps(choices.tile_k), std::max(choices.slices, 1)));
   depth.splits = choices.split;
   depth.steps_per_split = ceil_div(depth.steps, choices.split);
   for (int dim = 0; dim < spec.windows; ++dim) {
-    const std::size_t from_outside = spec.windows - 1 - dim;
-    depth.taps[dim] = Divisor(product.contraction.depth[from_outside].size);
-    depth.dilation[dim] = static_cast<int>(product.contraction.windows[from_outside].dilation);
+    depth.taps[dim] = Divisor(product.filter[dim].size);
+    depth.dilation[dim] = static_cast<int>(product.windowed->slides[dim].dilation);
   }
 }
 
@@ -81,7 +101,7 @@ void LaunchPlan::plan_schedule(const Target& target, const Product& product) {
   const int size = choices.cluster();
   capacity = size <= 2 ? target.units * choices.blocks / size
                        : (groups - 1) * (16 * choices.blocks / size) + 10 * choices.blocks / size;
-  schedule.work_count = static_cast<int>(product.batches() * tiles_m * tiles_n);
+  schedule.work_count = static_cast<int>(product.batches() * std::max(choices.slices, 1) * tiles_m * tiles_n);
   schedule.clusters = spec.split ? schedule.work_count : std::min(schedule.work_count, capacity);
   if (choices.resident && schedule.clusters > tiles_n) schedule.clusters -= schedule.clusters % tiles_n;
 

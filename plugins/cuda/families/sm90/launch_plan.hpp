@@ -14,8 +14,9 @@ struct Choices {
   int cluster_m = 1, cluster_n = 1;
   int split = 1;
   bool resident = false;
+  int slices = 0;  ///< Of a weight gradient's depth. Other problems have no such parameter.
 
-  static Choices from(const Config& config);
+  static Choices from(const Config& config, const Product& product);
   Config config() const;
 
   int cluster() const { return cluster_m * cluster_n * split; }
@@ -25,6 +26,9 @@ struct LaunchPlan {
   LaunchPlan(const Target& target, const Product& product, const Choices& choices);
 
   Choices choices;
+  bool reduces;  ///< The output is partial sums in the workspace.
+  Output output;
+  std::size_t workspace_bytes;
   Sm90Spec spec;
   Sm90Schedule schedule{};
   Sm90Depth depth{};

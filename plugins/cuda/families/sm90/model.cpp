@@ -23,7 +23,8 @@ double finish_cycles(const Product& product, const LaunchPlan& plan) {
   const Sm90Spec& spec = plan.spec;
   if (spec.split)
     return 960 + 160 * plan.choices.split + 0.45 * real(std::min<std::int64_t>(spec.tile_m, product.m)) * spec.tile_n;
-  return 360 + spec.consumer_rows() * spec.tile_n * size_of(spec.epilogue.out) / (spec.box_stores ? 28.5 : 7.1);
+  const double bytes_per_cycle = spec.box_stores() ? 28.5 : spec.stores == Sm90Stores::elements ? 7.1 : 18;
+  return 360 + spec.consumer_rows() * spec.tile_n * size_of(spec.epilogue.out) / bytes_per_cycle;
 }
 
 }  // namespace
@@ -31,7 +32,7 @@ double finish_cycles(const Product& product, const LaunchPlan& plan) {
 double estimate_us(const Target& target, const Product& product, const LaunchPlan& plan) {
   const Sm90Spec& spec = plan.spec;
   const Choices& choices = plan.choices;
-  const double steps = plan.depth.steps_per_split;
+  const double steps = std::max(1.0, plan.depth.steps_per_split * product.mean_depth);
   const double blocks = real(plan.schedule.work_count) * choices.cluster();
   const double room = std::min(spec.resident_blocks(), shared_bytes_each(target, 1) / plan.shared_bytes);
 
@@ -47,7 +48,8 @@ double estimate_us(const Target& target, const Product& product, const LaunchPla
       spec.tile_m / 64.0 * spec.row_bytes() / 32 * std::max(spec.tile_n / 2.0, (64 + spec.tile_n) / 4.0);
   const double b_rows = choices.resident ? spec.tile_n / real(plan.rounds()) : spec.tile_n;
   const double own_rows = real(plan.layout.a_rows) / choices.cluster_n + b_rows / choices.cluster_m;
-  const double overhang = 1 - real(product.channels) / real(round_up(product.channels, spec.tile_k));
+  const double overhang =
+      spec.pass == Sm90Pass::weight ? 0 : 1 - real(product.channels) / real(round_up(product.channels, spec.tile_k));
   const double intake = std::max((plan.layout.a_rows + b_rows) * spec.row_bytes() / intake_bytes_per_cycle,
                                  own_rows * (loaded_row + ragged_row * overhang));
   const double starved =
@@ -59,16 +61,20 @@ double estimate_us(const Target& target, const Product& product, const LaunchPla
   const double busy = tiles * std::max(steps * tensor, steps * intake + stores);
   const double loop = steps * std::max({tensor + 15, intake, shortest_step, starved});
   const double finish = finish_cycles(product, plan);
-  const double chain = spec.pingpong ? rounds * std::max(loop, (loop + finish) / 2) : rounds * (loop + finish) - finish;
+  const double deepest = loop * (plan.depth.steps_per_split / steps - 1) / 2;  // What the deepest phase's tile adds.
+  const double chain =
+      spec.pingpong ? rounds * std::max(loop, (loop + finish) / 2) : rounds * (loop + finish) - finish + deepest;
   const double cycles = std::pow(std::pow(busy, 8) + std::pow(chain, 8), 0.125) + finish * (spec.split ? together : 1);
 
   // Few blocks cannot keep memory busy.
   const double memory_us =
       1e6 * tensor_bytes(product.contraction) / target.bandwidth * std::max(1.0, std::sqrt(100 / blocks));
   const double copies_us =
-      product.workspace_bytes() == 0 ? 0 : launch_us + 2e6 * real(product.workspace_bytes()) / target.bandwidth;
+      product.copy_bytes() == 0 ? 0 : launch_us + 2e6 * real(product.copy_bytes()) / target.bandwidth;
+  const double reduction_us =
+      plan.reduces ? launch_us + 2e6 * real(choices.slices * product.slice_bytes()) / target.bandwidth : 0;
   return launch_us + (choices.cluster() > 1 ? cluster_launch_us : 0) + (room <= together ? exposed_prologue_us : 0) +
-         copies_us +
+         copies_us + reduction_us +
          smooth_max(1e6 * cycles / (target.clock_hz * sustained_clock_share),
                     blocks * steps * own_rows * spec.row_bytes() / l2_bytes_per_us, memory_us);
 }

@@ -35,7 +35,8 @@ std::set<int> widths(const Product& product) {
 
 /// Rows of 128 bytes; or narrower ones where that saves on overhang.
 std::vector<int> depths(const Product& product) {
-  const bool exact = product.im2col && product.batches() > 1;
+  if (product.pass == Sm90Pass::weight) return {128 / product.element_bytes()};
+  const bool exact = product.windowed && product.inner_batch.size > 1;
   std::vector<int> all;
   for (int depth = 128 / product.element_bytes(); depth * product.element_bytes() >= 32; depth /= 2) {
     if (exact && product.channels % depth != 0) continue;
@@ -45,15 +46,36 @@ std::vector<int> depths(const Product& product) {
   return all;
 }
 
+/// A weight gradient's slices: one, and as many as fill the device or half of it, without an empty one.
+std::set<int> slice_counts(const Target& target, const Product& product, Choices choices) {
+  if (product.pass != Sm90Pass::weight) return {0};
+  choices.slices = 1;
+  const LaunchPlan whole(target, product, choices);
+  const std::int64_t steps = whole.depth.steps;
+  const std::int64_t most = std::min({std::int64_t{whole.capacity / whole.schedule.work_count},
+                                      steps / choices.split / 2, Product::most_partial_bytes / product.slice_bytes()});
+  std::set<int> counts{1};
+  for (const std::int64_t count : {most, most / 2}) {
+    if (count > 1) counts.insert(static_cast<int>(ceil_div(steps, ceil_div(steps, count))));
+  }
+  return counts;
+}
+
 /// Adds the ways to run one shape of tile.
 void add_schedules(const Target& target, const Product& product, Choices choices, std::vector<Config>& configs) {
-  const auto add = [&](const Choices& each) {
+  const auto add_if_sensible = [&](const Choices& each) {
     const LaunchPlan plan(target, product, each);
     const bool idle = (each.resident || each.pingpong) && plan.rounds() == 1;
     const bool crowded = each.split > 1 && plan.schedule.work_count > 2 * plan.capacity;
     if (plan.legal && !idle && !crowded) configs.push_back(each.config());
   };
-  const std::int64_t steps = product.taps * ceil_div(product.channels, choices.tile_k);
+  const auto add = [&](Choices each) {
+    for (const int slices : slice_counts(target, product, each)) {
+      each.slices = slices;
+      add_if_sensible(each);
+    }
+  };
+  const std::int64_t steps = product.steps(choices.tile_k);
   for (choices.blocks = 1; choices.blocks <= 4; ++choices.blocks) {
     const auto with = [&](auto Choices::*member, auto value) {
       Choices changed = choices;

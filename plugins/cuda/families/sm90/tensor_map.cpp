@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <tuple>
 
 #include "cuda/driver.hpp"
 
@@ -37,11 +38,6 @@ CUtensorMapL2promotion promotion_for(std::int64_t contiguous_bytes) {
 
 void* placeholder_address() { return std::bit_cast<void*>(std::uintptr_t{1024}); }
 
-/// How far the first tap of the last output lies from the last pixel.
-std::int64_t upper_corner(const plugin::Conv& conv, std::size_t dim) {
-  return conv.padding_after[dim] - (conv.w.shape[dim + 2] - 1) * conv.dilation[dim];
-}
-
 }  // namespace
 
 bool Boxed::reachable(int alignment) const {
@@ -67,33 +63,34 @@ TensorMap tiled_map(const Boxed& tensor, int inner, int outer, bool swizzled) {
   return std::bit_cast<TensorMap>(map);
 }
 
-std::string im2col_refusal(const plugin::Conv& conv) {
-  const plugin::Operand& x = conv.x;
-  const int vector = 16 / size_of(x.dtype);
-  if (x.shape[1] % vector != 0) return fmt::format("needs channels in multiples of {}, got {}", vector, x.shape[1]);
-  if (x.strides[1] != 1) return "needs x with its channels last";
-  if (x.alignment < 16) return fmt::format("needs x aligned to 16 bytes, got {}", x.alignment);
-  for (std::size_t dim = 0; dim < x.shape.size(); ++dim) {
-    if ((dim != 1 && !is_stride(x.strides[dim], x.dtype)) || x.shape[dim] > largest_size) {
-      return fmt::format("needs x's strides in positive multiples of 16 bytes and its sizes below 2^31, got {} and {}",
-                         x.strides[dim] * size_of(x.dtype), x.shape[dim]);
+std::string Windowed::refusal() const {
+  const auto& [dtype, shape, strides] = std::tie(image.dtype, image.shape, image.strides);
+  const int vector = 16 / size_of(dtype);
+  if (shape[1] % vector != 0) return fmt::format("needs channels in multiples of {}, got {}", vector, shape[1]);
+  if (strides[1] != 1) return "needs the input with its channels last";
+  if (image.alignment < 16) return fmt::format("needs the input aligned to 16 bytes, got {}", image.alignment);
+  for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+    if ((dim != 1 && !is_stride(strides[dim], dtype)) || shape[dim] > largest_size) {
+      return fmt::format(
+          "needs the input's strides in positive multiples of 16 bytes and its sizes below 2^31, got {} and {}",
+          strides[dim] * size_of(dtype), shape[dim]);
     }
   }
   // The corners and the taps' offsets share 16 bits among the dimensions.
-  const std::int64_t limit = std::int64_t{1} << (16 / conv.spatial_rank() - 1);
-  for (std::size_t dim = 0; dim < conv.spatial_rank(); ++dim) {
-    if (conv.stride[dim] > 8) return fmt::format("needs strides of at most 8, got {}", conv.stride[dim]);
-    const std::int64_t upper = upper_corner(conv, dim);
-    if (conv.padding[dim] > limit || upper < -limit || upper >= limit || conv.padding_after[dim] - upper >= 2 * limit) {
+  const std::int64_t limit = std::int64_t{1} << (16 / slides.size() - 1);
+  for (const Slide& slide : slides) {
+    if (slide.stride > 8) return fmt::format("needs strides of at most 8, got {}", slide.stride);
+    const auto [lowest, highest] = std::minmax({-slide.padding, slide.beyond});
+    if (lowest < -limit || highest >= limit || slide.reach >= 2 * limit) {
       return fmt::format("needs the padding and the filter's reach within {} pixels, got {} and {}", limit,
-                         std::max(conv.padding[dim], conv.padding_after[dim]), conv.padding_after[dim] - upper);
+                         std::max(slide.padding, slide.beyond + slide.reach), slide.reach);
     }
   }
   return {};
 }
 
-TensorMap im2col_map(const plugin::Conv& conv, int channels, int pixels) {
-  const plugin::Operand& x = conv.x;
+TensorMap im2col_map(const Windowed& input, int channels, int pixels) {
+  const Tensor& x = input.image;
   const int element = size_of(x.dtype);
   std::vector<cuuint64_t> sizes{static_cast<cuuint64_t>(x.shape[1])};
   std::vector<cuuint64_t> strides;
@@ -101,12 +98,12 @@ TensorMap im2col_map(const plugin::Conv& conv, int channels, int pixels) {
   std::vector<int> lower;
   std::vector<int> upper;
   // Every list runs from the innermost dimension outwards, the corners too, although cuda.h says otherwise.
-  for (std::size_t dim = conv.spatial_rank(); dim-- > 0;) {
-    sizes.push_back(x.shape[dim + 2]);
-    strides.push_back(x.strides[dim + 2] * element);
-    steps.push_back(conv.stride[dim]);
-    lower.push_back(static_cast<int>(-conv.padding[dim]));
-    upper.push_back(static_cast<int>(upper_corner(conv, dim)));
+  for (std::size_t dim = x.shape.size(); const Slide& slide : input.slides) {
+    sizes.push_back(x.shape[--dim]);
+    strides.push_back(x.strides[dim] * element);
+    steps.push_back(slide.stride);
+    lower.push_back(static_cast<int>(-slide.padding));
+    upper.push_back(static_cast<int>(slide.beyond));
   }
   sizes.push_back(x.shape[0]);
   strides.push_back(x.strides[0] * element);

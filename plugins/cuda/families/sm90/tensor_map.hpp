@@ -2,9 +2,11 @@
 #pragma once
 
 #include <array>
+#include <string>
+#include <vector>
 
 #include "cuda/kernels/sm90/tensor_map.hpp"
-#include "strop/plugin/operations.hpp"
+#include "strop/tensor.hpp"
 
 namespace strop::cuda {
 
@@ -21,9 +23,26 @@ struct Boxed {
 /// Boxes of `inner` by `outer` elements. Rows of 32, 64 or 128 bytes can be swizzled.
 TensorMap tiled_map(const Boxed& tensor, int inner, int outer, bool swizzled = true);
 
-/// Why the copy engine cannot gather this convolution's input; empty if it can.
-std::string im2col_refusal(const plugin::Conv& conv);
-TensorMap im2col_map(const plugin::Conv& conv, int channels, int pixels);
+/// How windows slide along one dimension of an image.
+struct Slide {
+  std::int64_t padding;  ///< How far the first window's corner lies before the first pixel.
+  std::int64_t beyond;   ///< How far the last one's may lie beyond the last pixel.
+  std::int64_t stride;
+  std::int64_t positions;
+  std::int64_t reach;  ///< From a window's corner to its last tap.
+  std::int64_t dilation;
+};
+
+/// An image whose windows the copy engine gathers.
+struct Windowed {
+  Tensor image;
+  std::vector<Slide> slides;  ///< From the innermost dimension outwards.
+
+  /// Why it cannot; empty if it can.
+  std::string refusal() const;
+};
+
+TensorMap im2col_map(const Windowed& input, int channels, int pixels);
 
 void set_address(TensorMap& map, const void* address);
 

@@ -4,8 +4,10 @@
 //            one producer thread                         consumer warpgroups, each warp by itself
 //
 // Consumers either share each tile or take tiles in turn, so that one's epilogue hides under another's main loop. Two
-// blocks of a cluster may share one operand's loads, or up to eight may split one tile's depth.
+// blocks of a cluster may share one operand's loads, or up to eight may split one tile's depth. A weight
+// gradient's depth is longer still, and is also cut into slices, which meet in the workspace.
 #include "cuda/kernels/repack.cuh"
+#include "cuda/kernels/slices.cuh"
 #include "cuda/kernels/sm90/output.cuh"
 #include "cuda/kernels/sm90/producer.cuh"
 #include "cuda/kernels/sm90/wgmma.cuh"
@@ -54,13 +56,12 @@ __forceinline__ void consume(const Sm90Params& p, Ring ring, int warp) {
   constexpr int turns = spec.pingpong ? spec.consumers : 1;
   const int consumer = warp / 4;
   const int first_row = spec.pingpong ? 0 : consumer * spec.consumer_rows();
-  const int steps = Steps(p.depth).count;
   const int stride = p.schedule.clusters;
   Stager stager(p, warp);
   int work = ptx::cluster_index();
   if constexpr (spec.pingpong) {
     work += consumer * stride;
-    ring.skip(consumer * steps);
+    ring.skip(consumer * p.depth.steps);
   }
   ptx::await_earlier_grids();
 
@@ -70,7 +71,7 @@ __forceinline__ void consume(const Sm90Params& p, Ring ring, int warp) {
     Sums sums;
     // A barrier's parity tells only neighbouring phases apart, so a consumer must not look ahead of its turn.
     if (spec.pingpong && work >= stride) ptx::sync_named(1 + consumer, 2 * wgmma::threads);
-    const ptx::Barrier last = multiply(ring, steps, first_row, sums);
+    const ptx::Barrier last = multiply(ring, Steps(p, tile).count, first_row, sums);
     if (spec.pingpong && work + stride < p.schedule.work_count) {
       ptx::arrive_named(1 + (consumer + 1) % turns, 2 * wgmma::threads);
     }
@@ -81,13 +82,13 @@ __forceinline__ void consume(const Sm90Params& p, Ring ring, int warp) {
 
     ring.release(last);
     stager.write(finisher, sums);
-    if constexpr (spec.pingpong) ring.skip((turns - 1) * steps);
+    if constexpr (spec.pingpong) ring.skip((turns - 1) * p.depth.steps);
   }
   stager.close();
 }
 
 extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
-    sm90_gemm(Sm90Params const __grid_constant__ p) {
+    sm90_gemm(Params const __grid_constant__ p) {
   const int warp = ptx::kept(threadIdx.x / warp_size);
   const bool producer = warp == 4 * spec.consumers;
   const Ring ring(p);
@@ -95,7 +96,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   if (producer && ptx::elect_one()) {
     ptx::prefetch_descriptor(p.a);
     ptx::prefetch_descriptor(p.b);
-    if constexpr (spec.box_stores && !spec.split) ptx::prefetch_descriptor(p.out);
+    if constexpr (spec.box_stores() && !spec.split) ptx::prefetch_descriptor(p.out);
   }
   __syncthreads();
   if (ring.paired()) ptx::meet_cluster();
@@ -109,6 +110,27 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
 
 extern "C" __global__ void __launch_bounds__(RepackParams::threads) repack(RepackParams const __grid_constant__ p) {
   if constexpr (spec.repacks) repack_operands<spec.input>(p);
+}
+
+extern "C" __global__ void __launch_bounds__(Slices::threads) reduce(Sm90ReduceParams const __grid_constant__ p) {
+  if constexpr (spec.reduces) {
+    add_slices<Sm90ReduceParams::width>(p.slices, [&p](i64 first, const float(&sums)[Sm90ReduceParams::width]) {
+      Division digit = p.padded_channels.divide(static_cast<int>(first));
+      const int channel = digit.remainder;
+      i64 at = channel * p.channel_stride;
+#pragma unroll
+      for (int dim = 0; dim < spec.windows; ++dim) {
+        digit = p.taps[dim].divide(digit.quotient);
+        at += digit.remainder * p.tap_strides[dim];
+      }
+      at += digit.quotient * p.filter_stride;
+      if (p.whole_vectors && channel < p.channels) return store<spec.reduced>(p.out, at, sums);
+#pragma unroll
+      for (int i = 0; i < Sm90ReduceParams::width; ++i) {
+        if (channel + i < p.channels) store<spec.reduced>(p.out, at + i * p.channel_stride, sums[i]);
+      }
+    });
+  }
 }
 
 }  // namespace strop::cuda

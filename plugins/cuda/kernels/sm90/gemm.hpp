@@ -1,25 +1,46 @@
 #pragma once
 
-#include "cuda/kernels/common.hpp"
+#include "cuda/kernels/slices.hpp"
 #include "cuda/kernels/sm90/tensor_map.hpp"
 
 namespace strop::cuda {
 
+/// What A and B stand for, and the outer batch index.
+enum class Sm90Pass : char {
+  plain,   ///< Two matrices, or the windows of x and the weights.
+  data,    ///< The windows of dy, and the taps of one phase of the stride. The index is the phase.
+  weight,  ///< dy, and x or its windows, with pixels as the depth. The index is a slice of that.
+};
+
+/// How staged rows reach the output.
+enum class Sm90Stores : char {
+  boxes,          ///< By the copy engine. The others are by threads.
+  along_columns,  ///< 16 bytes of a row at a time.
+  along_rows,     ///< 16 bytes of a column.
+  elements,
+};
+
 struct Sm90Spec {
   DType input;
-  int windows;              ///< The dimensions of an im2col operand; 0 where A is a plain matrix.
+  Sm90Pass pass;
+  int windows;              ///< The dimensions of an im2col operand; 0 where both are plain matrices.
   bool a_across, b_across;  ///< The operand's depth is its outer dimension.
   int tile_m, tile_n, tile_k;
-  int consumers;       ///< Warpgroups that multiply.
-  bool pingpong;       ///< They take whole tiles in turn, instead of a share of each.
-  bool split;          ///< The blocks of a cluster share one tile's depth.
-  bool box_stores;     ///< The copy engine can write the output; else threads do.
+  int consumers;  ///< Warpgroups that multiply.
+  bool pingpong;  ///< They take whole tiles in turn, instead of a share of each.
+  bool split;     ///< The blocks of a cluster share one tile's depth.
+  Sm90Stores stores;
+  bool scattered;      ///< The rows of the output or of the addend lie at uneven distances.
   bool paired_addend;  ///< Two neighbouring columns of the addend can be loaded at once.
   bool repacks;        ///< An input needs copying first, by a kernel of its own.
+  bool reduces;        ///< The output is partial sums in f32, which another kernel adds up...
+  DType reduced;       ///< ...and writes in this type.
   EpilogueSpec epilogue;
 
   static constexpr int most_stages = 16;
 
+  constexpr bool box_stores() const { return stores == Sm90Stores::boxes; }
+  constexpr int a_windows() const { return pass == Sm90Pass::weight ? 0 : windows; }
   constexpr int threads() const { return consumers * 128 + warp_size; }
   constexpr int consumer_rows() const { return pingpong ? tile_m : tile_m / consumers; }
   constexpr int sums_per_thread() const { return consumer_rows() * tile_n / 128; }
@@ -54,16 +75,17 @@ struct Sm90Schedule {
   int cluster_m, cluster_n;  ///< At most one is 2: the pair shares B, or A.
 };
 
-/// The steps of the depth: a convolution's taps from the innermost dimension outwards, and channels within each.
+/// The steps of the depth: a convolution's taps from the innermost dimension outwards, and channels within each. In a
+/// weight gradient, those taps and channels are the panels of B instead.
 struct Sm90Depth {
-  int steps;
+  int steps;  ///< Of the deepest phase, or of one slice.
   int splits, steps_per_split;
   Divisor channel_steps;
   Divisor taps[3];
   int dilation[3];
 };
 
-/// Turns a row into a pixel. Lists run from the innermost dimension outwards.
+/// Turns a row, or a weight gradient's depth, into a pixel. Lists run from the innermost dimension outwards.
 struct Sm90Pixels {
   Divisor extent[3];
   int stride[3], padding[3];
@@ -79,7 +101,8 @@ struct Sm90Layout {
 };
 
 struct Sm90Strides {
-  i64 row, column, inner_batch, outer_batch;
+  i64 row;  ///< Where rows are scattered, the image.
+  i64 column, inner_batch, outer_batch;
 };
 
 /// The third coordinate of every map is the outer batch index or the filter tap, and the fourth the inner batch index.
@@ -94,6 +117,38 @@ struct Sm90Params {
   int prefetch_steps, prefetch_stride;
   Sm90Strides out_strides, addend_strides;
   EpilogueParams epilogue;
+};
+
+/// A phase, along one dimension. All phases slide over the same pixels of dy, so one im2col map serves them.
+struct Sm90Phase {
+  int count;  ///< Of its taps. There may be none.
+  Divisor taps;
+  int first_tap;    ///< Counted through the whole filter.
+  int first_shift;  ///< How far that tap looks from the map's corner.
+  int first_pixel;  ///< Of dx.
+};
+
+/// What only a data gradient or a scattered output needs. Lists run from the innermost dimension outwards.
+struct Sm90ExtendedParams : Sm90Params {
+  static constexpr int most_phases = 8;
+
+  i64 out_pixel_strides[3], addend_pixel_strides[3];
+  int out_extent[3], out_spacing[3];
+  int tap_step[3];
+  Divisor phase_counts[3];
+  Sm90Phase phases[3][most_phases];
+};
+
+/// Takes a weight gradient's partial sums, [slice][filter][tap][padded channel], to dw.
+struct Sm90ReduceParams {
+  static constexpr int width = 4;
+
+  Slices slices;
+  Divisor padded_channels, taps[3];
+  int channels;
+  bool whole_vectors;
+  i64 channel_stride, tap_strides[3], filter_stride;
+  void* out;
 };
 
 }  // namespace strop::cuda

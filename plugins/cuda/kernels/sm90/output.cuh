@@ -49,6 +49,34 @@ class ColumnValues {
   Storage<type> held_[blocks][2];
 };
 
+/// Where a row of a tile's batch starts.
+struct RowPlace {
+  bool valid;
+  i64 out, addend;
+
+  __forceinline__ RowPlace(const Sm90Params& p, const Tile& tile, int row)
+      : valid(row < p.m), out(start(p.out_strides, tile)), addend(start(p.addend_strides, tile)) {
+#pragma unroll
+    for (int dim = 0; spec.scattered && dim < spec.windows; ++dim) {
+      auto [outer, pixel] = p.pixels.extent[dim].divide(row);
+      if constexpr (phased) {
+        pixel = pixel * extended(p).out_spacing[dim] + phase_of(p, tile, dim).first_pixel;
+        valid &= pixel < extended(p).out_extent[dim];
+      }
+      out += pixel * extended(p).out_pixel_strides[dim];
+      addend += pixel * extended(p).addend_pixel_strides[dim];
+      row = outer;
+    }
+    out += row * p.out_strides.row;
+    addend += row * p.addend_strides.row;
+  }
+
+ private:
+  static __forceinline__ i64 start(const Sm90Strides& strides, const Tile& tile) {
+    return tile.outer_batch * strides.outer_batch + tile.inner_batch * strides.inner_batch;
+  }
+};
+
 /// Finishes one warp's part of one tile.
 class Finisher {
  public:
@@ -68,11 +96,7 @@ class Finisher {
     return first_row(strip) + threadIdx.x % warp_size / 4 + half * 8;
   }
   __forceinline__ int own_column(int group) const { return tile.column + group * 8 + threadIdx.x % 4 * 2; }
-
-  __forceinline__ i64 offset(const Sm90Strides& strides, int row, int column) const {
-    return tile.outer_batch * strides.outer_batch + tile.inner_batch * strides.inner_batch + row * strides.row +
-           column * strides.column;
-  }
+  __forceinline__ RowPlace place(int row) const { return {p, tile, row}; }
 
   /// Applies the epilogue to a thread's four sums of one group.
   __forceinline__ void finish(float* four, int strip, int group) const {
@@ -82,7 +106,7 @@ class Finisher {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       float addend[2] = {};
-      if (epilogue.reads_addend()) load_addend(addend, own_row(strip, half), own_column(group));
+      if (epilogue.reads_addend()) load_addend(addend, place(own_row(strip, half)), own_column(group));
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         four[2 * half + i] = epilogue.finish(four[2 * half + i], {scale.at[i], bias.at[i]}, addend[i]);
@@ -96,14 +120,15 @@ class Finisher {
  private:
   __forceinline__ int first_channel() const { return tile.inner_batch * p.columns_per_batch; }
 
-  __forceinline__ void load_addend(float (&pair)[2], int row, int column) const {
+  __forceinline__ void load_addend(float (&pair)[2], RowPlace row, int column) const {
     constexpr DType type = spec.epilogue.addend;
-    if (row >= p.m || column >= p.n) return;
+    if (!row.valid || column >= p.n) return;
     if constexpr (spec.paired_addend) {
-      load<type>(pair, p.epilogue.addend, offset(p.addend_strides, row, 0) + column);
+      load<type>(pair, p.epilogue.addend, row.addend + column);
     } else {
-      pair[0] = load<type>(p.epilogue.addend, offset(p.addend_strides, row, column));
-      if (column + 1 < p.n) pair[1] = load<type>(p.epilogue.addend, offset(p.addend_strides, row, column + 1));
+      const i64 at = row.addend + column * p.addend_strides.column;
+      pair[0] = load<type>(p.epilogue.addend, at);
+      if (column + 1 < p.n) pair[1] = load<type>(p.epilogue.addend, at + p.addend_strides.column);
     }
   }
 
@@ -114,7 +139,10 @@ class Finisher {
 
 /// A warp's slots in shared memory, through which whole rows reach the output.
 class Stager {
-  static constexpr int element_bytes = size_of(Finisher::out_type);
+  using Element = Storage<Finisher::out_type>;
+  using Words = Vector<u32, 4>;
+  static constexpr bool transposed = spec.stores == Sm90Stores::along_rows;
+  static constexpr int element_bytes = sizeof(Element);
   static constexpr int slot_bytes = 16 * spec.chunk_bytes();
   static constexpr int groups = spec.chunk_columns() / 8;
 
@@ -142,7 +170,7 @@ class Stager {
 
   /// Shared memory must outlast the stores that read it.
   __forceinline__ void close() const {
-    if constexpr (spec.box_stores) ptx::await_store_reads<0>();
+    if constexpr (spec.box_stores()) ptx::await_store_reads<0>();
   }
 
  private:
@@ -154,8 +182,13 @@ class Stager {
     return row * spec.chunk_bytes() + (byte ^ (row * spec.chunk_bytes() >> 3 & mask));
   }
 
+  /// A transposed slot holds 32 bytes for each column, of which `half` picks 16.
+  static __forceinline__ int transposed_place(int column, int half) {
+    return column * 32 + (half ^ (column / 4 & 1)) * 16;
+  }
+
   __forceinline__ char* next_slot() {
-    if constexpr (spec.box_stores) ptx::await_store_reads<spec.chunk_slots() - 1>();
+    if constexpr (spec.box_stores()) ptx::await_store_reads<spec.chunk_slots() - 1>();
     __syncwarp();
     slot_ = slot_ + 1 == spec.chunk_slots() ? 0 : slot_ + 1;
     return slots_ + slot_ * slot_bytes;
@@ -169,7 +202,10 @@ class Stager {
 #pragma unroll
         for (int j = 0; j < 4; ++j)
           words[j] = ptx::pack<Finisher::out_type, Finisher::rectify>(values[2 * j], values[2 * j + 1]);
-        ptx::store_matrices(ptx::shared_address(slot) + place(lane() % 16, (i + lane() / 16) * 16), words);
+        const int group = i + lane() / 16;
+        const int at =
+            transposed ? transposed_place(group * 8 + lane() % 8, lane() / 8 % 2) : place(lane() % 16, group * 16);
+        ptx::store_matrices<transposed>(ptx::shared_address(slot) + at, words);
       }
     } else {
 #pragma unroll
@@ -182,23 +218,55 @@ class Stager {
 
   static __forceinline__ void drain(const char* slot, const Finisher& finisher, int row, int column) {
     const Sm90Params& p = finisher.p;
-    if constexpr (spec.box_stores) ptx::publish_shared();
+    if constexpr (spec.box_stores()) ptx::publish_shared();
     __syncwarp();
-    if constexpr (spec.box_stores) {
+    if constexpr (spec.box_stores()) {
       const Tile& tile = finisher.tile;
       if (lane() == 0)
         ptx::store_box(p.out, ptx::shared_address(slot), {column, row, tile.outer_batch, tile.inner_batch});
+    } else if constexpr (transposed) {
+      drain_columns(slot, finisher, row, column);
+    } else if constexpr (spec.scattered) {
+      drain_rows<Choose<spec.stores == Sm90Stores::elements, Element, Words>::Type>(slot, finisher, row, column);
     } else {
-      using Element = Storage<Finisher::out_type>;
       const int rows = smaller(16, p.m - row);
 #pragma unroll 1
       for (int j = lane(); j < smaller(spec.chunk_columns(), p.n - column); j += warp_size) {
-        Element* out = static_cast<Element*>(p.epilogue.out) + finisher.offset(p.out_strides, row, column + j);
+        Element* out = output(p) + finisher.place(row).out + (column + j) * p.out_strides.column;
 #pragma unroll 8
         for (int i = 0; i < rows; ++i, out += p.out_strides.row) {
           *out = *reinterpret_cast<const Element*>(slot + place(i, j * element_bytes));
         }
       }
+    }
+  }
+
+  static __forceinline__ Element* output(const Sm90Params& p) { return static_cast<Element*>(p.epilogue.out); }
+
+  /// Each lane finds one row, and tells those that write it.
+  template <class Unit>
+  static __forceinline__ void drain_rows(const char* slot, const Finisher& finisher, int row, int column) {
+    constexpr int units = spec.chunk_bytes() / sizeof(Unit);
+    constexpr int unit_columns = sizeof(Unit) / element_bytes;
+    const RowPlace own = finisher.place(row + lane() % 16);
+    const u64 start = own.valid ? reinterpret_cast<u64>(output(finisher.p) + own.out + column) : 0;
+#pragma unroll 4
+    for (u32 i = lane(), pass = 0; pass < units / 2; ++pass, i += warp_size) {
+      const u64 to = ptx::shuffle(start, i / units);
+      if (to == 0 || column + i % units * unit_columns >= finisher.p.n) continue;
+      const Unit unit = *reinterpret_cast<const Unit*>(slot + place(i / units, i % units * sizeof(Unit)));
+      *ptx::in_global_memory(reinterpret_cast<Unit*>(to) + i % units) = unit;
+    }
+  }
+
+  static __forceinline__ void drain_columns(const char* slot, const Finisher& finisher, int row, int column) {
+    const RowPlace own = finisher.place(row + lane() % 2 * 8);
+#pragma unroll
+    for (int pass = 0; pass < groups / 2; ++pass) {
+      const int j = pass * 16 + lane() / 2;
+      if (!own.valid || column + j >= finisher.p.n) continue;
+      *reinterpret_cast<Words*>(output(finisher.p) + own.out + (column + j) * finisher.p.out_strides.column) =
+          *reinterpret_cast<const Words*>(slot + transposed_place(j, lane() % 2));
     }
   }
 
@@ -242,11 +310,11 @@ __forceinline__ void reduce_and_write(const Finisher& finisher, const Sums& sums
     const int column = finisher.own_column(i % groups);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const int row = finisher.own_row(i / groups, half);
-      if (row >= p.m || column >= p.n) continue;
+      const RowPlace row = finisher.place(finisher.own_row(i / groups, half));
+      if (!row.valid || column >= p.n) continue;
       const float pair[] = {total[2 * half], total[2 * half + 1]};
-      const i64 at = finisher.offset(p.out_strides, row, column);
-      if (spec.box_stores && column + 1 < p.n) {
+      const i64 at = row.out + column * p.out_strides.column;
+      if ((spec.box_stores() || spec.stores == Sm90Stores::along_columns) && column + 1 < p.n) {
         store<Finisher::out_type, Finisher::rectify>(p.epilogue.out, at, pair);
         continue;
       }

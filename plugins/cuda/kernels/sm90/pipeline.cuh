@@ -1,9 +1,20 @@
 // What the producer and the consumers of the Hopper kernel agree on: the order of the tiles, and the ring of stages.
 #pragma once
 
+#include "cuda/kernels/element.cuh"
 #include "cuda/kernels/sm90/ptx.cuh"
 
 namespace strop::cuda {
+
+inline constexpr bool phased = spec.pass == Sm90Pass::data;
+inline constexpr bool sliced = spec.pass == Sm90Pass::weight;
+
+/// A launch copies its parameters, so only the kernels that need the longer ones take them.
+using Params = Choose<phased || spec.scattered, Sm90ExtendedParams, Sm90Params>::Type;
+
+__forceinline__ const Sm90ExtendedParams& extended(const Sm90Params& p) {
+  return static_cast<const Sm90ExtendedParams&>(p);
+}
 
 struct Tile {
   int row, column;  ///< Of its corner.
@@ -22,13 +33,31 @@ __forceinline__ Tile tile_of(const Sm90Schedule& schedule, int work) {
       (across * schedule.cluster_n + (rank & (schedule.cluster_n - 1))) * spec.tile_n, inner_batch, outer_batch};
 }
 
-/// This block's steps of each tile's depth.
+/// The phase of a data gradient's tile, along one dimension.
+__forceinline__ const Sm90Phase& phase_of(const Sm90Params& p, const Tile& tile, int dim) {
+  Division digit{tile.outer_batch, 0};
+#pragma unroll
+  for (int inner = 0; inner <= dim; ++inner) digit = extended(p).phase_counts[inner].divide(digit.quotient);
+  return extended(p).phases[dim][digit.remainder];
+}
+
+/// This block's steps of a tile's depth.
 struct Steps {
   int first, count;
+  bool blank = false;  ///< The phase has no taps. It takes one step, beyond the ends of both inputs, to get its zeros.
 
-  __forceinline__ explicit Steps(const Sm90Depth& depth)
-      : first(spec.split ? ptx::rank_in_cluster() * depth.steps_per_split : 0),
-        count(spec.split ? smaller(depth.steps_per_split, depth.steps - first) : depth.steps) {}
+  __forceinline__ Steps(const Sm90Params& p, const Tile& tile)
+      : first(spec.split ? ptx::rank_in_cluster() * p.depth.steps_per_split : 0),
+        count(spec.split ? smaller(p.depth.steps_per_split, p.depth.steps - first) : p.depth.steps) {
+    if constexpr (sliced) first += tile.outer_batch * p.depth.steps;
+    if constexpr (phased && !spec.split) {
+      count = p.depth.channel_steps.value;
+#pragma unroll
+      for (int dim = 0; dim < spec.windows; ++dim) count *= phase_of(p, tile, dim).count;
+      blank = count == 0;
+      count = larger(count, 1);
+    }
+  }
 };
 
 /// A position in the ring. The producer fills a stage once it is `empty`, and consumers read it once it is `full`.

@@ -1,40 +1,67 @@
-// The Hopper kernel's loads. This is all that differs between a GEMM and a convolution.
+// The Hopper kernel's loads. This is nearly all that differs between a GEMM, a convolution and its gradients.
 #pragma once
 
 #include "cuda/kernels/sm90/pipeline.cuh"
 
 namespace strop::cuda {
 
-/// Walks a tile's depth.
+/// Walks the taps of a filter with this many dimensions, and the channels within each. Without any, it walks a depth.
+template <int windows>
 struct Cursor {
   int k;              ///< For a convolution, the channel.
-  int tap = 0;        ///< Counted through the whole filter.
-  int shift[3] = {};  ///< The tap's distance from the first, in pixels.
+  int tap = 0;        ///< Counted through the taps that are walked.
+  int in_filter = 0;  ///< The same tap, counted through the whole filter.
+  int shift[3] = {};  ///< Its distance from the window's corner, in pixels.
 
-  __forceinline__ Cursor(const Sm90Depth& depth, int step) : k(step * spec.tile_k) {
-    if constexpr (spec.windows > 0) {
-      const auto [whole_taps, channel_step] = depth.channel_steps.divide(step);
+  Cursor() = default;
+
+  __forceinline__ Cursor(const Sm90Params& p, const Tile& tile, int step) : k(step * spec.tile_k) {
+    if constexpr (windows > 0) {
+      const auto [whole_taps, channel_step] = p.depth.channel_steps.divide(step);
       k = channel_step * spec.tile_k;
       tap = whole_taps;
-      locate_tap(depth);
+      locate_tap(p, tile);
     }
   }
 
-  __forceinline__ void advance(const Sm90Depth& depth) {
+  __forceinline__ void advance(const Sm90Params& p, const Tile& tile) {
     k += spec.tile_k;
-    if (spec.windows == 0 || k < depth.channel_steps.value * spec.tile_k) return;
+    if (windows == 0 || k < p.depth.channel_steps.value * spec.tile_k) return;
     k = 0;
     ++tap;
-    locate_tap(depth);
+    locate_tap(p, tile);
   }
 
-  __forceinline__ void locate_tap(const Sm90Depth& depth) {
+  __forceinline__ void locate_tap(const Sm90Params& p, const Tile& tile) {
     Division digit{tap, 0};
+    in_filter = phased ? 0 : tap;
+#pragma unroll
+    for (int dim = 0; dim < windows; ++dim) {
+      digit = (phased ? phase_of(p, tile, dim).taps : p.depth.taps[dim]).divide(digit.quotient);
+      shift[dim] = digit.remainder * p.depth.dilation[dim];
+      if constexpr (phased) {
+        shift[dim] += phase_of(p, tile, dim).first_shift;
+        in_filter += phase_of(p, tile, dim).first_tap + digit.remainder * extended(p).tap_step[dim];
+      }
+    }
+  }
+};
+
+using DepthCursor = Cursor<spec.a_windows()>;
+
+/// The corner of the window of an output pixel, which is counted through all images.
+struct Corner {
+  int pixel[3] = {};
+  int image;
+
+  __forceinline__ Corner(const Sm90Pixels& pixels, int index) {
+    Division digit{index, 0};
 #pragma unroll
     for (int dim = 0; dim < spec.windows; ++dim) {
-      digit = depth.taps[dim].divide(digit.quotient);
-      shift[dim] = digit.remainder * depth.dilation[dim];
+      digit = pixels.extent[dim].divide(digit.quotient);
+      pixel[dim] = digit.remainder * pixels.stride[dim] - pixels.padding[dim];
     }
+    image = digit.quotient;
   }
 };
 
@@ -57,28 +84,27 @@ __forceinline__ void for_each_box(int lines, bool paired, ptx::Coordinates at, V
   }
 }
 
+/// A plain matrix's third coordinate. The slices of a depth all lie in one matrix.
+__forceinline__ int matrix_of(const Tile& tile) { return sliced ? 0 : tile.outer_batch; }
+
 /// Loads one tile's A, step by step.
 class ALoader {
  public:
-  __forceinline__ ALoader(const Sm90Params& p, const Tile& tile)
-      : p_(p), tile_(tile), paired_(!spec.split && p.schedule.cluster_n == 2) {
-    skipped_rows_ = paired_ ? ptx::rank_in_cluster() * (p.layout.a_rows / 2) : 0;
-    Division digit{tile.row + skipped_rows_, 0};
-#pragma unroll
-    for (int dim = 0; dim < spec.windows; ++dim) {
-      digit = p.pixels.extent[dim].divide(digit.quotient);
-      pixel_[dim] = digit.remainder * p.pixels.stride[dim] - p.pixels.padding[dim];
-    }
-    image_ = digit.quotient;
-  }
+  __forceinline__ ALoader(const Sm90Params& p, const Tile& tile, Steps steps)
+      : p_(p),
+        tile_(tile),
+        paired_(!spec.split && p.schedule.cluster_n == 2),
+        skipped_rows_(paired_ ? ptx::rank_in_cluster() * (p.layout.a_rows / 2) : 0),
+        corner_(p.pixels, steps.blank ? p.m : tile.row + skipped_rows_) {}
 
-  __forceinline__ void load(const Ring& ring, const Cursor& at) const {
-    if constexpr (spec.windows > 0) {
+  __forceinline__ void load(const Ring& ring, const DepthCursor& at) const {
+    if constexpr (spec.a_windows() > 0) {
       ptx::load_pixels<spec.windows>(ring.a() + skipped_rows_ * spec.row_bytes(), p_.a, ring.full(), paired_,
-                                     tile_.inner_batch * p_.pixels.channels_per_batch + at.k, pixel_, image_, at.shift);
+                                     tile_.inner_batch * p_.pixels.channels_per_batch + at.k, corner_.pixel,
+                                     corner_.image, at.shift);
     } else {
       for_each_box<spec.a_across, spec.tile_m>(
-          p_.layout.a_rows, paired_, {at.k, tile_.row, tile_.outer_batch, tile_.inner_batch},
+          p_.layout.a_rows, paired_, {at.k, tile_.row, matrix_of(tile_), tile_.inner_batch},
           [&](int offset, ptx::Coordinates box) { ptx::load_box(ring.a() + offset, p_.a, ring.full(), paired_, box); });
     }
   }
@@ -88,51 +114,84 @@ class ALoader {
   const Tile& tile_;
   bool paired_;
   int skipped_rows_;
-  int pixel_[3] = {};
-  int image_;
+  Corner corner_;
 };
 
-__forceinline__ bool shares_b(const Sm90Params& p) { return !spec.split && p.schedule.cluster_m == 2; }
+/// Loads one tile's B. Where that is the windows of x, each panel of 64 columns has a tap of its own.
+class BLoader {
+  static constexpr bool gathers = sliced && spec.windows > 0;
+  static constexpr int panels = gathers ? spec.tile_n / 64 : 1;
+  static_assert(!gathers || (spec.b_across && spec.tile_k == 64));
 
-template <class Visit>
-__forceinline__ void for_each_b_box(const Sm90Params& p, const Tile& tile, const Cursor& at, Visit visit) {
-  for_each_box<spec.b_across, spec.tile_n>(
-      spec.tile_n, shares_b(p), {at.k, tile.column, spec.windows > 0 ? at.tap : tile.outer_batch, tile.inner_batch},
-      visit);
-}
-
-/// While the previous kernel finishes, brings the start of B into L2. Blocks that share columns share the job.
-__forceinline__ void prefetch_weights(const Sm90Params& p, const Tile& tile, Steps steps) {
-  const int end = smaller(steps.count, p.prefetch_steps);
-  const int turn = tile.row / spec.tile_m >> (p.schedule.cluster_m - 1);
-#pragma unroll 1
-  for (int step = turn; step < end; step += p.prefetch_stride) {
-    for_each_b_box(p, tile, Cursor(p.depth, steps.first + step),
-                   [&](int /*offset*/, ptx::Coordinates box) { ptx::prefetch_box(p.b, box); });
+ public:
+  __forceinline__ BLoader(const Sm90Params& p, const Tile& tile, Steps steps)
+      : p_(p), tile_(tile), paired_(!spec.split && p.schedule.cluster_m == 2), blank_(steps.blank) {
+#pragma unroll
+    for (int panel = 0; gathers && panel < panels; ++panel) panels_[panel] = {p, tile, tile.column / 64 + panel};
   }
-}
+
+  __forceinline__ void load(const Ring& ring, const DepthCursor& at) const {
+    if constexpr (gathers) {
+      const int skipped = paired_ ? ptx::rank_in_cluster() * (spec.tile_k / 2) : 0;
+      const Corner corner(p_.pixels, at.k + skipped);
+#pragma unroll
+      for (int panel = 0; panel < panels; ++panel) {
+        ptx::load_pixels<spec.windows>(ring.b() + (panel * spec.tile_k + skipped) * 128, p_.b, ring.full(), paired_,
+                                       tile_.inner_batch * p_.pixels.channels_per_batch + panels_[panel].k,
+                                       corner.pixel, corner.image, panels_[panel].shift);
+      }
+    } else {
+      boxes(at, [&](int offset, ptx::Coordinates box) {
+        ptx::load_box(ring.b() + offset, p_.b, ring.full(), paired_, box);
+      });
+    }
+  }
+
+  /// While the previous kernel finishes, brings the start of B into L2. Blocks that share columns share the job.
+  __forceinline__ void prefetch(Steps steps) const {
+    const int end = smaller(steps.count, p_.prefetch_steps);
+    const int turn = tile_.row / spec.tile_m >> (p_.schedule.cluster_m - 1);
+#pragma unroll 1
+    for (int step = turn; step < end; step += p_.prefetch_stride) {
+      boxes({p_, tile_, steps.first + step},
+            [&](int /*offset*/, ptx::Coordinates box) { ptx::prefetch_box(p_.b, box); });
+    }
+  }
+
+ private:
+  template <class Visit>
+  __forceinline__ void boxes(const DepthCursor& at, Visit visit) const {
+    const int third = spec.windows == 0 ? matrix_of(tile_) : blank_ ? -1 : at.in_filter;
+    for_each_box<spec.b_across, spec.tile_n>(spec.tile_n, paired_, {at.k, tile_.column, third, tile_.inner_batch},
+                                             visit);
+  }
+
+  const Sm90Params& p_;
+  const Tile& tile_;
+  bool paired_;
+  bool blank_;
+  Cursor<spec.windows> panels_[panels];
+};
 
 /// Run by one thread.
 __forceinline__ void produce(const Sm90Params& p, Ring ring) {
-  const Steps steps(p.depth);
   int work = ptx::cluster_index();
   Tile tile = tile_of(p.schedule, work);
-  prefetch_weights(p, tile, steps);
+  if constexpr (!sliced) BLoader(p, tile, {p, tile}).prefetch({p, tile});
   ptx::await_earlier_grids();
 
   for (bool with_b = true;; with_b = !p.layout.resident) {
-    const ALoader a(p, tile);
-    Cursor at(p.depth, steps.first);
+    const Steps steps(p, tile);
+    const ALoader a(p, tile, steps);
+    const BLoader b(p, tile, steps);
+    DepthCursor at(p, tile, steps.first);
     ring.start_tile();
 #pragma unroll 1
-    for (int step = 0; step < steps.count; ++step, at.advance(p.depth), ring.advance()) {
+    for (int step = 0; step < steps.count; ++step, at.advance(p, tile), ring.advance()) {
       ring.await_empty();
       ring.full().arrive_expecting(ring.a_bytes() + (with_b ? Ring::b_bytes : 0));
       a.load(ring, at);
-      if (!with_b) continue;
-      for_each_b_box(p, tile, at, [&](int offset, ptx::Coordinates box) {
-        ptx::load_box(ring.b() + offset, p.b, ring.full(), shares_b(p), box);
-      });
+      if (with_b) b.load(ring, at);
     }
     work += p.schedule.clusters;
     if (work >= p.schedule.work_count) break;

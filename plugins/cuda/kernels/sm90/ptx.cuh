@@ -13,6 +13,13 @@ __forceinline__ bool elect_one() {
   return elected != 0;
 }
 
+/// For an address whose origin the compiler cannot see.
+template <class Element>
+__forceinline__ Element* in_global_memory(Element* address) {
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
 // Clusters. A grid that has none counts as clusters of one block.
 
 __forceinline__ int cluster_index() {
@@ -167,11 +174,16 @@ __forceinline__ void await_store_reads() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
 }
 
-/// Stores four 8 x 8 matrices. Lane l gives the address of row l % 8 of matrix l / 8.
+/// Stores four 8 x 8 matrices. Lane l gives the address of row l % 8 of matrix l / 8, as it is stored.
+template <bool transposed>
 __forceinline__ void store_matrices(u32 row, const u32* four) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(four[0]),
-               "r"(four[1]), "r"(four[2]), "r"(four[3])
-               : "memory");
+#define STROP_STORE(mode)                                                                                           \
+  asm volatile("stmatrix.sync.aligned.m8n8.x4" mode ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(four[0]), \
+               "r"(four[1]), "r"(four[2]), "r"(four[3])                                                             \
+               : "memory")
+  if constexpr (transposed) STROP_STORE(".trans");
+  if constexpr (!transposed) STROP_STORE("");
+#undef STROP_STORE
 }
 
 }  // namespace strop::cuda::ptx

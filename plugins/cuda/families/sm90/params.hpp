@@ -1,0 +1,13 @@
+// The parameters of the Hopper family's kernels, all but the addresses.
+#pragma once
+
+#include "cuda/families/sm90/launch_plan.hpp"
+#include "cuda/kernels/repack.hpp"
+
+namespace strop::cuda::sm90 {
+
+RepackParams repack_params(const Product& product);
+Sm90ExtendedParams params_of(const Product& product, const LaunchPlan& plan);
+Sm90ReduceParams reduce_params(const Product& product, const LaunchPlan& plan);
+
+}  // namespace strop::cuda::sm90
