@@ -4,15 +4,18 @@
 #include <cstring>
 #include <random>
 
+#include "runtime/parallel.hpp"
 #include "strop/plugin/order.hpp"
 
 namespace strop::detail {
 namespace {
 
-/// Sorted uniform numbers from 0 to 1, drawn in order: each lies an exponential gap into what is left.
+/// Sorted uniform numbers from `low` to `high`, within 0 to 1, drawn in order: each lies an exponential gap into what
+/// is left.
 class RisingFractions {
  public:
-  RisingFractions(std::int64_t count, std::size_t seed) : left_(static_cast<double>(count)) {
+  RisingFractions(std::int64_t count, double low, double high, std::size_t seed)
+      : left_(static_cast<double>(count)), rest_(high - low), above_(1 - high) {
     std::mt19937_64 generator(seed);
     state_ = generator();
     for (double& gap : gaps_) gap = std::exponential_distribution()(generator);
@@ -24,7 +27,7 @@ class RisingFractions {
     const double gap = gaps_[state_ >> (64 - gap_bits)];
     rest_ *= left_ / (left_ + gap);
     --left_;
-    return ~(static_cast<std::uint64_t>(static_cast<std::int64_t>(rest_ * 0x1.fffffffffffffp62)) << 1U);
+    return ~(static_cast<std::uint64_t>(static_cast<std::int64_t>((above_ + rest_) * 0x1.fffffffffffffp62)) << 1U);
   }
 
  private:
@@ -33,8 +36,25 @@ class RisingFractions {
   std::array<double, 1U << gap_bits> gaps_{};
   std::uint64_t state_;
   double left_;
-  double rest_ = 1;
+  double rest_;
+  double above_;
 };
+
+/// Threads draw this many keys each.
+constexpr std::int64_t stretch = 1 << 20;
+
+/// Where the stretches of `count` sorted uniform numbers meet, from 0 to 1. They are multiples of 2^-40, so that their
+/// differences are exact.
+std::vector<double> stretch_bounds(std::int64_t count, std::size_t seed) {
+  std::mt19937_64 generator(seed);
+  std::vector<double> bounds{0};
+  for (std::int64_t left = count; left > 0; left -= stretch) {
+    bounds.push_back(bounds.back() + std::gamma_distribution(static_cast<double>(std::min(left, stretch)))(generator));
+  }
+  for (const double total = bounds.back(); double& bound : std::span(bounds).subspan(1))
+    bound = std::floor(bound / total * 0x1p40) / 0x1p40;
+  return bounds;
+}
 
 /// The key that lies this fraction of the way through the type's values, which end at the infinities.
 template <int bytes, bool floating>
@@ -70,11 +90,16 @@ std::vector<std::byte> random_sorted(const Tensor& tensor, bool descending, std:
     const KeyPlaces places(tensor);
     const std::int64_t count = tensor.shape[0];
     std::byte* const data = bytes.data();
-    RisingFractions fractions(count, seed);
-    for (std::int64_t index = 0; index < count; ++index) {
-      const auto key = key_at(ascending, descending ? ~fractions.next() : fractions.next());
-      std::memcpy(data + places[index], &key, sizeof key);
-    }
+    const std::vector<double> bounds = stretch_bounds(count, seed);
+    for_each_index(bounds.size() - 1, [&](std::size_t part) {
+      const std::int64_t first = static_cast<std::int64_t>(part) * stretch;
+      const std::int64_t end = std::min(first + stretch, count);
+      RisingFractions fractions(end - first, bounds[part], bounds[part + 1], seed + (part << 16U));
+      for (std::int64_t index = first; index < end; ++index) {
+        const auto key = key_at(ascending, descending ? ~fractions.next() : fractions.next());
+        std::memcpy(data + places[index], &key, sizeof key);
+      }
+    });
   });
   return bytes;
 }

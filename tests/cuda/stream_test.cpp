@@ -77,6 +77,12 @@ Rotation gemm_rotation(std::int64_t rows, std::int64_t width) {
   return {Gemm{.a = row_major(f16, {rows, width}), .b = column_major(f16, {width, width})}, width};
 }
 
+/// The same product, with images of one pixel as its depth.
+Rotation gradient_rotation(std::int64_t rows, std::int64_t width) {
+  const auto images = [width](std::int64_t channels) { return Tensor{f16, {width, channels, 1, 1}, {1, width, 0, 0}}; };
+  return {ConvBackwardWeight{.dy = images(rows), .x = images(width), .dw = nhwc(f16, {rows, width, 1, 1})}, width};
+}
+
 Rotation conv_rotation(std::int64_t side, std::int64_t channels, std::int64_t groups) {
   return {Conv{.x = nhwc(f16, {2, channels, side, side}),
                .w = constant(nhwc(f16, {channels, channels / groups, 3, 3})),
@@ -135,7 +141,7 @@ class Streams : public DeviceTest {
     std::set<std::string> seen;
     for (const auto& [candidate, time] : device().explain(problem, {.engines = Engines::native}).ranking) {
       std::string kind = candidate.family;
-      for (const char* feature : {"split", "cluster_m", "cluster_n"}) {
+      for (const char* feature : {"split", "slices", "cluster_m", "cluster_n"}) {
         if (candidate.config.find(feature) != nullptr && candidate.config.integer(feature) > 1) kind += feature;
       }
       if (seen.insert(kind).second) names.push_back(candidate.name());
@@ -162,6 +168,7 @@ TEST_P(Streams, EveryFamilyKeepsTheOrderOfACapturedChain) {
                    : std::vector{gemm_rotation(300, 1024),
                                  gemm_rotation(300, 333),
                                  gemm_rotation(20'000, 256),
+                                 gradient_rotation(96, 1024),
                                  conv_rotation(14, 128, 1),
                                  conv_rotation(56, 64, 16),
                                  conv_rotation(100, 4, 1),

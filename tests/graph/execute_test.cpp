@@ -7,6 +7,7 @@
 #include "formats/npy.hpp"
 #include "graph/allocations.hpp"
 #include "graph/bench.hpp"
+#include "runtime/parallel.hpp"
 #include "support/dice.hpp"
 #include "support/errors.hpp"
 
@@ -158,6 +159,10 @@ TEST_P(Graphs, RandomOnesGiveTheSameValuesFusedAndUnfused) {
   const Device serial = sandbox().context().device(GetParam());
   const bool transposes = serves("conv_transpose") && serves("conv_backward_data");
   const std::array<std::pair<DType, double>, 3> tolerances{{{f32, 0x1p-18}, {f16, 0x1p-8}, {bf16, 0x1p-5}}};
+  detail::for_each_index(GetParam() == "cpu" ? 0 : count, [&](std::size_t seed) {  // Compiles on all cores.
+    const Graph graph = RandomGraph(static_cast<int>(seed), tolerances[seed % 3].first, transposes).graph();
+    for (const Fusion fusion : {Fusion::on, Fusion::off}) graph.build(serial, {}, fusion);
+  });
   std::size_t saved_launches = 0;
   for (int seed = 0; seed < count; ++seed) {
     const auto [dtype, tolerance] = tolerances[seed % 3];

@@ -6,6 +6,7 @@
 #include "kernels/conformance.hpp"
 #include "kernels/shapes.hpp"
 #include "kernels/stage.hpp"
+#include "runtime/parallel.hpp"
 #include "support/errors.hpp"
 
 namespace strop::test {
@@ -43,6 +44,26 @@ TEST_P(Directions, RandomProblems) {
   expect_each_family_ran("conv_backward_weight");
 }
 
+// Random problems are too small to have slices or several tiles for each block, and few are dense and aligned.
+TEST_P(Directions, ManyConfigsOfDenseLayers) {
+  if (low_effort() || GetParam() == "cpu") GTEST_SKIP() << "for a GPU at full effort";
+  std::vector<Case> cases;
+  for (const Layer& layer : {Layer{.n = 5, .c = 72, .k = 136, .h = 15, .w = 13},
+                             Layer{.n = 5, .c = 128, .k = 72, .h = 15, .w = 18, .stride = 2},
+                             Layer{.n = 9, .c = 136, .k = 200, .h = 15, .w = 13, .filter = 1},
+                             Layer{.n = 70, .c = 64, .k = 24, .h = 31, .w = 30, .filter = 1, .stride = 2},
+                             Layer{.c = 160, .k = 160, .h = 20, .w = 19, .filter = 4, .stride = 3, .groups = 2}}) {
+    for (const Problem& problem : other_directions(layer.conv())) cases.emplace_back(problem, Data::integers);
+  }
+  for (const std::int64_t filter : {1, 3}) {
+    Conv planar = Layer{.n = 3, .c = 40, .k = 72, .h = 12, .w = 14, .filter = filter}.conv();
+    planar.x = nchw(f16, planar.x.shape);
+    cases.emplace_back(planar, Data::integers);
+    cases.emplace_back(backward_data(planar), Data::integers);
+  }
+  check(cases, 4);
+}
+
 // <conv(x, w), dy> = <x, dx> = <w, dw>, exactly, since the values are small integers and the outputs f32.
 TEST_P(Directions, AreAdjointToEachOther) {
   const auto run = [&](const Problem& problem, const HostData& inputs, const char* output) {
@@ -53,10 +74,16 @@ TEST_P(Directions, AreAdjointToEachOther) {
     return std::inner_product(first.begin(), first.end(), second.begin(), 0.0);
   };
   int nonzero = 0;
-  const std::vector<Conv> convs = small_random_convs(low_effort() ? 6 : 50);
-  for (Conv conv : convs) {
+  std::vector<Conv> convs = small_random_convs(low_effort() ? 6 : 50);
+  detail::for_each_index(convs.size(), [&](std::size_t index) {
+    Conv& conv = convs[index];
     conv.epilogue = {};
     for (Tensor* tensor : {&conv.x, &conv.w, &*conv.y}) *tensor = channels_last(f32, tensor->shape);
+    for (const Problem& problem : std::vector<Problem>{conv, backward_data(conv), backward_weight(conv)}) {
+      subject().compile(problem, {.select = Select::heuristic});
+    }
+  });
+  for (const Conv& conv : convs) {
     const Case forward(conv, Data::integers);
     const Case data(backward_data(conv), Data::integers);
     const auto& [x, w, dy] = std::tie(forward.inputs.at("x"), forward.inputs.at("w"), data.inputs.at("dy"));

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "merge/sample.hpp"
+#include "runtime/parallel.hpp"
 #include "support/errors.hpp"
 #include "support/sandbox.hpp"
 
@@ -68,14 +69,19 @@ class Merges : public DeviceTest {
 };
 
 TEST_P(Merges, EveryTypePairEqualsStdMerge) {
+  std::vector<MergeSample> samples;
   for (std::size_t key = 0; key < detail::dtype_names.size(); ++key) {
     for (std::size_t value = 0; value < value_types.size(); ++value) {
       if (low_effort() && GetParam() != "cpu" && value != key % value_types.size()) continue;
       MergeSample sample{static_cast<DType>(key), value_types[value], (key / 2 + value) % 2 == 1};
-      expect_std_merge(sample.draw(5003, 3998, 3000, dice()));
-      expect_std_merge(sample.draw(5003, 3998, 0, dice()));  // Awkward keys alone, in long runs.
+      samples.push_back(sample.draw(5003, 3998, 3000, dice()));
+      samples.push_back(sample.draw(5003, 3998, 0, dice()));  // Awkward keys alone, in long runs.
     }
   }
+  detail::for_each_index(samples.size() / 2, [&](std::size_t index) {
+    device().compile(samples[2 * index].merge(), {.engines = Engines::native});
+  });
+  for (const MergeSample& sample : samples) expect_std_merge(sample);
 }
 
 TEST_P(Merges, ConfigsAgreeOnInputsOfManyTiles) {
@@ -172,7 +178,7 @@ TEST_P(Merges, RunTakesEachOperandByItsName) {
 }
 
 TEST_P(Merges, TuningDataIsSortedAndInterleavesOverTheWholeRange) {
-  constexpr std::size_t size = 4000;
+  const std::int64_t size = GetParam() == "cpu" ? 1'200'000 : 4000;  // Threads draw a million keys each.
   const Tensor side{DType::i32, {size}};
   HostData data{{"keys", {}},
                 {"values", {}},
@@ -186,7 +192,7 @@ TEST_P(Merges, TuningDataIsSortedAndInterleavesOverTheWholeRange) {
   EXPECT_GT(keys.back(), 2'000'000'000);
   const int changes =
       std::inner_product(sides.begin() + 1, sides.end(), sides.begin(), 0, std::plus{}, std::not_equal_to{});
-  EXPECT_NEAR(changes, size, 0.1 * size);
+  EXPECT_NEAR(static_cast<double>(changes) / static_cast<double>(size), 1, 0.1);
 }
 
 STROP_TEST_ON_EACH_DEVICE(Merges);

@@ -112,8 +112,8 @@ class MergeFamily final : public JitFamily {
     std::vector<Config> configs;
     for (const int threads : {64, 128, 256, 512}) {
       for (const int items : {3, 7, 15, 31}) {
-        for (const int stages : {1, 2, 4}) {
-          for (const int waves : {1, 2, 4, 8}) {
+        for (const int stages : {1, 2}) {
+          for (const int waves : {1, 2}) {
             Config config{{"threads", threads}, {"items", items}, {"stages", stages}, {"waves", waves}};
             if (configs.empty() || is_sensible(MergeLaunch(target, problem, config))) configs.push_back(config);
           }
