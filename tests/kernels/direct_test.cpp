@@ -27,6 +27,7 @@ std::vector<Conv> grouped_layers() {
   std::vector<Conv> layers{
       layer({3, 24, 7, 9}, {24, 1, 3, 3}, {2}, {1}),
       with_constant_weights(layer({2, 32, 8, 7}, {32, 16, 2, 5}, {3, 2}, {0, 4})),  // A phase has no taps.
+      layer({2, 8, 1, 3}, {8, 1, 1, 1}, {2}, {1, 0}),                               // No tap meets the only row.
       layer({3, 8, 67}, {8, 4, 5}, {1}, {3}, {2}),
   };
   if (low_effort()) return layers;

@@ -67,6 +67,7 @@ struct Forward {
                                   .out = phase.first_pixel * conv.y.strides[dim]});
       taps = std::max(taps, phase.taps);
     }
+    phases.at(index).resize(conv.stride[index]);  // In a narrow image, some have no pixels.
     conv.w.shape[dim] = taps;
     conv.w.strides[dim] *= along.front().tap_step;
     conv.y.shape[dim] = along.front().pixels;
@@ -185,7 +186,8 @@ class Grouped final : public JitFamily {
     const double fragments = spec.columns / 16.0;
     const double tensor = 1.6 * fragments * spec.weight_registers();
     const double issue = 8.5 * fragments * (spec.slices() * spec.stride.rows + spec.warp_out);
-    const double busy = blocks * spec.warps / 4 * (steps * issue + loaded * tensor);
+    const double gather = spec.prepared ? 0 : 16.0 * spec.weight_registers() * std::min(spec.group_in, 2);
+    const double busy = blocks * spec.warps / 4 * (steps * issue + loaded * tensor + gather);
     const double chain = rounds * (1330 + steps * std::max(1.8 * (tensor + issue), 1120.0 / (spec.stages - 1)));
     const double intake = blocks * (loaded * spec.staging().bytes() + spec.warps * spec.weight_registers() * 128) / 20;
     const bool whole_lines = launch.channel_blocks == 1 || spec.staging().pixel_bytes() % 128 == 0;

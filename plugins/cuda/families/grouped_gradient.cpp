@@ -180,10 +180,11 @@ class GroupedGradient final : public JitFamily {
     const double memory_us =
         1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth * (whole_lines ? 1.04 : 1.14);
     const double cycle_us = 1e6 / target.clock_hz;
-    return {.us = 3.5 + smooth_max(smooth_max(busy, chain, intake) * cycle_us, memory_us) + partials * cycle_us,
-            .workspace_bytes = static_cast<std::size_t>(launch.slices.bytes()),
-            .traits = {.spreads_nonfinite = true},
-            .tuned_only = spec.stages == 3 && spec.stride.rows == 1};
+    return {
+        .us = 3.5 + smooth_max(smooth_max(busy, chain, intake) * cycle_us, memory_us) + partials * cycle_us,
+        .workspace_bytes = static_cast<std::size_t>(launch.slices.bytes()),
+        .traits = {.spreads_nonfinite = true},
+        .tuned_only = spec.stages != (spec.stride.rows == 1 ? 4 : 3) || (spec.stride.columns > 1 && spec.columns > 32)};
   }
 
  private:
