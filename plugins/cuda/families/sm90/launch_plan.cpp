@@ -85,7 +85,7 @@ LaunchPlan::LaunchPlan(const Target& target, const Product& product, const Choic
 }
 
 void LaunchPlan::plan_depth(const Product& product) {
-  depth.channel_steps = Divisor(ceil_div(product.channels, choices.tile_k));
+  depth.channel_steps = Divisor(ceil_div(product.channels, spec.pass == Sm90Pass::weight ? 64 : choices.tile_k));
   depth.steps = static_cast<int>(ceil_div(product.steps(choices.tile_k), std::max(choices.slices, 1)));
   depth.splits = choices.split;
   depth.steps_per_split = ceil_div(depth.steps, choices.split);

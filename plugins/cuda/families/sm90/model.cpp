@@ -18,6 +18,12 @@ constexpr double launch_us = 1.3;
 constexpr double cluster_launch_us = 0.4;
 constexpr double exposed_prologue_us = 0.5;  // Where the next kernel's blocks find no room beside this one's.
 
+/// The producer's own time for a step. A weight gradient has a box for each panel.
+double issue_cycles(const Sm90Spec& spec) {
+  if (spec.pass != Sm90Pass::weight) return shortest_step;
+  return 120 + 0.5 * (spec.tile_m + spec.tile_n) + 30 * spec.windows;
+}
+
 /// From a tile's last multiplication to the end of its output.
 double finish_cycles(const Product& product, const LaunchPlan& plan) {
   const Sm90Spec& spec = plan.spec;
@@ -51,7 +57,7 @@ double estimate_us(const Target& target, const Product& product, const LaunchPla
   const double overhang =
       spec.pass == Sm90Pass::weight ? 0 : 1 - real(product.channels) / real(round_up(product.channels, spec.tile_k));
   const double intake = std::max((plan.layout.a_rows + b_rows) * spec.row_bytes() / intake_bytes_per_cycle,
-                                 own_rows * (loaded_row + ragged_row * overhang));
+                                 own_rows * ceil_div(spec.row_bytes(), 128) * (loaded_row + ragged_row * overhang));
   const double starved =
       plan.rounds() * steps > plan.layout.stages ? memory_latency / std::max(1, plan.layout.stages - 1) : 0;
 
@@ -59,7 +65,7 @@ double estimate_us(const Target& target, const Product& product, const LaunchPla
   const double stores = real(std::min<std::int64_t>(spec.tile_m, product.m)) * stored_row *
                         ceil_div(spec.tile_n * size_of(spec.epilogue.out), std::min(spec.chunk_bytes(), 128));
   const double busy = tiles * std::max(steps * tensor, steps * intake + stores);
-  const double loop = steps * std::max({tensor + 15, intake, shortest_step, starved});
+  const double loop = steps * std::max({tensor + 15, intake, issue_cycles(spec), starved});
   const double finish = finish_cycles(product, plan);
   const double deepest = loop * (plan.depth.steps_per_split / steps - 1) / 2;  // What the deepest phase's tile adds.
   const double chain =

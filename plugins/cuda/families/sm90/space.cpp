@@ -33,9 +33,11 @@ std::set<int> widths(const Product& product) {
   return all;
 }
 
-/// Rows of 128 bytes; or narrower ones where that saves on overhang.
+/// Rows of 128 bytes; or narrower ones where that saves on overhang. A weight gradient's steps may be twice as long,
+/// since each takes the producer longer.
 std::vector<int> depths(const Product& product) {
-  if (product.pass == Sm90Pass::weight) return {128 / product.element_bytes()};
+  if (product.pass == Sm90Pass::weight)
+    return product.a.across && product.b.across ? std::vector{64, 128} : std::vector{128 / product.element_bytes()};
   const bool exact = product.windowed && product.inner_batch.size > 1;
   std::vector<int> all;
   for (int depth = 128 / product.element_bytes(); depth * product.element_bytes() >= 32; depth /= 2) {
@@ -111,6 +113,7 @@ std::vector<Config> space(const Target& target, const Product& product) {
 }
 
 bool is_common(const Sm90Spec& spec) {
+  if (spec.row_bytes() > 128) return false;
   // Loading the addend element by element leaves the largest tiles short of registers.
   if (spec.epilogue.has_addend && !spec.paired_addend && spec.sums_per_thread() > 96) return false;
   struct Shape {

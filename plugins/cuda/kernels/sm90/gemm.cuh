@@ -19,12 +19,14 @@ static_assert(!spec.b_across || spec.tile_n % 64 == 0);
 static_assert(!(spec.split && spec.pingpong));
 
 /// Describes a staged operand from `line` on, at this slice of the depth.
-template <bool across>
+template <bool across, int row_bytes = spec.row_bytes()>
 __forceinline__ u64 operand(u32 stage, int line, int slice) {
   constexpr int panel_bytes = spec.tile_k * 128;
-  if constexpr (across)
+  if constexpr (across) {
     return wgmma::describe<128, panel_bytes>(stage) + (line / 64 * panel_bytes + slice * 16 * 128) / 16;
-  return wgmma::describe<spec.row_bytes()>(stage) + (line * spec.row_bytes() + slice * wgmma::depth_bytes) / 16;
+  } else {
+    return wgmma::describe<row_bytes>(stage) + (line * row_bytes + slice * wgmma::depth_bytes) / 16;
+  }
 }
 
 /// Issues a tile's multiplications, and returns the barrier of the stage that the last of them still read.

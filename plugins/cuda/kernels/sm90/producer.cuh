@@ -5,8 +5,9 @@
 
 namespace strop::cuda {
 
-/// Walks the taps of a filter with this many dimensions, and the channels within each. Without any, it walks a depth.
-template <int windows>
+/// Walks the taps of a filter with this many dimensions, and the channels within each. Without any, it walks a depth. A
+/// step is `pace` long.
+template <int windows, int pace>
 struct Cursor {
   int k;              ///< For a convolution, the channel.
   int tap = 0;        ///< Counted through the taps that are walked.
@@ -15,18 +16,18 @@ struct Cursor {
 
   Cursor() = default;
 
-  __forceinline__ Cursor(const Sm90Params& p, const Tile& tile, int step) : k(step * spec.tile_k) {
+  __forceinline__ Cursor(const Sm90Params& p, const Tile& tile, int step) : k(step * pace) {
     if constexpr (windows > 0) {
       const auto [whole_taps, channel_step] = p.depth.channel_steps.divide(step);
-      k = channel_step * spec.tile_k;
+      k = channel_step * pace;
       tap = whole_taps;
       locate_tap(p, tile);
     }
   }
 
   __forceinline__ void advance(const Sm90Params& p, const Tile& tile) {
-    k += spec.tile_k;
-    if (windows == 0 || k < p.depth.channel_steps.value * spec.tile_k) return;
+    k += pace;
+    if (windows == 0 || k < p.depth.channel_steps.value * pace) return;
     k = 0;
     ++tap;
     locate_tap(p, tile);
@@ -47,7 +48,7 @@ struct Cursor {
   }
 };
 
-using DepthCursor = Cursor<spec.a_windows()>;
+using DepthCursor = Cursor<spec.a_windows(), spec.tile_k>;
 
 /// The corner of the window of an output pixel, which is counted through all images.
 struct Corner {
@@ -90,10 +91,10 @@ __forceinline__ int matrix_of(const Tile& tile) { return sliced ? 0 : tile.outer
 /// Loads one tile's A, step by step.
 class ALoader {
  public:
-  __forceinline__ ALoader(const Sm90Params& p, const Tile& tile, Steps steps)
+  __forceinline__ ALoader(const Sm90Params& p, const Tile& tile, Steps steps, bool may_pair)
       : p_(p),
         tile_(tile),
-        paired_(!spec.split && p.schedule.cluster_n == 2),
+        paired_(may_pair && p.schedule.cluster_n == 2),
         skipped_rows_(paired_ ? ptx::rank_in_cluster() * (p.layout.a_rows / 2) : 0),
         corner_(p.pixels, steps.blank ? p.m : tile.row + skipped_rows_) {}
 
@@ -121,11 +122,11 @@ class ALoader {
 class BLoader {
   static constexpr bool gathers = sliced && spec.windows > 0;
   static constexpr int panels = gathers ? spec.tile_n / 64 : 1;
-  static_assert(!gathers || (spec.b_across && spec.tile_k == 64));
+  static_assert(!gathers || spec.b_across);
 
  public:
-  __forceinline__ BLoader(const Sm90Params& p, const Tile& tile, Steps steps)
-      : p_(p), tile_(tile), paired_(!spec.split && p.schedule.cluster_m == 2), blank_(steps.blank) {
+  __forceinline__ BLoader(const Sm90Params& p, const Tile& tile, Steps steps, bool may_pair)
+      : p_(p), tile_(tile), paired_(may_pair && p.schedule.cluster_m == 2), blank_(steps.blank) {
 #pragma unroll
     for (int panel = 0; gathers && panel < panels; ++panel) panels_[panel] = {p, tile, tile.column / 64 + panel};
   }
@@ -170,28 +171,37 @@ class BLoader {
   const Tile& tile_;
   bool paired_;
   bool blank_;
-  Cursor<spec.windows> panels_[panels];
+  Cursor<spec.windows, 64> panels_[panels];
 };
+
+__forceinline__ void load_tile(const Sm90Params& p, const Tile& tile, Ring& ring, bool with_b, bool may_pair) {
+  const Steps steps(p, tile);
+  const ALoader a(p, tile, steps, may_pair);
+  const BLoader b(p, tile, steps, may_pair);
+  DepthCursor at(p, tile, steps.first);
+  ring.start_tile();
+#pragma unroll 1
+  for (int step = 0; step < steps.count; ++step, at.advance(p, tile), ring.advance()) {
+    ring.await_empty();
+    ring.full().arrive_expecting(ring.a_bytes() + (with_b ? Ring::b_bytes : 0));
+    a.load(ring, at);
+    if (with_b) b.load(ring, at);
+  }
+}
 
 /// Run by one thread.
 __forceinline__ void produce(const Sm90Params& p, Ring ring) {
   int work = ptx::cluster_index();
   Tile tile = tile_of(p.schedule, work);
-  if constexpr (!sliced) BLoader(p, tile, {p, tile}).prefetch({p, tile});
+  if constexpr (!sliced) BLoader(p, tile, {p, tile}, !spec.split).prefetch({p, tile});
   ptx::await_earlier_grids();
 
   for (bool with_b = true;; with_b = !p.layout.resident) {
-    const Steps steps(p, tile);
-    const ALoader a(p, tile, steps);
-    const BLoader b(p, tile, steps);
-    DepthCursor at(p, tile, steps.first);
-    ring.start_tile();
-#pragma unroll 1
-    for (int step = 0; step < steps.count; ++step, at.advance(p, tile), ring.advance()) {
-      ring.await_empty();
-      ring.full().arrive_expecting(ring.a_bytes() + (with_b ? Ring::b_bytes : 0));
-      a.load(ring, at);
-      if (with_b) b.load(ring, at);
+    // A gradient's step has many boxes, so its usual case gets a loop without a branch for each.
+    if ((phased || sliced) && with_b && !ring.paired()) {
+      load_tile(p, tile, ring, true, false);
+    } else {
+      load_tile(p, tile, ring, with_b, !spec.split);
     }
     work += p.schedule.clusters;
     if (work >= p.schedule.work_count) break;
