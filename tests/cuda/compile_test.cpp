@@ -144,6 +144,22 @@ TEST(Compiling, NoSuiteRowFallsToTheGeneralFamilyInSixteenBits) {
   }
 }
 
+TEST(Compiling, EveryDirectionAndLayoutIsOnTensorCoresWithLittleWorkspace) {
+  const Sandbox sandbox;
+  const Device device = sandbox.context().architecture("sm_90");
+  const std::string folder = source_directory() / "bench/workloads";
+  for (const formats::Row& row :
+       formats::read_workload({{folder + "/conv_backward.csv", folder + "/conv_other.csv"}}).rows()) {
+    const Candidate choice = device.explain(row.problem).ranking.at(0).candidate;
+    const bool single = row.problem.operands().front().tensor.dtype == f32 &&
+                        std::ranges::count(row.problem.attributes(), "tf32", &Attribute::name) == 0;
+    std::int64_t tensor_bytes = 0;
+    for (const Operand& operand : row.problem.operands()) tensor_bytes += footprint(operand.tensor).bytes();
+    EXPECT_TRUE(single || choice.family != "cuda_general") << row.name;
+    EXPECT_LE(choice.estimate.workspace_bytes, tensor_bytes + (64 << 20)) << row.name;
+  }
+}
+
 TEST(Compiling, RefusalsGiveTheValueAndTheRule) {
   const Sandbox sandbox;
   const Device device = sandbox.context().architecture("sm_90");

@@ -67,12 +67,16 @@ TEST_P(Layouts, OddChannels) {
 
 TEST_P(Layouts, DepthwiseWithItsOutputAndEpiloguePadded) {
   std::vector<Case> cases;
-  for (const std::int64_t groups : {58, 68, 7}) {
-    Conv conv = Layer{.c = groups, .k = groups, .h = 6, .w = groups % 8 + 2, .groups = groups}.conv();
+  for (const std::int64_t groups : {58, 68, 7, 70}) {
+    Conv conv = Layer{.c = groups, .k = groups, .h = 5, .w = groups % 8 + 2, .groups = groups}.conv();
     conv.epilogue.scale = true;
     for (const Conv& each : {conv, channels_first(conv)}) {
       cases.emplace_back(each, Data::integers).share("residual", "y");
       cases.emplace_back(each, Data::integers).share("residual", "x");
+      Conv widened = each;
+      widened.y = each.output();
+      widened.y->dtype = f32;
+      cases.emplace_back(widened, Data::integers);
       if (low_effort()) continue;
       cases.emplace_back(with_varying_weights(each), Data::random);
       cases.emplace_back(transposed(each), Data::integers);
