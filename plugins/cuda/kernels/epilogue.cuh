@@ -7,6 +7,19 @@ namespace strop::cuda {
 
 __forceinline__ float logistic(float x) { return ptx::fast_reciprocal(1 + ptx::fast_exp2(x * -1.44269504F)); }
 
+/// The normal distribution's integral, to within 3e-8 and the exponential's own error. The polynomial is a minimax fit
+/// to the logarithm of the tail, and falls for ever. It takes half the instructions of `erff`.
+__forceinline__ float normal_integral(float x) {
+  constexpr float terms[] = {
+      1.61292846e-4F, 1.91705738e-4F, -7.12686777e-3F, 5.25336154e-2F, 0.459198266F, 1.151106F, 1};
+  const float distance = fabsf(x);
+  float exponent = fmaf(2.33492892e-6F, distance, -3.37375932e-5F);
+#pragma unroll
+  for (const float term : terms) exponent = fmaf(exponent, distance, term);
+  const float tail = ptx::fast_exp2(-exponent);
+  return x < 0 ? tail : 1 - tail;
+}
+
 /// A NaN passes through each.
 template <Activation activation>
 __forceinline__ float activate(float x, float slope) {
@@ -16,7 +29,7 @@ __forceinline__ float activate(float x, float slope) {
   if constexpr (activation == hardswish) return x * ptx::at_most(ptx::at_least(fmaf(x, 1.F / 6, 0.5F), 0), 1);
   if constexpr (activation == sigmoid) return logistic(x);
   if constexpr (activation == silu) return x * logistic(x);
-  if constexpr (activation == gelu) return x * fmaf(erff(x * 0.70710678F), 0.5F, 0.5F);
+  if constexpr (activation == gelu) return x * normal_integral(x);
   if constexpr (activation == gelu_tanh) return x * logistic(x * fmaf(x * x, 0.07135482F, 1.59576912F));
   return x;
 }

@@ -21,7 +21,7 @@
 #define gridDim ::strop::emulator::position.grid_size
 
 #define fmaf __builtin_fmaf
-#define erff __builtin_erff
+#define fabsf __builtin_fabsf
 #define fabs __builtin_fabs
 #define sqrt __builtin_sqrt
 #define sqrtf __builtin_sqrtf

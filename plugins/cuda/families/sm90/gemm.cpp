@@ -108,10 +108,10 @@ class Gemm final : public JitFamily {
     return fmt::format(
         "Sm90Spec{{.input = {}, .pass = Sm90Pass({}), .windows = {}, .a_across = {}, .b_across = {}, .tile_m = {}, "
         ".tile_n = {}, .tile_k = {}, .consumers = {}, .pingpong = {}, .split = {}, .stores = Sm90Stores({}), "
-        ".scattered = {}, .paired_addend = {}, .repacks = {}, .reduces = {}, .reduced = {}, .epilogue = {}}}",
+        ".scattered = {}, .addend = Sm90Addend({}), .repacks = {}, .reduces = {}, .reduced = {}, .epilogue = {}}}",
         name_of(spec.input), static_cast<int>(spec.pass), spec.windows, spec.a_across, spec.b_across, spec.tile_m,
         spec.tile_n, spec.tile_k, spec.consumers, spec.pingpong, spec.split, static_cast<int>(spec.stores),
-        spec.scattered, spec.paired_addend, spec.repacks, spec.reduces, name_of(spec.reduced),
+        spec.scattered, static_cast<int>(spec.addend), spec.repacks, spec.reduces, name_of(spec.reduced),
         to_source(spec.epilogue));
   }
 

@@ -26,7 +26,7 @@ Sm90Spec spec_of(const Product& product, const Choices& choices, const Output& o
           .split = choices.split > 1,
           .stores = output.stores,
           .scattered = output.scattered,
-          .paired_addend = output.paired_addend,
+          .addend = choices.split > 1 ? std::min(output.addend, Sm90Addend::pairs) : output.addend,
           .repacks = product.copy_bytes() != 0,
           .reduces = reduces,
           .reduced = problem.out.dtype,

@@ -36,6 +36,15 @@ bool has_row_vectors(const Product& product) {
   return problem.phases == 1 && size_of(problem.out.dtype) == 2 && vector_width(problem.out, 8, multiples) == 8;
 }
 
+Sm90Addend addend_way(const Product& product, bool scattered) {
+  const Contraction& problem = product.contraction;
+  const std::optional<Operand>& addend = problem.epilogue.addend;
+  if (!addend || !has_column_vectors(product, *addend, &Axis::addend, 2)) return Sm90Addend::elements;
+  const bool like_output = size_of(addend->dtype) == 2 && size_of(problem.out.dtype) == 2 && problem.columns.out == 1;
+  return like_output && !scattered && has_column_vectors(product, *addend, &Axis::addend, 8) ? Sm90Addend::staged
+                                                                                             : Sm90Addend::pairs;
+}
+
 std::optional<Output> gradient_output(const Product& product) {
   const Tensor& dw = product.contraction.out;
   std::vector<Axis> columns(product.filter.rbegin(), product.filter.rend());
@@ -60,8 +69,7 @@ std::optional<Output> direct_output(const Product& product) {
   Output output = matrix_output(problem.out, product, strides_of(&Axis::out, out_rows));
   output.addend_strides = strides_of(&Axis::addend, addend_rows);
   output.scattered = scattered;
-  output.paired_addend =
-      problem.epilogue.addend && has_column_vectors(product, *problem.epilogue.addend, &Axis::addend, 2);
+  output.addend = addend_way(product, scattered);
   if (scattered) {
     const bool vectors = has_column_vectors(product, problem.out, &Axis::out, 16 / size_of(problem.out.dtype));
     output.stores = vectors ? Sm90Stores::along_columns : Sm90Stores::elements;

@@ -15,7 +15,7 @@ struct Output {
   Sm90Strides strides{};
   Sm90Strides addend_strides{};
   bool scattered = false;
-  bool paired_addend = false;
+  Sm90Addend addend = Sm90Addend::elements;  ///< The best way that its layout allows.
 };
 
 /// The problem's own output. There is none if threads would write it element by element across its channels, or if it

@@ -115,7 +115,7 @@ std::vector<Config> space(const Target& target, const Product& product) {
 bool is_common(const Sm90Spec& spec) {
   if (spec.row_bytes() > 128) return false;
   // Loading the addend element by element leaves the largest tiles short of registers.
-  if (spec.epilogue.has_addend && !spec.paired_addend && spec.sums_per_thread() > 96) return false;
+  if (spec.epilogue.has_addend && spec.addend == Sm90Addend::elements && spec.sums_per_thread() > 96) return false;
   struct Shape {
     int tile_m, tile_n, consumers;
     bool pingpong, split;

@@ -70,6 +70,7 @@ __forceinline__ void consume(const Sm90Params& p, Ring ring, int warp) {
   for (; work < p.schedule.work_count; work += turns * stride) {
     const Tile tile = tile_of(p.schedule, work);
     const Finisher finisher(p, tile, tile.row + first_row + warp % 4 * 16);
+    stager.open(finisher);
     Sums sums;
     // A barrier's parity tells only neighbouring phases apart, so a consumer must not look ahead of its turn.
     if (spec.pingpong && work >= stride) ptx::sync_named(1 + consumer, 2 * wgmma::threads);

@@ -20,6 +20,13 @@ enum class Sm90Stores : char {
   elements,
 };
 
+/// How the addend reaches the threads.
+enum class Sm90Addend : char {
+  elements,
+  pairs,
+  staged,  ///< During the main loop, into the shared memory through which the output will leave.
+};
+
 struct Sm90Spec {
   DType input;
   Sm90Pass pass;
@@ -30,11 +37,11 @@ struct Sm90Spec {
   bool pingpong;  ///< They take whole tiles in turn, instead of a share of each.
   bool split;     ///< The blocks of a cluster share one tile's depth.
   Sm90Stores stores;
-  bool scattered;      ///< The rows of the output or of the addend lie at uneven distances.
-  bool paired_addend;  ///< Two neighbouring columns of the addend can be loaded at once.
-  bool repacks;        ///< An input needs copying first, by a kernel of its own.
-  bool reduces;        ///< The output is partial sums in f32, which another kernel adds up...
-  DType reduced;       ///< ...and writes in this type.
+  bool scattered;  ///< The rows of the output or of the addend lie at uneven distances.
+  Sm90Addend addend;
+  bool repacks;   ///< An input needs copying first, by a kernel of its own.
+  bool reduces;   ///< The output is partial sums in f32, which another kernel adds up...
+  DType reduced;  ///< ...and writes in this type.
   EpilogueSpec epilogue;
 
   static constexpr int most_stages = 16;
@@ -59,7 +66,8 @@ struct Sm90Spec {
   }
   constexpr int chunk_columns() const { return chunk_bytes() / size_of(epilogue.out); }
   constexpr int chunk_slots() const {
-    return chunk_bytes() > 128 ? 1 : smaller(256 / chunk_bytes(), consumer_rows() / 64 * tile_n / chunk_columns());
+    const int chunks = consumer_rows() / 64 * tile_n / chunk_columns();
+    return addend == Sm90Addend::staged ? chunks : chunk_bytes() > 128 ? 1 : smaller(256 / chunk_bytes(), chunks);
   }
   constexpr int staging_bytes() const { return split ? 0 : consumers * 64 * chunk_slots() * chunk_bytes(); }
 };

@@ -98,20 +98,26 @@ class Finisher {
   __forceinline__ int own_column(int group) const { return tile.column + group * 8 + threadIdx.x % 4 * 2; }
   __forceinline__ RowPlace place(int row) const { return {p, tile, row}; }
 
+  __forceinline__ bool reads_addend() const { return Epilogue<spec.epilogue>{p.epilogue}.reads_addend(); }
+
   /// Applies the epilogue to a thread's four sums of one group.
-  __forceinline__ void finish(float* four, int strip, int group) const {
-    const Epilogue<spec.epilogue> epilogue{p.epilogue};
+  __forceinline__ void finish(float* four, int group, const float (&addend)[2][2]) const {
     const Vector<float, 2> scale = scale_.pair(group);
     const Vector<float, 2> bias = bias_.pair(group);
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      float addend[2] = {};
-      if (epilogue.reads_addend()) load_addend(addend, place(own_row(strip, half)), own_column(group));
-#pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        four[2 * half + i] = epilogue.finish(four[2 * half + i], {scale.at[i], bias.at[i]}, addend[i]);
-      }
+    for (int i = 0; i < 4; ++i) {
+      four[i] =
+          Epilogue<spec.epilogue>{p.epilogue}.finish(four[i], {scale.at[i % 2], bias.at[i % 2]}, addend[i / 2][i % 2]);
     }
+  }
+
+  /// The same with the addend straight from global memory.
+  __forceinline__ void finish(float* four, int strip, int group) const {
+    float addend[2][2] = {};
+#pragma unroll
+    for (int half = 0; reads_addend() && half < 2; ++half)
+      load_addend(addend[half], place(own_row(strip, half)), own_column(group));
+    finish(four, group, addend);
   }
 
   const Sm90Params& p;
@@ -123,7 +129,7 @@ class Finisher {
   __forceinline__ void load_addend(float (&pair)[2], RowPlace row, int column) const {
     constexpr DType type = spec.epilogue.addend;
     if (!row.valid || column >= p.n) return;
-    if constexpr (spec.paired_addend) {
+    if constexpr (spec.addend != Sm90Addend::elements) {
       load<type>(pair, p.epilogue.addend, row.addend + column);
     } else {
       const i64 at = row.addend + column * p.addend_strides.column;
@@ -142,6 +148,7 @@ class Stager {
   using Element = Storage<Finisher::out_type>;
   using Words = Vector<u32, 4>;
   static constexpr bool transposed = spec.stores == Sm90Stores::along_rows;
+  static constexpr bool stages_addend = spec.addend == Sm90Addend::staged;
   static constexpr int element_bytes = sizeof(Element);
   static constexpr int slot_bytes = 16 * spec.chunk_bytes();
   static constexpr int groups = spec.chunk_columns() / 8;
@@ -150,7 +157,35 @@ class Stager {
   __forceinline__ Stager(const Sm90Params& p, int warp)
       : slots_(ptx::shared_memory() + p.layout.staging + warp * spec.chunk_slots() * slot_bytes) {}
 
+  /// Before a tile's main loop. A staged addend has a slot for each chunk.
+  __forceinline__ void open(const Finisher& finisher) const {
+    if constexpr (stages_addend) {
+      constexpr int vectors = spec.chunk_bytes() / 16;
+      close();
+      __syncwarp();
+#pragma unroll
+      for (int strip = 0; strip < strips; ++strip) {
+#pragma unroll 1
+        for (u32 i = lane(); i < 16 * vectors; i += warp_size) {
+          const RowPlace row = finisher.place(finisher.first_row(strip) + i / vectors);
+          const int first = finisher.tile.column + i % vectors * 8;
+          const u16* from = static_cast<const u16*>(finisher.p.epilogue.addend) + row.addend + first;
+#pragma unroll
+          for (int group = 0; group < spec.tile_n / 8; group += groups) {
+            ptx::copy_async<16>(own_slot(strip, group) + place(i / vectors, i % vectors * 16), from + group * 8,
+                                finisher.reads_addend() && row.valid && first + group * 8 < finisher.p.n);
+          }
+        }
+      }
+      ptx::commit_copies();
+    }
+  }
+
   __forceinline__ void write(const Finisher& finisher, Sums& sums) {
+    if constexpr (stages_addend) {
+      ptx::await_copies<0>();
+      __syncwarp();
+    }
 #pragma unroll
     for (int strip = 0; strip < strips; ++strip) {
 #pragma unroll
@@ -159,10 +194,8 @@ class Stager {
         const int column = finisher.tile.column + group * 8;
         if (row >= finisher.p.m || column >= finisher.p.n) continue;
         float* values = &sums[strip][4 * group];
-#pragma unroll
-        for (int i = 0; i < groups; ++i) finisher.finish(values + 4 * i, strip, group + i);
-        char* slot = next_slot();
-        fill(slot, values);
+        char* slot =
+            stages_addend ? finish_in_slot(finisher, values, strip, group) : finish(finisher, values, strip, group);
         drain(slot, finisher, row, column);
       }
     }
@@ -194,24 +227,55 @@ class Stager {
     return slots_ + slot_ * slot_bytes;
   }
 
-  static __forceinline__ void fill(char* slot, const float* values) {
-    if constexpr (element_bytes == 2) {
+  __forceinline__ char* own_slot(int strip, int group) const {
+    return slots_ + (strip * spec.tile_n / 8 + group) / groups * slot_bytes;
+  }
+
+  /// These two finish a chunk, and give the slot that holds it.
+  __forceinline__ char* finish(const Finisher& finisher, float* values, int strip, int first_group) {
 #pragma unroll
-      for (int i = 0; i < groups; i += 2, values += 8) {
-        u32 words[4];
+    for (int i = 0; i < groups; ++i) finisher.finish(values + 4 * i, strip, first_group + i);
+    char* slot = next_slot();
 #pragma unroll
-        for (int j = 0; j < 4; ++j)
-          words[j] = ptx::pack<Finisher::out_type, Finisher::rectify>(values[2 * j], values[2 * j + 1]);
-        const int group = i + lane() / 16;
-        const int at =
-            transposed ? transposed_place(group * 8 + lane() % 8, lane() / 8 % 2) : place(lane() % 16, group * 16);
-        ptx::store_matrices<transposed>(ptx::shared_address(slot) + at, words);
+    for (int i = 0; i < groups; i += 2) fill(slot, values + 4 * i, i);
+    return slot;
+  }
+
+  __forceinline__ char* finish_in_slot(const Finisher& finisher, float* values, int strip, int first_group) const {
+    char* slot = own_slot(strip, first_group);
+#pragma unroll
+    for (int i = 0; i < groups; i += 2) {
+      u32 words[4];
+      ptx::load_matrices(words, slot + place(lane() % 16, (i + lane() / 16) * 16));
+#pragma unroll
+      for (int j = 0; j < 2; ++j) {
+        float addend[2][2];
+#pragma unroll
+        for (int e = 0; e < 4; ++e) addend[e / 2][e % 2] = unpack<spec.epilogue.addend>(words[2 * j + e / 2], e % 2);
+        finisher.finish(values + 4 * (i + j), first_group + i + j, addend);
       }
+      fill(slot, values + 4 * i, i);
+    }
+    return slot;
+  }
+
+  /// Stores two groups of a chunk, from `first` on.
+  static __forceinline__ void fill(char* slot, const float* values, int first) {
+    if constexpr (element_bytes == 2) {
+      u32 words[4];
+#pragma unroll
+      for (int j = 0; j < 4; ++j)
+        words[j] = ptx::pack<Finisher::out_type, Finisher::rectify>(values[2 * j], values[2 * j + 1]);
+      const int group = first + lane() / 16;
+      const int at =
+          transposed ? transposed_place(group * 8 + lane() % 8, lane() / 8 % 2) : place(lane() % 16, group * 16);
+      ptx::store_matrices<transposed>(ptx::shared_address(slot) + at, words);
     } else {
 #pragma unroll
-      for (int i = 0; i < 2 * groups; ++i) {
+      for (int i = 0; i < 4; ++i) {
         const float pair[] = {values[2 * i], values[2 * i + 1]};
-        store<f32, Finisher::rectify>(slot + place(lane() / 4 + i % 2 * 8, i / 2 * 32 + lane() % 4 * 8), 0, pair);
+        store<f32, Finisher::rectify>(slot + place(lane() / 4 + i % 2 * 8, (first + i / 2) * 32 + lane() % 4 * 8), 0,
+                                      pair);
       }
     }
   }
