@@ -2,7 +2,6 @@
 
 #include <ucontext.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstdio>
@@ -28,22 +27,45 @@ struct Copy {
   Message data;
 };
 
+/// Where a fiber, or the scheduler, goes on. Unlike `swapcontext`, a jump there makes no system call.
+using Bookmark = std::array<void*, 5>;
+
+/// Lets its threads go on when the last has come.
+struct Barrier {
+  unsigned waiting = 0;
+  unsigned passed = 0;  ///< How often it has opened.
+
+  void open_if_all_of(unsigned threads) {
+    if (waiting != threads) return;
+    waiting = 0;
+    ++passed;
+  }
+};
+
 struct Fiber {
-  ucontext_t context{};
+  Bookmark bookmark{};
   std::vector<char> stack = std::vector<char>(stack_bytes);
   bool done = false;
-  unsigned barriers = 0;   ///< How many it has reached.
-  unsigned exchanges = 0;  ///< Likewise.
-  bool (*may_go_on)(unsigned thread) = nullptr;
+  const Barrier* barrier = nullptr;      ///< The last that it came to.
+  unsigned passed = 0;                   ///< That barrier's count at the time.
   std::deque<std::vector<Copy>> copies;  ///< Committed groups, then the open one.
+
+  bool may_go_on() const { return !done && (barrier == nullptr || barrier->passed != passed); }
+};
+
+struct Warp {
+  Barrier barrier;
+  std::array<std::array<Message, warp_size>, 2> mail;  ///< Used in turn.
 };
 
 struct Block {
   Kernel kernel{};
   const void* params = nullptr;
-  ucontext_t scheduler{};
-  std::deque<Fiber> fibers;
-  std::vector<std::array<Message, warp_size>> mail;  ///< Two for each warp, used in turn.
+  Bookmark scheduler{};
+  std::vector<std::unique_ptr<Fiber>> fibers;
+  std::vector<Warp> warps;
+  Barrier barrier;
+  unsigned running = 0;  ///< Threads that have not returned.
 };
 
 Block& block() {
@@ -51,44 +73,60 @@ Block& block() {
   return only;
 }
 
-Fiber& self() { return block().fibers[position.thread.x]; }
+Fiber& self() { return *block().fibers[position.thread.x]; }
 
-void wait_until(bool (*condition)(unsigned thread)) {
-  if (condition(position.thread.x)) return;
-  self().may_go_on = condition;
-  swapcontext(&self().context, &block().scheduler);
+// AddressSanitizer would take a jump for the end of the stack's frames, and forget their poison.
+[[gnu::noipa, gnu::no_sanitize_address]] void jump_to(Bookmark& there) { __builtin_longjmp(there.data(), 1); }
+
+[[gnu::noipa, gnu::no_sanitize_address]] void hand_over(Bookmark& here, Bookmark& there) {
+  if (__builtin_setjmp(here.data()) == 0) jump_to(there);
 }
 
-void run_thread() {
-  block().kernel.run(block().params);
-  self().done = true;
+void wait_at(Barrier& barrier, unsigned threads) {
+  Fiber& fiber = self();
+  fiber.barrier = &barrier;
+  fiber.passed = barrier.passed;
+  ++barrier.waiting;
+  barrier.open_if_all_of(threads);
+  if (!fiber.may_go_on()) hand_over(fiber.bookmark, block().scheduler);
 }
 
-void start(Fiber& fiber) {
-  fiber.done = false;
-  fiber.barriers = fiber.exchanges = 0;
-  fiber.may_go_on = nullptr;
-  fiber.copies.assign(1, {});
-  getcontext(&fiber.context);
-  fiber.context.uc_stack = {fiber.stack.data(), 0, fiber.stack.size()};
-  fiber.context.uc_link = &block().scheduler;
-  makecontext(&fiber.context, run_thread, 0);
-  fiber.context.uc_stack = {};  // Or AddressSanitizer would forget the stack's poison at every switch.
+/// A fiber is the same thread of one block after another.
+void run_threads() {
+  for (Fiber& fiber = *block().fibers.back();;) {
+    hand_over(fiber.bookmark, block().scheduler);
+    block().kernel.run(block().params);
+    fiber.done = true;
+    block().barrier.open_if_all_of(--block().running);
+  }
+}
+
+[[gnu::noipa, gnu::no_sanitize_address]] void add_fiber() {
+  Fiber& fiber = *block().fibers.emplace_back(std::make_unique<Fiber>());
+  static ucontext_t entry;
+  getcontext(&entry);
+  entry.uc_stack = {fiber.stack.data(), 0, fiber.stack.size()};
+  makecontext(&entry, run_threads, 0);
+  if (__builtin_setjmp(block().scheduler.data()) == 0) setcontext(&entry);
 }
 
 /// Runs each warp as far as it gets before the next, which brings out a missing barrier.
 void run_block(unsigned threads) {
-  for (unsigned thread = 0; thread < threads; ++thread) start(block().fibers[thread]);
-  for (unsigned left = threads; left != 0;) {
+  Block& all = block();
+  for (unsigned thread = 0; thread < threads; ++thread) {
+    Fiber& fiber = *all.fibers[thread];
+    fiber.done = false;
+    fiber.barrier = nullptr;
+    fiber.copies.assign(1, {});
+  }
+  for (all.running = threads; all.running != 0;) {
     bool progress = false;
     for (unsigned first = 0; first < threads;) {
       bool moved = false;
       for (unsigned thread = first; thread < first + warp_size; ++thread) {
-        Fiber& fiber = block().fibers[thread];
-        if (fiber.done || (fiber.may_go_on != nullptr && !fiber.may_go_on(thread))) continue;
+        if (!all.fibers[thread]->may_go_on()) continue;
         position.thread.x = thread;
-        swapcontext(&block().scheduler, &fiber.context);
-        left -= fiber.done ? 1 : 0;
+        hand_over(all.scheduler, all.fibers[thread]->bookmark);
         moved = progress = true;
       }
       if (!moved) first += warp_size;
@@ -99,28 +137,13 @@ void run_block(unsigned threads) {
 
 }  // namespace
 
-void sync_block() {
-  ++self().barriers;
-  wait_until([](unsigned thread) {
-    const std::deque<Fiber>& fibers = block().fibers;
-    for (unsigned other = position.block_size.x; other-- > 0;) {
-      if (!fibers[other].done && fibers[other].barriers < fibers[thread].barriers) return false;
-    }
-    return true;
-  });
-}
+void sync_block() { wait_at(block().barrier, block().running); }
 
 const Message* exchange(const void* data, unsigned bytes) {
-  const unsigned thread = position.thread.x;
-  auto& messages = block().mail[thread / warp_size * 2 + ++self().exchanges % 2];
-  std::memcpy(&messages[thread % warp_size], data, bytes);
-  wait_until([](unsigned waiting) {
-    const std::deque<Fiber>& fibers = block().fibers;
-    for (unsigned lane = warp_size; lane-- > 0;) {
-      if (fibers[waiting / warp_size * warp_size + lane].exchanges < fibers[waiting].exchanges) return false;
-    }
-    return true;
-  });
+  Warp& warp = block().warps[position.thread.x / warp_size];
+  auto& messages = warp.mail[warp.barrier.passed % 2];
+  std::memcpy(&messages[position.thread.x % warp_size], data, bytes);
+  wait_at(warp.barrier, warp_size);
   return messages.data();
 }
 
@@ -151,8 +174,8 @@ void run_grid(const Kernel& kernel, const void* params, unsigned blocks, unsigne
   if (threads % warp_size != 0) fault("a block that is not whole warps");
   block().kernel = kernel;
   block().params = params;
-  block().fibers.resize(std::max<std::size_t>(block().fibers.size(), threads));
-  block().mail.resize(std::size_t{threads} / warp_size * 2);
+  while (block().fibers.size() < threads) add_fiber();
+  block().warps.resize(threads / warp_size);
   for (unsigned index = 0; index < blocks; ++index) {
     std::vector<char> shared(shared_bytes, '\xff');
     position = {{0}, {index}, {threads}, {blocks}, shared.data()};

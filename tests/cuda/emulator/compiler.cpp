@@ -94,7 +94,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int /*count*/, const char*
     fs::create_directories((folder / path).parent_path());
     std::ofstream(folder / path) << text;
   }
-  const std::string command = fmt::format("cd '{}' && {} -I. -I'{}' kernel.cpp '{}' -o kernel.so 2>log", name,
+  const std::string command = fmt::format("cd '{}' && {} -I. -I'{}' kernel.cpp '{}' -lgcc -o kernel.so 2>log", name,
                                           STROP_KERNEL_COMMAND, fs::absolute(tests_folder()).string(), this_library());
   const int status = std::system(command.c_str());
   program->log = contents(folder / "log");
