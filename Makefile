@@ -18,7 +18,8 @@ export PYTHON ?= $(OWN_PYTHON)
 PYTEST = PYTHONPATH=$(CURDIR)/build/python $(PYTHON) -m pytest $(PYTEST_FLAGS)
 CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) $(CTEST_FLAGS)
 
-.PHONY: build setup setup-python configure configure-python demo test test-python test-slow test-sanitize test-threads lint format clean
+.PHONY: build build-sanitize setup setup-python configure configure-python demo test test-python test-slow test-sanitize \
+  test-threads lint format clean
 .NOTPARALLEL:
 
 build: configure
@@ -54,10 +55,12 @@ test-python: configure-python
 test-slow: build
 	$(CTEST) --test-dir build --label-regex slow
 
-# A GPU's driver maps memory where AddressSanitizer would keep its gap.
-test-sanitize: setup
+build-sanitize: setup
 	cmake --preset sanitize $(CMAKE_FLAGS)
 	cmake --build build-sanitize --parallel $(JOBS)
+
+# A GPU's driver maps memory where AddressSanitizer would keep its gap.
+test-sanitize: build-sanitize
 	STROP_TEST_EFFORT=low ASAN_OPTIONS=protect_shadow_gap=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	  $(CTEST) --test-dir build-sanitize --label-exclude slow
 

@@ -1,7 +1,8 @@
 set(STROP_APART "" CACHE STRING "A regular expression for sources to compile one by one, while you work on them")
 
 # Makes one unit of the sources that share a target and a folder, for every target under `directory`. Their names in
-# unnamed namespaces must therefore differ. CMake leaves out the sources that have flags of their own.
+# unnamed namespaces must therefore differ. CMake leaves out the sources that have flags of their own. A target
+# with the property STROP_UNITY_GROUP is one unit, whatever its folders.
 function(strop_unite directory)
   get_directory_property(targets DIRECTORY ${directory} BUILDSYSTEM_TARGETS)
   foreach(target IN LISTS targets)
@@ -12,8 +13,11 @@ function(strop_unite directory)
       if(STROP_APART AND source MATCHES "${STROP_APART}")
         continue()
       endif()
-      cmake_path(GET source PARENT_PATH folder)
-      cmake_path(GET folder FILENAME group)
+      get_target_property(group ${target} STROP_UNITY_GROUP)
+      if(NOT group)
+        cmake_path(GET source PARENT_PATH folder)
+        cmake_path(GET folder FILENAME group)
+      endif()
       set_source_files_properties(${source} DIRECTORY ${directory} PROPERTIES UNITY_GROUP ${group})
       set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
     endforeach()

@@ -1,6 +1,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# For code whose build takes longer than its run. UndefinedBehaviorSanitizer would add half to the time.
+set(unoptimised -O0 $<$<BOOL:${STROP_SANITIZE}>:-fno-sanitize=undefined>)
+
 add_library(strop_test_support STATIC support/command.cpp support/environment.cpp support/main.cpp support/sandbox.cpp)
 target_include_directories(strop_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(strop_test_support PUBLIC strop_formats GTest::gmock nlohmann_json::nlohmann_json)
@@ -12,7 +15,7 @@ function(strop_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES;LABELS")
   add_executable(${name} ${test_SOURCES})
   target_link_libraries(${name} PRIVATE ${test_LIBRARIES} strop_test_support)
-  target_compile_options(${name} PRIVATE -O0)
+  target_compile_options(${name} PRIVATE ${unoptimised})
   add_dependencies(${name} strop_plugins)
   # Test discovery cannot pass a list on, and `ctest -L` matches any part of a label.
   string(JOIN "," labels ${name} ${test_LABELS})
@@ -30,6 +33,7 @@ add_subdirectory(plugins/toys)
 
 strop_add_test(test_core SOURCES
   cli/commands_test.cpp
+  cli/graph_test.cpp
   cli/report_test.cpp
   dispatch/context_test.cpp
   dispatch/plan_test.cpp
@@ -44,8 +48,9 @@ strop_add_test(test_core SOURCES
   formats/workload_test.cpp
   plugins/cpu/cpu_test.cpp
   problem/problem_test.cpp)
-target_sources(test_core PRIVATE cli/graph_test.cpp)
-set_property(SOURCE docs/samples_test.cpp PROPERTY COMPILE_DEFINITIONS STROP_COMPILER="${CMAKE_CXX_COMPILER}")
+target_compile_definitions(test_core PRIVATE STROP_COMPILER="${CMAKE_CXX_COMPILER}")
+# GoogleTest's headers and templates cost each unit more than a small folder's tests do.
+set_target_properties(test_core PROPERTIES STROP_UNITY_GROUP core)
 add_dependencies(test_core strop_cli strop_test_plugins test_kernels)
 
 foreach(folder IN ITEMS tune cuda)

@@ -14,7 +14,7 @@ target_link_libraries(strop_naive PUBLIC strop_plugin_common)
 foreach(name IN ITEMS faulty toys)
   strop_add_test_plugin(${name} ${name}.cpp)
   target_link_libraries(test_plugin_${name} PRIVATE strop_naive)
-  target_compile_options(test_plugin_${name} PRIVATE -O0)
+  target_compile_options(test_plugin_${name} PRIVATE ${unoptimised})
 endforeach()
 
 foreach(name IN ITEMS wrong_abi missing_symbol fails_to_open no_table short_table hollow_family)
