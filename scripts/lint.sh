@@ -29,6 +29,7 @@ elif ((${#scripts[@]} > 0)); then
   "$python" -m ruff check "${scripts[@]}"
   # The build's copy of the package has the extension's stub.
   [[ ${scripts[*]} != *python/strop/* ]] || "$python" -m mypy build/python/strop
+  [[ ${scripts[*]} != *bench/chart.py* ]] || "$python" -m mypy bench/chart.py
 fi
 ((${#sources[@]} > 0)) || exit 0
 
