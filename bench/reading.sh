@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# bench/reading.sh [LINES] gives the CPU time and the peak memory of `strop list --json` on a workload of each format, in
-# which every line is another problem. It needs GNU time.
+# bench/reading.sh [LINES] gives the CPU time and the peak memory of `strop list --json`, and then of `strop list`, on a
+# workload of each format, in which every line is another problem. It needs GNU time.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -11,9 +11,12 @@ trap 'rm -f "$file"' EXIT
 # measure NAME FIRST_LINE LINE [LAST_LINE]: each @ in LINE becomes its number.
 measure() {
   { echo "$2" && seq "$lines" | sed "s|.*|${3//@/\&}|" && echo "${4:-}"; } >"$file"
-  printf '%-16s %4d MB  ' "$1" $(($(stat -c %s "$file") / 1000000))
-  env time -f '%U %S %M' build/bin/strop list --json "$file" 2>&1 >/dev/null |
-    awk 'END { if (NF != 3) exit 1; printf "%5.2f s %5d MB\n", $1 + $2, $3 * 1024 / 1e6 }'
+  printf '%-16s %4d MB' "$1" $(($(stat -c %s "$file") / 1000000))
+  for form in --json ''; do
+    env time -f '%U %S %M' build/bin/strop list $form "$file" 2>&1 >/dev/null |
+      awk 'END { if (NF != 3) exit 1; printf "  %5.2f s %5d MB", $1 + $2, $3 * 1024 / 1e6 }'
+  done
+  echo
 }
 
 measure 'CSV' 'name,op,dtype,layout,n,c,h,w,k,r,s,stride,pad,epilogue,count' \

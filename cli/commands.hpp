@@ -64,7 +64,7 @@ struct Setup {
 
 /// Prints the reader's warnings and skips, as the two that follow do.
 void print_notes(const formats::Workload& workload);
-formats::Workload read_workload(const Options& options);
+formats::Workload read_workload(const Options& options, formats::Workload::Observer observer = {});
 std::vector<formats::Row> read_rows(const Options& options);
 
 Exit devices(const Options& options);

@@ -97,9 +97,8 @@ Exit kernels(const Options& options) {
 }
 
 Exit list(const Options& options) {
-  const formats::Workload workload = read_workload(options);
   if (options.json) {
-    formats::print_workload(std::cout, workload);
+    formats::print_workload(std::cout, read_workload(options));
     return done;
   }
   Table table({{"name", "name"},
@@ -111,16 +110,14 @@ Exit list(const Options& options) {
                {"MB", "megabytes", "{:.2f}"},
                {"epilogue", "epilogue"},
                {"operands", "operands"}});
-  Json entry;
+  const formats::Workload workload = read_workload(options, [&table](const formats::Row& row) {
+    const Kind kind = kind_of(row);
+    table.add_cells({"", kind.op, kind.dtype, kind.layout, "", fmt::format("{:.3f}", row.problem.flops() / 1e9),
+                     fmt::format("{:.2f}", row.problem.least_bytes() / 1e6), kind.epilogue, kind.operands});
+  });
   for (std::size_t index = 0; index < workload.entries().size(); ++index) {
-    const formats::Row row = workload.row(index);
-    entry["layout"] = entry["epilogue"] = nullptr;
-    entry["name"] = row.name;
-    add_kind(entry, row);
-    entry["count"] = row.count;
-    entry["gflop"] = row.problem.flops() / 1e9;
-    entry["megabytes"] = row.problem.least_bytes() / 1e6;
-    table.add(entry);
+    table.replace_cell(index, "name", printable(workload.name(index)));
+    table.replace_cell(index, "count", std::to_string(workload.entries()[index].count));
   }
   table.print();
   fmt::print("{}; {} joined, {} skipped\n", counted(workload.entries().size(), "problem"),

@@ -49,32 +49,55 @@ void print_json(const Json& document) {
   fmt::print("{}\n", document.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
+Table::Cell Table::store(std::string_view text) {
+  const std::size_t begin = text_.size();
+  text_.append(text);
+  return {begin, static_cast<std::uint32_t>(text.size()), static_cast<std::uint32_t>(width_of(text))};
+}
+
 void Table::add(const Json& row) {
-  for (const Column& column : columns_) cells_.push_back(cell_text(row, column));
+  for (const Column& column : columns_) cells_.push_back(store(cell_text(row, column)));
+}
+
+void Table::add_cells(std::initializer_list<std::string_view> cells) {
+  for (const std::string_view cell : cells) cells_.push_back(store(cell));
+}
+
+void Table::replace_cell(std::size_t row, std::string_view key, std::string_view text) {
+  const auto column = std::ranges::find(columns_, key, &Column::key);
+  cells_.at(row * columns_.size() + (column - columns_.begin())) = store(text);
 }
 
 void Table::print(int indent) const {
   if (cells_.empty()) return;
   std::vector<std::size_t> widths(columns_.size());
-  for (std::size_t index = 0; index < cells_.size(); ++index) {
-    const std::size_t column = index % columns_.size();
-    if (cells_[index].empty()) continue;
-    widths[column] = std::max({widths[column], width_of(cells_[index]), width_of(columns_[column].heading)});
+  for (auto cell = cells_.begin(); cell != cells_.end();) {
+    for (std::size_t& width : widths) width = std::max<std::size_t>(width, (cell++)->width);
   }
+  for (std::size_t column = 0; column < columns_.size(); ++column) {
+    if (widths[column] != 0) widths[column] = std::max(widths[column], width_of(columns_[column].heading));
+  }
+  std::string line;
   const auto print_line = [&](auto cell_at) {
-    std::string line(indent, ' ');
+    line.assign(indent, ' ');
     for (std::size_t column = 0; column < columns_.size(); ++column) {
       if (widths[column] == 0) continue;
-      const std::string_view cell = cell_at(column);
-      const std::size_t padding = widths[column] - width_of(cell);
+      const auto [cell, width] = cell_at(column);
+      const std::size_t padding = widths[column] - width;
       const std::size_t before = columns_[column].number_format != nullptr ? padding : 0;
       line.append(before, ' ').append(cell).append(padding - before + 2, ' ');
     }
     fmt::print("{}\n", std::string_view(line).substr(0, line.find_last_not_of(' ') + 1));
   };
-  print_line([&](std::size_t column) { return columns_[column].heading; });
+  print_line([&](std::size_t column) {
+    const std::string_view heading = columns_[column].heading;
+    return std::pair(heading, width_of(heading));
+  });
   for (std::size_t first = 0; first < cells_.size(); first += columns_.size()) {
-    print_line([&](std::size_t column) { return std::string_view(cells_[first + column]); });
+    print_line([&](std::size_t column) {
+      const Cell& cell = cells_[first + column];
+      return std::pair(std::string_view(text_).substr(cell.begin, cell.bytes), cell.width);
+    });
   }
 }
 
@@ -121,20 +144,37 @@ void print_candidates(const Json& rows, const char* title) {
   }
 }
 
-void add_kind(Json& result, const formats::Row& row) {
-  formats::for_each_column(row.columns, [&result](std::string_view column, std::string_view value) {
-    if (column == "op" || column == "dtype" || column == "layout" || column == "epilogue") result[column] = value;
-    if (column == "key") result["dtype"] = value;
-    if (column == "value" && value != "none") result["dtype"] = fmt::format("{}.{}", result.value("dtype", ""), value);
+Kind kind_of(const formats::Row& row) {
+  Kind kind;
+  formats::for_each_column(row.columns, [&kind](std::string_view column, std::string_view value) {
+    if (column == "op") kind.op = value;
+    if (column == "dtype" || column == "key") kind.dtype = value;
+    if (column == "value" && value != "none") kind.dtype.append(".").append(value);
+    if (column == "layout") kind.layout = value;
+    if (column == "epilogue") kind.epilogue = value;
   });
-  std::string operands;
+  fmt::memory_buffer operands;
+  const auto put = [&operands](std::string_view text) { operands.append(text); };
   for (const auto& [name, tensor, output] : row.problem.operands()) {
-    operands.append(operands.empty() ? "" : ", ").append(name);
-    const char* separator = " ";
-    for (const std::int64_t size : tensor.shape)
-      operands.append(std::exchange(separator, "×")).append(std::to_string(size));
+    if (operands.size() != 0) put(", ");
+    put(name);
+    std::string_view separator = " ";
+    for (const std::int64_t size : tensor.shape) {
+      put(std::exchange(separator, "×"));
+      put(fmt::format_int(size).c_str());
+    }
   }
-  result["operands"] = std::move(operands);
+  kind.operands = fmt::to_string(operands);
+  return kind;
+}
+
+void add_kind(Json& result, const formats::Row& row) {
+  const Kind kind = kind_of(row);
+  result["op"] = kind.op;
+  result["dtype"] = kind.dtype;
+  if (!kind.layout.empty()) result["layout"] = kind.layout;
+  if (!kind.epilogue.empty()) result["epilogue"] = kind.epilogue;
+  result["operands"] = kind.operands;
 }
 
 void add_ranking(Json& result, const Explanation& why) {

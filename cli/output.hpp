@@ -35,11 +35,24 @@ class Table {
   explicit Table(std::initializer_list<Column> columns) : columns_(columns) {}
 
   void add(const Json& row);
+  /// A row as it is to be printed.
+  void add_cells(std::initializer_list<std::string_view> cells);
+  void replace_cell(std::size_t row, std::string_view key, std::string_view text);
   void print(int indent = 0) const;
 
  private:
+  /// A part of `text_`.
+  struct Cell {
+    std::size_t begin;
+    std::uint32_t bytes;
+    std::uint32_t width;
+  };
+
+  Cell store(std::string_view text);
+
   std::vector<Column> columns_;
-  std::deque<std::string> cells_;
+  std::deque<Cell> cells_;
+  std::string text_;
 };
 
 void print_table(const Json& rows, std::initializer_list<Column> columns, int indent = 0);
@@ -50,6 +63,12 @@ void print_measurements(const Json& measurements);
 /// Prints the `candidates` of each row that has them, under its value of `title`.
 void print_candidates(const Json& rows, const char* title = "name");
 
+/// What a table says of a problem. A part that it lacks is empty.
+struct Kind {
+  std::string op, dtype, layout, epilogue, operands;
+};
+
+Kind kind_of(const formats::Row& row);
 /// Adds the operation, type, layout, epilogue and the operands' shapes.
 void add_kind(Json& result, const formats::Row& row);
 /// Adds the source, ranking, refusals and notes.

@@ -59,8 +59,8 @@ void print_notes(const formats::Workload& workload) {
   }
 }
 
-formats::Workload read_workload(const Options& options) {
-  formats::Workload workload = formats::read_workload(options.workload, options.defaults);
+formats::Workload read_workload(const Options& options, formats::Workload::Observer observer) {
+  formats::Workload workload = formats::read_workload(options.workload, options.defaults, std::move(observer));
   print_notes(workload);
   return workload;
 }

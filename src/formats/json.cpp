@@ -11,6 +11,26 @@ constexpr std::size_t deepest_nesting = 32;
 /// An object that keeps its order is searched member by member.
 constexpr std::size_t most_members = 4096;
 
+/// An object that grew by itself would copy its members' whole trees, since their keys are constant.
+void make_room(Json::object_t& object) {
+  if (object.size() < object.capacity()) return;
+  Json::object_t larger;
+  larger.reserve(std::max<std::size_t>(6, 2 * object.size()));
+  for (auto& [key, value] : object) larger.emplace_back(key, std::move(value));
+  object.swap(larger);
+}
+
+/// Frees a tree from its leaves, which spares the destructor the stack that it allocates for each full container.
+void release(Json& tree) {
+  if (auto* object = tree.get_ptr<Json::object_t*>()) {
+    for (auto& member : *object) release(member.second);
+    object->clear();
+  } else if (auto* array = tree.get_ptr<Json::array_t*>()) {
+    std::ranges::for_each(*array, release);
+    array->clear();
+  }
+}
+
 /// Builds a document from the parser's events.
 class Builder final : public Json::json_sax_t {
  public:
@@ -45,23 +65,27 @@ class Builder final : public Json::json_sax_t {
  private:
   bool among_items() const { return streams_ && open_.size() == 2; }
 
-  Json& place(Json value) {
+  Json& place(Json&& value) {
     if (open_.empty()) return root_ = std::move(value);
     if (among_items()) return item_ = std::move(value);
     Json& parent = *open_.back();
-    if (parent.is_array()) return parent.emplace_back(std::move(value));
-    if (parent.size() == most_members) reject("an object has more members than the limit of {}", most_members);
-    const auto [member, fresh] = parent.emplace(key_, std::move(value));
-    if (!fresh) reject("the key '{:.100}' stands twice in one object", key_);
-    return *member;
+    if (auto* array = parent.get_ptr<Json::array_t*>()) {
+      if (array->empty()) array->reserve(4);
+      return array->emplace_back(std::move(value));
+    }
+    auto& object = parent.get_ref<Json::object_t&>();
+    if (object.size() == most_members) reject("an object has more members than the limit of {}", most_members);
+    if (object.count(key_) != 0) reject("the key '{:.100}' stands twice in one object", key_);
+    make_room(object);
+    return object.emplace_back(std::move(key_), std::move(value)).second;
   }
 
-  bool scalar(Json value) {
+  bool scalar(Json&& value) {
     place(std::move(value));
     return deliver();
   }
 
-  bool open(Json container) {
+  bool open(Json&& container) {
     if (open_.size() == deepest_nesting) reject("it is nested deeper than the limit of {}", deepest_nesting);
     if (open_.size() == 1) {
       streams_ = streaming_ != nullptr && root_.is_object() && std::ranges::count(streaming_->members, key_) != 0;
@@ -77,7 +101,9 @@ class Builder final : public Json::json_sax_t {
   }
 
   bool deliver() {
-    if (among_items()) streaming_->take(std::exchange(item_key_, {}), std::move(item_));
+    if (!among_items()) return true;
+    streaming_->take(std::exchange(item_key_, {}), std::move(item_));
+    release(item_);  // NOLINT(bugprone-use-after-move): what was not taken.
     return true;
   }
 
@@ -128,14 +154,22 @@ void Node::refuse(std::string_view wanted) const {
   reject("{} is {:.60}, but must be {}", place_, json_->dump(-1, ' ', false, Json::error_handler_t::replace), wanted);
 }
 
-Node Node::operator[](const std::string& key) const {
+Node Node::operator[](std::string_view key) const {
   static const Json absent;
   if (*this && !json_->is_object()) refuse("an object");
-  const auto found = json_->find(key);
-  return {found != json_->end() ? *found : absent, place_.empty() ? key : place_ + "." + key};
+  std::string place;
+  place.reserve(place_.size() + 1 + key.size());
+  if (!place_.empty()) place.append(place_).push_back('.');
+  place.append(key);
+  if (const auto* object = json_->get_ptr<const Json::object_t*>()) {
+    for (const auto& [name, value] : *object) {
+      if (name == key) return {value, std::move(place)};
+    }
+  }
+  return {absent, std::move(place)};
 }
 
-Node Node::required(const std::string& key) const {
+Node Node::required(std::string_view key) const {
   Node member = (*this)[key];
   if (!member) reject("{} is missing", member.place_);
   return member;
@@ -149,10 +183,11 @@ std::vector<std::pair<std::string, Node>> Node::members() const {
 }
 
 void Node::allow(std::initializer_list<std::string_view> keys) const {
-  if (*this && !json_->is_object()) refuse("an object");
-  for (const auto& member : json_->items()) {
-    if (std::ranges::count(keys, member.key()) != 0) continue;
-    reject("{:.100} is unknown; the keys there are {}", (*this)[member.key()].place_, fmt::join(keys, ", "));
+  if (!*this) return;
+  if (!json_->is_object()) refuse("an object");
+  for (const auto& [key, value] : json_->get_ref<const Json::object_t&>()) {
+    if (std::ranges::find(keys, key) != keys.end()) continue;
+    reject("{:.100} is unknown; the keys there are {}", (*this)[key].place_, fmt::join(keys, ", "));
   }
 }
 
@@ -169,7 +204,8 @@ std::string Node::text() const {
 }
 
 bool Node::flag() const {
-  if (*this && !json_->is_boolean() && *json_ != 0 && *json_ != 1) refuse("true or false");
+  if (!*this) return false;
+  if (!json_->is_boolean() && *json_ != 0 && *json_ != 1) refuse("true or false");
   return *json_ == true || *json_ == 1;
 }
 

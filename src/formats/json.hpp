@@ -14,7 +14,7 @@ using Json = nlohmann::ordered_json;
 /// text may end among them.
 struct Streaming {
   std::vector<std::string_view> members;
-  std::function<void(const std::string& key, Json item)> take;
+  std::function<void(const std::string& key, Json&& item)> take;
   bool cut_short = false;  ///< Set if the text ends early.
 };
 
@@ -31,8 +31,8 @@ class Node {
   explicit operator bool() const { return !json_->is_null(); }
 
   /// A member, which may be absent.
-  Node operator[](const std::string& key) const;
-  Node required(const std::string& key) const;
+  Node operator[](std::string_view key) const;
+  Node required(std::string_view key) const;
   /// An object's members. An absent object has none.
   std::vector<std::pair<std::string, Node>> members() const;
   /// Refuses any member but these.

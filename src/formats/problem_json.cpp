@@ -16,37 +16,49 @@ using detail::reject;
 std::int64_t whole_number(const Node& node) { return parse_integer(node.place(), Config::to_string(node.value())); }
 
 Dims whole_numbers(const Node& node) {
-  const Json& json = node.json();
-  const auto is_small = [](const Json& item) { return item.is_number_unsigned() && item.get<std::int64_t>() >= 0; };
-  if (json.is_array() && std::all_of(json.begin(), json.end(), is_small)) return json.get<Dims>();
+  const auto number = [](const Json& item) { return item.get<std::int64_t>(); };
+  const auto is_small = [&](const Json& item) { return item.is_number_unsigned() && number(item) >= 0; };
   Dims values;
+  if (const auto* list = node.json().get_ptr<const Json::array_t*>();
+      list != nullptr && std::ranges::all_of(*list, is_small)) {
+    values.resize(list->size());
+    std::ranges::transform(*list, values.begin(), number);
+    return values;
+  }
   for (const Node& item : node.items()) values.push_back(whole_number(item));
   return values;
 }
 
 /// Without `any_type`, it must have one that Strop computes in.
+DType read_dtype(const Node& node, bool any_type) {
+  const std::string name = node.text();
+  if (const std::optional<DType> own = parse_dtype(name); own == f32 || own == f16 || own == bf16) return *own;
+  Cells type;
+  type.add("dtype", name);
+  if (!type.has("dtype")) node.refuse("a type");
+  const std::optional<DType> dtype = any_type ? type.any_dtype("dtype") : type.dtype("dtype", f32);
+  if (!dtype) node.refuse("a type");
+  return *dtype;
+}
+
 Tensor read_tensor(const Node& node, bool any_type) {
   node.allow({"dtype", "shape", "strides", "alignment", "constant"});
-  Cells type;
-  type.add("dtype", node.required("dtype").text());
-  if (!type.has("dtype")) node["dtype"].refuse("a type");
+  const DType dtype = read_dtype(node.required("dtype"), any_type);
   const Node given = node["alignment"];
   const std::int64_t alignment = given ? whole_number(given) : full_alignment;
   if (alignment < 1 || alignment > 1 << 30) given.refuse("a power of two");
-  const std::optional<DType> dtype = any_type ? type.any_dtype("dtype") : type.dtype("dtype", f32);
-  if (!dtype) node["dtype"].refuse("a type");
-  return {*dtype, whole_numbers(node.required("shape")), whole_numbers(node["strides"]), static_cast<int>(alignment),
+  return {dtype, whole_numbers(node.required("shape")), whole_numbers(node["strides"]), static_cast<int>(alignment),
           node["constant"].flag()};
 }
 
 /// The members of one object, of which each must be asked for.
 class Members {
  public:
-  explicit Members(Node node) : node_(std::move(node)) {}
+  explicit Members(Node node) : node_(std::move(node)) { asked_.reserve(12); }
 
-  Node operator[](const std::string& name) { return node_[asked_.emplace_back(name)]; }
-  bool has(const std::string& name) const { return node_.json().contains(name); }
-  Node required(const std::string& name) { return node_.required(asked_.emplace_back(name)); }
+  Node operator[](std::string_view name) { return node_[asked_.emplace_back(name)]; }
+  bool has(std::string_view name) const { return node_.json().contains(name); }
+  Node required(std::string_view name) { return node_.required(asked_.emplace_back(name)); }
 
   void require_all_used() const {
     for (const auto& member : node_.json().items()) {
@@ -58,27 +70,27 @@ class Members {
 
  private:
   Node node_;
-  std::vector<std::string> asked_;
+  std::vector<std::string_view> asked_;
 };
 
 /// Gives a problem's parts in the types that the operations' structs have.
 struct Parts {
-  Tensor tensor(const std::string& name) { return read_tensor(operands.required(name), any_type); }
-  std::optional<Tensor> optional(const std::string& name) {
+  Tensor tensor(std::string_view name) { return read_tensor(operands.required(name), any_type); }
+  std::optional<Tensor> optional(std::string_view name) {
     const Node node = operands[name];
     return node ? std::optional(read_tensor(node, any_type)) : std::nullopt;
   }
-  EpilogueOperand fused(const std::string& name) {
+  EpilogueOperand fused(std::string_view name) {
     const std::optional<Tensor> found = optional(name);
     return found ? EpilogueOperand(*found) : EpilogueOperand();
   }
 
-  Dims integers(const std::string& name) { return whole_numbers(attributes[name]); }
-  std::int64_t integer(const std::string& name, std::int64_t fallback) {
+  Dims integers(std::string_view name) { return whole_numbers(attributes[name]); }
+  std::int64_t integer(std::string_view name, std::int64_t fallback) {
     const Node node = attributes[name];
     return node ? whole_number(node) : fallback;
   }
-  bool flag(const std::string& name) { return attributes[name].flag(); }
+  bool flag(std::string_view name) { return attributes[name].flag(); }
   Activation activation() {
     const Node node = attributes["activation"];
     const std::optional<Activation> found = parse_activation(node ? lower_case(node.text()) : "none");
@@ -86,10 +98,11 @@ struct Parts {
     return *found;
   }
 
-  std::optional<float> scalar(const std::string& name) {
+  std::optional<float> scalar(std::string_view name) {
     const Node node = scalars[name];
     if (!scalars.has(name)) return std::nullopt;
-    const double value = parse_real(node.place(), Config::to_string(node.value()));
+    const double value =
+        node.json().is_number_float() ? *node.number() : parse_real(node.place(), Config::to_string(node.value()));
     if (std::abs(value) > std::numeric_limits<float>::max()) node.refuse("within the range of f32");
     return value;
   }

@@ -1,9 +1,9 @@
 // Workloads: the problems that a model runs, from any of the formats in `workload/`.
 #pragma once
 
+#include <functional>
 #include <iosfwd>
 #include <nlohmann/json_fwd.hpp>
-#include <unordered_map>
 
 #include "formats/row.hpp"
 
@@ -31,6 +31,11 @@ class Workload {
     std::optional<Problem> exact;  ///< Where the columns cannot say all.
   };
 
+  /// Sees the row of each new entry, which saves building it again. Its name and count are not final.
+  using Observer = std::function<void(const Row&)>;
+
+  explicit Workload(Observer observer = {}) : observer_(std::move(observer)) {}
+
   /// A row joins an earlier one that has the same problem and scalars, and the same name or likewise none. Layers that
   /// a user has named apart stay apart.
   void add(Row row);
@@ -47,8 +52,17 @@ class Workload {
   std::vector<std::string> warnings;
 
  private:
+  /// A place in the hash table. An entry whose place is taken has the next that is free.
+  struct Slot {
+    std::uint32_t hash = 0;  ///< Not 0 once it is taken.
+    std::uint32_t entry = 0;
+  };
+
+  void grow_slots();
+
+  Observer observer_;
   std::vector<Entry> entries_;
-  std::unordered_map<std::size_t, std::size_t> by_hash_;  ///< One whose hash is taken has the next that is free.
+  std::vector<Slot> slots_;
   std::size_t joined_ = 0;
 };
 
@@ -56,7 +70,8 @@ class Workload {
 Workload parse_workload(std::string_view text, const std::string& source, const RowDefaults& defaults = {});
 
 /// From a command's arguments: files, `-`, or the words of one problem, such as `gemm m=64 n=64 k=64`.
-Workload read_workload(std::span<const std::string> arguments, const RowDefaults& defaults = {});
+Workload read_workload(std::span<const std::string> arguments, const RowDefaults& defaults = {},
+                       Workload::Observer observer = {});
 
 /// Writes the JSON form, with the skips.
 void print_workload(std::ostream& stream, const Workload& workload);
