@@ -15,13 +15,17 @@ SETS = 4
 
 
 def copy_us(size: int) -> float:
-    sources = [torch.randint(256, (size,), dtype=torch.uint8, device="cuda") for _ in range(SETS)]
-    targets = [source.clone() for source in sources]
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for source, target in zip(sources, targets, strict=True):
-            target.copy_(source)
-    return statistics.median(replay_us(graph) for _ in range(SAMPLES)) / SETS
+    """The faster of the driver's copy and a kernel's. In a graph the driver leaves large ones to a slower engine."""
+    sources = [torch.randint(1 << 30, (size // 4,), dtype=torch.int32, device="cuda") for _ in range(SETS)]
+    targets = [torch.bitwise_not(source) for source in sources]
+    times = []
+    for copy in (lambda source, out: out.copy_(source), torch.bitwise_not):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            for source, target in zip(sources, targets, strict=True):
+                copy(source, out=target)
+        times.append(statistics.median(replay_us(graph) for _ in range(SAMPLES)))
+    return min(times) / SETS
 
 
 def main() -> None:

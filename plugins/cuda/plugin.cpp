@@ -22,7 +22,8 @@ namespace {
 plugin::Manifest describe(plugin::Host host) {
   const auto runtime = std::make_shared<Runtime>(host);
   plugin::Manifest manifest{"cuda", make_platform(runtime)};
-  for (const auto make : {make_reference, make_general}) manifest.families.push_back(make(runtime));
+  manifest.families.push_back(make_reference(runtime));
+  manifest.families.push_back(optionally_converting(runtime, make_general(runtime)));
   for (const auto make : {make_mma_gemm, make_grouped, make_grouped_gradient, make_stem, make_sm90_gemm})
     manifest.families.push_back(converting(runtime, make(runtime)));
   for (const auto make : {make_pointwise, make_pointwise_reference, make_merge, make_merge_reference})

@@ -130,7 +130,9 @@ std::vector<std::vector<Plan>> Conformance::sample(const std::vector<Problem>& p
 
 void Conformance::check(const Case& given, const std::vector<Plan>& plans) {
   if (plans.empty()) return;
-  const Oracle oracle(cpu(), given);
+  const Oracle exact(cpu(), given);
+  // A vendor's algorithm may be a transform such as Winograd's, which does not keep integers whole.
+  std::optional<Oracle> tolerant;
   Stage guarded(subject(), given.problem, given.inputs, guard_bytes, given.owners);
   Stage tight(subject(), given.problem, given.inputs, 0, given.owners);
   std::vector<Scalar> scalars(given.problem.scalars().begin(), given.problem.scalars().end());
@@ -141,7 +143,11 @@ void Conformance::check(const Case& given, const std::vector<Plan>& plans) {
     std::string fault;
     try {
       const std::vector<std::byte> first = guarded.run(plan, scalars);
-      fault = oracle.fault(first, traits);
+      fault = exact.fault(first, traits);
+      if (!fault.empty() && candidate.engine == Engine::vendor) {
+        if (!tolerant) tolerant.emplace(cpu(), given, Oracle::Integers::within_tolerance);
+        fault = tolerant->fault(first, traits);
+      }
       if (fault.empty() && candidate.engine == Engine::native && traits.nondeterministic)
         fault = "is not deterministic";
       if (fault.empty() && !traits.nondeterministic && tight.run(plan, scalars, std::byte{0x3c}) != first) {

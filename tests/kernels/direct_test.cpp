@@ -3,6 +3,7 @@
 
 #include "kernels/conformance.hpp"
 #include "kernels/shapes.hpp"
+#include "runtime/parallel.hpp"
 
 namespace strop::test {
 namespace {
@@ -62,18 +63,30 @@ class DirectKernels : public Conformance {
     return subject().explain(problem, {.select = Select::heuristic, .kernel = family}).ranking;
   }
 
-  /// The family's first choice, and the configs that give a block the fewest and the most rows.
-  static void expect_right(const Problem& problem, const std::string& family) {
+  void TearDown() override {
+    detail::for_each_index(wanted_.size(), [this](std::size_t index) {
+      subject().compile(wanted_[index].first, {.kernel = wanted_[index].second});
+    });
+    for (const auto& [problem, name] : wanted_) {
+      const Plan plan = subject().plan(problem, {.kernel = name});
+      EXPECT_TRUE(subject().verify(plan).ok()) << describe(plan);
+    }
+    Conformance::TearDown();
+  }
+
+  /// The family's first choice, and the configs that give a block the fewest and the most rows. They are compiled
+  /// together and checked when the test ends.
+  void expect_right(const Problem& problem, const std::string& family) {
     const std::vector<Ranked> all = ranking(problem, family);
     ASSERT_FALSE(all.empty()) << family << " refuses " << problem.key();
     const auto rows = [](const Ranked& each) { return each.candidate.config.integer("rows"); };
     std::vector picked{std::ranges::max(all, {}, rows)};
     if (!low_effort()) picked.insert(picked.end(), {all.front(), std::ranges::min(all, {}, rows), all.back()});
-    for (const Ranked& each : picked) {
-      const Plan plan = subject().plan(problem, {.kernel = each.candidate.name()});
-      EXPECT_TRUE(subject().verify(plan).ok()) << describe(plan);
-    }
+    for (const Ranked& each : picked) wanted_.emplace_back(problem, each.candidate.name());
   }
+
+ private:
+  std::vector<std::pair<Problem, std::string>> wanted_;
 };
 
 TEST_P(DirectKernels, GroupsInEveryDirection) {

@@ -64,6 +64,15 @@ TEST_P(Directions, ManyConfigsOfDenseLayers) {
   check(cases, 4);
 }
 
+TEST_P(Directions, TakeTf32) {
+  Conv conv = Layer{.c = 24, .k = 36, .h = 7, .w = 9, .stride = 2}.conv(f32);
+  conv.tf32 = true;
+  ConvBackwardData data = backward_data(conv);
+  ConvBackwardWeight weight = backward_weight(conv);
+  data.tf32 = weight.tf32 = true;
+  check({{conv, Data::random}, {data, Data::random}, {weight, Data::random}}, 2);
+}
+
 // <conv(x, w), dy> = <x, dx> = <w, dw>, exactly, since the values are small integers and the outputs f32.
 TEST_P(Directions, AreAdjointToEachOther) {
   const auto run = [&](const Problem& problem, const HostData& inputs, const char* output) {

@@ -88,14 +88,14 @@ Dims index_at(Dims shape, std::int64_t position) {
 
 }  // namespace
 
-Oracle::Oracle(const Device& cpu, const Case& given)
+Oracle::Oracle(const Device& cpu, const Case& given, Integers integers)
     : output_(given.output().tensor),
       tainted_image_(given.tainted_image),
       expected_(given.expected ? *given.expected : evaluate(cpu, given, false)),
       expected_bytes_(formats::scatter(output_, expected_)),
       gaps_(formats::scatter(output_, std::vector<float>(expected_.size()))),
       tolerance_(stated_tolerance(given.problem)) {
-  if (given.data == Data::integers && is_piecewise_linear(given.problem)) {
+  if (integers == Integers::exact && given.data == Data::integers && is_piecewise_linear(given.problem)) {
     expected_ = formats::gather(output_, expected_bytes_).values;
   } else {
     magnitude_ = evaluate(cpu, given, true);

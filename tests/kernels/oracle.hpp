@@ -8,7 +8,9 @@ namespace strop::test {
 /// Knows a case's right result: `cpu_reference`'s on packed f32 copies of the inputs, unless the case states it.
 class Oracle {
  public:
-  Oracle(const Device& cpu, const Case& given);
+  enum class Integers : char { exact, within_tolerance };
+
+  Oracle(const Device& cpu, const Case& given, Integers integers = Integers::exact);
 
   /// What is wrong with these bytes of the output's footprint; empty if nothing is.
   std::string fault(const std::vector<std::byte>& bytes, const Traits& traits = {}) const;

@@ -85,8 +85,8 @@ std::pair<std::string_view, std::string_view> split(std::string_view joined) {
 
 class Converting final : public plugin::Family {
  public:
-  Converting(std::shared_ptr<Runtime> runtime, std::unique_ptr<plugin::Family> inner)
-      : runtime_(std::move(runtime)), inner_(std::move(inner)) {}
+  Converting(std::shared_ptr<Runtime> runtime, std::unique_ptr<plugin::Family> inner, bool optional)
+      : runtime_(std::move(runtime)), inner_(std::move(inner)), optional_(optional) {}
 
   plugin::Description description() const override { return inner_->description(); }
 
@@ -102,11 +102,19 @@ class Converting final : public plugin::Family {
 
   std::vector<Config> space(const Target& target, const plugin::Problem& problem) const override {
     const auto rewriting = rewriting_for(target, problem);
-    return inner_->space(target, rewriting ? rewriting->problem() : problem);
+    if (!rewriting || !optional_) return inner_->space(target, rewriting ? rewriting->problem() : problem);
+    std::vector<Config> configs;
+    for (const int convert : {0, 1}) {
+      for (Config& config : inner_->space(target, convert != 0 ? rewriting->problem() : problem)) {
+        config.set("convert", convert);
+        configs.push_back(std::move(config));
+      }
+    }
+    return configs;
   }
 
   Estimate estimate(const Target& target, const plugin::Problem& problem, const Config& config) const override {
-    const auto rewriting = rewriting_for(target, problem);
+    const auto rewriting = rewriting_for(target, problem, config);
     if (!rewriting) return inner_->estimate(target, problem, config);
     Estimate estimate = inner_->estimate(target, rewriting->problem(), config);
     if (estimate.us)
@@ -116,7 +124,7 @@ class Converting final : public plugin::Family {
   }
 
   plugin::Binary compile(const Target& target, const plugin::Problem& problem, const Config& config) const override {
-    const auto rewriting = rewriting_for(target, problem);
+    const auto rewriting = rewriting_for(target, problem, config);
     if (!rewriting) return inner_->compile(target, problem, config);
     const plugin::Binary inner = inner_->compile(target, rewriting->problem(), config);
     return join(runtime_->compiler.compile(target, Converter::program), inner);
@@ -124,7 +132,7 @@ class Converting final : public plugin::Family {
 
   std::unique_ptr<plugin::Kernel> load(const Target& target, const plugin::Problem& problem, const Config& config,
                                        std::string_view binary) const override {
-    const auto rewriting = rewriting_for(target, problem);
+    const auto rewriting = rewriting_for(target, problem, config);
     if (!rewriting) return inner_->load(target, problem, config, binary);
     const auto [own, inner] = split(binary);
     return std::make_unique<ConvertingKernel>(target, *rewriting, runtime_->modules.load(target.ordinal, own),
@@ -132,11 +140,12 @@ class Converting final : public plugin::Family {
   }
 
  private:
-  /// Null if the inner family takes the problem as it is, or in no form at all.
+  /// Null if the inner family needs no other form of the problem, or takes none.
   std::shared_ptr<const Rewriting> search(const Target& target, const plugin::Problem& problem) const {
-    if (inner_->refusal(target, problem).empty()) return nullptr;
+    if (!optional_ && inner_->refusal(target, problem).empty()) return nullptr;
     for (const Form& form : forms_of(plugin::Conv(problem))) {
       for (const bool with_output : {false, true}) {
+        if (optional_ && !with_output) continue;
         auto rewriting = std::make_shared<const Rewriting>(problem, form, with_output);
         if (rewriting->is_useful() && inner_->refusal(target, rewriting->problem()).empty()) return rewriting;
       }
@@ -156,8 +165,15 @@ class Converting final : public plugin::Family {
     return last_;
   }
 
+  std::shared_ptr<const Rewriting> rewriting_for(const Target& target, const plugin::Problem& problem,
+                                                 const Config& config) const {
+    const bool declined = optional_ && (config.find("convert") == nullptr || config.integer("convert") == 0);
+    return declined ? nullptr : rewriting_for(target, problem);
+  }
+
   std::shared_ptr<Runtime> runtime_;
   std::unique_ptr<plugin::Family> inner_;
+  bool optional_;
   mutable std::mutex mutex_;
   mutable std::string last_key_;
   mutable std::shared_ptr<const Rewriting> last_;
@@ -166,7 +182,12 @@ class Converting final : public plugin::Family {
 }  // namespace
 
 std::unique_ptr<plugin::Family> converting(std::shared_ptr<Runtime> runtime, std::unique_ptr<plugin::Family> inner) {
-  return std::make_unique<Converting>(std::move(runtime), std::move(inner));
+  return std::make_unique<Converting>(std::move(runtime), std::move(inner), false);
+}
+
+std::unique_ptr<plugin::Family> optionally_converting(std::shared_ptr<Runtime> runtime,
+                                                      std::unique_ptr<plugin::Family> inner) {
+  return std::make_unique<Converting>(std::move(runtime), std::move(inner), true);
 }
 
 }  // namespace strop::cuda

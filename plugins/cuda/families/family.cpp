@@ -80,12 +80,12 @@ int vector_width(const Tensor& tensor, int most, const Dims& multiples) {
   return width;
 }
 
-std::string refusal_of_mma(const Target& target, const Tensor& a, const Tensor& b) {
-  return generation(target) < 80 ? "needs sm_80 or later, got " + target.architecture : refusal_of_types(a, b);
+std::string refusal_of_mma(const Target& target, const Tensor& a, const Tensor& b, bool tf32) {
+  return generation(target) < 80 ? "needs sm_80 or later, got " + target.architecture : refusal_of_types(a, b, tf32);
 }
 
-std::string refusal_of_types(const Tensor& a, const Tensor& b) {
-  if (a.dtype == b.dtype && size_of(a.dtype) == 2) return {};
+std::string refusal_of_types(const Tensor& a, const Tensor& b, bool tf32) {
+  if (a.dtype == b.dtype && (size_of(a.dtype) == 2 || tf32)) return {};
   return fmt::format("needs both inputs in f16 or both in bf16, got {} and {}", name_of(a.dtype), name_of(b.dtype));
 }
 

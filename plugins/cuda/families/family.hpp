@@ -49,10 +49,10 @@ EpilogueParams epilogue_params(const plugin::Epilogue& epilogue, const Operand& 
 int vector_width(const Tensor& tensor, int most, const Dims& multiples);
 
 /// Why a family for `mma.sync` cannot take these inputs on this target; empty if it can.
-std::string refusal_of_mma(const Target& target, const Tensor& a, const Tensor& b);
+std::string refusal_of_mma(const Target& target, const Tensor& a, const Tensor& b, bool tf32 = false);
 
-/// Why a family for tensor cores cannot take these inputs; empty if it can.
-std::string refusal_of_types(const Tensor& a, const Tensor& b);
+/// Why a family for tensor cores cannot take these inputs; empty if it can. `tf32`: it may cut them to that.
+std::string refusal_of_types(const Tensor& a, const Tensor& b, bool tf32);
 
 inline Grid grid_of(const Slices& slices) { return {slices.blocks(), Slices::threads, slices.shared_bytes()}; }
 

@@ -125,7 +125,9 @@ std::vector<int> useful_splits(const Target& target, const Contraction& problem,
 }
 
 double split_us(const Target& target, const Contraction& problem, const Tiling& tiling) {
-  return tiling.splits == 1 ? 0 : 1.5 + 2e6 * real(tiling.workspace_bytes(problem)) / target.bandwidth;
+  // The second kernel's threads stand along the columns, so it is slow to write an output that lies the other way.
+  const double passes = problem.columns.out == 1 || problem.n() == 1 ? 2 : 2 + 16.0 / tiling.splits;
+  return tiling.splits == 1 ? 0 : 1.5 + passes * 1e6 * real(tiling.workspace_bytes(problem)) / target.bandwidth;
 }
 
 Walk walk_of_a(const Contraction& problem, int most) {

@@ -82,7 +82,9 @@ class General final : public JitFamily {
     const double loads = (real(tiling.m) / spec.a.vector + real(tiling.n) / spec.b.vector) * tiling.k / spec.threads();
     const double products = tiling.k * (spec.thread_m * spec.thread_n + 0.6 * (spec.thread_m + spec.thread_n));
     const double step = products * 1.1 + loads * (14 + 8 * spec.problem.windows);
-    const double finish = spec.thread_m * spec.thread_n * (3 + 12.0 / spec.out_vector);
+    // Where neighbouring columns lie apart, each store of a warp goes to many sectors.
+    const double store = problem.n() > 1 && problem.columns.out != 1 ? 48 : 12;
+    const double finish = spec.thread_m * spec.thread_n * (3 + store / spec.out_vector);
     const double blocks = real(ceil_div(tiling.blocks(problem), target.units));
     const double rounds = std::ceil(blocks / spec.resident_blocks());
     const double issue = blocks * spec.threads() / 128 * (256 * target.units * target.clock_hz / target.flops_f32);

@@ -30,7 +30,8 @@ constexpr auto shapes = std::to_array<Shape>({
 
 MmaSpec spec_of(const Contraction& problem, const Config& config) {
   const Tiling tiling(config);
-  const Walk b = walk_of_b(problem, 8);
+  const int widest = 16 / size_of(problem.a.dtype);
+  const Walk b = walk_of_b(problem, widest);
   const int width = output_width(problem, 8);
   return {.problem = contraction_spec(problem, tiling),
           .tile_m = tiling.m,
@@ -39,7 +40,7 @@ MmaSpec spec_of(const Contraction& problem, const Config& config) {
           .warps_m = integer(config, "warps_m"),
           .warps_n = integer(config, "warps_n"),
           .stages = integer(config, "stages"),
-          .a = walk_of_a(problem, 8),
+          .a = walk_of_a(problem, widest),
           .b = b,
           .out_vector = width == 8 && b.along_depth ? 8 : std::min(width, 2),
           .split = tiling.splits > 1};
@@ -47,7 +48,8 @@ MmaSpec spec_of(const Contraction& problem, const Config& config) {
 
 /// Untuned calls keep to one depth and one number of stages for each shape, so that few binaries serve all sizes.
 bool is_common(const MmaSpec& spec) {
-  return spec.tile_k == 32 && spec.stages == 4 && std::ranges::any_of(shapes, [&](const Shape& shape) {
+  return spec.tile_k * size_of(spec.problem.a) == 64 && spec.stages == 4 &&
+         std::ranges::any_of(shapes, [&](const Shape& shape) {
            return !shape.tuned_only && shape.tile_m == spec.tile_m && shape.tile_n == spec.tile_n &&
                   shape.warps_n == spec.warps_n;
          });
@@ -67,7 +69,7 @@ class MmaGemm final : public JitFamily {
 
   std::string refusal(const Target& target, const plugin::Problem& raw) const override {
     const Contraction problem = deepest_phase(raw);
-    if (std::string reason = refusal_of_mma(target, problem.a, problem.b); !reason.empty()) return reason;
+    if (std::string reason = refusal_of_mma(target, problem.a, problem.b, problem.tf32); !reason.empty()) return reason;
     if (problem.flops() == 0) return "needs a problem that is not empty";
     if (walk_of_a(problem, 2).vector < 2 || walk_of_b(problem, 2).vector < 2) {
       return "needs both inputs contiguous in aligned pairs, along the channels for a convolution";
@@ -83,7 +85,8 @@ class MmaGemm final : public JitFamily {
     const Contraction problem = deepest_phase(raw);
     std::vector<Config> configs;
     for (const auto& [m, n, warps_m, warps_n, tuned_only] : shapes) {
-      for (const auto& [k, stages] : {std::pair(32, 4), {32, 2}, {64, 3}, {64, 2}, {64, 6}}) {
+      for (const auto& [depth_bytes, stages] : {std::pair(64, 4), {64, 2}, {128, 3}, {128, 2}, {128, 6}}) {
+        const int k = depth_bytes / size_of(problem.a.dtype);
         for (const int split : useful_splits(target, problem, m, n, k)) {
           Config config{{"tile_m", m},        {"tile_n", n},      {"tile_k", k},   {"warps_m", warps_m},
                         {"warps_n", warps_n}, {"stages", stages}, {"split", split}};
@@ -109,7 +112,8 @@ class MmaGemm final : public JitFamily {
     const double rounds = std::ceil(blocks / together);
     const double steps = real(tiling.steps(problem));
     // On Hopper this instruction reaches two thirds of what wgmma does.
-    const double rate = target.flops_16bit / target.units / target.clock_hz * (generation(target) == 90 ? 0.75 : 1.1);
+    const double rate = (problem.tf32 ? target.flops_tf32 : target.flops_16bit) / target.units / target.clock_hz *
+                        (generation(target) == 90 ? 0.75 : 1.1);
     const double tensor = 2.0 * tiling.m * tiling.n * tiling.k / rate;
     const double copies = (real(tiling.m) / spec.a.vector + real(tiling.n) / spec.b.vector) * tiling.k / 2.2;
     const double step = std::max(tensor, copies) + 0.3 * std::min(tensor, copies);

@@ -14,9 +14,11 @@ using Place = Map::Place;
 
 inline constexpr int warp_m = spec.tile_m / spec.warps_m;
 inline constexpr int warp_n = spec.tile_n / spec.warps_n;
+inline constexpr int element_bytes = size_of(spec.problem.a);
+inline constexpr int mma_k = 32 / element_bytes;
 inline constexpr bool shuffled = spec.out_vector == 8;
 
-static_assert(warp_m % 16 == 0 && warp_n % 32 == 0 && spec.tile_k % 16 == 0 && (!shuffled || spec.b.along_depth));
+static_assert(warp_m % 16 == 0 && warp_n % 32 == 0 && spec.tile_k % mma_k == 0 && (!shuffled || spec.b.along_depth));
 
 /// The column of the tile that stands at this line of the staged B.
 constexpr int column_at(int line) { return shuffled ? (line & ~0x1e) | (line & 0x06) << 2 | (line & 0x18) >> 2 : line; }
@@ -24,14 +26,17 @@ constexpr int column_at(int line) { return shuffled ? (line & ~0x1e) | (line & 0
 /// One thread's part in staging A (`is_a`) or B, and in reading it back.
 template <bool is_a>
 class Stream {
+  using Element = Storage<spec.problem.a>;
   using Share = TileShare<is_a ? spec.a : spec.b, is_a ? spec.tile_m : spec.tile_n, spec.tile_k, spec.threads()>;
   static constexpr Walk walk = is_a ? spec.a : spec.b;
-  static constexpr int row_bytes = 2 * (walk.along_depth ? spec.tile_k : is_a ? spec.tile_m : spec.tile_n);
-  static constexpr int start = is_a ? 0 : spec.tile_m * spec.tile_k * 2;
+  static constexpr int row_bytes = element_bytes * (walk.along_depth ? spec.tile_k : is_a ? spec.tile_m : spec.tile_n);
+  static constexpr int start = is_a ? 0 : spec.tile_m * spec.tile_k * element_bytes;
+  /// `ldmatrix` transposes only 16-bit values.
+  static constexpr bool by_words = element_bytes == 4 && !walk.along_depth;
 
  public:
   __forceinline__ Stream(const Map& map, Index base, Index first_line)
-      : data_(ptx::whole(static_cast<const u16*>(is_a ? map.p.a : map.p.b) + base)) {
+      : data_(ptx::whole(static_cast<const Element*>(is_a ? map.p.a : map.p.b) + base)) {
 #pragma unroll
     for (int i = 0; i < Share::distinct_lines; ++i) {
       places_[i] = map.line<is_a>(first_line + (is_a ? Share::line(i) : column_at(Share::line(i))), walk);
@@ -43,30 +48,41 @@ class Stream {
     for (int i = 0; i < Share::loads; ++i) {
       const Place& at = places_[i % Share::distinct_lines];
       const Place deep = map.depth(first_k + Share::depth(i), end_k);
-      ptx::copy_async<2 * walk.vector>(stage + place(Share::line(i), Share::depth(i)),
-                                       data_ + (is_a ? at.a + deep.a : at.b + deep.b),
-                                       deep.valid && (!is_a || map.inside(at, deep)));
+      ptx::copy_async<element_bytes * walk.vector>(stage + place(Share::line(i), Share::depth(i)),
+                                                   data_ + (is_a ? at.a + deep.a : at.b + deep.b),
+                                                   deep.valid && (!is_a || map.inside(at, deep)));
     }
   }
 
-  /// Reads 16 lines by 16 of depth, `lines_on` after the warp's first line: one operand of an mma for A, or two for B.
+  /// Reads 16 lines by `mma_k` of depth, `lines_on` after the warp's first line: one operand of an mma for A, or two
+  /// for B.
   static __forceinline__ void read(u32 (&words)[4], const char* stage, int first_line, int lines_on, int depth) {
     const int lane = threadIdx.x % warp_size;
-    const int line = first_line + (is_a ? lane & 8 : (lane & 16) / 2) + (walk.along_depth ? lane % 8 : 0);
-    const int own_depth = (is_a ? (lane & 16) / 2 : lane & 8) + (walk.along_depth ? 0 : lane % 8);
-    // Whole rows further on, the swizzle repeats.
-    const int at = walk.along_depth ? place(line, own_depth + depth) + lines_on * row_bytes
-                                    : place(line + lines_on, own_depth) + depth * row_bytes;
-    ptx::load_matrices<!walk.along_depth>(words, stage + at);
+    if constexpr (by_words) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int at = place(first_line + lines_on + (is_a ? i % 2 : i / 2) * 8 + lane / 4, lane % 4);
+        words[i] = *reinterpret_cast<const u32*>(stage + at + (depth + (is_a ? i / 2 : i % 2) * 4) * row_bytes);
+      }
+    } else {
+      const int line = first_line + (is_a ? lane & 8 : (lane & 16) / 2) + (walk.along_depth ? lane % 8 : 0);
+      const int own_depth = (is_a ? (lane & 16) / 2 : lane & 8) * mma_k / 16 + (walk.along_depth ? 0 : lane % 8);
+      // Whole rows further on, the swizzle repeats.
+      const int at = walk.along_depth ? place(line, own_depth + depth) + lines_on * row_bytes
+                                      : place(line + lines_on, own_depth) + depth * row_bytes;
+      ptx::load_matrices<!walk.along_depth>(words, stage + at);
+    }
   }
 
  private:
   /// A staged tile lies as its tensor does.
   static __forceinline__ int place(int line, int depth) {
-    return start + (walk.along_depth ? swizzled(row_bytes, line, 2 * depth) : swizzled(row_bytes, depth, 2 * line));
+    if constexpr (by_words) return start + depth * row_bytes + (4 * line ^ (depth & 3) * 32);
+    return start +
+           (walk.along_depth ? swizzled(row_bytes, line, element_bytes * depth) : swizzled(row_bytes, depth, 2 * line));
   }
 
-  const u16* data_;
+  const Element* data_;
   Place places_[Share::distinct_lines];
 };
 
@@ -141,7 +157,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     ptx::await_copies<spec.stages - 2>();
     __syncthreads();
 #pragma unroll
-    for (int depth = 0; depth < spec.tile_k; depth += 16) {
+    for (int depth = 0; depth < spec.tile_k; depth += mma_k) {
       tile.multiply(stage(current), depth);
       // Past the end this writes zeros: without a branch, its arithmetic mixes with the multiplications.
       if (depth == 0) fetch(k + (spec.stages - 1) * spec.tile_k, free);

@@ -9,7 +9,7 @@ struct MmaSpec {
   int tile_m, tile_n, tile_k;
   int warps_m, warps_n;
   int stages;
-  Walk a, b;       ///< With vectors of 2, 4 or 8.
+  Walk a, b;       ///< With vectors of at least two elements.
   int out_vector;  ///< 1, 2, or 8 where B is read along the depth.
   bool split;
 
@@ -22,7 +22,7 @@ struct MmaSpec {
     return 512 / smaller(round_up(registers, 8), 256) * 4 / (warps_m * warps_n);
   }
 
-  constexpr int stage_bytes() const { return (tile_m + tile_n) * tile_k * 2; }
+  constexpr int stage_bytes() const { return (tile_m + tile_n) * tile_k * size_of(problem.a); }
   constexpr int shared_bytes() const { return stages * stage_bytes(); }
 };
 

@@ -192,17 +192,18 @@ __forceinline__ void load_matrices(u32 (&words)[2], const void* row) {
   }
 }
 
-/// `sums` (16 x 8) += `a` (16 x 16) * `b` (16 x 8).
+/// `sums` (16 x 8) += `a` (16 x 16) * `b` (16 x 8). For f32, which is cut to TF32, the depth is 8.
 template <DType type>
 __forceinline__ void mma(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
-#define STROP_MMA(types)                                             \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." types                 \
+#define STROP_MMA(depth, types)                                      \
+  asm("mma.sync.aligned.m16n8k" depth ".row.col.f32." types          \
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, " \
       "%2, %3};"                                                     \
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])   \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-  if constexpr (type == f16) STROP_MMA("f16.f16");
-  if constexpr (type == bf16) STROP_MMA("bf16.bf16");
+  if constexpr (type == f16) STROP_MMA("16", "f16.f16");
+  if constexpr (type == bf16) STROP_MMA("16", "bf16.bf16");
+  if constexpr (type == f32) STROP_MMA("8", "tf32.tf32");
 #undef STROP_MMA
 }
 

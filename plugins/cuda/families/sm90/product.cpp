@@ -102,7 +102,7 @@ Product::Product(const plugin::Problem& problem) : contraction(deepest_phase(pro
 }
 
 std::string Product::describe() {
-  if (std::string reason = refusal_of_types(contraction.a, contraction.b); !reason.empty() && !contraction.tf32) {
+  if (std::string reason = refusal_of_types(contraction.a, contraction.b, contraction.tf32); !reason.empty()) {
     return contraction.a.dtype == f32 && contraction.b.dtype == f32 ? "takes f32 only where TF32 is allowed" : reason;
   }
   if (contraction.flops() == 0) return "needs a problem that is not empty";
