@@ -123,6 +123,19 @@ TEST_P(Directions, WhatNoTermReachesIsZero) {
   check(cases, 1);
 }
 
+TEST_P(Directions, SumsStayInF32) {
+  std::vector<Case> cases;
+  for (const std::int64_t groups : {1, 8}) {
+    const Problem many =
+        backward_weight(Layer{.n = 4, .c = 8, .k = 8, .h = 32, .w = 32, .filter = 1, .groups = groups}.conv());
+    cases.emplace_back(many, Data::integers).fill("dy", 1).fill("x", 1).expect(4096);
+    cases.emplace_back(many, Data::integers).fill("dy", 16).fill("x", 1).expect(INFINITY);
+  }
+  const Layer deep{.n = 1, .c = 8, .k = 4096, .h = 2, .w = 4, .filter = 1};
+  cases.emplace_back(backward_data(deep.conv()), Data::integers).fill("dy", 1).fill("w", 1).expect(4096);
+  check(cases);
+}
+
 TEST_P(Directions, ANanReachesWhatDependsOnItAndNothingElse) {
   std::vector<Case> cases;
   for (const Layer& layer : typical_layers()) {

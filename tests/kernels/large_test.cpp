@@ -20,6 +20,13 @@ void upload_repeated(Buffer& buffer, const std::vector<std::byte>& pattern) {
   buffer.upload(all.data(), all.size());
 }
 
+/// A weight gradient sums over the images, so only the last repetition has a dy that is not zero.
+void upload_last(Buffer& buffer, const std::vector<std::byte>& pattern) {
+  std::vector<std::byte> all(buffer.size());
+  std::ranges::copy_backward(pattern, all.end());
+  buffer.upload(all.data(), all.size());
+}
+
 class SlowSizes : public Conformance {
  protected:
   /// `make(count)` gives the problem with this outermost size. Its largest tensor gets more than 2^31 elements.
@@ -36,7 +43,8 @@ class SlowSizes : public Conformance {
     std::vector<Binding> bindings;
     for (const auto& [name, tensor, output] : large.operands()) {
       Buffer& buffer = buffers[name] = subject().allocate(footprint(tensor).bytes());
-      if (!output) upload_repeated(buffer, small.inputs.at(name));
+      const bool summed = large.operation() == "conv_backward_weight" && name == "dy";
+      if (!output) (summed ? upload_last : upload_repeated)(buffer, small.inputs.at(name));
       bindings.push_back({name, buffer.data()});
     }
     Buffer& output = buffers[small.output().name];
@@ -46,7 +54,8 @@ class SlowSizes : public Conformance {
       const Buffer workspace = subject().allocate(plan.workspace_bytes());
       const Buffer prepared = subject().allocate(plan.prepared_bytes());
       upload_repeated(output, std::vector(bytes, Stage::poison));
-      plan.prepare(buffers[large.operation() == "gemm" ? "b" : "w"].data(), prepared.data());
+      if (plan.prepared_bytes() != 0)
+        plan.prepare(buffers[large.operation() == "gemm" ? "b" : "w"].data(), prepared.data());
       plan.run({bindings, {}, prepared.data()}, workspace.data());
       std::vector<std::byte> result(output.size());
       ASSERT_NO_THROW(output.download(result.data(), result.size())) << describe(plan);
@@ -63,12 +72,13 @@ class SlowSizes : public Conformance {
     GTEST_SKIP() << error.what();
   }
 
-  void check_beyond_31_bits(Layer layer) {
+  /// `vary` turns the layer into the problem.
+  void check_beyond_31_bits(Layer layer, const std::function<Problem(Conv)>& vary = std::identity{}) {
     check_beyond_31_bits([&](std::int64_t images) {
       layer.n = images;
       Conv conv = layer.conv(bf16);
       conv.epilogue.residual = false;
-      return conv;
+      return vary(conv);
     });
   }
 
@@ -90,12 +100,35 @@ TEST_P(SlowSizes, Depthwise) { check_beyond_31_bits(Layer{.h = 16, .w = 16, .str
 TEST_P(SlowSizes, SmallGroups) { check_beyond_31_bits(Layer{.h = 16, .w = 16, .stride = 2, .groups = 16}); }
 TEST_P(SlowSizes, Stem) { check_beyond_31_bits(Layer{.c = 3, .h = 16, .w = 16, .stride = 2}); }
 
+TEST_P(SlowSizes, DenseDataGradient) {
+  check_beyond_31_bits(Layer{.k = 8, .h = 16, .w = 16, .stride = 2}, backward_data);
+}
+TEST_P(SlowSizes, DepthwiseDataGradient) {
+  check_beyond_31_bits(Layer{.h = 16, .w = 16, .stride = 2, .groups = 64}, backward_data);
+}
+TEST_P(SlowSizes, DenseWeightGradient) {
+  check_beyond_31_bits(Layer{.k = 8, .h = 16, .w = 16, .filter = 1, .stride = 2}, backward_weight);
+}
+TEST_P(SlowSizes, DepthwiseWeightGradient) {
+  check_beyond_31_bits(Layer{.h = 16, .w = 16, .stride = 2, .groups = 64}, backward_weight);
+}
+
+TEST_P(SlowSizes, ChannelsFirst) {
+  check_beyond_31_bits(Layer{.k = 8, .h = 16, .w = 16, .stride = 4}, [](Conv conv) {
+    conv.x = nchw(bf16, conv.x.shape);
+    return conv;
+  });
+}
+
 TEST_P(SlowSizes, ManyImagesAndTallOnes) {
   std::vector<Case> cases;
   for (const Layer& kind : {Layer{.c = 16, .k = 8}, Layer{.c = 16, .k = 16, .groups = 16},
                             Layer{.c = 32, .k = 32, .groups = 8}, Layer{.c = 3, .k = 16}}) {
     for (const auto& [n, h, w] : {std::array{65'536, 1, 2}, {1, 70'000, 2}, {1, 2, 70'000}}) {
-      cases.emplace_back(Layer{n, kind.c, kind.k, h, w, kind.filter, 1, kind.groups}.conv(bf16), Data::integers);
+      const Conv conv = Layer{n, kind.c, kind.k, h, w, kind.filter, 1, kind.groups}.conv(bf16);
+      for (const Problem& problem : std::vector<Problem>{conv, backward_data(conv), backward_weight(conv)}) {
+        cases.emplace_back(problem, Data::integers);
+      }
     }
   }
   cases.emplace_back(Layer{.n = 1, .c = 70'000, .k = 70'000, .h = 2, .w = 2, .groups = 70'000}.conv(), Data::integers);
