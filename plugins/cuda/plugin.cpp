@@ -5,6 +5,7 @@ namespace strop::cuda {
 // Each is defined by its file in families/.
 std::unique_ptr<plugin::Family> make_reference(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_general(const std::shared_ptr<Runtime>& runtime);
+std::unique_ptr<plugin::Family> make_channelwise(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_mma_gemm(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_grouped(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_grouped_gradient(const std::shared_ptr<Runtime>& runtime);
@@ -24,7 +25,8 @@ plugin::Manifest describe(plugin::Host host) {
   plugin::Manifest manifest{"cuda", make_platform(runtime)};
   manifest.families.push_back(make_reference(runtime));
   manifest.families.push_back(optionally_converting(runtime, make_general(runtime)));
-  for (const auto make : {make_mma_gemm, make_grouped, make_grouped_gradient, make_stem, make_sm90_gemm})
+  for (const auto make :
+       {make_channelwise, make_mma_gemm, make_grouped, make_grouped_gradient, make_stem, make_sm90_gemm})
     manifest.families.push_back(converting(runtime, make(runtime)));
   for (const auto make : {make_pointwise, make_pointwise_reference, make_merge, make_merge_reference})
     manifest.families.push_back(make(runtime));

@@ -23,6 +23,7 @@ const std::vector<std::string> layers{
     "conv n=32 c=128 h=28 w=28 k=128 r=3 s=3 pad=1 dtype=f16 epilogue=bias_relu",
     "conv n=32 c=3 h=224 w=224 k=64 r=7 s=7 stride=2 pad=3 dtype=f16 epilogue=bias_relu",
     "conv n=32 c=96 h=56 w=56 k=96 r=7 s=7 pad=3 groups=96 dtype=bf16 epilogue=bias_gelu",
+    "conv n=32 c=144 h=56 w=56 k=144 r=3 s=3 pad=1 groups=144 epilogue=bias_relu6",
     "gemm m=4096 n=4096 k=4096 layout=nt dtype=bf16",
     "gemm m=4096 n=4096 k=4096",
 };
@@ -160,6 +161,18 @@ TEST(Compiling, EveryDirectionAndLayoutIsOnTensorCoresWithLittleWorkspace) {
   }
 }
 
+TEST(Compiling, SmallGroupsInSinglePrecisionDoNotFallToTheGeneralFamily) {
+  const Sandbox sandbox;
+  const Device device = sandbox.context().architecture("sm_90");
+  for (const std::string operation : {"conv", "conv_backward_data", "conv_backward_weight"}) {
+    for (const char* words :
+         {" r=3 s=3 groups=128", " r=7 s=7 groups=128 layout=nchw", " r=3 s=3 stride=2 groups=32"}) {
+      const Problem problem = problem_of(operation + " n=32 c=128 h=56 w=56 k=128" + words);
+      EXPECT_EQ(device.explain(problem).ranking.at(0).candidate.family, "cuda_channelwise") << problem.key();
+    }
+  }
+}
+
 TEST(Compiling, RefusalsGiveTheValueAndTheRule) {
   const Sandbox sandbox;
   const Device device = sandbox.context().architecture("sm_90");
@@ -172,6 +185,7 @@ TEST(Compiling, RefusalsGiveTheValueAndTheRule) {
   EXPECT_WORDS(reason("sm90_gemm", "conv c=8 h=99 w=99 k=8 r=3 s=3 stride=9"), "at most 8", "got 9");
   EXPECT_WORDS(reason("sm90_gemm", "conv c=8 d=99 h=9 w=9 k=8 t=3 dilation_d=9"), "within 16", "18");
   EXPECT_WORDS(reason("cuda_grouped", "conv c=24 h=9 w=9 k=24 groups=8"), "channels in a group", "got 3");
+  EXPECT_WORDS(reason("cuda_channelwise", "conv c=8 h=9 w=9 k=8 groups=8"), "in f32", "got f16");
   EXPECT_WORDS(reason("cuda_stem", "conv c=16 h=9 w=9 k=8"), "at most 15", "got 16");
   EXPECT_ERROR(device.plan(problem_of("gemm m=8 n=8 k=8")), invalid_argument, "sm_90", "not a device");
 }

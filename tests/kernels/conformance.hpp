@@ -17,6 +17,7 @@ class Conformance : public DeviceTest {
 
   /// Runs each case twice on each sampled plan.
   void check(const std::vector<Case>& cases, int more = 0);
+  void check(const Case& given, const std::vector<Plan>& plans);
 
   /// Whether the device has a family for the operation.
   bool serves(std::string_view operation) const;
@@ -37,7 +38,6 @@ class Conformance : public DeviceTest {
   };
 
   std::vector<Candidate> pick(const std::vector<Ranked>& ranking, int more);
-  void check(const Case& given, const std::vector<Plan>& plans);
 
   std::vector<FamilyInfo> families_;
   std::map<std::string, Tally> tallies_;

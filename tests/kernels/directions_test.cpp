@@ -39,7 +39,8 @@ TEST_P(Directions, RandomProblems) {
   for (const Conv& conv : small_random_convs(low_effort() ? 6 : 50)) {
     for (const Problem& problem : other_directions(conv)) cases.emplace_back(problem, Data::random);
   }
-  cases.emplace_back(backward_weight(Layer{.groups = 64}.conv()), Data::random);
+  for (const DType dtype : {f16, f32})
+    cases.emplace_back(backward_weight(Layer{.groups = 64}.conv(dtype)), Data::random);
   check(cases, 1);
   expect_each_family_ran("conv_backward_weight");
 }

@@ -86,6 +86,7 @@ TEST_P(Problems, OnnxCases) {
 TEST_P(Problems, RandomConvolutions) {
   std::vector<Case> cases;
   for (const Layer& layer : typical_layers()) add_both_kinds(cases, layer.conv());
+  cases.emplace_back(Layer{.groups = 64}.conv(f32), Data::random);
   if (GetParam() == "cpu") add_both_kinds(cases, Layer{.filter = 1}.conv(f32));  // Few enough rows to be skinny.
   for (int seed = 0; seed < (low_effort() ? 4 : 80); ++seed) add_both_kinds(cases, random_conv(seed));
   check(cases, 1);

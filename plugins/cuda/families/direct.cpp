@@ -32,6 +32,10 @@ std::string refusal_of_direct(const Target& target, const plugin::Conv& conv) {
   const Operand& first = conv.direction == plugin::Direction::data ? conv.y : conv.x;
   const Operand& second = conv.direction == plugin::Direction::weight ? conv.y : conv.w;
   if (std::string reason = refusal_of_mma(target, first, second); !reason.empty()) return reason;
+  return refusal_of_sizes(conv);
+}
+
+std::string refusal_of_sizes(const plugin::Conv& conv) {
   for (const Dims* sizes : {&conv.x.shape, &conv.y.shape}) {
     if (std::ranges::count(*sizes, 0) != 0) return "needs a problem that is not empty";
     if (std::ranges::max(*sizes) > 1 << 24) return "needs every dimension within 2^24";

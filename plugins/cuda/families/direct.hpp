@@ -12,6 +12,9 @@ plugin::Conv planar(const plugin::Problem& problem);
 /// Why no direct kernel can take it; empty if one might.
 std::string refusal_of_direct(const Target& target, const plugin::Conv& conv);
 
+/// The part of that which is about empty problems and what an `int` can hold.
+std::string refusal_of_sizes(const plugin::Conv& conv);
+
 /// The most channels, up to `most`, that one access can take at every pixel of a tensor.
 int channel_width(const Operand& tensor, int most);
 
