@@ -16,6 +16,7 @@ constexpr double memory_latency = 1550;
 constexpr double l2_bytes_per_us = 15e6;
 constexpr double launch_us = 1.3;
 constexpr double cluster_launch_us = 0.4;
+constexpr double clustered_gradient = 1.1;   // A factor: its producer has the longer loop, and more boxes to share.
 constexpr double exposed_prologue_us = 0.5;  // Where the next kernel's blocks find no room beside this one's.
 
 /// The producer's own time for a step. A weight gradient has a box for each panel.
@@ -79,10 +80,13 @@ double estimate_us(const Target& target, const Product& product, const LaunchPla
       product.copy_bytes() == 0 ? 0 : launch_us + 2e6 * real(product.copy_bytes()) / target.bandwidth;
   const double reduction_us =
       plan.reduces ? launch_us + 2e6 * real(choices.slices * product.slice_bytes()) / target.bandwidth : 0;
+  const bool clustered =
+      spec.pass == Sm90Pass::weight ? choices.cluster() > 1 : spec.pass == Sm90Pass::data && choices.cluster_m > 1;
   return launch_us + (choices.cluster() > 1 ? cluster_launch_us : 0) + (room <= together ? exposed_prologue_us : 0) +
          copies_us + reduction_us +
-         smooth_max(1e6 * cycles / (target.clock_hz * sustained_clock_share),
-                    blocks * steps * own_rows * spec.row_bytes() / l2_bytes_per_us, memory_us);
+         (clustered ? clustered_gradient : 1) *
+             smooth_max(1e6 * cycles / (target.clock_hz * sustained_clock_share),
+                        blocks * steps * own_rows * spec.row_bytes() / l2_bytes_per_us, memory_us);
 }
 
 }  // namespace strop::cuda::sm90
