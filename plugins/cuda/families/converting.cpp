@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "common/last_answer.hpp"
 #include "cuda/families/rewriting.hpp"
 #include "cuda/sources.hpp"
 
@@ -153,16 +154,10 @@ class Converting final : public plugin::Family {
     return nullptr;
   }
 
-  /// The last answer is kept, since each config of a problem asks again.
   std::shared_ptr<const Rewriting> rewriting_for(const Target& target, const plugin::Problem& problem) const {
     if (!problem.operation().starts_with("conv")) return nullptr;
-    std::string key = problem.key().append(target.architecture).append(target.model);
-    const std::scoped_lock lock(mutex_);
-    if (key != last_key_) {
-      last_ = search(target, problem);
-      last_key_ = std::move(key);
-    }
-    return last_;
+    return last_answer(problem.key().append(name_).append(target.architecture).append(target.model),
+                       [&] { return search(target, problem); });
   }
 
   std::shared_ptr<const Rewriting> rewriting_for(const Target& target, const plugin::Problem& problem,
@@ -174,9 +169,7 @@ class Converting final : public plugin::Family {
   std::shared_ptr<Runtime> runtime_;
   std::unique_ptr<plugin::Family> inner_;
   bool optional_;
-  mutable std::mutex mutex_;
-  mutable std::string last_key_;
-  mutable std::shared_ptr<const Rewriting> last_;
+  std::string name_ = inner_->description().name;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The host side of Hopper's GEMM and dense convolution, in every direction.
 #include <fmt/format.h>
 
+#include "common/last_answer.hpp"
 #include "cuda/families/sm90/params.hpp"
 
 namespace strop::cuda {
@@ -94,9 +95,9 @@ class Gemm final : public JitFamily {
   }
 
   Estimate estimate(const Target& target, const plugin::Problem& problem, const Config& config) const override {
-    const Product product(problem);
-    const LaunchPlan plan(target, product, Choices::from(config, product));
-    return {.us = estimate_us(target, product, plan),
+    const auto product = last_answer(problem.key(), [&] { return std::make_shared<const Product>(problem); });
+    const LaunchPlan plan(target, *product, Choices::from(config, *product));
+    return {.us = estimate_us(target, *product, plan),
             .workspace_bytes = plan.workspace_bytes,
             .tuned_only = !is_common(plan.spec)};
   }
