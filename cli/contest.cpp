@@ -82,8 +82,7 @@ class Contest {
     plans_.push_back(setup_.device.plan(problem, plan));
   }
 
-  /// The peer is always the vendor's best, as long as it passes the check. It may have any traits, except that a
-  /// convolution must sum in 32 bits.
+  /// The peer is always the vendor's best, as long as it passes the check. It may have any traits.
   void enter_peer(const Problem& problem) {
     if (setup_.plan.engines == Engines::native) return;
     const PlanOptions own = loop_.plan_options();
@@ -91,7 +90,7 @@ class Contest {
       enter(problem, {.select = Select::tune,
                       .engines = Engines::vendor,
                       .allow_nondeterministic = true,
-                      .allow_narrow_accumulator = !problem.operation().starts_with("conv"),
+                      .allow_narrow_accumulator = true,
                       .allow_unstable = true,
                       .allow_dropped_nan = true,
                       .budget = {.seconds = own.budget.seconds},
