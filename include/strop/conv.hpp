@@ -25,6 +25,7 @@ struct STROP_API Conv {
   Tensor output() const;
   /// Validates.
   operator Problem() const;
+  bool operator==(const Conv&) const = default;
 };
 
 /// Transposed convolution: each input pixel adds its multiple of the filter to the output. The padding is cut from the
@@ -44,6 +45,7 @@ struct STROP_API ConvTranspose {
 
   Tensor output() const;
   operator Problem() const;
+  bool operator==(const ConvTranspose&) const = default;
 };
 
 /// The gradient of a forward convolution's input. Shapes and settings are those of that convolution.
@@ -59,6 +61,7 @@ struct STROP_API ConvBackwardData {
   bool tf32 = false;
 
   operator Problem() const;
+  bool operator==(const ConvBackwardData&) const = default;
 };
 
 /// The gradient of a forward convolution's weights. Shapes and settings are those of that convolution.
@@ -74,6 +77,7 @@ struct STROP_API ConvBackwardWeight {
   bool tf32 = false;
 
   operator Problem() const;
+  bool operator==(const ConvBackwardWeight&) const = default;
 };
 
 /// The addresses of element 0 of a forward or transposed convolution's operands, on the plan's device.

@@ -17,6 +17,7 @@ class EpilogueOperand {
 
   explicit operator bool() const { return present_; }
   const std::optional<Tensor>& tensor() const { return tensor_; }
+  bool operator==(const EpilogueOperand&) const = default;
 
  private:
   bool present_ = false;
@@ -31,6 +32,8 @@ struct Epilogue {
   Activation activation = Activation::none;
   float slope = 0.01F;  ///< Of `leaky_relu` below zero.
   bool residual_after_activation = false;
+
+  bool operator==(const Epilogue&) const = default;
 };
 
 }  // namespace strop

@@ -1,0 +1,30 @@
+// A runtime describes the same layers again and again, and recognising one costs a tenth of validating it.
+#pragma once
+
+#include <unordered_map>
+
+#include "strop/problem.hpp"
+
+namespace strop::detail {
+
+/// The problem that `validate` makes of `given`, or made of an equal description on this thread a short while ago.
+/// The shapes of `first` and `second`, two of its tensors, narrow the search.
+template <class Description, class Validate>
+Problem recent_problem(const Description& given, const Tensor& first, const Tensor& second, Validate validate) {
+  constexpr std::size_t most_kept = 256;
+  thread_local std::unordered_multimap<std::size_t, std::pair<Description, Problem>> recent;
+
+  std::size_t hash = 0;
+  for (const Tensor* tensor : {&first, &second}) {
+    for (const std::int64_t size : tensor->shape) hash = (hash ^ static_cast<std::size_t>(size)) * 0x100000001b3;
+  }
+  for (auto [at, end] = recent.equal_range(hash); at != end; ++at) {
+    if (at->second.first == given) return at->second.second;
+  }
+  Problem problem = validate();
+  if (recent.size() == most_kept) recent.clear();
+  recent.emplace(hash, std::pair(given, problem));
+  return problem;
+}
+
+}  // namespace strop::detail
