@@ -22,7 +22,6 @@ struct STROP_API Gemm {
   Tensor output() const;
   /// Validates.
   operator Problem() const;
-  bool operator==(const Gemm&) const = default;
 };
 
 /// The addresses of element 0 of a GEMM's operands, on the plan's device.

@@ -2,6 +2,7 @@
 
 #include "formats/workload/readers.hpp"
 #include "problem/fail.hpp"
+#include "problem/hash.hpp"
 #include "problem/operation.hpp"
 #include "runtime/text_file.hpp"
 
@@ -12,15 +13,14 @@ using detail::reject;
 
 /// A problem's own hash covers only its sizes and types.
 std::size_t full_hash(const Problem& problem) {
-  std::size_t hash = problem.data().hash;
-  const auto mix = [&hash](auto value) { hash = (hash ^ std::hash<decltype(value)>{}(value)) * 0x100000001b3; };
+  detail::Hash hash{problem.data().hash};
   for (const Operand& operand : problem.operands())
-    mix(2 * operand.tensor.alignment + (operand.tensor.constant ? 1 : 0));
+    hash.mix(2 * operand.tensor.alignment + (operand.tensor.constant ? 1 : 0));
   for (const Attribute& attribute : problem.attributes()) {
-    if (!attribute.text.empty()) mix(std::string_view(attribute.text));
+    if (!attribute.text.empty()) hash.mix(attribute.text);
   }
-  for (const Scalar& scalar : problem.scalars()) mix(scalar.value);
-  return hash;
+  for (const Scalar& scalar : problem.scalars()) hash.mix(scalar.value);
+  return hash.value;
 }
 
 void read_any(std::string_view text, const std::string& source, const RowDefaults& defaults, Workload& workload) {

@@ -69,7 +69,7 @@ Problem layer_problem(const Settings& given) {
     problem.input("residual", residual ? broadcast(role, validated(role, *residual), layer.y.shape) : layer.y);
   }
   problem.output("y", std::move(layer.y));
-  std::move(layer.geometry).add_attributes(problem);
+  layer.geometry.add_attributes(problem);
   if (!layer.output_padding.empty()) problem.attribute("output_padding", std::move(layer.output_padding));
   problem.activation(epilogue);
   problem.flag("residual_after_activation",
@@ -83,7 +83,7 @@ Problem gradient_problem(const Gradient& given, const Tensor& given_x, const Ten
   const Tensor dy = validated({roles.operation, "dy"}, given.dy);
   const Tensor x = validated({roles.operation, roles.x}, given_x);
   const Tensor w = validated({roles.operation, roles.w}, given_w);
-  ConvGeometry geometry(roles, given, roles.x, x, w);
+  const ConvGeometry geometry(roles, given, roles.x, x, w);
   require_shape({roles.operation, "dy"}, dy, geometry.shape_of_y(x, w));
   geometry.check_addressing(x);
   geometry.check_addressing(dy);
@@ -94,7 +94,7 @@ Problem gradient_problem(const Gradient& given, const Tensor& given_x, const Ten
   problem.input("dy", dy);
   problem.input(data ? roles.w : roles.x, input);
   problem.output(data ? roles.x : roles.w, data ? x : w);
-  std::move(geometry).add_attributes(problem);
+  geometry.add_attributes(problem);
   problem.flag("tf32", given.tf32 && dy.dtype == f32 && input.dtype == f32);
   return problem.finish();
 }

@@ -128,11 +128,11 @@ void ConvGeometry::check_addressing(const Tensor& image) const {
   }
 }
 
-void ConvGeometry::add_attributes(ProblemBuilder& problem) && {
-  problem.attribute("stride", std::move(stride_));
-  problem.attribute("padding", std::move(padding_));
-  problem.attribute("padding_after", std::move(padding_after_));
-  problem.attribute("dilation", std::move(dilation_));
+void ConvGeometry::add_attributes(ProblemBuilder& problem) const {
+  problem.attribute("stride", stride_);
+  problem.attribute("padding", padding_);
+  problem.attribute("padding_after", padding_after_);
+  problem.attribute("dilation", dilation_);
   problem.attribute("groups", {groups_});
 }
 

@@ -38,7 +38,7 @@ class ConvGeometry {
   /// Refuses a dimension in which a step over `image`'s pixels could overflow.
   void check_addressing(const Tensor& image) const;
 
-  void add_attributes(ProblemBuilder& problem) &&;
+  void add_attributes(ProblemBuilder& problem) const;
 
  private:
   std::size_t spatial_rank(const Tensor& image, const Tensor& w) const;

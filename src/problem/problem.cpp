@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "problem/fail.hpp"
+#include "problem/hash.hpp"
 #include "problem/layout.hpp"
 #include "problem/operation.hpp"
 #include "strop/names.hpp"
@@ -102,15 +103,14 @@ void ProblemBuilder::activation(const Epilogue& epilogue) {
 Problem ProblemBuilder::finish() { return seal(std::move(data_)); }
 
 Problem seal(std::shared_ptr<ProblemData> data) {
-  std::size_t hash = 0;
-  const auto mix = [&hash](std::int64_t value) { hash = (hash ^ static_cast<std::size_t>(value)) * 0x100000001b3; };
+  Hash hash;
   for (const Operand& operand : data->operands) {
-    std::ranges::for_each(operand.tensor.shape, mix);
-    std::ranges::for_each(operand.tensor.strides, mix);
-    mix(static_cast<int>(operand.tensor.dtype));
+    hash.mix_all(operand.tensor.shape);
+    hash.mix_all(operand.tensor.strides);
+    hash.mix(operand.tensor.dtype);
   }
-  for (const Attribute& attribute : data->attributes) std::ranges::for_each(attribute.values, mix);
-  data->hash = hash;
+  for (const Attribute& attribute : data->attributes) hash.mix_all(attribute.values);
+  data->hash = hash.value;
   return Problem(std::move(data));
 }
 

@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "problem/hash.hpp"
 #include "strop/problem.hpp"
 
 namespace strop::detail {
@@ -14,16 +15,15 @@ Problem recent_problem(const Description& given, const Tensor& first, const Tens
   constexpr std::size_t most_kept = 256;
   thread_local std::unordered_multimap<std::size_t, std::pair<Description, Problem>> recent;
 
-  std::size_t hash = 0;
-  for (const Tensor* tensor : {&first, &second}) {
-    for (const std::int64_t size : tensor->shape) hash = (hash ^ static_cast<std::size_t>(size)) * 0x100000001b3;
-  }
-  for (auto [at, end] = recent.equal_range(hash); at != end; ++at) {
+  Hash hash;
+  hash.mix_all(first.shape);
+  hash.mix_all(second.shape);
+  for (auto [at, end] = recent.equal_range(hash.value); at != end; ++at) {
     if (at->second.first == given) return at->second.second;
   }
   Problem problem = validate();
   if (recent.size() == most_kept) recent.clear();
-  recent.emplace(hash, std::pair(given, problem));
+  recent.emplace(hash.value, std::pair(given, problem));
   return problem;
 }
 
