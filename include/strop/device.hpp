@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "strop/buffer.hpp"
+#include "strop/conv.hpp"
 #include "strop/selection.hpp"
 #include "strop/target.hpp"
 
@@ -28,6 +29,11 @@ class STROP_API Device {
 
   /// Selects and builds a kernel. Asking again returns the cached plan.
   Plan plan(const Problem& problem, const PlanOptions& options = {}) const;
+  /// The same, without validating again what this thread has described lately.
+  Plan plan(const Conv& conv, const PlanOptions& options = {}) const;
+  Plan plan(const ConvTranspose& conv, const PlanOptions& options = {}) const;
+  Plan plan(const ConvBackwardData& conv, const PlanOptions& options = {}) const;
+  Plan plan(const ConvBackwardWeight& conv, const PlanOptions& options = {}) const;
 
   /// What `plan` would choose, and why. It builds and times nothing, so it needs no device.
   Explanation explain(const Problem& problem, const PlanOptions& options = {}) const;

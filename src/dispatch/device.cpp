@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "dispatch/dispatcher.hpp"
+#include "dispatch/recent.hpp"
 #include "problem/fail.hpp"
 #include "problem/operation.hpp"
 #include "tune/operation_bench.hpp"
@@ -32,6 +33,22 @@ const Target& Device::target() const { return dispatcher_->processor()->target()
 
 Plan Device::plan(const Problem& problem, const PlanOptions& options) const {
   return dispatcher_->plan(problem, options);
+}
+
+Plan Device::plan(const Conv& conv, const PlanOptions& options) const {
+  return plan(detail::recent_problem(conv, conv.x, conv.w), options);
+}
+
+Plan Device::plan(const ConvTranspose& conv, const PlanOptions& options) const {
+  return plan(detail::recent_problem(conv, conv.x, conv.w), options);
+}
+
+Plan Device::plan(const ConvBackwardData& conv, const PlanOptions& options) const {
+  return plan(detail::recent_problem(conv, conv.dx, conv.w), options);
+}
+
+Plan Device::plan(const ConvBackwardWeight& conv, const PlanOptions& options) const {
+  return plan(detail::recent_problem(conv, conv.x, conv.dw), options);
 }
 
 Explanation Device::explain(const Problem& problem, const PlanOptions& options) const {

@@ -3,7 +3,6 @@
 #include "problem/conv_geometry.hpp"
 #include "problem/fail.hpp"
 #include "problem/layout.hpp"
-#include "problem/recent.hpp"
 
 namespace strop {
 namespace {
@@ -53,20 +52,17 @@ struct Layer {
   }
 };
 
-template <const ConvRoles& roles, class Settings>
-Problem layer_problem(const Settings& given) {
-  Layer layer(roles, given);
-  const Epilogue& epilogue = given.epilogue;
-  const bool narrowed = given.tf32 && layer.x.dtype == f32 && layer.w.dtype == f32;
-  ProblemBuilder problem(conv_operation<roles>);
+Problem layer_problem(const Operation& operation, Layer layer, const Epilogue& epilogue, bool tf32) {
+  const bool narrowed = tf32 && layer.x.dtype == f32 && layer.w.dtype == f32;
+  ProblemBuilder problem(operation);
   problem.input("x", std::move(layer.x));
   problem.input("w", std::move(layer.w));
   problem.channel_vector("scale", epilogue.scale, layer.y.shape[1], layer.y.dtype);
   problem.channel_vector("bias", epilogue.bias, layer.y.shape[1], layer.y.dtype);
   if (epilogue.residual) {
-    const Role role{roles.operation, "residual"};
-    const std::optional<Tensor>& residual = epilogue.residual.tensor();
-    problem.input("residual", residual ? broadcast(role, validated(role, *residual), layer.y.shape) : layer.y);
+    const Role role{operation.name, "residual"};
+    const std::optional<Tensor>& given = epilogue.residual.tensor();
+    problem.input("residual", given ? broadcast(role, validated(role, *given), layer.y.shape) : layer.y);
   }
   problem.output("y", std::move(layer.y));
   layer.geometry.add_attributes(problem);
@@ -104,21 +100,17 @@ Problem gradient_problem(const Gradient& given, const Tensor& given_x, const Ten
 Tensor Conv::output() const { return Layer(forward_roles, *this).y; }
 
 Conv::operator Problem() const {
-  return recent_problem(*this, x, w, [this] { return layer_problem<forward_roles>(*this); });
+  return layer_problem(conv_operation<forward_roles>, Layer(forward_roles, *this), epilogue, tf32);
 }
 
 Tensor ConvTranspose::output() const { return Layer(transposed_roles, *this).y; }
 
 ConvTranspose::operator Problem() const {
-  return recent_problem(*this, x, w, [this] { return layer_problem<transposed_roles>(*this); });
+  return layer_problem(conv_operation<transposed_roles>, Layer(transposed_roles, *this), epilogue, tf32);
 }
 
-ConvBackwardData::operator Problem() const {
-  return recent_problem(*this, dx, w, [this] { return gradient_problem<data_roles>(*this, dx, w); });
-}
+ConvBackwardData::operator Problem() const { return gradient_problem<data_roles>(*this, dx, w); }
 
-ConvBackwardWeight::operator Problem() const {
-  return recent_problem(*this, x, dw, [this] { return gradient_problem<weight_roles>(*this, x, dw); });
-}
+ConvBackwardWeight::operator Problem() const { return gradient_problem<weight_roles>(*this, x, dw); }
 
 }  // namespace strop

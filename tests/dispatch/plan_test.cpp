@@ -36,6 +36,23 @@ bool multiplies(const Plan& plan, float value) {
   return d == filled("d", value * 2 * static_cast<float>(plan.problem().tensor("a").shape[1]));
 }
 
+TEST_F(Plans, AConvolutionThatIsChangedAndDescribedAgainGivesItsOwnProblem) {
+  Conv conv{.x = nhwc(f32, {2, 4, 8, 8}), .w = nhwc(f32, {6, 4, 3, 3}), .epilogue = {.activation = leaky_relu}};
+  // The longer round outlasts the memory of recent descriptions.
+  for (const int most : {3, 3, 600, 3}) {
+    for (int step = 0; step < most; ++step) {
+      const int padding = step / 2;
+      conv.padding = {padding};
+      conv.epilogue.slope = static_cast<float>(step);
+      const Problem problem = cpu.plan(conv, {.kernel = "cpu_reference"}).problem();
+      ASSERT_EQ(problem.tensor("y").shape[2], 6 + 2 * padding);
+      ASSERT_EQ(problem.scalars().front().value, step);
+    }
+  }
+  conv.groups = 3;
+  EXPECT_ERROR(cpu.plan(conv), invalid_argument, "3 groups");
+}
+
 TEST_F(Plans, NameAMissingOrSurplusOperand) {
   const Plan plan = cpu.plan(small_gemm(), plain);
   EXPECT_ERROR(plan.run({.a = at(0), .d = at(200)}), invalid_argument, "gemm: b is null", "192 bytes");

@@ -163,23 +163,6 @@ TEST(Conv, WhatCannotMatterIsNotInTheKey) {
   EXPECT_EQ(CONV(it.epilogue = {.activation = leaky_relu, .slope = 0.5}), CONV(it.epilogue.activation = leaky_relu));
 }
 
-TEST(Conv, OneThatIsChangedAndDescribedAgainGivesItsOwnProblem) {
-  Conv conv{.x = nhwc(f32, {2, 4, 8, 8}), .w = nhwc(f32, {6, 4, 3, 3}), .epilogue = {.activation = leaky_relu}};
-  // The longer round outlasts the memory of recent descriptions.
-  for (const int most : {3, 3, 600, 3}) {
-    for (int step = 0; step < most; ++step) {
-      const int padding = step / 2;
-      conv.padding = {padding};
-      conv.epilogue.slope = static_cast<float>(step);
-      const Problem problem = conv;
-      ASSERT_EQ(problem.tensor("y").shape[2], 6 + 2 * padding);
-      ASSERT_EQ(problem.scalars().front().value, step);
-    }
-  }
-  conv.groups = 3;
-  EXPECT_ERROR((void)Problem(conv), invalid_argument, "3 groups");
-}
-
 TEST(Conv, KnowsItsCosts) {
   EXPECT_EQ(CONV().flops(), 2 * (2 * 6 * 6 * 6) * (4 * 3 * 3));
   EXPECT_EQ(CONV().least_bytes(), 4 * (512 + 216 + 432));

@@ -8,10 +8,10 @@
 
 namespace strop::detail {
 
-/// The problem that `validate` makes of `given`, or made of an equal description on this thread a short while ago.
+/// The problem of `given`, validated now or, for an equal description, on this thread a short while ago.
 /// The shapes of `first` and `second`, two of its tensors, narrow the search.
-template <class Description, class Validate>
-Problem recent_problem(const Description& given, const Tensor& first, const Tensor& second, Validate validate) {
+template <class Description>
+Problem recent_problem(const Description& given, const Tensor& first, const Tensor& second) {
   constexpr std::size_t most_kept = 256;
   thread_local std::unordered_multimap<std::size_t, std::pair<Description, Problem>> recent;
 
@@ -21,7 +21,7 @@ Problem recent_problem(const Description& given, const Tensor& first, const Tens
   for (auto [at, end] = recent.equal_range(hash.value); at != end; ++at) {
     if (at->second.first == given) return at->second.second;
   }
-  Problem problem = validate();
+  Problem problem = given;
   if (recent.size() == most_kept) recent.clear();
   recent.emplace(hash.value, std::pair(given, problem));
   return problem;
