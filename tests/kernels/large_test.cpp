@@ -13,19 +13,38 @@ namespace {
 /// around lands on other values.
 constexpr std::int64_t period = 7;
 
-void upload_repeated(Buffer& buffer, const std::vector<std::byte>& pattern) {
-  std::vector<std::byte> all;
-  all.reserve(buffer.size());
-  while (all.size() < buffer.size()) all.insert(all.end(), pattern.begin(), pattern.end());
-  buffer.upload(all.data(), all.size());
-}
+/// The host's side of every copy. It is one block, since mapping fresh gigabytes takes longer than any kernel.
+class Transfer {
+ public:
+  void upload_repeated(Buffer& buffer, std::span<const std::byte> pattern) {
+    const std::span<std::byte> all = room_for(buffer);
+    for (std::size_t at = 0; at < all.size(); at += pattern.size()) std::ranges::copy(pattern, &all[at]);
+    buffer.upload(all.data(), all.size());
+  }
 
-/// A weight gradient sums over the images, so only the last repetition has a dy that is not zero.
-void upload_last(Buffer& buffer, const std::vector<std::byte>& pattern) {
-  std::vector<std::byte> all(buffer.size());
-  std::ranges::copy_backward(pattern, all.end());
-  buffer.upload(all.data(), all.size());
-}
+  /// Zeros, and then the pattern.
+  void upload_last(Buffer& buffer, std::span<const std::byte> pattern) {
+    const std::span<std::byte> all = room_for(buffer);
+    std::ranges::fill(all, std::byte{});
+    std::ranges::copy_backward(pattern, all.end());
+    buffer.upload(all.data(), all.size());
+  }
+
+  /// Good until the next copy.
+  std::span<const std::byte> download(const Buffer& buffer) {
+    const std::span<std::byte> all = room_for(buffer);
+    buffer.download(all.data(), all.size());
+    return all;
+  }
+
+ private:
+  std::span<std::byte> room_for(const Buffer& buffer) {
+    if (memory_.size() < buffer.size()) memory_ = std::vector<std::byte>(buffer.size());
+    return {memory_.data(), buffer.size()};
+  }
+
+  std::vector<std::byte> memory_;
+};
 
 class SlowSizes : public Conformance {
  protected:
@@ -39,12 +58,17 @@ class SlowSizes : public Conformance {
     const Problem large = make(((std::int64_t{1} << 31) / elements + 1000) * period);
     const Oracle oracle(cpu(), small);
 
+    Transfer transfer;
     std::map<std::string, Buffer> buffers;
     std::vector<Binding> bindings;
     for (const auto& [name, tensor, output] : large.operands()) {
       Buffer& buffer = buffers[name] = subject().allocate(footprint(tensor).bytes());
-      const bool summed = large.operation() == "conv_backward_weight" && name == "dy";
-      if (!output) (summed ? upload_last : upload_repeated)(buffer, small.inputs.at(name));
+      // A weight gradient sums over the images, so only the last repetition has a dy that is not zero.
+      if (large.operation() == "conv_backward_weight" && name == "dy") {
+        transfer.upload_last(buffer, small.inputs.at(name));
+      } else if (!output) {
+        transfer.upload_repeated(buffer, small.inputs.at(name));
+      }
       bindings.push_back({name, buffer.data()});
     }
     Buffer& output = buffers[small.output().name];
@@ -53,12 +77,12 @@ class SlowSizes : public Conformance {
     for (const Plan& plan : plans.front()) {
       const Buffer workspace = subject().allocate(plan.workspace_bytes());
       const Buffer prepared = subject().allocate(plan.prepared_bytes());
-      upload_repeated(output, std::vector(bytes, Stage::poison));
+      transfer.upload_repeated(output, std::vector(bytes, Stage::poison));
       if (plan.prepared_bytes() != 0)
         plan.prepare(buffers[large.operation() == "gemm" ? "b" : "w"].data(), prepared.data());
       plan.run({bindings, {}, prepared.data()}, workspace.data());
-      std::vector<std::byte> result(output.size());
-      ASSERT_NO_THROW(output.download(result.data(), result.size())) << describe(plan);
+      std::span<const std::byte> result;
+      ASSERT_NO_THROW(result = transfer.download(output)) << describe(plan);
       for (std::size_t at = 0; at < result.size(); at += bytes) {
         if (at != 0 && std::memcmp(&result[at], result.data(), bytes) == 0) continue;
         const std::string fault = oracle.fault({&result[at], &result[at] + bytes});
