@@ -8,6 +8,11 @@
 #include "cuda/targets.hpp"
 
 namespace strop::cuda {
+namespace {
+
+bool has_dependent_launch(const Target& target) { return generation(target) >= 90; }
+
+}  // namespace
 
 thread_local bool Module::recording = false;
 
@@ -44,11 +49,20 @@ std::shared_ptr<const Module> ModuleCache::load(int ordinal, std::string_view bi
   return modules_.emplace(key, std::make_shared<Module>(ordinal, binary)).first->second;
 }
 
+Grid evenly_spread(const Target& target, Grid grid) {
+  const std::int64_t share = ceil_div(grid.blocks, target.units);
+  // With many blocks each, the crowding evens out. With much of the last round empty, filling shares is the crowding.
+  const bool helps = share == 1 || (share <= 6 && 4 * grid.blocks >= 3 * share * target.units);
+  if (!has_dependent_launch(target) || grid.cluster > 1 || !helps) return grid;
+  grid.shared_bytes = std::max(grid.shared_bytes, shared_bytes_each(target, static_cast<int>(share) + 1) + 256);
+  return grid;
+}
+
 Launcher::Launcher(std::shared_ptr<const Module> module, const Target& target, const char* name, Grid grid)
     : module_(std::move(module)),
       function_(module_->function(name)),
       grid_(grid),
-      dependent_(generation(target) >= 90) {
+      dependent_(has_dependent_launch(target)) {
   // The limit belongs to the function, which other launchers share, so it is never lowered.
   check(driver().cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                     static_cast<int>(target.shared_bytes)),

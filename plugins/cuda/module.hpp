@@ -50,6 +50,10 @@ struct Grid {
   int cluster = 1;
 };
 
+/// A dependent launch puts its blocks wherever the previous kernel first leaves room, so a small grid can crowd some
+/// multiprocessors and leave others idle. This one asks for so much shared memory that none takes more than its share.
+Grid evenly_spread(const Target& target, Grid grid);
+
 /// A kernel with its grid. It takes one struct of parameters, and from sm_90 on it is a dependent launch: it must call
 /// `ptx::await_earlier_grids` before it touches global memory.
 class Launcher {

@@ -6,6 +6,8 @@ namespace strop::cuda {
 std::unique_ptr<plugin::Family> make_reference(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_general(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_channelwise(const std::shared_ptr<Runtime>& runtime);
+std::unique_ptr<plugin::Family> make_skinny(const std::shared_ptr<Runtime>& runtime);
+std::unique_ptr<plugin::Family> make_banded(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_mma_gemm(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_grouped(const std::shared_ptr<Runtime>& runtime);
 std::unique_ptr<plugin::Family> make_grouped_gradient(const std::shared_ptr<Runtime>& runtime);
@@ -28,7 +30,8 @@ plugin::Manifest describe(plugin::Host host) {
   for (const auto make :
        {make_channelwise, make_mma_gemm, make_grouped, make_grouped_gradient, make_stem, make_sm90_gemm})
     manifest.families.push_back(converting(runtime, make(runtime)));
-  for (const auto make : {make_pointwise, make_pointwise_reference, make_merge, make_merge_reference})
+  manifest.families.push_back(converting(runtime, make_banded(runtime), channels_first_forms));
+  for (const auto make : {make_skinny, make_pointwise, make_pointwise_reference, make_merge, make_merge_reference})
     manifest.families.push_back(make(runtime));
   manifest.families.push_back(make_user_source(host, runtime));
   return manifest;

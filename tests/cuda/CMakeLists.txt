@@ -26,6 +26,7 @@ set(emulated
   STROP_CUDNN=absent STROP_CUBLASLT=absent STROP_TEST_EFFORT=low STROP_TEST_REQUIRE_GPU=1)
 add_test(NAME Emulated.Problems COMMAND test_kernels --gtest_filter=Problems.*/cuda)
 add_test(NAME Emulated.Directions COMMAND test_kernels --gtest_filter=Direct*/cuda)
+add_test(NAME Emulated.Families COMMAND test_kernels --gtest_filter=Banded.*:Channelwise.*:Skinny.*)
 add_test(NAME Emulated.Layouts COMMAND test_kernels --gtest_filter=Layouts.*-*Depthwise*)
 add_test(NAME Emulated.DepthwiseLayouts COMMAND test_kernels --gtest_filter=Layouts.Depthwise*)
 add_test(NAME Emulated.Values COMMAND test_kernels --gtest_filter=Values.*/cuda)
@@ -33,7 +34,7 @@ add_test(NAME Emulated.Streams COMMAND test_cuda --gtest_filter=Streams.*)
 add_test(NAME Emulated.Graphs COMMAND test_graph --gtest_filter=*/cuda)
 add_test(NAME Emulated.Merges COMMAND test_merge --gtest_filter=Merges.*/cuda)
 set_tests_properties(
-  Emulated.Directions Emulated.Graphs Emulated.Merges Emulated.Problems Emulated.Values Emulated.Streams
+  Emulated.Directions Emulated.Families Emulated.Graphs Emulated.Merges Emulated.Problems Emulated.Values Emulated.Streams
   Emulated.DepthwiseLayouts Emulated.Layouts PROPERTIES
   ENVIRONMENT "${emulated}" LABELS emulated TIMEOUT 900 COST 100 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 # All families share the conversion, so one that takes each layer is enough.

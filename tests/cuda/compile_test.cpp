@@ -26,6 +26,7 @@ const std::vector<std::string> layers{
     "conv n=32 c=144 h=56 w=56 k=144 r=3 s=3 pad=1 groups=144 epilogue=bias_relu6",
     "gemm m=4096 n=4096 k=4096 layout=nt dtype=bf16",
     "gemm m=4096 n=4096 k=4096",
+    "gemm m=1 n=4096 k=4096 layout=nt",
 };
 
 const std::vector<std::string> more_layers{
@@ -36,6 +37,10 @@ const std::vector<std::string> more_layers{
     "conv n=2 c=64 d=16 h=32 w=32 k=64 t=3 r=3 s=3 pad=1 dtype=bf16 epilogue=bias_silu",
     "conv n=32 c=64 h=56 w=56 k=64 r=3 s=3 pad=1 layout=nchw",
     "conv n=32 c=64 h=56 w=56 k=64 r=3 s=3 pad=1 layout=nchw dtype=f16",
+    "conv n=32 c=144 h=56 w=56 k=144 r=3 s=3 pad=1 groups=144 layout=nchw dtype=f16 epilogue=bias_relu6",
+    "conv n=16 c=256 h=28 w=28 k=256 r=13 s=13 pad=6 groups=256 dtype=f16 epilogue=bias",
+    "conv n=16 c=3 h=299 w=299 k=32 r=3 s=3 stride=2 dtype=f16 epilogue=bias_relu",
+    "gemm m=16 n=4096 k=4096",
     "gemm m=16 n=4096 k=14336 layout=nt dtype=bf16",
     "gemm m=4095 n=4095 k=4095 layout=tn dtype=f16 epilogue=bias_add_gelu",
     "gemm m=4096 n=4096 k=4096 layout=nt tf32=1",
@@ -88,7 +93,7 @@ TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
 
   std::set<std::string> expected;
   if (GetParam() != "sm_90") expected = {"sm90_gemm"};
-  if (GetParam() == "sm_75") expected = {"sm90_gemm", "cuda_mma_gemm", "cuda_grouped", "cuda_stem"};
+  if (GetParam() == "sm_75") expected = {"sm90_gemm", "cuda_mma_gemm", "cuda_grouped", "cuda_banded", "cuda_stem"};
   EXPECT_EQ(left_out, expected);
   EXPECT_GE(compilations.count(), std::ssize(layers));
   EXPECT_THAT(compilations.notes, Each(Not(HasSubstr("spill"))));
@@ -123,12 +128,16 @@ TEST(Compiling, ADozenBinariesServeEveryNumberOfRows) {
   EXPECT_LE(compilations_for_sizes("gemm n=4096 k=4096 layout=nt dtype=bf16 m=", 4096, step), 12);
   if (low_effort()) return;
   EXPECT_LE(compilations_for_sizes("gemm n=768 k=3072 dtype=f16 epilogue=bias m=", 4096, step), 12);
+  EXPECT_LE(compilations_for_sizes("gemm n=4096 k=4096 layout=nt m=", 4096, step), 12);
 }
 
 TEST(Compiling, AHandfulOfBinariesServeEveryBatchSize) {
   const int largest = low_effort() ? 4 : 1000;
   EXPECT_LE(compilations_for_sizes("conv c=128 h=28 w=28 k=128 r=3 s=3 pad=1 dtype=f16 n=", largest, 50), 8);
   EXPECT_LE(compilations_for_sizes("conv c=96 h=28 w=28 k=96 r=3 s=3 pad=1 groups=96 dtype=f16 n=", largest, 50), 8);
+  EXPECT_LE(
+      compilations_for_sizes("conv c=96 h=28 w=28 k=96 r=3 s=3 pad=1 groups=96 dtype=f16 layout=nchw n=", largest, 50),
+      8);
   EXPECT_LE(compilations_for_sizes("conv c=3 h=224 w=224 k=32 r=3 s=3 pad=1 stride=2 dtype=f16 n=", largest, 50), 8);
 }
 
@@ -173,6 +182,24 @@ TEST(Compiling, SmallGroupsInSinglePrecisionDoNotFallToTheGeneralFamily) {
   }
 }
 
+TEST(Compiling, AwkwardLayersGetAFamilyOfTheirOwn) {
+  const Sandbox sandbox;
+  const Device device = sandbox.context().architecture("sm_90");
+  const auto choice = [&](const std::string& words) {
+    return device.explain(problem_of(words)).ranking.at(0).candidate;
+  };
+  const std::string depthwise = " n=16 c=128 h=56 w=56 k=128 groups=128 dtype=f16";
+  for (const char* filter : {" r=13 s=13 pad=6", " r=31 s=31 pad=15"}) {
+    EXPECT_EQ(choice("conv" + depthwise + filter).family, "cuda_banded") << filter;
+    EXPECT_EQ(choice("conv_backward_data" + depthwise + filter).family, "cuda_banded") << filter;
+    EXPECT_EQ(choice("conv_backward_weight" + depthwise + filter).family, "cuda_channelwise") << filter;
+  }
+  EXPECT_EQ(choice("conv" + depthwise + " r=3 s=3 pad=1 layout=nchw").estimate.workspace_bytes, 0);
+  EXPECT_EQ(choice("conv n=16 c=96 h=56 w=56 k=96 r=3 s=3 groups=32 dtype=f16").family, "cuda_channelwise");
+  EXPECT_EQ(choice("gemm m=1 n=4096 k=4096 layout=nt").family, "cuda_skinny");
+  EXPECT_EQ(choice("gemm m=4096 n=1 k=4096").family, "cuda_skinny");
+}
+
 TEST(Compiling, RefusalsGiveTheValueAndTheRule) {
   const Sandbox sandbox;
   const Device device = sandbox.context().architecture("sm_90");
@@ -185,7 +212,9 @@ TEST(Compiling, RefusalsGiveTheValueAndTheRule) {
   EXPECT_WORDS(reason("sm90_gemm", "conv c=8 h=99 w=99 k=8 r=3 s=3 stride=9"), "at most 8", "got 9");
   EXPECT_WORDS(reason("sm90_gemm", "conv c=8 d=99 h=9 w=9 k=8 t=3 dilation_d=9"), "within 16", "18");
   EXPECT_WORDS(reason("cuda_grouped", "conv c=24 h=9 w=9 k=24 groups=8"), "channels in a group", "got 3");
-  EXPECT_WORDS(reason("cuda_channelwise", "conv c=8 h=9 w=9 k=8 groups=8"), "in f32", "got f16");
+  EXPECT_WORDS(reason("cuda_channelwise", "conv c=80 h=9 w=9 k=80 groups=2"), "at most 32 channels", "got 40");
+  EXPECT_WORDS(reason("cuda_banded", "conv c=8 h=9 w=9 k=8 groups=4"), "one channel in a group", "got 2");
+  EXPECT_WORDS(reason("cuda_skinny", "gemm m=17 n=99 k=8"), "at most 16", "got 17 and 99");
   EXPECT_WORDS(reason("cuda_stem", "conv c=16 h=9 w=9 k=8"), "at most 15", "got 16");
   EXPECT_ERROR(device.plan(problem_of("gemm m=8 n=8 k=8")), invalid_argument, "sm_90", "not a device");
 }

@@ -20,6 +20,7 @@ using cuda::driver;
 struct Rotation {
   Problem problem;
   std::int64_t period;  ///< The channels of a group.
+  bool slides = false;  ///< It has one channel, and moves the `period` pixels of each row instead. Zeros follow them.
 
   const Operand& input() const { return problem.operands()[0]; }
   const Operand& weights() const { return problem.operands()[1]; }
@@ -28,6 +29,7 @@ struct Rotation {
 
   /// Small integers, which every type holds exactly.
   float value(std::int64_t index, std::int64_t turns) const {
+    if (slides && index % period < turns) return 0;
     const std::int64_t from = index - index % period + (index % period + (period - 1) * turns) % period;
     return static_cast<float>(from % 251 - 125);
   }
@@ -47,6 +49,7 @@ struct Rotation {
 
   /// They lie as filter, tap, channel.
   Buffer upload_weights(const Device& device) const {
+    if (slides) return upload(device, weights().tensor, [](std::int64_t tap) { return tap == 3 ? 1.0F : 0.0F; });
     const std::int64_t taps = element_count(weights().tensor) / period / weights().tensor.shape[0];
     return upload(device, weights().tensor, [&](std::int64_t index) {
       return index / period % taps == taps / 2 && (index % period + 1) % period == index / period / taps % period
@@ -90,6 +93,8 @@ Rotation conv_rotation(std::int64_t side, std::int64_t channels, std::int64_t gr
                .groups = groups},
           channels / groups};
 }
+
+Rotation sliding_rotation(std::int64_t side) { return {conv_rotation(side, 1, 1).problem, side, true}; }
 
 /// The fast families must first copy its input, and some its output back too.
 Rotation misaligned(const Rotation& rotation) {
@@ -163,17 +168,20 @@ class Streams : public DeviceTest {
 // Each launch reads what the last one wrote and overwrites what that one read, with one workspace for all.
 TEST_P(Streams, EveryFamilyKeepsTheOrderOfACapturedChain) {
   const int turns = low_effort() ? 2 : 50;
-  const std::vector<Rotation> rotations =
-      low_effort() ? std::vector{gemm_rotation(5, 128), conv_rotation(4, 8, 1), misaligned(conv_rotation(4, 8, 1))}
-                   : std::vector{gemm_rotation(300, 1024),
-                                 gemm_rotation(300, 333),
-                                 gemm_rotation(20'000, 256),
-                                 gradient_rotation(96, 1024),
-                                 conv_rotation(14, 128, 1),
-                                 conv_rotation(56, 64, 16),
-                                 conv_rotation(100, 4, 1),
-                                 misaligned(conv_rotation(28, 128, 1)),
-                                 misaligned(conv_rotation(56, 60, 15))};
+  const std::vector<Rotation> rotations = low_effort()
+                                              ? std::vector{gemm_rotation(5, 128), conv_rotation(4, 8, 1),
+                                                            misaligned(conv_rotation(4, 8, 1)), sliding_rotation(8)}
+                                              : std::vector{gemm_rotation(300, 1024),
+                                                            gemm_rotation(300, 333),
+                                                            gemm_rotation(20'000, 256),
+                                                            gemm_rotation(4, 2048),
+                                                            sliding_rotation(600),
+                                                            gradient_rotation(96, 1024),
+                                                            conv_rotation(14, 128, 1),
+                                                            conv_rotation(56, 64, 16),
+                                                            conv_rotation(100, 4, 1),
+                                                            misaligned(conv_rotation(28, 128, 1)),
+                                                            misaligned(conv_rotation(56, 60, 15))};
   std::set<std::string> families;
   for (const Rotation& rotation : rotations) {
     const Buffer weights = rotation.upload_weights(device());
@@ -192,7 +200,9 @@ TEST_P(Streams, EveryFamilyKeepsTheOrderOfACapturedChain) {
       families.insert(plan.candidate().family);
     }
   }
-  std::set<std::string> expected{"cuda_general", "cuda_grouped", "cuda_mma_gemm", "cuda_stem"};
+  std::set<std::string> expected{"cuda_banded",   "cuda_general", "cuda_grouped",
+                                 "cuda_mma_gemm", "cuda_skinny",  "cuda_stem"};
+  if (!low_effort()) expected.insert("cuda_channelwise");
   if (device().target().architecture == "sm_90") expected.insert("sm90_gemm");
   EXPECT_EQ(families, expected);
 }

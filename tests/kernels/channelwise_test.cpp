@@ -19,6 +19,8 @@ std::vector<Conv> small_group_layers() {
   }
   Conv& dilated = layers.emplace_back(Layer{.c = 20, .k = 20, .h = 11, .w = 13, .stride = 2, .groups = 5}.conv(f32));
   dilated.dilation = {2, 3};
+  layers.push_back(Layer{.c = 12, .k = 12, .h = 9, .w = 14, .filter = 13, .groups = 12}.conv(bf16));
+  layers.push_back(Layer{.c = 9, .k = 9, .groups = 3}.conv(f16));
   layers.push_back({.x = row_major(f32, {3, 7, 67}), .w = row_major(f32, {21, 1, 4}), .padding = {3}, .groups = 7});
   return layers;
 }

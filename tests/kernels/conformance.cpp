@@ -121,7 +121,7 @@ std::vector<std::vector<Plan>> Conformance::sample(const std::vector<Problem>& p
     }
   }
   const auto is_native = [](const Plan& plan) { return plan.candidate().engine == Engine::native; };
-  for (std::size_t index = 0; variable("STROP_TEST_FAMILY").empty() && index < problems.size(); ++index) {
+  for (std::size_t index = 0; families_.size() > 1 && index < problems.size(); ++index) {
     EXPECT_GE(std::ranges::count_if(plans[index], is_native), 2)
         << "the reference and a general family must both take " << problems[index].key();
   }
@@ -179,6 +179,14 @@ void Conformance::check(const std::vector<Case>& cases, int more) {
     ASSERT_NO_FATAL_FAILURE(check(each, plans[std::ranges::find(problems, each.problem) - problems.begin()]));
   }
   if (std::ranges::all_of(plans, &std::vector<Plan>::empty)) GTEST_SKIP() << "the family takes none of these problems";
+}
+
+void Conformance::check_family(const std::string& family, const std::vector<Case>& cases, int more) {
+  std::erase_if(families_, [&](const FamilyInfo& each) { return each.name != family; });
+  check(cases, more);
+  if (IsSkipped()) return;
+  for (const Case& each : cases)
+    EXPECT_FALSE(subject().explain(each.problem, named(family)).ranking.empty()) << each.problem.key();
 }
 
 bool Conformance::serves(std::string_view operation) const {

@@ -19,6 +19,9 @@ class Conformance : public DeviceTest {
   void check(const std::vector<Case>& cases, int more = 0);
   void check(const Case& given, const std::vector<Plan>& plans);
 
+  /// The same on one family, which must take each case. Skips if the device cannot run it.
+  void check_family(const std::string& family, const std::vector<Case>& cases, int more);
+
   /// Whether the device has a family for the operation.
   bool serves(std::string_view operation) const;
 

@@ -112,6 +112,13 @@ TEST_P(DirectKernels, GroupsWithAnyStridesOfTheWeights) {
   if (!low_effort()) expect_right(backward_data(conv), "cuda_grouped");
 }
 
+TEST_P(DirectKernels, StemsWithRowsOfOddLength) {
+  expect_right(layer({2, 3, 21, 37}, {16, 3, 3, 3}, {2}, {1}), "cuda_stem");
+  if (low_effort()) return;
+  expect_right(with_constant_weights(layer({2, 3, 45, 299}, {64, 3, 7, 7}, {2}, {3})), "cuda_stem");
+  expect_right(layer({3, 1, 9, 5}, {8, 1, 5, 5}, {1}, {4}), "cuda_stem");
+}
+
 TEST_P(DirectKernels, StemsOfVolumes) {
   expect_right(layer({2, 3, 5, 6, 9}, {16, 3, 2, 3, 3}, {2, 1, 2}, {2, 1, 1}, {2, 1, 1}), "cuda_stem");
   if (low_effort()) return;

@@ -124,6 +124,13 @@ TEST_P(SlowSizes, Depthwise) { check_beyond_31_bits(Layer{.h = 16, .w = 16, .str
 TEST_P(SlowSizes, SmallGroups) { check_beyond_31_bits(Layer{.h = 16, .w = 16, .stride = 2, .groups = 16}); }
 TEST_P(SlowSizes, Stem) { check_beyond_31_bits(Layer{.c = 3, .h = 16, .w = 16, .stride = 2}); }
 
+TEST_P(SlowSizes, DepthwisePlanes) {
+  check_beyond_31_bits(Layer{.h = 16, .w = 16, .groups = 64}, [](Conv conv) {
+    conv.x = nchw(bf16, conv.x.shape);
+    return conv;
+  });
+}
+
 TEST_P(SlowSizes, DenseDataGradient) {
   check_beyond_31_bits(Layer{.k = 8, .h = 16, .w = 16, .stride = 2}, backward_data);
 }

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "cuda/families/direct.hpp"
-#include "cuda/targets.hpp"
 
 namespace strop::cuda {
 namespace {
@@ -129,7 +128,7 @@ class ChannelwiseKernel final : public plugin::Kernel {
                 .slice_runs = static_cast<int>(launch.slice_runs()),
                 .slices = launch.slices},
         over_pixels_(module, target, gradient_ ? "correlate" : "convolve",
-                     {launch.blocks(), launch.spec.threads(), launch.spec.shared_bytes()}),
+                     evenly_spread(target, {launch.blocks(), launch.spec.threads(), launch.spec.shared_bytes()})),
         over_weights_(module, target, gradient_ ? "add_up" : "arrange",
                       gradient_ ? grid_of(launch.slices)
                                 : Grid{ceil_div(weight_count(conv), launch.spec.threads()), launch.spec.threads()}) {}
@@ -202,12 +201,8 @@ class Channelwise final : public JitFamily {
             .priority = 30};
   }
 
-  std::string refusal(const Target& target, const plugin::Problem& problem) const override {
+  std::string refusal(const Target& /*target*/, const plugin::Problem& problem) const override {
     const plugin::Conv conv = planar(problem);
-    for (const Operand* input : {&in_of(conv), conv.direction == Direction::weight ? &conv.y : &conv.w}) {
-      if (generation(target) >= 80 && input->dtype != f32)
-        return fmt::format("needs inputs in f32 from sm_80 on, got {}", name_of(input->dtype));
-    }
     if (std::string reason = refusal_of_shapes(conv); !reason.empty()) return reason;
     const ChannelwiseSpec spec = spec_of(conv, 1);
     const auto suits = [](const Operand& image, int width) {

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "common/last_answer.hpp"
-#include "cuda/families/rewriting.hpp"
 #include "cuda/sources.hpp"
 
 namespace strop::cuda {
@@ -86,8 +85,8 @@ std::pair<std::string_view, std::string_view> split(std::string_view joined) {
 
 class Converting final : public plugin::Family {
  public:
-  Converting(std::shared_ptr<Runtime> runtime, std::unique_ptr<plugin::Family> inner, bool optional)
-      : runtime_(std::move(runtime)), inner_(std::move(inner)), optional_(optional) {}
+  Converting(std::shared_ptr<Runtime> runtime, std::unique_ptr<plugin::Family> inner, Forms forms, bool optional)
+      : runtime_(std::move(runtime)), inner_(std::move(inner)), forms_(forms), optional_(optional) {}
 
   plugin::Description description() const override { return inner_->description(); }
 
@@ -144,7 +143,7 @@ class Converting final : public plugin::Family {
   /// Null if the inner family needs no other form of the problem, or takes none.
   std::shared_ptr<const Rewriting> search(const Target& target, const plugin::Problem& problem) const {
     if (!optional_ && inner_->refusal(target, problem).empty()) return nullptr;
-    for (const Form& form : forms_of(plugin::Conv(problem))) {
+    for (const Form& form : forms_(plugin::Conv(problem))) {
       for (const bool with_output : {false, true}) {
         if (optional_ && !with_output) continue;
         auto rewriting = std::make_shared<const Rewriting>(problem, form, with_output);
@@ -168,19 +167,21 @@ class Converting final : public plugin::Family {
 
   std::shared_ptr<Runtime> runtime_;
   std::unique_ptr<plugin::Family> inner_;
+  Forms forms_;
   bool optional_;
   std::string name_ = inner_->description().name;
 };
 
 }  // namespace
 
-std::unique_ptr<plugin::Family> converting(std::shared_ptr<Runtime> runtime, std::unique_ptr<plugin::Family> inner) {
-  return std::make_unique<Converting>(std::move(runtime), std::move(inner), false);
+std::unique_ptr<plugin::Family> converting(std::shared_ptr<Runtime> runtime, std::unique_ptr<plugin::Family> inner,
+                                           Forms forms) {
+  return std::make_unique<Converting>(std::move(runtime), std::move(inner), forms, false);
 }
 
 std::unique_ptr<plugin::Family> optionally_converting(std::shared_ptr<Runtime> runtime,
                                                       std::unique_ptr<plugin::Family> inner) {
-  return std::make_unique<Converting>(std::move(runtime), std::move(inner), true);
+  return std::make_unique<Converting>(std::move(runtime), std::move(inner), channels_last_forms, true);
 }
 
 }  // namespace strop::cuda

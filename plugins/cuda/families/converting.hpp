@@ -1,11 +1,14 @@
 #pragma once
 
-#include "cuda/families/family.hpp"
+#include "cuda/families/rewriting.hpp"
 
 namespace strop::cuda {
 
+using Forms = std::vector<Form> (*)(const plugin::Conv&);
+
 /// The same family, which also takes the convolutions that `inner` would take after a copy of their tensors.
-std::unique_ptr<plugin::Family> converting(std::shared_ptr<Runtime> runtime, std::unique_ptr<plugin::Family> inner);
+std::unique_ptr<plugin::Family> converting(std::shared_ptr<Runtime> runtime, std::unique_ptr<plugin::Family> inner,
+                                           Forms forms = channels_last_forms);
 
 /// For a family that takes any layout, but not equally well. Where a copy could help, each config comes again with
 /// `convert=1`.

@@ -1,5 +1,7 @@
 #include "cuda/families/direct.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace strop::cuda {
@@ -8,6 +10,10 @@ namespace {
 int narrow(std::int64_t value) { return static_cast<int>(value); }
 
 }  // namespace
+
+Extent extent_of(const Dims& values) { return {narrow(values.end()[-2]), narrow(values.back())}; }
+
+std::string to_source(Extent extent) { return fmt::format("{{{}, {}}}", extent.rows, extent.columns); }
 
 ImageStrides strides_of(const Tensor& tensor) {
   const Dims& strides = tensor.strides;

@@ -18,11 +18,30 @@ std::string refusal_of_sizes(const plugin::Conv& conv);
 /// The most channels, up to `most`, that one access can take at every pixel of a tensor.
 int channel_width(const Operand& tensor, int most);
 
+/// Of a shape or a setting, the entries for the last two dimensions.
+Extent extent_of(const Dims& values);
+
+/// As a C++ initialiser.
+std::string to_source(Extent extent);
+
 /// Those of its last two dimensions are the row's and the column's.
 ImageStrides strides_of(const Tensor& tensor);
 
+/// What a thread issues to stage one piece of a row.
+inline double piece_instructions(int vector) { return vector == 1 ? 64 : 20; }
+
 /// All but the addresses.
 DirectParams direct_params(const plugin::Conv& conv);
+
+/// With the addresses.
+template <class Params>
+Params bound(Params params, const plugin::Conv& conv, const Arguments& arguments) {
+  params.x = conv.x.address(arguments);
+  params.w = conv.w.address(arguments);
+  params.prepared = arguments.prepared;
+  params.epilogue = epilogue_params(conv.epilogue, conv.y, arguments);
+  return params;
+}
 
 /// Launches `convolve`, and `prepare` for constant weights.
 template <class Params>
@@ -34,23 +53,16 @@ class DirectKernel final : public plugin::Kernel {
       : conv_(std::move(conv)),
         params_(params),
         prepared_bytes_(conv_.w.constant ? i64{shares} * prepared_bytes_per_warp(registers) : 0),
-        convolve_(module, target, "convolve", grid),
+        convolve_(module, target, "convolve", evenly_spread(target, grid)),
         prepare_(module, target, "prepare", {.blocks = shares, .threads = warp_size}) {}
 
   std::size_t prepared_bytes() const override { return prepared_bytes_; }
-  void prepare(const Arguments& arguments) const override { prepare_(bound(arguments), arguments.stream); }
-  void run(const Arguments& arguments) const override { convolve_(bound(arguments), arguments.stream); }
+  void prepare(const Arguments& arguments) const override {
+    prepare_(bound(params_, conv_, arguments), arguments.stream);
+  }
+  void run(const Arguments& arguments) const override { convolve_(bound(params_, conv_, arguments), arguments.stream); }
 
  private:
-  Params bound(const Arguments& arguments) const {
-    Params params = params_;
-    params.x = conv_.x.address(arguments);
-    params.w = conv_.w.address(arguments);
-    params.prepared = arguments.prepared;
-    params.epilogue = epilogue_params(conv_.epilogue, conv_.y, arguments);
-    return params;
-  }
-
   plugin::Conv conv_;
   Params params_;
   std::size_t prepared_bytes_;

@@ -163,7 +163,7 @@ GatheringKernel::GatheringKernel(const Target& target, const plugin::Problem& pr
     : problem_(contraction_of(problem)), workspace_bytes_(tiling.workspace_bytes(problem_)) {
   for (std::int64_t index = 0; index < problem_.phases; ++index) {
     const Contraction phase = contraction_of(problem, index);
-    const Grid grid{blocks_for(tiling.blocks(phase)), shape.threads, shape.shared_bytes};
+    const Grid grid = evenly_spread(target, {blocks_for(tiling.blocks(phase)), shape.threads, shape.shared_bytes});
     phases_.push_back({params_of(phase, tiling, shape.out_vector), Launcher(module, target, shape.name, grid)});
   }
   if (tiling.splits > 1) sum_splits_.emplace(module, target, "sum_splits", grid_of(phases_.front().params.splits));

@@ -11,11 +11,9 @@ struct Tiling {
   int m, n, k;
   int splits;
 
-  explicit Tiling(const Config& config)
-      : m(integer(config, "tile_m")),
-        n(integer(config, "tile_n")),
-        k(integer(config, "tile_k")),
-        splits(integer(config, "split")) {}
+  static Tiling from(const Config& config) {
+    return {integer(config, "tile_m"), integer(config, "tile_n"), integer(config, "tile_k"), integer(config, "split")};
+  }
 
   std::int64_t blocks(const Contraction& problem) const {
     return problem.batches() * ceil_div(problem.m(), m) * ceil_div(problem.n(), n) * splits;

@@ -28,7 +28,7 @@ constexpr auto shapes = std::to_array<Shape>({
 });
 
 GeneralSpec spec_of(const Contraction& problem, const Config& config) {
-  const Tiling tiling(config);
+  const Tiling tiling = Tiling::from(config);
   GeneralSpec spec{contraction_spec(problem, tiling),
                    tiling.m,
                    tiling.n,
@@ -77,7 +77,7 @@ class General final : public JitFamily {
   // A multiprocessor issues four warps' instructions a cycle, once it has enough warps to cover their latency.
   Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& config) const override {
     const Contraction problem = deepest_phase(raw);
-    const Tiling tiling(config);
+    const Tiling tiling = Tiling::from(config);
     const GeneralSpec spec = spec_of(problem, config);
     const double loads = (real(tiling.m) / spec.a.vector + real(tiling.n) / spec.b.vector) * tiling.k / spec.threads();
     const double products = tiling.k * (spec.thread_m * spec.thread_n + 0.6 * (spec.thread_m + spec.thread_n));
@@ -113,7 +113,7 @@ class General final : public JitFamily {
                                        std::shared_ptr<const Module> module) const override {
     const GeneralSpec spec = spec_of(deepest_phase(raw), config);
     return std::make_unique<GatheringKernel>(
-        target, raw, Tiling(config),
+        target, raw, Tiling::from(config),
         GatheringKernel::Shape{"general", spec.threads(), spec.shared_bytes(), spec.out_vector}, module);
   }
 };

@@ -201,8 +201,8 @@ class Grouped final : public JitFamily {
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
     const GroupedSpec spec = Launch(Forward(problem), config).spec;
-    return fmt::format("GroupedSpec{{{}, {}, {{{}, {}}}, {}, {}}}", to_source(spec), spec.transposed, spec.phases.rows,
-                       spec.phases.columns, spec.prepared, to_source(spec.epilogue));
+    return fmt::format("GroupedSpec{{{}, {}, {}, {}, {}}}", to_source(spec), spec.transposed, to_source(spec.phases),
+                       spec.prepared, to_source(spec.epilogue));
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& config,

@@ -85,7 +85,8 @@ class GradientKernel final : public plugin::Kernel {
                 .tap_weights = Divisor(conv.w.shape[0] * conv.w.shape[1]),
                 .rows = static_cast<int>(row_count(conv, launch.spec)),
                 .block_rows = static_cast<int>(launch.block_rows)},
-        correlate_(module, target, "correlate", {launch.blocks(), launch.spec.threads(), launch.spec.shared_bytes()}),
+        correlate_(module, target, "correlate",
+                   evenly_spread(target, {launch.blocks(), launch.spec.threads(), launch.spec.shared_bytes()})),
         add_up_(module, target, "add_up", {launch.slices.blocks(), Slices::threads, launch.slices.shared_bytes()}) {}
 
   std::size_t workspace_bytes() const override { return params_.slices.bytes(); }

@@ -29,7 +29,7 @@ constexpr auto shapes = std::to_array<Shape>({
 });
 
 MmaSpec spec_of(const Contraction& problem, const Config& config) {
-  const Tiling tiling(config);
+  const Tiling tiling = Tiling::from(config);
   const int widest = 16 / size_of(problem.a.dtype);
   const Walk b = walk_of_b(problem, widest);
   const int width = output_width(problem, 8);
@@ -104,7 +104,7 @@ class MmaGemm final : public JitFamily {
 
   Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& config) const override {
     const Contraction problem = deepest_phase(raw);
-    const Tiling tiling(config);
+    const Tiling tiling = Tiling::from(config);
     const MmaSpec spec = spec_of(problem, config);
     const double blocks = real(ceil_div(tiling.blocks(problem), target.units));
     const double together =
@@ -142,7 +142,7 @@ class MmaGemm final : public JitFamily {
                                        std::shared_ptr<const Module> module) const override {
     const MmaSpec spec = spec_of(deepest_phase(raw), config);
     return std::make_unique<GatheringKernel>(
-        target, raw, Tiling(config),
+        target, raw, Tiling::from(config),
         GatheringKernel::Shape{"mma_gemm", spec.threads(), spec.shared_bytes(), spec.out_vector}, module);
   }
 };

@@ -25,6 +25,8 @@ double distinct_bytes(const Tensor& tensor) {
   return bytes;
 }
 
+bool is_empty(const plugin::Conv& conv) { return product(conv.x.shape) == 0 || product(conv.y.shape) == 0; }
+
 bool has_patches(const plugin::Conv& conv) {
   const std::span filter = std::span(conv.w.shape).subspan(2);
   const auto all = [](const Dims& values, int wanted) {
@@ -35,25 +37,30 @@ bool has_patches(const plugin::Conv& conv) {
          all(conv.dilation, 1);
 }
 
-/// The dimension that becomes a copy's columns.
+/// A scale or a bias has no other.
 std::size_t channel_dim(const Dims& shape) { return shape.size() == 1 ? 0 : 1; }
 
-/// Channels last, with pixels `pitch` apart.
-Dims packed_strides(const Dims& shape, std::int64_t pitch) {
+/// Whether a dimension runs along the rows of a copy, which are the planes of the images or else their pixels.
+bool is_column(const Dims& shape, std::size_t dim, bool planes) {
+  return planes ? dim >= 2 : dim == channel_dim(shape);
+}
+
+/// With rows `pitch` apart.
+Dims packed_strides(const Dims& shape, std::int64_t pitch, bool planes) {
   Dims strides(shape.size());
+  std::int64_t columns = 1;
   for (std::size_t dim = shape.size(); dim-- > 0;) {
-    const bool channels = dim == channel_dim(shape);
-    if (shape[dim] != 1) strides[dim] = channels ? 1 : pitch;
-    if (!channels) pitch *= shape[dim];
+    std::int64_t& stride = is_column(shape, dim, planes) ? columns : pitch;
+    if (shape[dim] != 1) strides[dim] = stride;
+    stride *= shape[dim];
   }
   return strides;
 }
 
-/// A row for each pixel, and a column for each channel.
-Conversion by_pixels(const Operand& tensor) {
+Conversion by_dimensions(const Operand& tensor, bool planes) {
   Conversion conversion{.tensor = tensor};
   for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim) {
-    (dim == channel_dim(tensor.shape) ? conversion.column_axes : conversion.row_axes)
+    (is_column(tensor.shape, dim, planes) ? conversion.column_axes : conversion.row_axes)
         .push_back({tensor.shape[dim], tensor.strides[dim]});
   }
   return conversion;
@@ -74,17 +81,22 @@ Conversion by_patches(const plugin::Conv& conv, const Operand& tensor) {
 }
 
 /// Whether the tensor is as good as a copy of this shape.
-bool suits(const Conversion& conversion, const Dims& shape) {
+bool suits(const Conversion& conversion, const Dims& shape, bool planes) {
   const Operand& tensor = conversion.tensor;
   return tensor.shape == shape && tensor.alignment == full_alignment &&
-         (tensor.strides == packed_strides(shape, conversion.columns) ||
-          tensor.strides == packed_strides(shape, conversion.pitch()));
+         (tensor.strides == packed_strides(shape, conversion.columns, planes) ||
+          tensor.strides == packed_strides(shape, conversion.pitch(), planes));
 }
 
 }  // namespace
 
-std::vector<Form> forms_of(const plugin::Conv& conv) {
-  if (product(conv.x.shape) == 0 || product(conv.y.shape) == 0) return {};
+std::vector<Form> channels_first_forms(const plugin::Conv& conv) {
+  if (is_empty(conv)) return {};
+  return {{.channels = conv.x.shape[1], .filters = conv.y.shape[1], .groups = conv.groups, .planes = true}};
+}
+
+std::vector<Form> channels_last_forms(const plugin::Conv& conv) {
+  if (is_empty(conv)) return {};
   const std::int64_t channels = conv.x.shape[1];
   const std::int64_t filters = conv.y.shape[1];
   std::vector<Form> forms;
@@ -116,7 +128,8 @@ std::vector<Form> forms_of(const plugin::Conv& conv) {
   return forms;
 }
 
-Rewriting::Rewriting(const plugin::Problem& problem, const Form& form, bool with_output) : problem_(problem) {
+Rewriting::Rewriting(const plugin::Problem& problem, const Form& form, bool with_output)
+    : problem_(problem), planes_(form.planes) {
   const plugin::Conv conv(problem);
   const auto shape_of = [&](const Operand& tensor) {
     Dims shape = tensor.shape;
@@ -129,7 +142,7 @@ Rewriting::Rewriting(const plugin::Problem& problem, const Form& form, bool with
     return shape;
   };
   const auto matrix_of = [&](const Operand& tensor) {
-    return form.patches && tensor.slot != conv.y.slot ? by_patches(conv, tensor) : by_pixels(tensor);
+    return form.patches && tensor.slot != conv.y.slot ? by_patches(conv, tensor) : by_dimensions(tensor, planes_);
   };
   problem_.replace("groups", {form.groups});
   if (form.patches) problem_.replace("stride", Dims(conv.spatial_rank(), 1));
@@ -137,7 +150,7 @@ Rewriting::Rewriting(const plugin::Problem& problem, const Form& form, bool with
   const Operand& output = conv.output();
   for (const Operand* tensor : {&conv.x, &conv.w, &conv.y}) {
     tensor_bytes_ += distinct_bytes(*tensor);
-    if (tensor == &output) continue;
+    if (tensor == &output || (planes_ && tensor == &conv.w)) continue;
     restate(matrix_of(*tensor), shape_of(*tensor), tensor == &conv.w && tensor->constant ? constants : inputs);
   }
 
@@ -145,23 +158,23 @@ Rewriting::Rewriting(const plugin::Problem& problem, const Form& form, bool with
   if (!with_output && shape == output.shape) return;
   restate(matrix_of(output), shape, outputs);
   for (const std::optional<Operand>& vector : {conv.epilogue.scale, conv.epilogue.bias}) {
-    if (vector && shape != output.shape) restate(by_pixels(*vector), {shape[1]}, inputs);
+    if (vector && shape != output.shape) restate(by_dimensions(*vector, false), {shape[1]}, inputs);
   }
   if (const std::optional<Operand>& residual = conv.epilogue.addend) {
     tensor_bytes_ += distinct_bytes(*residual);
-    restate(by_pixels(*residual), shape, inputs);
+    restate(by_dimensions(*residual, planes_), shape, inputs);
   }
 }
 
 void Rewriting::restate(Conversion conversion, Dims shape, std::vector<Conversion>& list) {
-  conversion.columns = shape[channel_dim(shape)];
+  conversion.columns = planes_ ? product(std::span(shape).subspan(2)) : shape[channel_dim(shape)];
   conversion.rows = product(shape) / conversion.columns;
-  if (suits(conversion, shape)) return;
+  if (suits(conversion, shape, planes_)) return;
   feasible_ = feasible_ && conversion.is_feasible();
   if (!feasible_) return;
 
   const bool constant = &list == &constants;
-  Dims strides = packed_strides(shape, conversion.pitch());
+  Dims strides = packed_strides(shape, conversion.pitch(), planes_);
   problem_.replace({{conversion.tensor.dtype, std::move(shape), std::move(strides), full_alignment, constant},
                     conversion.tensor.slot});
   std::size_t& used = constant ? prepared_bytes : workspace_bytes;

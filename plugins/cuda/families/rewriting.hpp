@@ -1,4 +1,4 @@
-// Convolutions restated over packed, aligned, channels-last copies of their tensors.
+// Convolutions restated over packed, aligned copies of their tensors.
 #pragma once
 
 #include "cuda/families/conversion.hpp"
@@ -12,12 +12,14 @@ struct Form {
   std::int64_t filters;
   std::int64_t groups;
   bool patches = false;  ///< Each window becomes the channels of one pixel, and the filter 1 x 1.
+  bool planes = false;   ///< The images get their channels first instead of last, and the weights stay as they are.
 
   bool operator==(const Form&) const = default;
 };
 
-/// The forms worth offering to a family, the most promising first.
-std::vector<Form> forms_of(const plugin::Conv& conv);
+/// The forms worth offering to a family that wants one layout or the other, the most promising first.
+std::vector<Form> channels_last_forms(const plugin::Conv& conv);
+std::vector<Form> channels_first_forms(const plugin::Conv& conv);
 
 /// A problem in another form, and the copies that lead there and back. A tensor that already suits is not copied.
 class Rewriting {
@@ -40,6 +42,7 @@ class Rewriting {
   void restate(Conversion conversion, Dims shape, std::vector<Conversion>& list);
 
   EditedProblem problem_;
+  bool planes_;
   double tensor_bytes_ = 0;
   bool feasible_ = true;
 };

@@ -88,7 +88,7 @@ struct Launch {
     params.rows_in = (params.tile_rows - 1) * params.row_stride + (spec.filter_rows - 1) * params.row_dilation + 1;
     const int pitch =
         round_up(params.skew + (params.tile_columns.value - 1) * params.window_step + spec.row_slices() * 8, 8);
-    params.row_vectors = Divisor(pitch / spec.vector);
+    params.row_pieces = Divisor(pitch / piece_elements(spec.vector));
     shared_bytes = i64{4} * spec.filter_planes * params.rows_in * pitch;
     params.stage_elements = static_cast<int>(shared_bytes / 4);
     blocks_per_unit = params.rows_in < 1024 ? std::min(spec.resident_blocks(), 8) : 0;
@@ -175,8 +175,8 @@ class Stem final : public JitFamily {
     const double reads = 2.0 * spec.slices() * (spec.paired ? 1 : 2);
     const double issue = 50 + reads + spec.weight_registers() / 2.0 + spec.warp_out * (spec.out_vector > 1 ? 1 : 6);
     const double fragment = 1.6 * std::max({spec.weight_registers() * 3.3, reads * 4, issue});
-    const double copies =
-        spec.filter_planes * (real(params.rows_in) * params.row_vectors.value / spec.threads() * 20 + 100);
+    const double pieces = real(params.rows_in) * params.row_pieces.value / spec.threads();
+    const double copies = spec.filter_planes * (pieces * piece_instructions(spec.vector) + 100);
     const double busy =
         blocks * spec.threads() / 128 * (tiles * (fragments * fragment + copies) + spec.weight_registers() * 12);
     const double chain = 1500 + tiles * std::max(1300.0, fragments * (fragment + 200) + 2 * copies);

@@ -8,8 +8,6 @@ namespace {
 /// Shorter signals fill tiles better side by side.
 constexpr std::int64_t shortest_row = 64;
 
-Extent extent_of(const Dims& values) { return {static_cast<int>(values.end()[-2]), static_cast<int>(values.back())}; }
-
 }  // namespace
 
 plugin::Conv with_rows(const plugin::Problem& problem) {
@@ -70,11 +68,10 @@ StripSpec strip_spec(const plugin::Conv& conv) {
 
 std::string to_source(const StripSpec& spec) {
   return fmt::format(
-      "{{.input = {}, .filter = {{{}, {}}}, .stride = {{{}, {}}}, .dilation = {{{}, {}}}, .group_in = {}, "
+      "{{.input = {}, .filter = {}, .stride = {}, .dilation = {}, .group_in = {}, "
       ".group_out = {}, .warp_out = {}, .warps = {}, .columns = {}, .stages = {}}}",
-      name_of(spec.input), spec.filter.rows, spec.filter.columns, spec.stride.rows, spec.stride.columns,
-      spec.dilation.rows, spec.dilation.columns, spec.group_in, spec.group_out, spec.warp_out, spec.warps, spec.columns,
-      spec.stages);
+      name_of(spec.input), to_source(spec.filter), to_source(spec.stride), to_source(spec.dilation), spec.group_in,
+      spec.group_out, spec.warp_out, spec.warps, spec.columns, spec.stages);
 }
 
 Config config_of(const StripSpec& spec, std::int64_t rows) {

@@ -6,6 +6,10 @@
 
 namespace strop::cuda {
 
+struct Extent {
+  int rows, columns;
+};
+
 struct ImageStrides {
   i64 image;  ///< For weights, the filter.
   int channel, row, column;
@@ -22,6 +26,9 @@ struct DirectParams {
   int height, width, out_height, out_width;
   int top, left;  ///< Padding.
 };
+
+/// The elements that a thread stages at once, from rows that are aligned to `vector` of them.
+constexpr int piece_elements(int vector) { return vector == 1 ? 8 : vector; }
 
 /// Each warp's prepared weights are vectors of four registers, lane after lane.
 constexpr int prepared_bytes_per_warp(int registers) { return ceil_div(registers, 4) * warp_size * 16; }

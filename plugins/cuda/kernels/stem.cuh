@@ -8,10 +8,12 @@
 // filter's.
 #include "cuda/kernels/direct_weights.cuh"
 #include "cuda/kernels/epilogue.cuh"
+#include "cuda/kernels/rows.cuh"
 
 namespace strop::cuda {
 
 inline constexpr int octets = spec.warp_out / 8;
+inline constexpr int piece = piece_elements(spec.vector);
 
 /// The plane and the row of the filter that a slice lies under.
 constexpr Division filter_row(int slice) {
@@ -67,22 +69,21 @@ __forceinline__ void fetch_plane(const StemParams& p, const Tile& tile, int plan
   const int left = p.first_element + tile.column * p.window_step;
   const u16* corner = ptx::whole(static_cast<const u16*>(p.x) + offset(p.x_strides, tile.image, 0, top, 0) +
                                  i64{plane} * p.planes.x + left);
-#pragma unroll 2
-  for (int index = threadIdx.x; index < p.rows_in * p.row_vectors.value; index += spec.threads()) {
-    const auto [row, vector] = p.row_vectors.divide(index);
-    const bool inside = present && static_cast<u32>(top + row) < static_cast<u32>(p.height) &&
-                        static_cast<u32>(left + vector * spec.vector) < static_cast<u32>(p.width * spec.channels);
-    const u16* from = corner + (near(p.x_strides, row, 0) + vector * spec.vector);
-    if constexpr (spec.vector == 1) stage[index] = inside ? *from : 0;
-    if constexpr (spec.vector > 1) ptx::copy_async<2 * spec.vector>(stage + index * spec.vector, from, inside);
-  }
+  stage_rows<spec.vector, spec.threads()>(p.rows_in * p.row_pieces.value, [&](int index) {
+    const auto [row, within] = p.row_pieces.divide(index);
+    const bool inside = present && static_cast<u32>(top + row) < static_cast<u32>(p.height);
+    return Piece{.from = corner + (near(p.x_strides, row, 0) + within * piece),
+                 .to = stage + index * piece,
+                 .column = left + within * piece,
+                 .width = inside ? p.width * spec.channels : 0};
+  });
 }
 
 __forceinline__ void fetch(const StemParams& p, const Tile& tile, u16* stage) {
   const int front = spec.volume ? tile.plane * p.planes.stride - p.planes.padding : 0;
 #pragma unroll 1
   for (int i = 0; i < spec.filter_planes; ++i)
-    fetch_plane(p, tile, front + i * p.planes.dilation, stage + i * p.rows_in * p.row_vectors.value * spec.vector);
+    fetch_plane(p, tile, front + i * p.planes.dilation, stage + i * p.rows_in * p.row_pieces.value * piece);
   ptx::commit_copies();
 }
 
@@ -117,7 +118,7 @@ struct Filters {
 };
 
 __forceinline__ void compute(const StemParams& p, const Tile& tile, const u16* stage, const Filters& filters) {
-  const int pitch = p.row_vectors.value * spec.vector;
+  const int pitch = p.row_pieces.value * piece;
   const int pixels = smaller(p.tile_rows, p.out_height - tile.row) * p.tile_columns.value;
   const i64 out_base =
       offset(p.out_strides, tile.image, filters.first, tile.row, tile.column) + i64{tile.plane} * p.planes.out;

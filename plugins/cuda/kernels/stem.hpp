@@ -11,7 +11,7 @@ struct StemSpec {
   int filter_planes, filter_rows, filter_columns, dilation_columns;
   bool paired;   ///< Windows lie an even number of elements apart, so that they can be read two elements at a time.
   int lead;      ///< An element in front of each window, if that makes it start on a pair.
-  int vector;    ///< Elements for each copy from global memory.
+  int vector;    ///< The elements that the rows of x are aligned to.
   int warp_out;  ///< Output channels of one warp: 8, 16 or 32.
   int warps_n, warps_m;
   int out_vector;  ///< `warp_out / 4`, or 1.
@@ -49,7 +49,7 @@ struct StemParams : DirectParams {
   Divisor tile_columns, tiles_across, tiles_down, filter_blocks;
   int tiles;
   int rows_in;  ///< Of each staged plane.
-  Divisor row_vectors;
+  Divisor row_pieces;
   int stage_elements;
   StemPlanes planes;
 };

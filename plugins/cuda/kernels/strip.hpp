@@ -9,10 +9,6 @@ namespace strop::cuda {
 
 inline constexpr int longest_stride = 4;
 
-struct Extent {
-  int rows, columns;
-};
-
 /// A tensor's images, side by side.
 struct Line {
   const void* data;

@@ -51,6 +51,12 @@ inline char* kept_by_lane(char* shared) { return shared; }
 inline void await_earlier_grids() {}
 inline void prefetch_to_l2(const void* /*address*/) {}
 
+template <class Word>
+Word shuffle(Word value, int lane) {
+  __builtin_memcpy(&value, emulator::exchange(&value, sizeof value)[lane].bytes, sizeof value);
+  return value;
+}
+
 inline int count_lanes(bool condition) {
   const emulator::Message* lanes = emulator::exchange(&condition, sizeof condition);
   int count = 0;

@@ -17,8 +17,8 @@ class GemmKernel final : public plugin::Kernel {
         box_stores_(plan.spec.box_stores()),
         copies_(repack_params(product_)),
         multiply_(module, target, "sm90_gemm",
-                  {i64{plan.schedule.clusters} * plan.choices.cluster(), plan.spec.threads(), plan.shared_bytes,
-                   plan.choices.cluster()}) {
+                  evenly_spread(target, {i64{plan.schedule.clusters} * plan.choices.cluster(), plan.spec.threads(),
+                                         plan.shared_bytes, plan.choices.cluster()})) {
     if (plan.spec.repacks) {
       repack_.emplace(module, target, "repack",
                       Grid{copies_.jobs[0].blocks + copies_.jobs[1].blocks, RepackParams::threads});
