@@ -160,7 +160,8 @@ class Banded final : public JitFamily {
   }
 
   // In cycles: a multiprocessor must issue its warps' instructions, and serve them with its tensor cores and its shared
-  // memory; and each block must wait for its input before it does its own work in sequence.
+  // memory; and each block must wait for its input before it does its own work in sequence, which hides little of
+  // the traffic.
   Estimate estimate(const Target& target, const plugin::Problem& problem, const Config& config) const override {
     const Launch launch(Forward(problem), config);
     const BandedSpec& spec = launch.spec;
@@ -169,18 +170,18 @@ class Banded final : public JitFamily {
     const double sums = 4 * spec.fragments * spec.octets;
     const double reads =
         std::min(spec.rows_in(spec.fragments), spec.fragments * spec.filter.rows) * spec.slices(spec.octets) * 2.0;
-    const double issue = 100 + (pieces * piece_instructions(spec.vector) + band_words * 20) / spec.threads() +
-                         products(spec) + reads / 4 + sums * (3 + 18.0 / spec.out_vector);
+    const double issue = 50 + (pieces * piece_instructions(spec.vector) + band_words * 80) / spec.threads() +
+                         products(spec) + reads / 4 + sums * (1 + 55.0 / spec.out_vector);
     const double warps = real(ceil_div(launch.blocks, target.units)) * spec.threads() / warp_size;
-    const double busy = warps * (issue / 4 + std::max(0.8 * products(spec), reads));
+    const double busy = warps * (issue / 4 + std::max(1.6 * products(spec), reads));
     const auto room =
         std::clamp<std::int64_t>(target.shared_bytes / (spec.shared_bytes() + 1024), 1, spec.resident_blocks());
     const double rounds = std::max(1.0, real(launch.blocks) / target.units / real(room));
-    const double chain = rounds * (1500 + 3 * issue + 8 * products(spec));
+    const double chain = rounds * (2000 + 3.3 * issue + 2.5 * products(spec));
     const double memory_us = 1e6 * tensor_bytes(deepest_phase(problem)) / target.bandwidth;
-    return {.us = 1.8 + smooth_max(1e6 * smooth_max(busy, chain) / target.clock_hz, memory_us),
+    return {.us = 1.5 + 1e6 * smooth_max(busy, chain) / target.clock_hz + 0.8 * memory_us,
             .traits = {.spreads_nonfinite = true},
-            .tuned_only = spec.warps.columns > 1 || spec.warps.rows > 2};
+            .tuned_only = spec.threads() != 4 * warp_size};
   }
 
  private:

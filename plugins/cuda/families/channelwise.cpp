@@ -229,7 +229,7 @@ class Channelwise final : public JitFamily {
   }
 
   // In cycles: a multiprocessor must issue its warps' instructions and pass their loads through L1, and each thread
-  // must wait for its windows one after the other.
+  // must wait for its windows one after the other. A load's slots include its guard, its address and its stalls.
   Estimate estimate(const Target& target, const plugin::Problem& problem, const Config& config) const override {
     const plugin::Conv conv = planar(problem);
     const Launch launch(conv, config);
@@ -242,16 +242,16 @@ class Channelwise final : public JitFamily {
     const double terms = spec.columns.count * spec.depth;
     const double products = terms * spec.width * spec.run / (spec.pass == Pass::transposed ? spec.columns.stride : 1);
     const double vectors = gradient ? spec.run : terms;
-    const double instructions = windows * (30 + products + 6 * spec.loads() + 3 * vectors) + 100 +
-                                (gradient ? 8 * terms * spec.walkers() : 4 * spec.run * spec.width);
+    const double slots = windows * (products + 28 * spec.loads() + vectors) +
+                         (gradient ? 30 * terms * spec.walkers() : 18 * spec.run * spec.width);
     const double warps = blocks * spec.threads() / warp_size;
-    const double issue = warps * instructions / 4 * (256 * target.units * target.clock_hz / target.flops_f32);
+    const double issue = warps * slots / 4 * (256 * target.units * target.clock_hz / target.flops_f32);
     const double lines = warps * windows * (spec.loads() * spec.in_width() + vectors * spec.width);
     const double chain =
-        std::ceil(blocks / spec.resident_blocks()) * (600 + windows * (gradient ? 700 : 300) + instructions);
+        std::ceil(blocks / spec.resident_blocks()) * (400 + (gradient ? 2400 * windows : 0) + 2.2 * slots);
     const double memory_us = 1e6 * tensor_bytes(deepest_phase(problem)) / target.bandwidth;
     const double weights_us = prepared ? 0 : 1.5 + 1e6 * real(launch.slices.bytes()) / target.bandwidth;
-    return {.us = 1.5 + smooth_max(smooth_max(issue, lines, chain) / target.clock_hz * 1e6, memory_us) + weights_us,
+    return {.us = 2.2 + smooth_max(smooth_max(issue, lines, chain) / target.clock_hz * 1e6, memory_us) + weights_us,
             .workspace_bytes = prepared ? 0 : static_cast<std::size_t>(launch.slices.bytes())};
   }
 

@@ -16,6 +16,9 @@ double smooth_max(Times... times) {
   return std::sqrt(std::sqrt((std::pow(times, 4) + ...)));
 }
 
+/// The factor by which barriers slow a multiprocessor. While one of its blocks waits, only the others can fill the gap.
+inline double barrier_cost(double resident_blocks) { return 0.9 + 0.3 / resident_blocks; }
+
 /// Roughly what crosses the memory bus.
 inline double tensor_bytes(const Contraction& problem) {
   const auto bytes = [](const Tensor& tensor, double most) {

@@ -187,7 +187,8 @@ class Grouped final : public JitFamily {
     const double tensor = 1.6 * fragments * spec.weight_registers();
     const double issue = 8.5 * fragments * (spec.slices() * spec.stride.rows + spec.warp_out);
     const double gather = spec.prepared ? 0 : 16.0 * spec.weight_registers() * std::min(spec.group_in, 2);
-    const double busy = blocks * spec.warps / 4 * (steps * issue + loaded * tensor + gather);
+    const double busy =
+        blocks * spec.warps / 4 * (steps * issue + loaded * tensor + gather) * barrier_cost(blocks / rounds);
     const double chain = rounds * (1330 + steps * std::max(1.8 * (tensor + issue), 1120.0 / (spec.stages - 1)));
     const double intake = blocks * (loaded * spec.staging().bytes() + spec.warps * spec.weight_registers() * 128) / 20;
     const bool whole_lines = launch.channel_blocks == 1 || spec.staging().pixel_bytes() % 128 == 0;

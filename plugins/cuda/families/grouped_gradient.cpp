@@ -171,7 +171,7 @@ class GroupedGradient final : public JitFamily {
     const double matrices = spec.fragments() * (4.0 * spec.slice_pairs() * spec.stride.rows + 2 * spec.octets());
     const double overhead = 40 + 7 * spec.loads() + 2 * spec.open_rows() * spec.fragments() * spec.octets();
     const double work = std::max(6.4 * products, 4 * matrices + spec.stage_bytes() / 32.0 / spec.warps);
-    const double busy = blocks * spec.warps / 4 * (steps * overhead + loaded * work);
+    const double busy = blocks * spec.warps / 4 * (steps * overhead + loaded * work) * barrier_cost(blocks / rounds);
     const double turn = std::max(100 + 2 * overhead + 1.5 * work, 1120.0 / (spec.stages - 1));
     const double chain = rounds * (1330 + steps * turn + 200 * pieces);
     const double intake = blocks * (loaded * spec.staging().bytes() + rows * spec.dy_staging().bytes()) / 24;

@@ -84,19 +84,19 @@ class Skinny final : public JitFamily {
     const double patch = spec.lines * spec.depth;
     const double long_loads = patch / spec.long_walk.vector;
     const double short_loads = real(spec.few * spec.depth) / spec.short_walk.vector;
-    const double step = 10 + patch * (spec.few + 1) + spec.few * spec.depth / 2.0 + 5 * (long_loads + short_loads);
-    const double finish = 150 + 2.0 * spec.few * spec.lines * std::log2(2 * warp_size / spec.lanes_n);
+    const double step = 35 + patch * (spec.few + 1) + 5 * (long_loads + short_loads);
+    const double finish = 100 + 2.5 * spec.few * spec.lines * std::log2(2 * warp_size / spec.lanes_n);
     const double blocks = real(ceil_div(tiling.blocks(problem), target.units));
     const double warps = blocks * spec.warps_n * spec.warps_k;
     const double issue =
-        warps * (steps * step + finish) / 4 * (256 * target.units * target.clock_hz / target.flops_f32);
-    const double lines = warps * steps * (4 * long_loads + short_loads * std::max(4 / spec.lanes_n, 1));
-    const double chain = std::ceil(blocks / spec.resident_blocks()) * (steps * std::max(900.0, 2 * step) + 3 * finish);
+        warps * (steps * step + finish) / 2.1 * (256 * target.units * target.clock_hz / target.flops_f32);
+    const double lines = warps * steps * (4 * long_loads + short_loads * std::max(4 / spec.lanes_n, 1)) / 1.5;
+    const double chain = std::ceil(blocks / spec.resident_blocks()) * (steps * (700 + 3.2 * step) + 0.4 * finish);
     const double memory_us = 1e6 * tensor_bytes(problem) / target.bandwidth;
-    return {.us = 1.8 + smooth_max(1e6 * smooth_max(issue, lines, chain) / target.clock_hz, memory_us) +
+    return {.us = 1.2 + smooth_max(1e6 * smooth_max(issue, lines, chain) / target.clock_hz, memory_us) +
                   split_us(target, problem, tiling),
             .workspace_bytes = tiling.workspace_bytes(problem),
-            .tuned_only = integer(config, "loads") != 4};
+            .tuned_only = integer(config, "loads") != 4 || spec.threads() < 4 * warp_size};
   }
 
  private:
