@@ -40,6 +40,8 @@ const std::vector<std::string> more_layers{
     "conv n=32 c=144 h=56 w=56 k=144 r=3 s=3 pad=1 groups=144 layout=nchw dtype=f16 epilogue=bias_relu6",
     "conv n=16 c=256 h=28 w=28 k=256 r=13 s=13 pad=6 groups=256 dtype=f16 epilogue=bias",
     "conv n=16 c=3 h=299 w=299 k=32 r=3 s=3 stride=2 dtype=f16 epilogue=bias_relu",
+    "conv n=8 c=108 d=16 h=28 w=28 k=108 t=3 r=3 s=3 pad=1 groups=108 dtype=f16 epilogue=bias_silu",
+    "conv_backward_weight n=32 c=96 h=56 w=56 k=96 r=51 s=5 pad_h=25 pad_w=2 groups=96 dtype=f16",
     "gemm m=16 n=4096 k=4096",
     "gemm m=16 n=4096 k=14336 layout=nt dtype=bf16",
     "gemm m=4095 n=4095 k=4095 layout=tn dtype=f16 epilogue=bias_add_gelu",
@@ -196,6 +198,13 @@ TEST(Compiling, AwkwardLayersGetAFamilyOfTheirOwn) {
   }
   EXPECT_EQ(choice("conv" + depthwise + " r=3 s=3 pad=1 layout=nchw").estimate.workspace_bytes, 0);
   EXPECT_EQ(choice("conv n=16 c=96 h=56 w=56 k=96 r=3 s=3 groups=32 dtype=f16").family, "cuda_channelwise");
+  for (const std::string operation : {"conv", "conv_backward_data", "conv_backward_weight"}) {
+    const std::string half = operation + " dtype=f16 n=8";
+    EXPECT_EQ(choice(half + " c=108 d=16 h=28 w=28 k=108 t=3 r=3 s=3 pad=1 groups=108").family, "cuda_channelwise");
+    EXPECT_NE(choice(half + " c=96 h=56 w=56 k=96 r=51 s=5 pad_h=25 pad_w=2 groups=96").family, "cuda_general");
+    EXPECT_EQ(choice(half + " c=1 w=160000 k=1026 s=1024 stride=256").family, "sm90_gemm") << operation;
+    EXPECT_EQ(choice(half + " c=3 h=224 w=224 k=768 r=16 s=16 stride=16").family, "sm90_gemm") << operation;
+  }
   EXPECT_EQ(choice("gemm m=1 n=4096 k=4096 layout=nt").family, "cuda_skinny");
   EXPECT_EQ(choice("gemm m=4096 n=1 k=4096").family, "cuda_skinny");
 }

@@ -114,6 +114,23 @@ TEST_P(Layouts, Patches) {
   check_directions(convs);
 }
 
+TEST_P(Layouts, WindowsOfSeveralPatches) {
+  Conv scaled = patches(18, 9, 27);
+  scaled.stride = scaled.padding = {9};
+  scaled.epilogue.scale = true;
+  std::vector<Conv> convs{scaled};
+  if (!low_effort()) {
+    Conv stem = patches(6, 10, 14);
+    stem.stride = stem.padding = {2};
+    stem.padding_after = {0, 4};
+    const Conv spectrum{.x = row_major(f16, {2, 1, 1000}), .w = row_major(f16, {66, 1, 64}), .stride = {16}};
+    const Conv tubelets{
+        .x = row_major(bf16, {1, 3, 4, 10, 20}), .w = row_major(bf16, {16, 3, 4, 10, 10}), .stride = {2, 10, 10}};
+    convs.insert(convs.end(), {channels_first(scaled), stem, spectrum, tubelets});
+  }
+  check_directions(convs);
+}
+
 STROP_TEST_ON_CUDA(Layouts);
 
 }  // namespace

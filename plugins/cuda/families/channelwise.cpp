@@ -13,17 +13,18 @@ namespace {
 using plugin::Direction;
 
 constexpr int most_group_channels = 32;
-constexpr int most_taps = 32;
+constexpr int most_taps = 64;
 constexpr int most_reach = 128;
 constexpr int most_stride = 8;
-constexpr int most_registers = 184;
 constexpr std::int64_t most_workspace_bytes = 32 << 20;
+
+int most_registers(const ChannelwiseSpec& spec) { return spec.threads() <= 256 ? 184 : 104; }
 
 const Operand& in_of(const plugin::Conv& conv) { return conv.direction == Direction::data ? conv.y : conv.x; }
 const Operand& out_of(const plugin::Conv& conv) { return conv.direction == Direction::data ? conv.x : conv.y; }
 
 std::int64_t weight_count(const plugin::Conv& conv) {
-  return conv.w.shape[0] * conv.w.shape[1] * conv.w.shape[2] * conv.w.shape[3];
+  return conv.w.shape[0] * conv.w.shape[1] * conv.w.shape[2] * conv.w.shape[3] * conv.w.shape[4];
 }
 
 /// With the widest vectors that suit the groups and leave a filter row's weights few enough registers.
@@ -40,20 +41,22 @@ ChannelwiseSpec spec_of(const plugin::Conv& conv, int run) {
                        .in = in_of(conv).dtype,
                        .weights = conv.w.dtype,
                        .epilogue = epilogue_spec(conv.epilogue, out_of(conv)),
-                       .rows = taps(0),
-                       .columns = taps(1),
-                       .phase = transposed ? static_cast<int>(conv.padding[1] % conv.stride[1]) : 0,
+                       .volume = conv.x.shape[2] * conv.w.shape[2] * conv.y.shape[2] > 1 || conv.padding[0] != 0,
+                       .planes = taps(0),
+                       .rows = taps(1),
+                       .columns = taps(2),
+                       .phase = transposed ? static_cast<int>(conv.padding[2] % conv.stride[2]) : 0,
                        .group_in = static_cast<int>(in_of(conv).shape[1] / conv.groups),
                        .group_out = static_cast<int>(channels / conv.groups),
                        .width = static_cast<int>(std::gcd(channels, 4)),
                        .depth = 1,
-                       .run = transposed ? round_up(run, conv.stride[1]) : run};
+                       .run = transposed ? round_up(run, conv.stride[2]) : run};
   for (;; spec.width /= 2) {
     spec.depth = std::gcd(spec.group_in, 4);
     while (spec.depth > 1 && spec.columns.count * spec.depth * spec.width > 48) spec.depth /= 2;
     const bool within_group = spec.group_out % spec.width == 0;
     const bool whole_groups = spec.width % spec.group_out == 0 && spec.steps() == 1 && spec.in_width() <= 4;
-    if ((within_group || whole_groups) && spec.columns.count * spec.width <= 48) return spec;
+    if (spec.width == 1 || ((within_group || whole_groups) && spec.columns.count * spec.width <= 48)) return spec;
   }
 }
 
@@ -69,8 +72,8 @@ struct Launch {
   Launch(const plugin::Conv& conv, int run, int slice_count) : spec(spec_of(conv, run)) {
     const Dims& shape = out_of(conv).shape;
     const std::int64_t vectors = shape[1] / spec.width;
-    row_runs = ceil_div(shape[3], spec.run);
-    runs = shape[0] * shape[2] * row_runs;
+    row_runs = ceil_div(shape[4], spec.run);
+    runs = shape[0] * shape[2] * shape[3] * row_runs;
     if (!is_gradient() && vectors % lanes != 0) lanes = vectors;
     chunks = ceil_div(vectors * (is_gradient() ? spec.steps() : 1), lanes);
     slices = {weight_count(conv), slice_count, spec.width};
@@ -97,9 +100,11 @@ std::set<int> slice_counts(const Target& target, const Launch& whole) {
   return counts;
 }
 
+VolumeStrides volume_strides(const Tensor& tensor) { return {strides_of(tensor), static_cast<int>(tensor.strides[2])}; }
+
 Image image_of(const Tensor& tensor) {
   const auto size = [&](int dim) { return static_cast<int>(tensor.shape[dim]); };
-  return {nullptr, strides_of(tensor), size(1), size(2), size(3)};
+  return {nullptr, volume_strides(tensor), size(1), size(2), size(3), size(4)};
 }
 
 class ChannelwiseKernel final : public plugin::Kernel {
@@ -111,16 +116,18 @@ class ChannelwiseKernel final : public plugin::Kernel {
         constant_(!gradient_ && conv.w.constant),
         params_{.in = image_of(in_of(conv)),
                 .out = image_of(out_of(conv)),
-                .top = static_cast<int>(conv.padding[0]),
-                .left = static_cast<int>(conv.padding[1]),
+                .front = static_cast<int>(conv.padding[0]),
+                .top = static_cast<int>(conv.padding[1]),
+                .left = static_cast<int>(conv.padding[2]),
                 .weights = nullptr,
-                .weight_strides = strides_of(conv.w),
+                .weight_strides = volume_strides(conv.w),
                 .arranged = nullptr,
                 .weight_count = static_cast<int>(weight_count(conv)),
                 .epilogue = {},
-                .addend_strides = conv.epilogue.addend ? strides_of(*conv.epilogue.addend) : ImageStrides{},
+                .addend_strides = conv.epilogue.addend ? volume_strides(*conv.epilogue.addend) : VolumeStrides{},
                 .channels = Divisor(out_of(conv).shape[1]),
-                .height = Divisor(out_of(conv).shape[2]),
+                .planes = Divisor(out_of(conv).shape[2]),
+                .height = Divisor(out_of(conv).shape[3]),
                 .row_runs = Divisor(launch.row_runs),
                 .lanes = Divisor(launch.lanes),
                 .chunks = Divisor(launch.chunks),
@@ -166,21 +173,21 @@ class ChannelwiseKernel final : public plugin::Kernel {
 };
 
 std::string refusal_of_shapes(const plugin::Conv& conv) {
-  if (conv.spatial_rank() != 2) return fmt::format("needs one or two dimensions, got {}", conv.spatial_rank());
   if (conv.groups == 1) return "needs more than one group";
   if (std::string reason = refusal_of_sizes(conv); !reason.empty()) return reason;
   if (const auto channels = std::max(conv.x.shape[1], conv.y.shape[1]) / conv.groups; channels > most_group_channels)
     return fmt::format("needs at most {} channels in a group, got {}", most_group_channels, channels);
-  if (const auto taps = std::max(conv.w.shape[2], conv.w.shape[3]); taps > most_taps)
-    return fmt::format("needs a filter of at most {} taps each way, got {}", most_taps, taps);
-  if (const auto reach = (conv.w.shape[3] - 1) * conv.dilation[1]; reach > most_reach)
+  if (const auto taps = std::max(conv.w.shape[2] * conv.w.shape[3], conv.w.shape[4]); taps > most_taps)
+    return fmt::format("needs a filter of at most {0} rows of {0} taps, got {1}", most_taps, taps);
+  if (const auto reach = (conv.w.shape[4] - 1) * conv.dilation[2]; reach > most_reach)
     return fmt::format("needs a filter row's taps within {} pixels, got {}", most_reach, reach);
-  if (conv.stride[1] > most_stride)
-    return fmt::format("needs a stride of at most {} along a row, got {}", most_stride, conv.stride[1]);
+  if (conv.stride[2] > most_stride)
+    return fmt::format("needs a stride of at most {} along a row, got {}", most_stride, conv.stride[2]);
   if (4 * weight_count(conv) > most_workspace_bytes)
     return fmt::format("takes at most {} weights, got {}", most_workspace_bytes / 4, weight_count(conv));
   const Dims& shape = out_of(conv).shape;
-  if (real(shape[0] * shape[1] / spec_of(conv, 1).width) * real(shape[2] * ceil_div(shape[3], 2)) > 0x1p30)
+  if (real(shape[0] * shape[1] / spec_of(conv, 1).width) * real(shape[2]) * real(shape[3] * ceil_div(shape[4], 2)) >
+      0x1p30)
     return "needs fewer threads than 31 bits can count";
   return {};
 }
@@ -202,7 +209,7 @@ class Channelwise final : public JitFamily {
   }
 
   std::string refusal(const Target& /*target*/, const plugin::Problem& problem) const override {
-    const plugin::Conv conv = planar(problem);
+    const plugin::Conv conv = with_rank(problem, 3);
     if (std::string reason = refusal_of_shapes(conv); !reason.empty()) return reason;
     const ChannelwiseSpec spec = spec_of(conv, 1);
     const auto suits = [](const Operand& image, int width) {
@@ -216,12 +223,13 @@ class Channelwise final : public JitFamily {
   }
 
   std::vector<Config> space(const Target& target, const plugin::Problem& problem) const override {
-    const plugin::Conv conv = planar(problem);
+    const plugin::Conv conv = with_rank(problem, 3);
     std::vector<Config> configs;
     int last_run = 0;
     for (const int run : {2, 4, 7, 8}) {
       const Launch whole(conv, run, 1);
-      if (whole.spec.run == last_run || (last_run != 0 && whole.spec.registers() > most_registers)) continue;
+      if (whole.spec.run == last_run || (last_run != 0 && whole.spec.registers() > most_registers(whole.spec)))
+        continue;
       last_run = whole.spec.run;
       for (const int slices : slice_counts(target, whole)) configs.push_back({{"run", last_run}, {"slices", slices}});
     }
@@ -231,14 +239,14 @@ class Channelwise final : public JitFamily {
   // In cycles: a multiprocessor must issue its warps' instructions and pass their loads through L1, and each thread
   // must wait for its windows one after the other. A load's slots include its guard, its address and its stalls.
   Estimate estimate(const Target& target, const plugin::Problem& problem, const Config& config) const override {
-    const plugin::Conv conv = planar(problem);
+    const plugin::Conv conv = with_rank(problem, 3);
     const Launch launch(conv, config);
     const ChannelwiseSpec& spec = launch.spec;
     const bool gradient = launch.is_gradient();
     const bool prepared = !gradient && conv.w.constant;
     const double blocks = real(ceil_div(launch.blocks(), target.units));
     const double windows =
-        gradient ? real(ceil_div(launch.slice_runs(), spec.walkers())) : spec.rows.count * spec.steps();
+        gradient ? real(ceil_div(launch.slice_runs(), spec.walkers())) : spec.filter_rows() * spec.steps();
     const double terms = spec.columns.count * spec.depth;
     const double products = terms * spec.width * spec.run / (spec.pass == Pass::transposed ? spec.columns.stride : 1);
     const double vectors = gradient ? spec.run : terms;
@@ -257,18 +265,19 @@ class Channelwise final : public JitFamily {
 
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
-    const ChannelwiseSpec spec = spec_of(planar(problem), integer(config, "run"));
+    const ChannelwiseSpec spec = spec_of(with_rank(problem, 3), integer(config, "run"));
     return fmt::format(
-        "ChannelwiseSpec{{.pass = Pass{{{}}}, .in = {}, .weights = {}, .epilogue = {}, .rows = {}, .columns = {}, "
+        "ChannelwiseSpec{{.pass = Pass{{{}}}, .in = {}, .weights = {}, .epilogue = {}, .volume = {}, .planes = {}, "
+        ".rows = {}, .columns = {}, "
         ".phase = {}, .group_in = {}, .group_out = {}, .width = {}, .depth = {}, .run = {}}}",
         static_cast<int>(spec.pass), name_of(spec.in), name_of(spec.weights), cuda::to_source(spec.epilogue),
-        to_source(spec.rows), to_source(spec.columns), spec.phase, spec.group_in, spec.group_out, spec.width,
-        spec.depth, spec.run);
+        spec.volume, to_source(spec.planes), to_source(spec.rows), to_source(spec.columns), spec.phase, spec.group_in,
+        spec.group_out, spec.width, spec.depth, spec.run);
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& config,
                                        std::shared_ptr<const Module> module) const override {
-    const plugin::Conv conv = planar(problem);
+    const plugin::Conv conv = with_rank(problem, 3);
     return std::make_unique<ChannelwiseKernel>(target, conv, Launch(conv, config), module);
   }
 };

@@ -142,8 +142,9 @@ class Converting final : public plugin::Family {
  private:
   /// Null if the inner family needs no other form of the problem, or takes none.
   std::shared_ptr<const Rewriting> search(const Target& target, const plugin::Problem& problem) const {
-    if (!optional_ && inner_->refusal(target, problem).empty()) return nullptr;
+    const bool accepted = !optional_ && inner_->refusal(target, problem).empty();
     for (const Form& form : forms_(plugin::Conv(problem))) {
+      if (accepted && !form.beats_original) continue;
       for (const bool with_output : {false, true}) {
         if (optional_ && !with_output) continue;
         auto rewriting = std::make_shared<const Rewriting>(problem, form, with_output);

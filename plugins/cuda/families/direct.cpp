@@ -20,17 +20,18 @@ ImageStrides strides_of(const Tensor& tensor) {
   return {strides[0], narrow(strides[1]), narrow(strides.end()[-2]), narrow(strides.back())};
 }
 
-plugin::Conv planar(const plugin::Problem& problem) {
+plugin::Conv with_rank(const plugin::Problem& problem, std::size_t least) {
   plugin::Conv conv(problem);
-  if (conv.spatial_rank() != 1) return conv;
-  const auto add_row = [](Tensor& tensor) {
+  const auto add_dimension = [](Tensor& tensor) {
     tensor.shape.insert(tensor.shape.begin() + 2, 1);
     tensor.strides.insert(tensor.strides.begin() + 2, 0);
   };
-  for (Tensor* tensor : {&conv.x, &conv.w, &conv.y}) add_row(*tensor);
-  if (conv.epilogue.addend) add_row(*conv.epilogue.addend);
-  for (Dims* ones : {&conv.stride, &conv.dilation}) ones->insert(ones->begin(), 1);
-  for (Dims* zeros : {&conv.padding, &conv.padding_after}) zeros->insert(zeros->begin(), 0);
+  while (conv.spatial_rank() < least) {
+    for (Tensor* tensor : {&conv.x, &conv.w, &conv.y}) add_dimension(*tensor);
+    if (conv.epilogue.addend) add_dimension(*conv.epilogue.addend);
+    for (Dims* ones : {&conv.stride, &conv.dilation}) ones->insert(ones->begin(), 1);
+    for (Dims* zeros : {&conv.padding, &conv.padding_after}) zeros->insert(zeros->begin(), 0);
+  }
   return conv;
 }
 

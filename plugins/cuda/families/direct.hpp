@@ -6,8 +6,9 @@
 
 namespace strop::cuda {
 
-/// The problem as a 2-D convolution, if it is a 1-D one.
-plugin::Conv planar(const plugin::Problem& problem);
+/// The problem with at least that many spatial dimensions. Those that it gains come first, and have one pixel.
+plugin::Conv with_rank(const plugin::Problem& problem, std::size_t least);
+inline plugin::Conv planar(const plugin::Problem& problem) { return with_rank(problem, 2); }
 
 /// Why no direct kernel can take it; empty if one might.
 std::string refusal_of_direct(const Target& target, const plugin::Conv& conv);

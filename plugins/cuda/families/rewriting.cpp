@@ -27,14 +27,24 @@ double distinct_bytes(const Tensor& tensor) {
 
 bool is_empty(const plugin::Conv& conv) { return product(conv.x.shape) == 0 || product(conv.y.shape) == 0; }
 
+/// Whether every window consists of whole patches, each of the size of the stride.
 bool has_patches(const plugin::Conv& conv) {
-  const std::span filter = std::span(conv.w.shape).subspan(2);
-  const auto all = [](const Dims& values, int wanted) {
-    return std::ranges::count(values, wanted) == std::ssize(values);
-  };
-  return conv.direction != Direction::data && conv.groups == 1 && product(filter) > 1 &&
-         std::ranges::equal(filter, conv.stride) && all(conv.padding, 0) && all(conv.padding_after, 0) &&
-         all(conv.dilation, 1);
+  for (std::size_t dim = 0; dim < conv.spatial_rank(); ++dim) {
+    const std::int64_t size = conv.x.shape[dim + 2];
+    const auto whole = [stride = conv.stride[dim]](std::int64_t pixels) { return pixels % stride == 0; };
+    // No window reaches what lies beyond the last patch, but an output would have to be filled there.
+    const bool spare = size > conv.stride[dim] && conv.padding_after[dim] == 0 && conv.direction != Direction::data;
+    if (!(whole(size) || spare) || !whole(conv.w.shape[dim + 2]) || !whole(conv.padding[dim]) ||
+        !whole(conv.padding_after[dim]) || conv.dilation[dim] != 1) {
+      return false;
+    }
+  }
+  return conv.groups == 1 && product(conv.stride) > 1;
+}
+
+Dims in_patches(const plugin::Conv& conv, Dims pixels) {
+  std::ranges::transform(pixels, conv.stride, pixels.begin(), std::divides());
+  return pixels;
 }
 
 /// A scale or a bias has no other.
@@ -66,18 +76,28 @@ Conversion by_dimensions(const Operand& tensor, bool planes) {
   return conversion;
 }
 
-/// A row for each window of x or filter of w. Its columns take the order that they have in x, whose runs thus stay
-/// whole.
+/// A row for each patch of x or of w. Its columns take the order that they have in x, whose runs thus stay whole.
 Conversion by_patches(const plugin::Conv& conv, const Operand& tensor) {
   Conversion conversion{.tensor = tensor, .row_axes = {{tensor.shape[0], tensor.strides[0]}}};
-  for (std::size_t dim = 2; dim < tensor.shape.size(); ++dim) {
-    conversion.row_axes.push_back({tensor.shape[dim] / conv.w.shape[dim], tensor.strides[dim] * conv.w.shape[dim]});
-  }
-  Dims order(tensor.shape.size() - 1);
+  Dims patch{1, tensor.shape[1]};
+  patch.insert(patch.end(), conv.stride.begin(), conv.stride.end());
+  for (std::size_t dim = 2; dim < patch.size(); ++dim)
+    conversion.row_axes.push_back({tensor.shape[dim] / patch[dim], tensor.strides[dim] * patch[dim]});
+  Dims order(patch.size() - 1);
   std::iota(order.begin(), order.end(), 1);
   std::ranges::stable_sort(order, std::greater(), [&](std::int64_t dim) { return std::abs(conv.x.strides[dim]); });
-  for (const std::int64_t dim : order) conversion.column_axes.push_back({conv.w.shape[dim], tensor.strides[dim]});
+  for (const std::int64_t dim : order) conversion.column_axes.push_back({patch[dim], tensor.strides[dim]});
   return conversion;
+}
+
+/// A scale or a bias for the channels of x, repeated for each pixel of a patch.
+Conversion over_patch(const plugin::Conv& conv, const Operand& vector) {
+  Operand patch = vector;
+  patch.shape = {1, vector.shape[0]};
+  patch.shape.insert(patch.shape.end(), conv.stride.begin(), conv.stride.end());
+  patch.strides = Dims(patch.shape.size());
+  patch.strides[1] = vector.strides[0];
+  return by_patches(conv, patch);
 }
 
 /// Whether the tensor is as good as a copy of this shape.
@@ -105,8 +125,14 @@ std::vector<Form> channels_last_forms(const plugin::Conv& conv) {
   };
   const auto add_patches = [&] {
     if (!has_patches(conv)) return;
-    const std::int64_t depth = round_up(product(std::span(conv.w.shape).subspan(1)), 8);
-    add({depth, conv.direction == Direction::weight ? round_up(filters, 8) : filters, 1, true});
+    const std::int64_t depth = round_up(channels * product(conv.stride), 8);
+    // As it is, each phase of the stride would be a product with only a few columns.
+    const bool thin = conv.direction == Direction::data && channels < enough_channels && product(conv.stride) > 4;
+    add({.channels = depth,
+         .filters = conv.direction == Direction::forward ? filters : round_up(filters, 8),
+         .groups = 1,
+         .patches = true,
+         .beats_original = thin});
   };
 
   if (channels < enough_channels) add_patches();
@@ -137,7 +163,7 @@ Rewriting::Rewriting(const plugin::Problem& problem, const Form& form, bool with
     shape[1] =
         tensor.slot == conv.y.slot ? form.filters : form.channels / (tensor.slot == conv.w.slot ? form.groups : 1);
     for (std::size_t dim = 2; form.patches && tensor.slot != conv.y.slot && dim < shape.size(); ++dim) {
-      shape[dim] /= conv.w.shape[dim];
+      shape[dim] /= conv.stride[dim - 2];
     }
     return shape;
   };
@@ -145,7 +171,11 @@ Rewriting::Rewriting(const plugin::Problem& problem, const Form& form, bool with
     return form.patches && tensor.slot != conv.y.slot ? by_patches(conv, tensor) : by_dimensions(tensor, planes_);
   };
   problem_.replace("groups", {form.groups});
-  if (form.patches) problem_.replace("stride", Dims(conv.spatial_rank(), 1));
+  if (form.patches) {
+    problem_.replace("stride", Dims(conv.spatial_rank(), 1));
+    problem_.replace("padding", in_patches(conv, conv.padding));
+    problem_.replace("padding_after", in_patches(conv, conv.padding_after));
+  }
 
   const Operand& output = conv.output();
   for (const Operand* tensor : {&conv.x, &conv.w, &conv.y}) {
@@ -157,12 +187,14 @@ Rewriting::Rewriting(const plugin::Problem& problem, const Form& form, bool with
   const Dims shape = shape_of(output);
   if (!with_output && shape == output.shape) return;
   restate(matrix_of(output), shape, outputs);
+  const bool out_patches = form.patches && conv.direction == Direction::data;
   for (const std::optional<Operand>& vector : {conv.epilogue.scale, conv.epilogue.bias}) {
-    if (vector && shape != output.shape) restate(by_dimensions(*vector, false), {shape[1]}, inputs);
+    if (vector && shape != output.shape)
+      restate(out_patches ? over_patch(conv, *vector) : by_dimensions(*vector, false), {shape[1]}, inputs);
   }
   if (const std::optional<Operand>& residual = conv.epilogue.addend) {
     tensor_bytes_ += distinct_bytes(*residual);
-    restate(by_dimensions(*residual, planes_), shape, inputs);
+    restate(out_patches ? by_patches(conv, *residual) : by_dimensions(*residual, planes_), shape, inputs);
   }
 }
 

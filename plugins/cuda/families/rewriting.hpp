@@ -11,8 +11,9 @@ struct Form {
   std::int64_t channels;
   std::int64_t filters;
   std::int64_t groups;
-  bool patches = false;  ///< Each window becomes the channels of one pixel, and the filter 1 x 1.
+  bool patches = false;  ///< Each patch of x and w of the size of the stride becomes the channels of one pixel.
   bool planes = false;   ///< The images get their channels first instead of last, and the weights stay as they are.
+  bool beats_original = false;  ///< It is worth its copies even to a family that takes the problem as it is.
 
   bool operator==(const Form&) const = default;
 };

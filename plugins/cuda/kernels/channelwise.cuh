@@ -18,12 +18,25 @@ static_assert(spec.groups() == 1 || spec.steps() == 1, "a step's channels must b
 static_assert(!transposed || spec.run % spec.columns.stride == 0, "every run must start in the same phase");
 
 struct Place {
-  int image, channel, row, column;
+  int image, channel, plane, row, column;
 
-  __forceinline__ i64 in(const ImageStrides& strides) const {
-    return image * strides.image + channel + i64{row} * strides.row + i64{column} * strides.column;
+  __forceinline__ i64 in(const VolumeStrides& strides) const {
+    return image * strides.image + channel + i64{plane} * strides.plane + i64{row} * strides.row +
+           i64{column} * strides.column;
   }
 };
+
+/// Where a run of `out` starts. A strip is the runs of a plane that lie under one another.
+__forceinline__ Place run_at(const Params& p, int strip, int row, int channel) {
+  const auto [sheet, run] = p.row_runs.divide(strip);
+  const auto [image, plane] = spec.volume ? p.planes.divide(sheet) : Division{sheet, 0};
+  return {image, channel, plane, row, run * spec.run};
+}
+
+/// A filter row's plane, and its row in that.
+constexpr Division split_row(int filter_row) {
+  return spec.volume ? Division{filter_row / spec.rows.count, filter_row % spec.rows.count} : Division{0, filter_row};
+}
 
 /// The offset in the caller's weights of an arranged one.
 __forceinline__ i64 weight_offset(const Params& p, int arranged) {
@@ -32,8 +45,9 @@ __forceinline__ i64 weight_offset(const Params& p, int arranged) {
   const int tap = rest / spec.group_in;
   const i64 filter = transposed ? out / spec.group_out * spec.group_in + in : out;
   const i64 channel = transposed ? out % spec.group_out : in;
-  const ImageStrides& strides = p.weight_strides;
-  return filter * strides.image + channel * strides.channel + i64{tap / spec.columns.count} * strides.row +
+  const auto [plane, row] = split_row(tap / spec.columns.count);
+  const VolumeStrides& strides = p.weight_strides;
+  return filter * strides.image + channel * strides.channel + i64{plane} * strides.plane + i64{row} * strides.row +
          i64{tap % spec.columns.count} * strides.column;
 }
 
@@ -41,15 +55,30 @@ __forceinline__ int arranged_index(const Params& p, int row, int tap, int in, in
   return ((row * spec.columns.count + tap) * spec.group_in + in) * p.out.channels + out;
 }
 
-/// The row of `in` that a filter row joins to a row of `out`; negative if none.
-__forceinline__ int row_under(const Params& p, int out_row, int filter_row) {
-  int row = out_row * spec.rows.stride - p.top + filter_row * spec.rows.dilation;
+/// Along one dimension, the position in `in` that a tap joins to one in `out`; negative if none.
+template <Taps taps>
+__forceinline__ int under(int out, int tap, int padding, int size) {
+  int in = out * taps.stride - padding + tap * taps.dilation;
   if constexpr (transposed) {
-    const int spread = out_row + p.top - filter_row * spec.rows.dilation;
-    row = spread % spec.rows.stride == 0 ? spread / spec.rows.stride : -1;
+    const int spread = out + padding - tap * taps.dilation;
+    in = spread % taps.stride == 0 ? spread / taps.stride : -1;
   }
-  return row < p.in.height ? row : -1;
+  return in < size ? in : -1;
 }
+
+/// The row of `in` that a filter row joins to a row of `out`.
+struct RowUnder {
+  int plane = 0;
+  int row;
+
+  __forceinline__ RowUnder(const Params& p, Place out, int filter_row) {
+    const auto [plane_tap, row_tap] = split_row(filter_row);
+    if constexpr (spec.volume) plane = under<spec.planes>(out.plane, plane_tap, p.front, p.in.planes);
+    row = under<spec.rows>(out.row, row_tap, p.top, p.in.height);
+  }
+
+  __forceinline__ bool exists() const { return plane >= 0 && row >= 0; }
+};
 
 /// Neighbouring pixels of a row, with zeros beyond its ends. Those that nothing uses are never loaded.
 template <DType type, int count, int width>
@@ -67,8 +96,8 @@ struct Pixels {
 
 /// What one step reads of a row of `in`, for the run that starts at `out`.
 struct Window : Pixels<spec.in, spec.span(), spec.in_width()> {
-  __forceinline__ Window(const Params& p, Place out, int row, int step)
-      : Pixels(p.in, {out.image, out.channel / spec.group_out * spec.group_in + step * spec.depth, row,
+  __forceinline__ Window(const Params& p, Place out, RowUnder row, int step)
+      : Pixels(p.in, {out.image, out.channel / spec.group_out * spec.group_in + step * spec.depth, row.plane, row.row,
                       transposed ? (out.column + p.left) / spec.columns.stride - spec.lead()
                                  : out.column * spec.columns.stride - p.left}) {}
 
@@ -81,7 +110,7 @@ struct Window : Pixels<spec.in, spec.span(), spec.in_width()> {
 __forceinline__ void write_run(const Params& p, Place first, const float (&sums)[spec.run][spec.width]) {
   const Epilogue<spec.epilogue> epilogue{p.epilogue};
   // The residual may be the output, so no load could pass a store: all come first.
-  const Image residual{p.epilogue.addend, p.addend_strides, 0, 0, epilogue.reads_addend() ? p.out.width : 0};
+  const Image residual{p.epilogue.addend, p.addend_strides, 0, 0, 0, epilogue.reads_addend() ? p.out.width : 0};
   const Pixels<spec.epilogue.addend, spec.run, spec.width> addends(residual, first);
   Channel channels[spec.width];
 #pragma unroll
@@ -110,16 +139,15 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   const auto [rows, lane] = p.lanes.divide(blockIdx.x * spec.threads() + threadIdx.x);
   const auto [chunks, out_row] = p.height.divide(rows);
   const auto [strip, chunk] = p.chunks.divide(chunks);
-  const auto [image, run] = p.row_runs.divide(strip);
-  const Place first{image, (chunk * p.lanes.value + lane) * spec.width, out_row, run * spec.run};
+  const Place first = run_at(p, strip, out_row, (chunk * p.lanes.value + lane) * spec.width);
   ptx::await_earlier_grids();
   if (strip * p.out.height >= p.runs) return;
 
   float sums[spec.run][spec.width] = {};
 #pragma unroll 1
-  for (int filter_row = 0; filter_row < spec.rows.count; ++filter_row) {
-    const int row = row_under(p, out_row, filter_row);
-    if (row < 0) continue;
+  for (int filter_row = 0; filter_row < spec.filter_rows(); ++filter_row) {
+    const RowUnder row(p, first, filter_row);
+    if (!row.exists()) continue;
 #pragma unroll 1
     for (int step = 0; step < spec.steps(); ++step) {
       const Window window(p, first, row, step);
@@ -144,7 +172,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
 
 /// Leaves the first walker with the sums of all.
 __forceinline__ void add_walkers(float (&sums)[spec.width]) {
-  constexpr int each = spec.lanes * spec.rows.count;
+  constexpr int each = spec.lanes * spec.filter_rows();
   char* shared = ptx::shared_memory();
   __syncthreads();
   store<f32>(shared, threadIdx.x * spec.width, sums);
@@ -163,8 +191,8 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     correlate(Params const __grid_constant__ p) {
   if constexpr (spec.pass != Pass::gradient) return;
   constexpr int terms = spec.columns.count * spec.depth;
-  const int filter_row = threadIdx.x / spec.lanes % spec.rows.count;
-  const int walker = threadIdx.x / spec.lanes / spec.rows.count;
+  const int filter_row = threadIdx.x / spec.lanes % spec.filter_rows();
+  const int walker = threadIdx.x / spec.lanes / spec.filter_rows();
   const auto [slice, chunk] = p.chunks.divide(blockIdx.x);
   const auto [step, channel] = p.channels.divide((chunk * spec.lanes + threadIdx.x % spec.lanes) * spec.width);
   const bool idle = step >= spec.steps() || walker >= spec.walkers();
@@ -175,10 +203,9 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
 #pragma unroll 1
   for (int index = slice * p.slice_runs + walker; index < end; index += spec.walkers()) {
     const auto [strip, out_row] = p.height.divide(index);
-    const auto [image, run] = p.row_runs.divide(strip);
-    const Place first{image, channel, out_row, run * spec.run};
-    const int row = row_under(p, out_row, filter_row);
-    if (row < 0) continue;
+    const Place first = run_at(p, strip, out_row, channel);
+    const RowUnder row(p, first, filter_row);
+    if (!row.exists()) continue;
     const Pixels<spec.epilogue.out, spec.run, spec.width> dy(p.out, first);
     const Window window(p, first, row, step);
 #pragma unroll

@@ -27,6 +27,8 @@ struct ChannelwiseSpec {
   DType in;
   DType weights;
   EpilogueSpec epilogue;  ///< Its output's type is that of `out` in every pass.
+  bool volume;            ///< Otherwise an image is one plane.
+  Taps planes;
   Taps rows;
   Taps columns;
   int phase;      ///< The left padding modulo the stride, if transposed.
@@ -35,6 +37,9 @@ struct ChannelwiseSpec {
   int width;      ///< A thread's channels of `out`.
   int depth;      ///< The channels of `in` that each of them meets in one step: all, if they span several groups.
   int run;        ///< A thread's neighbouring pixels of `out`; a multiple of the stride, if transposed.
+
+  /// The filter's rows in all its planes.
+  constexpr int filter_rows() const { return planes.count * rows.count; }
 
   constexpr int groups() const { return ceil_div(width, group_out); }
   constexpr int steps() const { return group_in / depth; }
@@ -60,34 +65,39 @@ struct ChannelwiseSpec {
   constexpr int loads() const { return smaller(span(), run * columns.count); }
 
   /// In a weight gradient's block, the threads that sum the same weights over different runs.
-  constexpr int walkers() const { return larger(32 / rows.count, 1); }
+  constexpr int walkers() const { return larger(32 / filter_rows(), 1); }
 
   constexpr int threads() const {
-    return pass == Pass::gradient ? round_up(lanes * rows.count * walkers(), warp_size) : 128;
+    return pass == Pass::gradient ? round_up(lanes * filter_rows() * walkers(), warp_size) : 128;
   }
   constexpr int shared_bytes() const { return pass == Pass::gradient ? threads() * width * 4 : 0; }
 
   /// For pixels and their addresses, weights and sums.
   constexpr int registers() const { return loads() * (in_width() + 2) + (run + columns.count * depth) * width; }
-  constexpr int resident_blocks() const { return (registers() <= 104 ? 512 : 256) / threads(); }
+  constexpr int resident_blocks() const { return larger((registers() <= 104 ? 512 : 256) / threads(), 1); }
+};
+
+struct VolumeStrides : ImageStrides {
+  int plane;
 };
 
 struct Image {
   const void* data;
-  ImageStrides strides;
-  int channels, height, width;
+  VolumeStrides strides;
+  int channels, planes, height, width;
 };
 
 struct ChannelwiseParams {
   Image in, out;
-  int top, left;  ///< Padding.
+  int front, top, left;  ///< Padding.
   void* weights;
-  ImageStrides weight_strides;
-  float* arranged;  ///< The weights as [row][column][channel of a group of `in`][channel of `out`], as is each slice.
+  VolumeStrides weight_strides;
+  float* arranged;  ///< The weights as [filter row][column][channel of a group of `in`][channel of `out`], as is each
+                    ///< slice.
   int weight_count;
   EpilogueParams epilogue;
-  ImageStrides addend_strides;
-  Divisor channels, height;  ///< Of `out`.
+  VolumeStrides addend_strides;
+  Divisor channels, planes, height;  ///< Of `out`.
   Divisor row_runs;
   Divisor lanes, chunks;  ///< The threads of one run, as so many chunks of so many lanes.
   int runs, slice_runs;
