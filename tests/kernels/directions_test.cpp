@@ -56,6 +56,13 @@ TEST_P(Directions, ManyConfigsOfDenseLayers) {
                              Layer{.c = 160, .k = 160, .h = 20, .w = 19, .filter = 4, .stride = 3, .groups = 2}}) {
     for (const Problem& problem : other_directions(layer.conv())) cases.emplace_back(problem, Data::integers);
   }
+  for (const std::int64_t stride : {10, 16}) {
+    const Conv signal{.x = channels_last(f16, {3, 40, 700}),
+                      .w = channels_last(f16, {72, 40, 20}),
+                      .stride = {stride},
+                      .padding = {5}};
+    cases.emplace_back(transposed(signal), Data::integers);
+  }
   for (const std::int64_t filter : {1, 3}) {
     Conv planar = Layer{.n = 3, .c = 40, .k = 72, .h = 12, .w = 14, .filter = filter}.conv();
     planar.x = nchw(f16, planar.x.shape);

@@ -168,7 +168,7 @@ std::string Product::describe_phases(const plugin::Conv& conv) {
   m = conv.x.shape[0];
   for (std::size_t dim = conv.spatial_rank(); dim-- > 0;) {
     if (conv.stride[dim] > Sm90ExtendedParams::most_phases)
-      return fmt::format("needs strides of at most 8, got {}", conv.stride[dim]);
+      return fmt::format("needs strides of at most {}, got {}", Sm90ExtendedParams::most_phases, conv.stride[dim]);
     std::vector<Phase>& along = phases.emplace_back(phases_along(conv, dim));
     std::ranges::stable_sort(along, std::greater{}, &Phase::taps);
     m *= windowed->slides.emplace_back(slide_of(along, conv.y.shape[dim + 2])).positions;

@@ -138,7 +138,7 @@ struct Sm90Phase {
 
 /// What only a data gradient or a scattered output needs. Lists run from the innermost dimension outwards.
 struct Sm90ExtendedParams : Sm90Params {
-  static constexpr int most_phases = 8;
+  static constexpr int most_phases = 16;
 
   i64 out_pixel_strides[3], addend_pixel_strides[3];
   int out_extent[3], out_spacing[3];
