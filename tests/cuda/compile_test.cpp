@@ -209,6 +209,14 @@ TEST(Compiling, AwkwardLayersGetAFamilyOfTheirOwn) {
   EXPECT_EQ(choice("gemm m=4096 n=1 k=4096").family, "cuda_skinny");
 }
 
+TEST(Compiling, AFormThatMayHelpIsOnlyAChoice) {
+  const Sandbox sandbox;
+  const Device device = sandbox.context().architecture("sm_90");
+  const Problem problem = problem_of("conv_backward_data n=32 c=8 k=256 h=224 w=224 r=8 s=8 stride=4 pad=4 dtype=f16");
+  EXPECT_THAT(device.explain(problem).ranking.at(0).candidate.name(), HasSubstr("convert=1"));
+  EXPECT_EQ(device.explain(problem, {.workspace_limit = 0}).ranking.at(0).candidate.family, "sm90_gemm");
+}
+
 TEST(Compiling, RefusalsGiveTheValueAndTheRule) {
   const Sandbox sandbox;
   const Device device = sandbox.context().architecture("sm_90");
@@ -223,6 +231,9 @@ TEST(Compiling, RefusalsGiveTheValueAndTheRule) {
   EXPECT_WORDS(reason("cuda_grouped", "conv c=24 h=9 w=9 k=24 groups=8"), "channels in a group", "got 3");
   EXPECT_WORDS(reason("cuda_channelwise", "conv c=80 h=9 w=9 k=80 groups=2"), "at most 32 channels", "got 40");
   EXPECT_WORDS(reason("cuda_banded", "conv c=8 h=9 w=9 k=8 groups=4"), "one channel in a group", "got 2");
+  const Problem vast = problem_of("conv c=8 k=8 groups=8 h=256 w=256 r=93 s=93 stride=4 pad=46 dtype=f16 layout=nchw");
+  EXPECT_WORDS(sandbox.context().architecture("sm_86").explain(vast, {.kernel = "cuda_banded"}).refusals.at(0).reason,
+               "shared memory", "101376");
   EXPECT_WORDS(reason("cuda_skinny", "gemm m=17 n=99 k=8"), "at most 16", "got 17 and 99");
   EXPECT_WORDS(reason("cuda_stem", "conv c=16 h=9 w=9 k=8"), "at most 15", "got 16");
   EXPECT_ERROR(device.plan(problem_of("gemm m=8 n=8 k=8")), invalid_argument, "sm_90", "not a device");

@@ -131,6 +131,8 @@ class Banded final : public JitFamily {
       if (image->shape[3] != 1 && image->strides[3] != 1) return "needs the rows of x and y contiguous";
     }
     const Forward stack(problem);
+    if (const int bytes = stack.spec().shared_bytes(); bytes > target.shared_bytes)
+      return fmt::format("needs {} bytes of shared memory for this filter, but has {}", bytes, target.shared_bytes);
     const double rows = real(stack.stack_rows());
     const double tiles = real(conv.y.shape[1] * ceil_div(stack.conv.y.shape[3], 8)) * std::ceil(rows / 16);
     if (rows > 0x1p28 || tiles > 0x1p30 || std::abs(stack.first_tap) >= 1 << 30)

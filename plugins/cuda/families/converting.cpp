@@ -102,7 +102,8 @@ class Converting final : public plugin::Family {
 
   std::vector<Config> space(const Target& target, const plugin::Problem& problem) const override {
     const auto rewriting = rewriting_for(target, problem);
-    if (!rewriting || !optional_) return inner_->space(target, rewriting ? rewriting->problem() : problem);
+    if (!rewriting) return inner_->space(target, problem);
+    if (!inner_->refusal(target, problem).empty()) return inner_->space(target, rewriting->problem());
     std::vector<Config> configs;
     for (const int convert : {0, 1}) {
       for (Config& config : inner_->space(target, convert != 0 ? rewriting->problem() : problem)) {
@@ -144,7 +145,7 @@ class Converting final : public plugin::Family {
   std::shared_ptr<const Rewriting> search(const Target& target, const plugin::Problem& problem) const {
     const bool accepted = !optional_ && inner_->refusal(target, problem).empty();
     for (const Form& form : forms_(plugin::Conv(problem))) {
-      if (accepted && !form.beats_original) continue;
+      if (accepted && !form.rivals_original) continue;
       for (const bool with_output : {false, true}) {
         if (optional_ && !with_output) continue;
         auto rewriting = std::make_shared<const Rewriting>(problem, form, with_output);
@@ -162,7 +163,7 @@ class Converting final : public plugin::Family {
 
   std::shared_ptr<const Rewriting> rewriting_for(const Target& target, const plugin::Problem& problem,
                                                  const Config& config) const {
-    const bool declined = optional_ && (config.find("convert") == nullptr || config.integer("convert") == 0);
+    const bool declined = config.find("convert") != nullptr && config.integer("convert") == 0;
     return declined ? nullptr : rewriting_for(target, problem);
   }
 

@@ -29,7 +29,7 @@ bool is_vast(const Operand* tensor) {
 
 /// Whether 31 bits are too few, with room to spare for the overhang of tiles and of a prefetched step.
 bool is_wide(const Contraction& problem, const Tiling& tiling) {
-  constexpr double overhang = 1024;
+  const double overhang = std::max(1024, 2 * tiling.k);
   double reach = std::max({real(problem.m()), real(problem.n()), real(problem.k()), real(tiling.blocks(problem))}) * 2;
   for (const auto step : {&Axis::a, &Axis::b, &Axis::addend, &Axis::out}) {
     double span = step == &Axis::a ? std::abs(real(problem.a_origin)) : 0;

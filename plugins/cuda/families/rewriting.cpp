@@ -132,7 +132,7 @@ std::vector<Form> channels_last_forms(const plugin::Conv& conv) {
          .filters = conv.direction == Direction::forward ? filters : round_up(filters, 8),
          .groups = 1,
          .patches = true,
-         .beats_original = thin});
+         .rivals_original = thin});
   };
 
   if (channels < enough_channels) add_patches();

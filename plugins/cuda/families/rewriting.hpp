@@ -13,7 +13,7 @@ struct Form {
   std::int64_t groups;
   bool patches = false;  ///< Each patch of x and w of the size of the stride becomes the channels of one pixel.
   bool planes = false;   ///< The images get their channels first instead of last, and the weights stay as they are.
-  bool beats_original = false;  ///< It is worth its copies even to a family that takes the problem as it is.
+  bool rivals_original = false;  ///< It may be worth its copies even to a family that takes the problem as it is.
 
   bool operator==(const Form&) const = default;
 };
