@@ -37,6 +37,7 @@ TEST_P(Banded, Forward) {
     convs.push_back(Layer{.c = 10, .k = 10, .h = 9, .w = 12, .filter = 13, .groups = 10}.conv(bf16));
   }
   std::vector<Case> cases;
+  cases.reserve(convs.size());
   for (const Conv& conv : convs) cases.emplace_back(conv, Data::integers);
   cases.emplace_back(convs[0], Data::random);
   cases.emplace_back(convs[1], Data::integers).share("residual", "y");

@@ -22,6 +22,7 @@ TEST_P(Skinny, EveryLayoutEitherWayRound) {
     gemms.push_back(Product{.m = 1, .n = 1, .k = 9001}.gemm(f32));
   }
   std::vector<Case> cases;
+  cases.reserve(gemms.size());
   for (const Gemm& gemm : gemms) cases.emplace_back(gemm, Data::integers);
   cases.emplace_back(gemms[0], Data::random);
   // What lies beyond the depth must add nothing to it, not even a zero times this.
