@@ -143,6 +143,31 @@ TEST(Compiling, AHandfulOfBinariesServeEveryBatchSize) {
   EXPECT_LE(compilations_for_sizes("conv c=3 h=224 w=224 k=32 r=3 s=3 pad=1 stride=2 dtype=f16 n=", largest, 50), 8);
 }
 
+TEST(Compiling, AHandfulOfBinariesServeEveryImageSize) {
+  const int largest = low_effort() ? 4 : 512;
+  const auto count = [&](const std::string& layer) {
+    return compilations_for_sizes("conv n=8 r=3 s=3 pad=1 dtype=f16 " + layer + " h=56 w=", largest, 37);
+  };
+  EXPECT_LE(count("c=128 k=128"), 8);
+  EXPECT_LE(count("c=96 k=96 groups=96"), 8);
+  EXPECT_LE(count("c=3 k=32 stride=2"), 12);  // A stem's tile follows the width.
+}
+
+TEST(Compiling, EverySuiteRowHasAKernelWithNoWorkspace) {
+  const Sandbox sandbox;
+  const Device device = sandbox.context().architecture("sm_90");
+  for (const std::string suite : {"conv", "gemm", "conv_backward", "conv_other"}) {
+    const std::vector<formats::Row> rows =
+        formats::read_workload({{source_directory() / "bench/workloads" / (suite + ".csv")}}).rows();
+    ASSERT_FALSE(rows.empty()) << suite;
+    for (std::size_t index = 0; index < rows.size(); index += low_effort() ? 12 : 1) {
+      const Explanation why = device.explain(rows[index].problem, {.engines = Engines::native, .workspace_limit = 0});
+      ASSERT_FALSE(why.ranking.empty()) << rows[index].name;
+      EXPECT_EQ(why.ranking.front().candidate.estimate.workspace_bytes, 0) << rows[index].name;
+    }
+  }
+}
+
 TEST(Compiling, NoSuiteRowFallsToTheGeneralFamilyInSixteenBits) {
   const Sandbox sandbox;
   const Device device = sandbox.context().architecture("sm_90");
