@@ -2,6 +2,7 @@
 #include <charconv>
 
 #include "formats/bucket.hpp"
+#include "lookahead.hpp"
 #include "output.hpp"
 #include "problem/fail.hpp"
 
@@ -70,9 +71,11 @@ Exit tune(const Options& options) {
   for (std::size_t index = 0; index < rows.size(); ++index) {
     if (leaders[index] == index) searched.push_back(rows[index]);
   }
+  Lookahead lookahead(setup, searched);
   RowLoop loop(options, setup, std::move(searched));
   const Exit status = loop.run([&](const formats::Row& row, Json& result) {
     result["us"] = nullptr;
+    lookahead.await_next();
     const Tuning tuning = setup.device.tune(row.problem, loop.plan_options());
     if (options.all) list_candidates(result, tuning);
     result["evaluations"] = tuning.evaluations;

@@ -28,8 +28,16 @@ struct Estimate {
   std::optional<double> us{};  ///< Absent where the family has no cost model.
   std::size_t workspace_bytes = 0;
   Traits traits{};
-  bool tuned_only = false;  ///< Not worth a compilation of its own until a measurement says so.
+  bool tuned_only = false;     ///< Not worth a compilation of its own until a measurement says so.
+  bool specialisable = false;  ///< The config also runs with `specialise=1`, which bakes the problem's sizes in.
 };
+
+inline Config specialised(Config config) {
+  config.set("specialise", 1);
+  return config;
+}
+
+inline bool is_specialised(const Config& config) { return config.contains(specialised({})); }
 
 /// A family with a config.
 struct Candidate {

@@ -128,6 +128,8 @@ typedef struct strop_kernel {
 #define STROP_TRAIT_UNSTABLE 8U
 #define STROP_TRAIT_TUNED_ONLY 16U
 #define STROP_TRAIT_DROPS_NAN 32U
+/* The config may also come back with "specialise=1" added, for a binary that need serve only this problem. */
+#define STROP_TRAIT_SPECIALISABLE 64U
 
 typedef struct strop_estimate {
   size_t size;
@@ -141,7 +143,8 @@ typedef struct strop_estimate {
 /* Other families are checked against it. It is a candidate only when it is named. */
 #define STROP_FAMILY_REFERENCE 2U
 
-/* A config is text: "tile_m=128,tile_n=64". Only those that `space` gave for the same problem come back. */
+/* A config is text: "tile_m=128,tile_n=64". Only those that `space` gave for the same problem come back, and
+ * their specialised forms. */
 typedef struct strop_family {
   size_t size;
   void* self;

@@ -14,6 +14,10 @@ bool heeds_database(const PlanOptions& options) {
          options.kernel.find(':') == std::string::npos;
 }
 
+bool is_same(const Candidate& one, const Candidate& other) {
+  return one.family == other.family && one.config == other.config;
+}
+
 /// The current record of this contender, or null.
 const Record* record_of(const Contender& contender, std::span<const Record> records) {
   if (records.empty()) return nullptr;
@@ -145,6 +149,13 @@ Explanation Dispatcher::explain(const Problem& problem, const PlanOptions& optio
   const std::optional<Contender> stored = selector.stored(known);
   const std::optional<Contender> chosen = stored ? stored : borrowed(problem, options, selector, known);
   std::vector<Contender> ranking = chosen ? selector.searchable() : selector.ranked();
+  if (chosen) {
+    // Of the specialised forms, only those that a search has tried are worth listing.
+    for (Contender& baked : selector.specialised_forms(ranking)) {
+      if (is_same(baked.candidate, chosen->candidate) || record_of(baked, known) != nullptr)
+        ranking.push_back(std::move(baked));
+    }
+  }
   explanation.source = stored ? Source::database : selector.source();
   for (Contender& contender : ranking) {
     if (std::string reason = conviction(contender, known); !reason.empty()) {
@@ -158,9 +169,7 @@ Explanation Dispatcher::explain(const Problem& problem, const PlanOptions& optio
   }
   if (chosen) {
     std::ranges::stable_sort(explanation.ranking, {}, [&](const Ranked& ranked) {
-      const bool winner =
-          ranked.candidate.family == chosen->candidate.family && ranked.candidate.config == chosen->candidate.config;
-      return std::tuple(!winner, !ranked.measured_us, ranked.measured_us);
+      return std::tuple(!is_same(ranked.candidate, chosen->candidate), !ranked.measured_us, ranked.measured_us);
     });
   }
   return explanation;
@@ -205,11 +214,13 @@ Tuning Dispatcher::tune(const Task& task, const PlanOptions& options, Selector& 
   const Deadline deadline(options.budget.seconds);
   const std::vector<Contender> contenders = selector.searchable();
   if (contenders.empty()) selector.fail_unserved({});
+  const std::vector<Contender> baked = selector.specialised_forms(contenders);
   const std::string& trusted = reference(task.problem()).info().name;
   Tuning tuning = tuner_.tune({.subject = {task.problem(), processor_->target()},
                                .scope = options.heuristic ? "" : selector.scope(),
                                .experiment = {PlainProblem::of(task.problem()), {trusted, trusted}},
-                               .fields = fields_of(contenders)},
+                               .fields = fields_of(contenders),
+                               .specialised = fields_of(baked)},
                               options, deadline);
   cache_.erase(task.problem());
   return tuning;

@@ -99,6 +99,23 @@ bool Selector::admits(const Family& family) {
   return known->second;
 }
 
+std::optional<int> Selector::asked_priority(const Family& family, const Config& config) const {
+  return named_config_ && config != *named_config_ ? std::nullopt : declared_priority(family, &config);
+}
+
+/// A config of the space as it is or, where a name or a kernel set asks only for that, specialised.
+std::optional<Contender> Selector::asked_form(const Family& family, Config config) {
+  const std::optional<int> general = asked_priority(family, config);
+  const std::optional<int> priority = general ? general : asked_priority(family, specialised(config));
+  if (!priority) return std::nullopt;
+  Contender contender{&family, family.candidate(task_, std::move(config))};
+  contender.candidate.priority = *priority;
+  if (general) return contender;
+  std::optional<Contender> baked = specialised_form(contender);
+  if (!baked) refuse(contender.candidate.name(), "cannot be specialised for this problem");
+  return baked;
+}
+
 const std::vector<Contender>& Selector::contenders(const Family& family) {
   const auto [known, inserted] = contenders_.try_emplace(&family);
   std::vector<Contender>& eligible = known->second;
@@ -111,24 +128,22 @@ const std::vector<Contender>& Selector::contenders(const Family& family) {
     refuse(family.info().name, error.what());
     return eligible;
   }
-  if (named_config_ && std::ranges::count(space, *named_config_) == 0) {
+  const auto is_named = [&](const Config& each) { return each == named_config_ || specialised(each) == named_config_; };
+  if (named_config_ && std::ranges::none_of(space, is_named)) {
     reject("{}: {} has no config '{}' for this problem{}", task_.problem().operation(), named_family_,
            named_config_->to_string(), space.empty() ? "" : "; one that it has is '" + space[0].to_string() + "'");
   }
-  bool offered = false;
+  const std::size_t earlier_refusals = refusals_.size();
   for (Config& config : space) {
-    const std::optional<int> priority = declared_priority(family, &config);
-    if (!priority || (named_config_ && config != *named_config_)) continue;
-    offered = true;
-    Candidate candidate = family.candidate(task_, std::move(config));
-    candidate.priority = *priority;
-    if (std::string reason = objection(candidate); !reason.empty()) {
-      refuse(candidate.name(), std::move(reason));
+    std::optional<Contender> contender = asked_form(family, std::move(config));
+    if (!contender) continue;
+    if (std::string reason = objection(contender->candidate); !reason.empty()) {
+      refuse(contender->candidate.name(), std::move(reason));
     } else {
-      eligible.push_back({&family, std::move(candidate)});
+      eligible.push_back(*std::move(contender));
     }
   }
-  if (!offered) {
+  if (eligible.empty() && refusals_.size() == earlier_refusals) {
     refuse(family.info().name,
            space.empty() ? "has no config for this problem" : "has none of the kernel set's configs for this problem");
   }
@@ -141,15 +156,18 @@ const Family* Selector::family_for(const Record& record) {
   return found != families_.end() && admits(**found) ? *found : nullptr;
 }
 
-const Contender* Selector::contender_for(const Family& family, const Record& record) {
+std::optional<Contender> Selector::contender_for(const Family& family, const Record& record) {
   const std::vector<Contender>& eligible = contenders(family);
   try {
     const Config config = config_of(record.measurement.kernel);
-    const auto found =
-        std::ranges::find_if(eligible, [&](const Contender& each) { return each.candidate.config == config; });
-    return found != eligible.end() ? &*found : nullptr;
+    for (const Contender& each : eligible) {
+      if (!config.contains(each.candidate.config)) continue;
+      if (each.candidate.config == config) return each;
+      if (auto baked = specialised_form(each); baked && baked->candidate.config == config) return baked;
+    }
+    return std::nullopt;
   } catch (const Error&) {
-    return nullptr;  // A name that cannot be read is no candidate's.
+    return std::nullopt;  // A name that cannot be read is no candidate's.
   }
 }
 
@@ -167,12 +185,12 @@ std::optional<Contender> Selector::stored(std::span<const Record> records) {
     const bool current = is_current(record);
     const auto supersedes = [&](const Record& other) { return other.tuned_at > record.tuned_at && is_current(other); };
     if (!current && std::ranges::any_of(records, supersedes)) continue;
-    const Contender* contender = contender_for(*family, record);
-    if (contender == nullptr) continue;
+    std::optional<Contender> contender = contender_for(*family, record);
+    if (!contender) continue;
     if (!current && notes_ != nullptr) {
       notes_->notes.emplace_back("the stored choice was measured with another kernel source or compiler; tune again");
     }
-    return *contender;
+    return contender;
   }
   return std::nullopt;
 }
@@ -181,23 +199,22 @@ std::optional<Contender> Selector::borrowed(std::span<const Record> records, con
   // A vendor's kernel that had no rival there has not shown itself to be the best.
   const bool contested = options_.engines == Engines::vendor ||
                          std::ranges::any_of(records, [](const Record& record) { return record.estimate_us > 0; });
-  const Contender* best = nullptr;
+  std::optional<Contender> best;
   double best_us = 0;
   for (const Record& record : records.first(std::min(records.size(), borrowed_records))) {
     const Family* family = record.measurement.ok() ? family_for(record) : nullptr;
     if (family == nullptr || family->version() != record.version) continue;
-    if (family->info().engine == Engine::vendor && (best != nullptr || !contested)) continue;
-    const Contender* contender = contender_for(*family, record);
-    if (contender == nullptr || contender->candidate.estimate.tuned_only) continue;
+    if (family->info().engine == Engine::vendor && (best || !contested)) continue;
+    std::optional<Contender> contender = contender_for(*family, record);
+    if (!contender || contender->candidate.estimate.tuned_only) continue;
     const std::optional<double>& estimate = contender->candidate.estimate.us;
     const double us = estimate && record.estimate_us > 0 ? record.measurement.us * *estimate / record.estimate_us : 0;
-    if (best != nullptr && (us == 0 || us * borrowed_margin >= best_us)) continue;
-    best = contender;
+    if (best && (us == 0 || us * borrowed_margin >= best_us)) continue;
+    best = std::move(contender);
     best_us = us;
   }
-  if (best == nullptr) return std::nullopt;
-  if (notes_ != nullptr) notes_->notes.push_back("chosen by the measurements of a tuned neighbour, " + lender);
-  return *best;
+  if (best && notes_ != nullptr) notes_->notes.push_back("chosen by the measurements of a tuned neighbour, " + lender);
+  return best;
 }
 
 std::vector<Contender> Selector::gather(bool with_vendors) {
@@ -246,6 +263,15 @@ std::vector<Contender> Selector::searchable() {
   std::vector<Contender> all = gather(true);
   order(all, false);
   return all;
+}
+
+std::vector<Contender> Selector::specialised_forms(std::span<const Contender> contenders) const {
+  if (named_config_) return {};
+  std::vector<Contender> forms;
+  for (const Contender& contender : contenders) {
+    if (std::optional<Contender> baked = specialised_form(contender)) forms.push_back(*std::move(baked));
+  }
+  return forms;
 }
 
 std::string Selector::scope() {

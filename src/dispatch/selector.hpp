@@ -27,6 +27,9 @@ class Selector {
   /// Every eligible candidate in the order that a search should try them.
   std::vector<Contender> searchable();
 
+  /// The specialised forms of those, where they have one and the request leaves the choice open.
+  std::vector<Contender> specialised_forms(std::span<const Contender> contenders) const;
+
   /// Stands for the set of eligible candidates, down to their families' versions.
   std::string scope();
 
@@ -43,9 +46,12 @@ class Selector {
   bool admits(const Family& family);
   /// Null unless it is admitted.
   const Family* family_for(const Record& record);
-  const Contender* contender_for(const Family& family, const Record& record);
+  std::optional<Contender> contender_for(const Family& family, const Record& record);
   std::string objection(const Family& family) const;
   std::optional<int> declared_priority(const Family& family, const Config* config) const;
+  /// The config's priority, if the request asks for it.
+  std::optional<int> asked_priority(const Family& family, const Config& config) const;
+  std::optional<Contender> asked_form(const Family& family, Config config);
   const std::vector<Contender>& contenders(const Family& family);
   std::vector<Contender> gather(bool with_vendors);
   void order(std::vector<Contender>& contenders, bool untuned) const;

@@ -96,8 +96,10 @@ std::string GraphPlan::to_json() const {
     }
   }
   Json document = formats::graph_document(graph());
-  document["built"] = {
-      {"model", target.model}, {"architecture", target.architecture}, {"fusion", built_->fusion == Fusion::on}};
+  document["built"] = {{"model", target.model},
+                       {"architecture", target.architecture},
+                       {"units", target.units},
+                       {"fusion", built_->fusion == Fusion::on}};
   document["kernels"] = std::move(kernels);
   document["binaries"] = std::move(binaries);
   return formats::dump_by_lines(document);
@@ -110,11 +112,17 @@ GraphPlan GraphPlan::from_json(std::string_view text, const Device& device, cons
   if (!document["built"] && !document["kernels"]) return graph.build(device, options);
 
   const formats::Node built = document.required("built");
-  built.allow({"model", "architecture", "fusion"});
+  built.allow({"model", "architecture", "units", "fusion"});
   detail::SavedKernels kernels = formats::read_kernels(document);
-  const std::string there =
-      formats::describe_target(built.required("model").text(), built.required("architecture").text());
-  const std::string here = formats::describe_target(device.target().model, device.target().architecture);
+  std::string there = formats::describe_target(built.required("model").text(), built.required("architecture").text());
+  std::string here = formats::describe_target(device.target().model, device.target().architecture);
+  // A share of a GPU can have the model's name, but not the grid that is baked into a specialised kernel.
+  const bool baked =
+      std::ranges::any_of(kernels, [](const auto& each) { return each.second.name.ends_with("specialise=1"); });
+  if (const formats::Node units = built["units"]; baked && units.json() != device.target().units) {
+    there += fmt::format(" with {} units", units.json().dump());
+    here += fmt::format(" with {} units", device.target().units);
+  }
   if (there != here) {
     device.dispatcher().library().settings->log.warn(
         fmt::format("the graph was built for {}, so it is built again for {}", there, here));

@@ -140,4 +140,13 @@ std::shared_ptr<const Kernel> Family::load(const Task& task, const Config& confi
   return std::make_shared<Kernel>(plugin_, task, kernel);
 }
 
+std::optional<Contender> specialised_form(const Contender& general) {
+  if (!general.candidate.estimate.specialisable) return std::nullopt;
+  Contender baked = general;
+  baked.candidate.config = specialised(general.candidate.config);
+  baked.candidate.estimate.specialisable = false;
+  baked.candidate.estimate.tuned_only = true;
+  return baked;
+}
+
 }  // namespace strop::detail

@@ -76,4 +76,7 @@ struct Contender {
   Candidate candidate;
 };
 
+/// The same with the problem's sizes baked in; nothing if the family does not offer that.
+std::optional<Contender> specialised_form(const Contender& general);
+
 }  // namespace strop::detail

@@ -12,7 +12,7 @@ Ledger::Ledger(Database& database, Subject subject, std::span<const Field> field
   for (Record& record : database.records(subject_)) {
     const Outcome outcome = record.measurement.outcome;
     if (outcome == Outcome::run_failed || (outcome == Outcome::build_failed && retry_builds)) continue;
-    const std::optional<Pick> pick = locate(record);
+    const std::optional<Pick> pick = locate(record.measurement.kernel);
     if (pick && record.version == fields[pick->course].version) records_.emplace(*pick, std::move(record));
   }
 }
@@ -26,16 +26,14 @@ Ledger::~Ledger() {
   }
 }
 
-std::optional<Pick> Ledger::locate(const Record& record) const {
-  const std::string& name = record.measurement.kernel;
-  const auto field = std::ranges::find(fields_, family_of(name), &Field::family);
-  if (field == fields_.end()) return std::nullopt;
-  try {
-    const std::optional<Point> point = field->space.find(config_of(name));
-    return point ? std::optional(Pick{static_cast<std::size_t>(field - fields_.begin()), *point}) : std::nullopt;
-  } catch (const Error&) {
-    return std::nullopt;
+std::optional<Pick> Ledger::locate(std::string_view name) const try {
+  for (std::size_t index = 0; index < fields_.size(); ++index) {
+    if (fields_[index].family != family_of(name)) continue;
+    if (const std::optional<Point> point = fields_[index].space.find(config_of(name))) return Pick{index, *point};
   }
+  return std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
 }
 
 std::vector<Pick> Ledger::standings(bool trusted_first) const {

@@ -22,8 +22,8 @@ class Ledger {
   /// The fastest first and failures last; with `trusted_first`, the order in which the dispatcher picks.
   std::vector<Pick> standings(bool trusted_first) const;
 
-  /// Where a stored record's config stands among the fields, whatever its version.
-  std::optional<Pick> locate(const Record& record) const;
+  /// Where the candidate of this name stands among the fields.
+  std::optional<Pick> locate(std::string_view name) const;
 
   void add(Pick pick, Measurement measurement, bool finalist);
   /// Keeps the last result out of the database.

@@ -15,6 +15,8 @@ namespace {
 /// Of a ranked family's evaluations, one in this many is the model's choice and the rest follow the ranking.
 constexpr std::size_t model_share = 7;
 constexpr std::size_t finalists_per_engine = 4;
+/// Of a budget of evaluations, up to one in this many is kept for the finalists' specialised forms.
+constexpr std::size_t specialised_share = 8;
 /// A lead ties if it is within the two spreads' mean, which is held between these.
 constexpr double narrowest_tie = 0.002;
 constexpr double widest_tie = 0.02;
@@ -23,13 +25,26 @@ constexpr std::size_t hinting_neighbours = 3;
 constexpr double hinting_ratio = 8;
 constexpr std::size_t most_hints = 4;
 
+/// Whether the challenger leads, but by too little to tell.
+bool only_ties(const Measurement& challenger, const Measurement& holder) {
+  const double margin = std::clamp((challenger.spread + holder.spread) / 2, narrowest_tie, widest_tie);
+  const double lead = holder.us - challenger.us;
+  return holder.ok() && lead >= 0 && lead <= margin * holder.us;
+}
+
+std::vector<Field> joined(std::vector<Field> first, const std::vector<Field>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 /// One search, from the plan for each field to the finals.
 class Sitting final : public Evaluator {
  public:
   Sitting(const Assignment& assignment, const PlanOptions& options, const Deadline& deadline, Database& database,
           Rig& rig, bool can_compile)
       : subject_(assignment.subject),
-        fields_(assignment.fields),
+        fields_(joined(assignment.fields, assignment.specialised)),
+        searched_fields_(assignment.fields.size()),
         options_(options),
         deadline_(deadline),
         database_(database),
@@ -44,12 +59,12 @@ class Sitting final : public Evaluator {
   }
 
   Tuning run() {
-    const std::vector<Pick> hinted = hints();
-    std::vector<Course> courses;
-    for (std::size_t index = 0; index < fields_.size(); ++index) {
-      total_ += courses.emplace_back(plan_course(index, hinted)).evaluations;
-    }
-    search(courses, *this, options_.budget.seconds.has_value());
+    const bool specialises = can_compile_ && fields_.size() > searched_fields_;
+    const std::size_t budget = specialises ? options_.budget.evaluations.value_or(0) : 0;
+    const std::size_t reserve = std::min(finalists_per_engine, budget / specialised_share);
+    search_fields(reserve);
+    if (specialises && has_unsettled_results()) specialise_finalists();
+    if (reserve != 0) search_fields(0);  // With what the finalists have left of it.
     ledger_.save();
     if (has_unsettled_results()) hold_finals();
     ledger_.save();
@@ -64,6 +79,7 @@ class Sitting final : public Evaluator {
 
  private:
   Engine engine_of(Pick pick) const { return fields_[pick.course].engine; }
+  bool is_baked(Pick pick) const { return pick.course >= searched_fields_; }
   Trial trial_of(Pick pick) const { return fields_[pick.course].trial(pick.point); }
 
   std::vector<Trial> trials_of(std::span<const Pick> picks) const {
@@ -94,7 +110,8 @@ class Sitting final : public Evaluator {
       std::size_t place = 0;
       for (const Record& record : database_.records(source)) {
         if (!record.finalist) break;
-        if (const std::optional<Pick> pick = ledger_.locate(record)) placed.emplace_back(place++, *pick);
+        const std::optional<Pick> pick = ledger_.locate(record.measurement.kernel);
+        if (pick && !is_baked(*pick)) placed.emplace_back(place++, *pick);
       }
     }
     std::ranges::stable_sort(placed, {}, [](const auto& each) { return each.first; });
@@ -119,10 +136,20 @@ class Sitting final : public Evaluator {
     return std::span(field.ranking).first(std::min({length, allowed, field.ranking.size()}));
   }
 
+  /// Of a family's general configs, or of its specialised ones.
+  std::size_t results_of(const std::string& family, bool baked) const {
+    return std::ranges::count_if(ledger_.records(), [&](const auto& each) {
+      return is_baked(each.first) == baked && fields_[each.first.course].family == family;
+    });
+  }
+
   /// The default goes first, then the hints, then the rest of the opening, then what the strategy picks.
-  Course plan_course(std::size_t index, std::span<const Pick> hinted) const {
+  Course plan_course(std::size_t index, std::span<const Pick> hinted, std::size_t reserve) const {
     const Field& field = fields_[index];
     std::size_t allowed = allowance(field, options_);
+    if (const std::optional<std::size_t> budget = options_.budget.evaluations) {
+      allowed = std::min(allowed, *budget - std::min(*budget, reserve + results_of(field.family, true)));
+    }
     const std::span<const Point> head = opening(field, allowed);
     const auto in_head = [head](Point point) { return std::ranges::find(head, point) != head.end(); };
     const std::ranges::subrange known(ledger_.records().lower_bound({index, 0}),
@@ -149,6 +176,15 @@ class Sitting final : public Evaluator {
     const std::size_t spent = within + std::min(beyond, allowed - head.size() + most_hints);
     course.evaluations = std::min(allowed - std::min(allowed, spent), field.space.size() - within - beyond);
     return course;
+  }
+
+  void search_fields(std::size_t reserve) {
+    const std::vector<Pick> hinted = hints();
+    std::vector<Course> courses;
+    for (std::size_t index = 0; index < searched_fields_; ++index) {
+      total_ += courses.emplace_back(plan_course(index, hinted, reserve)).evaluations;
+    }
+    search(courses, *this, options_.budget.seconds.has_value());
   }
 
   std::size_t parallelism() const override { return usable_cores(); }
@@ -199,21 +235,44 @@ class Sitting final : public Evaluator {
     return done_ > 0 || latest > settled;
   }
 
-  /// The fastest few of each engine, its incumbent, and every earlier finalist, so that all trusted times come from one
-  /// sitting.
+  /// The fastest few of each engine, as many specialised ones, its incumbent, and every earlier finalist, so that all
+  /// trusted times come from one sitting.
   std::vector<Pick> finalists() const {
-    std::map<Engine, std::size_t> ahead;
+    std::map<std::pair<Engine, bool>, std::size_t> placed;
     std::vector<Pick> picks;
     for (const Pick pick : ledger_.standings(false)) {
       if (!is_eligible(pick)) continue;
       const Engine engine = engine_of(pick);
+      std::size_t& ahead = placed[{engine, is_baked(pick)}];
       const bool close = ledger_.at(pick).measurement.us <= finalist_factor * best_us(engine);
-      if (ledger_.at(pick).finalist || (close && (ahead[engine] < finalists_per_engine || is_incumbent(pick)))) {
-        ++ahead[engine];
+      if (ledger_.at(pick).finalist || (close && (ahead < finalists_per_engine || is_incumbent(pick)))) {
+        ++ahead;
         picks.push_back(pick);
       }
     }
     return picks;
+  }
+
+  std::optional<Pick> baked_form(Pick general) const {
+    if (searched_fields_ == fields_.size() || is_baked(general)) return std::nullopt;
+    const Trial trial = trial_of(general);
+    return ledger_.locate(Candidate{trial.family, specialised(Config::parse(trial.config))}.name());
+  }
+
+  void specialise_finalists() {
+    std::vector<Pick> picks;
+    for (const Pick finalist : finalists()) {
+      const std::optional<Pick> baked = baked_form(finalist);
+      if (!baked || ledger_.records().contains(*baked)) continue;
+      const std::string& family = fields_[baked->course].family;
+      const std::size_t spent = results_of(family, false) + results_of(family, true) +
+                                std::ranges::count(picks, baked->course, &Pick::course);
+      if (!options_.budget.evaluations || spent < *options_.budget.evaluations) picks.push_back(*baked);
+    }
+    if (picks.empty()) return;
+    total_ += picks.size();
+    prepare(picks);
+    for (const Pick pick : picks) evaluate(pick);
   }
 
   bool is_incumbent(Pick pick) const {
@@ -241,25 +300,32 @@ class Sitting final : public Evaluator {
     return times;
   }
 
-  /// A challenger that only ties with its incumbent is stored as no finalist, which leaves the incumbent in front.
+  /// A challenger that only ties with its incumbent is stored as no finalist, which leaves the incumbent in front. So
+  /// is a specialised form that only ties with its general one, whose binary other problems share.
   void hold_finals() {
     const std::vector<Pick> picks = finalists();
     const std::vector<Measurement> times = final_times(picks);
-    for (std::size_t index = 0; index < picks.size(); ++index) {
-      bool trusted = times[index].ok();
-      for (std::size_t other = 0; other < picks.size(); ++other) {
-        if (other == index || !is_incumbent(picks[other]) || engine_of(picks[other]) != engine_of(picks[index]))
-          continue;
-        const double margin = std::clamp((times[index].spread + times[other].spread) / 2, narrowest_tie, widest_tie);
-        const double lead = times[other].us - times[index].us;
-        trusted &= !times[other].ok() || lead < 0 || lead > margin * times[other].us;
+    std::vector<bool> trusted(picks.size(), true);
+    const auto defend = [&](std::size_t holder, auto is_challenger) {
+      for (std::size_t index = 0; index < picks.size(); ++index) {
+        if (index != holder && is_challenger(picks[index]) && only_ties(times[index], times[holder]))
+          trusted[index] = false;
       }
-      ledger_.add(picks[index], times[index], trusted);
+    };
+    for (std::size_t index = 0; index < picks.size(); ++index) {
+      if (is_incumbent(picks[index]))
+        defend(index, [&](Pick pick) { return engine_of(pick) == engine_of(picks[index]); });
     }
+    for (std::size_t index = 0; index < picks.size(); ++index) {
+      if (trusted[index]) defend(index, [baked = baked_form(picks[index])](Pick pick) { return pick == baked; });
+    }
+    for (std::size_t index = 0; index < picks.size(); ++index)
+      ledger_.add(picks[index], times[index], trusted[index] && times[index].ok());
   }
 
   const Subject& subject_;
-  std::span<const Field> fields_;
+  std::vector<Field> fields_;
+  std::size_t searched_fields_;  ///< The specialised ones follow.
   const PlanOptions& options_;
   const Deadline& deadline_;
   Database& database_;

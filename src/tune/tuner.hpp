@@ -14,6 +14,7 @@ struct Assignment {
   std::string scope;  ///< Stands for the fields and the options, once their search has run to its end. May be empty.
   Experiment experiment;
   std::vector<Field> fields;
+  std::vector<Field> specialised{};  ///< Each costs a compilation, so only the finalists' forms are tried.
 };
 
 /// One device's tuner. It runs one search at a time.

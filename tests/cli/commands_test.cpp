@@ -1,5 +1,6 @@
 // Each command's JSON, table and exit status.
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "formats/npy.hpp"
 #include "plugins/toys/toys.hpp"
@@ -67,6 +68,19 @@ TEST_P(CommandsOn, TuneStoresWhatExplainThenFinds) {
   for (const Json& row : rows("explain --db " + (sandbox().directory() / "other.db").string())) {
     EXPECT_EQ(row["source"], "heuristic");
   }
+}
+
+TEST_P(CommandsOn, TuneCompilesAheadButNothingTwice) {
+  if (GetParam() == "cpu") GTEST_SKIP() << "the CPU compiles nothing";
+  const ScopedVariable log("STROP_LOG", "info");
+  const ScopedVariable cache("STROP_TEST_CACHE_DIR", sandbox().directory() / "empty");
+  const Finished tuned = run_strop(sandbox(), "tune - --engines native --budget 1 --device " + GetParam(), {}, layers);
+  ASSERT_EQ(tuned.status, 0) << tuned;
+  std::set<std::string> keys;
+  constexpr std::string_view mark = "compiled ";
+  for (std::size_t at = tuned.err.find(mark); at != std::string::npos; at = tuned.err.find(mark, at + 1))
+    EXPECT_TRUE(keys.insert(tuned.err.substr(at + mark.size(), 32)).second) << tuned;
+  EXPECT_GE(keys.size(), 3U);
 }
 
 TEST_P(CommandsOn, BenchGivesTimesAndTheFloor) {

@@ -153,6 +153,21 @@ TEST(Compiling, AHandfulOfBinariesServeEveryImageSize) {
   EXPECT_LE(count("c=3 k=32 stride=2"), 12);  // A stem's tile follows the width.
 }
 
+TEST(Compiling, ASpecialisedBinaryServesOneSizeAndIsFoundAgain) {
+  Compilations compilations;
+  const std::string layer = "conv c=64 h=28 w=28 k=64 r=3 s=3 pad=1 dtype=f16 n=";
+  const Candidate general = compilations.architecture("sm_90").compile(problem_of(layer + "32")).at(0);
+  const auto count_after = [&](const std::string& kernel, const std::string& images) {
+    compilations.architecture("sm_90").compile(problem_of(layer + images), {.kernel = kernel});
+    return compilations.count();
+  };
+  EXPECT_EQ(count_after(general.name(), "33"), 1);
+  EXPECT_EQ(count_after(general.name() + ",specialise=1", "32"), 2);
+  EXPECT_EQ(count_after(general.name() + ",specialise=1", "33"), 3);
+  EXPECT_EQ(count_after(general.name() + ",specialise=1", "32"), 3);
+  EXPECT_THAT(compilations.notes, Each(Not(HasSubstr("spill"))));
+}
+
 TEST(Compiling, EverySuiteRowHasAKernelWithNoWorkspace) {
   const Sandbox sandbox;
   const Device device = sandbox.context().architecture("sm_90");

@@ -1,6 +1,7 @@
 // Built graphs on each device: their values, their memory and their checks.
 #include <cmath>
 #include <latch>
+#include <nlohmann/json.hpp>
 #include <numeric>
 #include <thread>
 
@@ -313,6 +314,21 @@ TEST_P(Graphs, ASavedPlanStartsWithNoCacheNoDatabaseAndNoCompiler) {
   EXPECT_EQ(loaded.to_json(), text);
   EXPECT_EQ(server.warnings(), "");
   EXPECT_FALSE(std::filesystem::exists(server.database()));
+}
+
+TEST_P(Graphs, ASpecialisedKernelIsLoadedOnlyOnADeviceOfItsSize) {
+  if (GetParam() == "cpu") GTEST_SKIP() << "the CPU compiles nothing";
+  const Graph graph = two_blocks();
+  const KernelSet baked{{.family = "cuda_general", .config = specialised({})}, {.family = "cuda_pointwise"}};
+  nlohmann::json saved = nlohmann::json::parse(graph.build(device(), {.kernel_set = baked}).to_json());
+  const auto specialised_steps = [&] {
+    return std::ranges::count_if(GraphPlan::from_json(saved.dump(), device()).steps(),
+                                 [](const GraphStep& step) { return is_specialised(step.plan->candidate().config); });
+  };
+  EXPECT_GT(specialised_steps(), 0);
+  saved["built"]["units"] = device().target().units + 1;
+  EXPECT_EQ(specialised_steps(), 0);
+  EXPECT_WORDS(sandbox().warnings(), "built again", "units");
 }
 
 TEST_P(Graphs, EightThreadsBuildAndRunOnOneContext) {

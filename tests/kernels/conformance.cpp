@@ -25,6 +25,10 @@ PlanOptions named(const std::string& kernel) {
 
 std::string text_of(const Config::Entry& entry) { return entry.name + "=" + Config::to_string(entry.value); }
 
+void specialise(Candidate& candidate) {
+  if (candidate.estimate.specialisable) candidate.config = specialised(candidate.config);
+}
+
 /// Nothing if it cannot be built, which only a vendor's library may say of a candidate that it has offered.
 std::optional<Plan> build(const Device& device, const Problem& problem, const Candidate& candidate) try {
   device.compile(problem, named(candidate.name()));
@@ -85,7 +89,12 @@ std::vector<Candidate> Conformance::pick(const std::vector<Ranked>& ranking, int
   } else {
     take(first);
     for (int count = 0; count < more; ++count) take(least_tried);
+    if (tally.offered % 4 == 0 && picked.back().estimate.specialisable && !specialises_all_) {
+      picked.push_back(picked.back());
+      specialise(picked.back());
+    }
   }
+  if (specialises_all_) std::ranges::for_each(picked, specialise);
   return picked;
 }
 

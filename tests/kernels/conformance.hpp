@@ -12,7 +12,8 @@ class Conformance : public DeviceTest {
 
   /// For each problem, the built plans of each family that accepts it: the family's first choice, and `more` configs
   /// with the values that this test has tried least. At low effort there is instead one config that stays the same
-  /// from problem to problem, which saves compilations.
+  /// from problem to problem, which saves compilations. Otherwise every fourth problem has its last config specialised
+  /// too.
   std::vector<std::vector<Plan>> sample(const std::vector<Problem>& problems, int more = 0);
 
   /// Runs each case twice on each sampled plan.
@@ -21,6 +22,9 @@ class Conformance : public DeviceTest {
 
   /// The same on one family, which must take each case. Skips if the device cannot run it.
   void check_family(const std::string& family, const std::vector<Case>& cases, int more);
+
+  /// From now on each sampled config is specialised, where it can be.
+  void specialise_all() { specialises_all_ = true; }
 
   /// Whether the device has a family for the operation.
   bool serves(std::string_view operation) const;
@@ -44,6 +48,7 @@ class Conformance : public DeviceTest {
 
   std::vector<FamilyInfo> families_;
   std::map<std::string, Tally> tallies_;
+  bool specialises_all_ = false;
 };
 
 /// Where a failure's message starts: the candidate's name and the problem's key.

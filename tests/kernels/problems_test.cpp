@@ -125,6 +125,31 @@ TEST_P(Problems, SeveralTilesForEachBlock) {
   check(cases, 1);
 }
 
+TEST_P(Problems, SpecialisedKernels) {
+  if (GetParam() == "cpu") GTEST_SKIP() << "the CPU compiles nothing";
+  std::vector<Problem> problems{Layer{.groups = 8}.conv(), Layer{.c = 3, .k = 16, .h = 12, .w = 16}.conv()};
+  if (!low_effort()) {
+    for (const Layer& layer : typical_layers()) {
+      problems.insert(problems.end(), {layer.conv(), backward_data(layer.conv()), backward_weight(layer.conv())});
+    }
+    for (const Product& product : typical_products()) problems.emplace_back(product.gemm());
+  }
+  specialise_all();
+  const std::vector<std::vector<Plan>> plans = sample(problems, 1);
+  std::set<std::string> families;
+  for (std::size_t index = 0; index < problems.size(); ++index) {
+    ASSERT_NO_FATAL_FAILURE(check(Case(problems[index], Data::integers), plans[index]));
+    for (const Plan& plan : plans[index]) {
+      if (is_specialised(plan.candidate().config)) families.insert(plan.candidate().family);
+    }
+  }
+  if (!variable("STROP_TEST_FAMILY").empty()) return;
+  std::set<std::string> expected{"cuda_general", "cuda_grouped", "cuda_mma_gemm", "cuda_stem"};
+  if (device().target().architecture == "sm_90") expected.insert("sm90_gemm");
+  if (device().target().architecture == "sm_75") expected = {"cuda_general"};
+  EXPECT_EQ(families, expected);
+}
+
 STROP_TEST_ON_EACH_DEVICE(Problems);
 
 }  // namespace

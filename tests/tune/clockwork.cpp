@@ -2,8 +2,9 @@
 // model, and 2 is another. Each run is logged.
 //
 // Its one family has a 20 × 20 space, whose estimates favour x = y = 0 and whose optimum lies at x = log2(m), y = 12.
-// CLOCKWORK_CONFIGS replaces that by a list, such as `us=5;us=6,crash=1`. CLOCKWORK_VERSION is its version,
-// CLOCKWORK_SLEEP the real microseconds of each load, and CLOCKWORK_MEMORY the largest allocation.
+// CLOCKWORK_CONFIGS replaces that by a list, such as `us=5;us=6,crash=1`, where `baked` is the time of a
+// specialised form. CLOCKWORK_VERSION is its version, CLOCKWORK_SLEEP the real microseconds of each load, and
+// CLOCKWORK_MEMORY the largest allocation.
 #include <bit>
 #include <cstring>
 #include <sstream>
@@ -111,14 +112,16 @@ class Gears final : public plugin::Family {
   }
 
   Estimate estimate(const Target& /*target*/, const plugin::Problem& /*problem*/, const Config& config) const override {
-    return {.us = 1000 +
-                  (config.find("x") != nullptr ? static_cast<double>(config.integer("x") + config.integer("y")) : 0)};
+    return {
+        .us = 1000 + (config.find("x") != nullptr ? static_cast<double>(config.integer("x") + config.integer("y")) : 0),
+        .specialisable = config.find("baked") != nullptr};
   }
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem, const Config& config,
                                        std::string_view /*binary*/) const override {
     std::this_thread::sleep_for(std::chrono::microseconds(std::stoll(setting("CLOCKWORK_SLEEP", "0"))));
     std::int64_t us = config.find("us") != nullptr ? config.integer("us") : 0;
+    if (is_specialised(config)) us = config.integer("baked");
     if (config.find("x") != nullptr) {
       const std::int64_t best_x = std::bit_width(static_cast<std::uint64_t>(plugin::Gemm(problem).m())) - 1;
       us = 1000 + 50 * (std::abs(config.integer("x") - best_x) + std::abs(config.integer("y") - 12));

@@ -82,7 +82,8 @@ class BandedKernel final : public plugin::Kernel {
  public:
   BandedKernel(const Target& target, const Forward& forward, const Launch& launch, std::shared_ptr<const Module> module)
       : conv_(forward.conv),
-        params_{direct_params(conv_),
+        params_{{},
+                direct_sizes(conv_),
                 static_cast<int>(forward.first_tap),
                 Divisor(forward.pitch() * conv_.stride[0]),
                 Divisor(forward.pitch()),

@@ -100,11 +100,9 @@ std::set<int> slice_counts(const Target& target, const Launch& whole) {
   return counts;
 }
 
-VolumeStrides volume_strides(const Tensor& tensor) { return {strides_of(tensor), static_cast<int>(tensor.strides[2])}; }
-
 Image image_of(const Tensor& tensor) {
   const auto size = [&](int dim) { return static_cast<int>(tensor.shape[dim]); };
-  return {nullptr, volume_strides(tensor), size(1), size(2), size(3), size(4)};
+  return {nullptr, strides_of(tensor), size(1), size(2), size(3), size(4)};
 }
 
 class ChannelwiseKernel final : public plugin::Kernel {
@@ -120,11 +118,11 @@ class ChannelwiseKernel final : public plugin::Kernel {
                 .top = static_cast<int>(conv.padding[1]),
                 .left = static_cast<int>(conv.padding[2]),
                 .weights = nullptr,
-                .weight_strides = volume_strides(conv.w),
+                .weight_strides = strides_of(conv.w),
                 .arranged = nullptr,
                 .weight_count = static_cast<int>(weight_count(conv)),
                 .epilogue = {},
-                .addend_strides = conv.epilogue.addend ? volume_strides(*conv.epilogue.addend) : VolumeStrides{},
+                .addend_strides = conv.epilogue.addend ? strides_of(*conv.epilogue.addend) : ImageStrides{},
                 .channels = Divisor(out_of(conv).shape[1]),
                 .planes = Divisor(out_of(conv).shape[2]),
                 .height = Divisor(out_of(conv).shape[3]),

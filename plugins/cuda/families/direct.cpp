@@ -17,7 +17,8 @@ std::string to_source(Extent extent) { return fmt::format("{{{}, {}}}", extent.r
 
 ImageStrides strides_of(const Tensor& tensor) {
   const Dims& strides = tensor.strides;
-  return {strides[0], narrow(strides[1]), narrow(strides.end()[-2]), narrow(strides.back())};
+  return {strides[0], narrow(strides[1]), strides.size() == 5 ? narrow(strides[2]) : 0, narrow(strides.end()[-2]),
+          narrow(strides.back())};
 }
 
 plugin::Conv with_rank(const plugin::Problem& problem, std::size_t least) {
@@ -66,18 +67,15 @@ int channel_width(const Operand& tensor, int most) {
   return vector_width(tensor, most, multiples);
 }
 
-DirectParams direct_params(const plugin::Conv& conv) {
-  return {.x = nullptr,
-          .w = nullptr,
-          .prepared = nullptr,
-          .epilogue = {},
-          .x_strides = strides_of(conv.x),
+DirectSizes direct_sizes(const plugin::Conv& conv) {
+  return {.x_strides = strides_of(conv.x),
           .w_strides = strides_of(conv.w),
           .out_strides = strides_of(conv.y),
           .addend_strides = conv.epilogue.addend ? strides_of(*conv.epilogue.addend) : ImageStrides{},
           .images = narrow(conv.x.shape[0]),
           .channels = narrow(conv.x.shape[1]),
           .filters = narrow(conv.y.shape[1]),
+          .depth = conv.spatial_rank() == 3 ? narrow(conv.x.shape[2]) : 1,
           .height = narrow(conv.x.shape.end()[-2]),
           .width = narrow(conv.x.shape.back()),
           .out_height = narrow(conv.y.shape.end()[-2]),

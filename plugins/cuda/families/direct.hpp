@@ -25,14 +25,13 @@ Extent extent_of(const Dims& values);
 /// As a C++ initialiser.
 std::string to_source(Extent extent);
 
-/// Those of its last two dimensions are the row's and the column's.
+/// Those of its last two dimensions are the row's and the column's. Only a volume has one for its planes.
 ImageStrides strides_of(const Tensor& tensor);
 
 /// What a thread issues to stage one piece of a row.
 inline double piece_instructions(int vector) { return vector == 1 ? 64 : 20; }
 
-/// All but the addresses.
-DirectParams direct_params(const plugin::Conv& conv);
+DirectSizes direct_sizes(const plugin::Conv& conv);
 
 /// With the addresses.
 template <class Params>

@@ -9,12 +9,12 @@
 
 namespace strop::cuda {
 
-std::string JitFamily::program(const std::string& spec) const {
+std::string JitFamily::program(const std::string& spec, const Words& baked) const {
   return fmt::format(
       "#include \"cuda/kernels/{0}.hpp\"\n"
-      "namespace strop::cuda {{ constexpr auto spec = {1}; }}\n"
+      "namespace strop::cuda {{ constexpr auto spec = {1}; constexpr Baked<{2}> baked; }}\n"
       "#include \"cuda/kernels/{0}.cuh\"\n",
-      kernel_, spec);
+      kernel_, spec, fmt::join(baked, ", "));
 }
 
 std::string JitFamily::version() const {
@@ -25,7 +25,8 @@ std::string JitFamily::version() const {
 }
 
 plugin::Binary JitFamily::compile(const Target& target, const plugin::Problem& problem, const Config& config) const {
-  return runtime_->compiler.compile(target, program(spec(target, problem, config)));
+  const Words baked = is_specialised(config) ? sizes(target, problem, config) : Words{};
+  return runtime_->compiler.compile(target, program(spec(target, problem, config), baked));
 }
 
 std::unique_ptr<plugin::Kernel> JitFamily::load(const Target& target, const plugin::Problem& problem,

@@ -1,6 +1,8 @@
 // What the host sides of all kernels share.
 #pragma once
 
+#include <cstring>
+
 #include "cuda/families/cost.hpp"
 #include "cuda/kernels/slices.hpp"
 #include "cuda/runtime.hpp"
@@ -11,6 +13,16 @@ using plugin::Arguments;
 using plugin::Operand;
 
 inline constexpr const char* every_contraction = "conv,conv_transpose,conv_backward_data,conv_backward_weight,gemm";
+
+using Words = std::vector<int>;
+
+template <class Sizes>
+Words words_of(const Sizes& sizes) {
+  static_assert(std::has_unique_object_representations_v<Sizes>, "sizes need a filler where they would have padding");
+  Words words(sizeof(Sizes) / sizeof(int));
+  std::memcpy(words.data(), &sizes, sizeof(Sizes));
+  return words;
+}
 
 /// A family whose kernels NVRTC compiles.
 class JitFamily : public plugin::Family {
@@ -27,11 +39,15 @@ class JitFamily : public plugin::Family {
  protected:
   /// The kernel's Spec, as a C++ expression.
   virtual std::string spec(const Target& target, const plugin::Problem& problem, const Config& config) const = 0;
+  /// What `specialise=1` bakes into the kernel, for a family whose estimates offer that.
+  virtual Words sizes(const Target& /*target*/, const plugin::Problem& /*problem*/, const Config& /*config*/) const {
+    return {};
+  }
   virtual std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem,
                                                const Config& config, std::shared_ptr<const Module> module) const = 0;
 
  private:
-  std::string program(const std::string& spec) const;
+  std::string program(const std::string& spec, const Words& baked = {}) const;
 
   std::shared_ptr<Runtime> runtime_;
   std::string kernel_;

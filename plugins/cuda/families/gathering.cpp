@@ -48,7 +48,7 @@ bool is_wide(const Contraction& problem, const Tiling& tiling) {
 }
 
 AxisParams axis_params(const Axis& axis) {
-  return {axis.size, Divisor(axis.size), axis.a, axis.b, axis.addend, axis.out};
+  return {axis.size, Divisor(axis.size), 0, axis.a, axis.b, axis.addend, axis.out};
 }
 
 ContractionParams params_of(const Contraction& problem, const Tiling& tiling, int out_vector) {
@@ -156,6 +156,10 @@ ContractionSpec contraction_spec(const Contraction& problem, const Tiling& tilin
 std::string to_source(const ContractionSpec& spec) {
   return fmt::format("{{.a = {}, .b = {}, .windows = {}, .wide = {}, .mirrored = {}, .epilogue = {}}}", name_of(spec.a),
                      name_of(spec.b), spec.windows, spec.wide, spec.mirrored, to_source(spec.epilogue));
+}
+
+Words contraction_sizes(const plugin::Problem& problem, const Config& config) {
+  return words_of<ContractionSizes>(params_of(contraction_of(problem), Tiling::from(config), 1));
 }
 
 GatheringKernel::GatheringKernel(const Target& target, const plugin::Problem& problem, const Tiling& tiling,

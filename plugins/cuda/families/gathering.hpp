@@ -38,6 +38,9 @@ int output_width(const Contraction& problem, int most);
 ContractionSpec contraction_spec(const Contraction& problem, const Tiling& tiling);
 std::string to_source(const ContractionSpec& spec);
 
+/// Of a problem with one phase, since all phases share a binary.
+Words contraction_sizes(const plugin::Problem& problem, const Config& config);
+
 /// Launches a kernel that takes ContractionParams for each phase and, if the depth is split, `sum_splits` after it.
 class GatheringKernel final : public plugin::Kernel {
  public:

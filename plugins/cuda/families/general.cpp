@@ -96,7 +96,8 @@ class General final : public JitFamily {
     });
     return {.us = real(problem.phases) * (1.5 + cycles / target.clock_hz * 1e6) + split_us(target, problem, tiling),
             .workspace_bytes = tiling.workspace_bytes(problem),
-            .tuned_only = shape->tuned_only};
+            .tuned_only = shape->tuned_only,
+            .specialisable = problem.phases == 1};
   }
 
  private:
@@ -107,6 +108,10 @@ class General final : public JitFamily {
         ".a = {{{}, {}}}, .b = {{{}, {}}}, .out_vector = {}, .split = {}}}",
         to_source(spec.problem), spec.tile_m, spec.tile_n, spec.tile_k, spec.thread_m, spec.thread_n,
         spec.a.along_depth, spec.a.vector, spec.b.along_depth, spec.b.vector, spec.out_vector, spec.split);
+  }
+
+  Words sizes(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
+    return contraction_sizes(problem, config);
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& raw, const Config& config,

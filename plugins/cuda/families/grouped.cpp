@@ -94,6 +94,15 @@ struct Launch {
   }
 
   std::int64_t blocks() const { return spec.phase_count() * channel_blocks * tiles * strips; }
+
+  GroupedSizes sizes(const Forward& forward) const {
+    return {direct_sizes(forward.conv),
+            Divisor(forward.pitch * spec.stride.columns),
+            Divisor(forward.pitch),
+            Divisor(channel_blocks),
+            Divisor(strips),
+            static_cast<int>(strip_rows)};
+  }
 };
 
 std::set<int> stage_counts(const GroupedSpec& spec) {
@@ -196,7 +205,8 @@ class Grouped final : public JitFamily {
         1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth * (whole_lines ? 1.04 : 1.14);
     return {.us = 1.8 + 0.05 * rounds + smooth_max(1e6 * smooth_max(busy, chain, intake) / target.clock_hz, memory_us),
             .traits = {.spreads_nonfinite = spec.group_in < 8 || spec.phase_count() > 1},
-            .tuned_only = spec.columns > 32 || spec.stages > round_up(4, spec.open_rows())};
+            .tuned_only = spec.columns > 32 || spec.stages > round_up(4, spec.open_rows()),
+            .specialisable = !spec.transposed};
   }
 
  private:
@@ -206,15 +216,18 @@ class Grouped final : public JitFamily {
                        spec.prepared, to_source(spec.epilogue));
   }
 
+  Words sizes(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
+    const Forward forward(problem);
+    return words_of(Launch(forward, config).sizes(forward));
+  }
+
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& config,
                                        std::shared_ptr<const Module> module) const override {
     const Forward forward(problem);
     const plugin::Conv& conv = forward.conv;
     const Launch launch(forward, config);
     const GroupedSpec& spec = launch.spec;
-    GroupedParams params{direct_params(conv),    Divisor(forward.pitch * spec.stride.columns),
-                         Divisor(forward.pitch), Divisor(launch.channel_blocks),
-                         Divisor(launch.strips), static_cast<int>(launch.strip_rows)};
+    GroupedParams params{{}, launch.sizes(forward)};
     std::ranges::copy(forward.phases[0], params.row_phases);
     std::ranges::copy(forward.phases[1], params.column_phases);
     return std::make_unique<DirectKernel<GroupedParams>>(

@@ -125,7 +125,8 @@ class MmaGemm final : public JitFamily {
     return {.us = 2 * phases + smooth_max(1.2 * phases * cycles / target.clock_hz * 1e6, memory_us) +
                   split_us(target, problem, tiling),
             .workspace_bytes = tiling.workspace_bytes(problem),
-            .tuned_only = !is_common(spec)};
+            .tuned_only = !is_common(spec),
+            .specialisable = problem.phases == 1};
   }
 
  private:
@@ -136,6 +137,10 @@ class MmaGemm final : public JitFamily {
         ".a = {{{}, {}}}, .b = {{{}, {}}}, .out_vector = {}, .split = {}}}",
         to_source(spec.problem), spec.tile_m, spec.tile_n, spec.tile_k, spec.warps_m, spec.warps_n, spec.stages,
         spec.a.along_depth, spec.a.vector, spec.b.along_depth, spec.b.vector, spec.out_vector, spec.split);
+  }
+
+  Words sizes(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
+    return contraction_sizes(problem, config);
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& raw, const Config& config,

@@ -41,16 +41,10 @@ StemSpec spec_of(const plugin::Conv& conv) {
 
 StemPlanes planes_of(const plugin::Conv& conv) {
   if (conv.spatial_rank() != 3) return {};
-  const auto step = [](const Tensor& tensor) { return static_cast<int>(tensor.strides[2]); };
-  return {.count = static_cast<int>(conv.x.shape[2]),
-          .stride = static_cast<int>(conv.stride[0]),
+  return {.stride = static_cast<int>(conv.stride[0]),
           .padding = static_cast<int>(conv.padding[0]),
           .dilation = static_cast<int>(conv.dilation[0]),
-          .out_count = Divisor(conv.y.shape[2]),
-          .x = step(conv.x),
-          .w = step(conv.w),
-          .out = step(conv.y),
-          .addend = conv.epilogue.addend ? step(*conv.epilogue.addend) : 0};
+          .out_count = Divisor(conv.y.shape[2])};
 }
 
 /// A config applied to a problem.
@@ -68,7 +62,7 @@ struct Launch {
     const std::optional<Operand>& addend = conv.epilogue.addend;
     if (channel_width(conv.y, own) == own && (!addend || channel_width(*addend, own) == own)) spec.out_vector = own;
 
-    static_cast<DirectParams&>(params) = direct_params(conv);
+    static_cast<DirectSizes&>(params) = direct_sizes(conv);
     params.planes = planes_of(conv);
     params.row_stride = down(conv.stride);
     params.row_dilation = down(conv.dilation);
@@ -183,7 +177,8 @@ class Stem final : public JitFamily {
     const double cycle_us = 1e6 / target.clock_hz;
     return {.us = 1.5 + smooth_max(busy * cycle_us, chain * cycle_us,
                                    1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth),
-            .traits = {.spreads_nonfinite = true}};
+            .traits = {.spreads_nonfinite = true},
+            .specialisable = true};
   }
 
  private:
@@ -197,6 +192,10 @@ class Stem final : public JitFamily {
         name_of(spec.input), spec.channels, spec.volume, spec.filter_planes, spec.filter_rows, spec.filter_columns,
         spec.dilation_columns, spec.paired, spec.lead, spec.vector, spec.warp_out, spec.warps_n, spec.warps_m,
         spec.out_vector, spec.prepared, to_source(spec.epilogue));
+  }
+
+  Words sizes(const Target& target, const plugin::Problem& problem, const Config& config) const override {
+    return words_of<StemSizes>(Launch(target, planar(problem), config).params);
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& config,

@@ -65,7 +65,7 @@ struct BandedSpec {
   }
 };
 
-struct BandedParams : DirectParams {
+struct BandedParams : DirectAddresses, DirectSizes {
   int first_tap;                ///< In the weights. A data gradient walks them backwards, from the last.
   Divisor pitch_in, pitch_out;  ///< From one image to the next in their stack.
   Divisor tiles_across, planes, multiplier;

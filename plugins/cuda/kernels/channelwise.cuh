@@ -20,7 +20,7 @@ static_assert(!transposed || spec.run % spec.columns.stride == 0, "every run mus
 struct Place {
   int image, channel, plane, row, column;
 
-  __forceinline__ i64 in(const VolumeStrides& strides) const {
+  __forceinline__ i64 in(const ImageStrides& strides) const {
     return image * strides.image + channel + i64{plane} * strides.plane + i64{row} * strides.row +
            i64{column} * strides.column;
   }
@@ -46,7 +46,7 @@ __forceinline__ i64 weight_offset(const Params& p, int arranged) {
   const i64 filter = transposed ? out / spec.group_out * spec.group_in + in : out;
   const i64 channel = transposed ? out % spec.group_out : in;
   const auto [plane, row] = split_row(tap / spec.columns.count);
-  const VolumeStrides& strides = p.weight_strides;
+  const ImageStrides& strides = p.weight_strides;
   return filter * strides.image + channel * strides.channel + i64{plane} * strides.plane + i64{row} * strides.row +
          i64{tap % spec.columns.count} * strides.column;
 }

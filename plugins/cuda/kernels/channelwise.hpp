@@ -77,13 +77,9 @@ struct ChannelwiseSpec {
   constexpr int resident_blocks() const { return larger((registers() <= 104 ? 512 : 256) / threads(), 1); }
 };
 
-struct VolumeStrides : ImageStrides {
-  int plane;
-};
-
 struct Image {
   const void* data;
-  VolumeStrides strides;
+  ImageStrides strides;
   int channels, planes, height, width;
 };
 
@@ -91,12 +87,12 @@ struct ChannelwiseParams {
   Image in, out;
   int front, top, left;  ///< Padding.
   void* weights;
-  VolumeStrides weight_strides;
+  ImageStrides weight_strides;
   float* arranged;  ///< The weights as [filter row][column][channel of a group of `in`][channel of `out`], as is each
                     ///< slice.
   int weight_count;
   EpilogueParams epilogue;
-  VolumeStrides addend_strides;
+  ImageStrides addend_strides;
   Divisor channels, planes, height;  ///< Of `out`.
   Divisor row_runs;
   Divisor lanes, chunks;  ///< The threads of one run, as so many chunks of so many lanes.

@@ -5,6 +5,7 @@
 //
 //   #include "cuda/kernels/name.hpp"
 //   constexpr NameSpec spec{...};
+//   constexpr Baked<...> baked;
 //   #include "cuda/kernels/name.cuh"
 #pragma once
 
@@ -19,6 +20,13 @@ using u64 = unsigned long long;
 using i64 = long long;
 
 inline constexpr int warp_size = 32;
+
+/// The words of a specialised kernel's sizes, or none: see specialise.cuh. A struct of sizes has no padding, whose
+/// bytes would differ from one compilation to the next, so some have a filler.
+template <int... words>
+struct Baked {
+  static constexpr int count = sizeof...(words);
+};
 
 /// Where byte `byte` of row `row` goes in a tile of shared memory, whose rows are `row_bytes` long. Its 16-byte vectors
 /// trade places within each row so that the same vector of any eight neighbouring rows lies in different banks. Unlike

@@ -4,6 +4,7 @@
 #include "cuda/kernels/contraction.hpp"
 #include "cuda/kernels/epilogue.cuh"
 #include "cuda/kernels/slices.cuh"
+#include "cuda/kernels/specialise.cuh"
 
 namespace strop::cuda {
 
@@ -61,8 +62,10 @@ struct Locator {
   __forceinline__ Place batch(Index index) const {
     Place place{};
     move(place, p.origin, 1);
-#pragma unroll 1
-    for (int axis = p.batch_axes - 1; axis >= 0; --axis) move(place, p.batch[axis], take(index, p.batch[axis]));
+#pragma unroll(is_specialised ? most_batch_axes : 1)
+    for (int axis = (is_specialised ? most_batch_axes : p.batch_axes) - 1; axis >= 0; --axis) {
+      if (axis < p.batch_axes) move(place, p.batch[axis], take(index, p.batch[axis]));
+    }
     return place;
   }
 

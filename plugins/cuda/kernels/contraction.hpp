@@ -25,6 +25,7 @@ struct Walk {
 struct AxisParams {
   i64 size;
   Divisor divisor;  ///< Of `size`, unless the spec is wide.
+  int filler;
   i64 a, b, addend, out;
 };
 
@@ -34,20 +35,24 @@ struct WindowParams {
 
 inline constexpr int most_batch_axes = 14;
 
-struct ContractionParams {
-  const void* a;
-  const void* b;
-  EpilogueParams epilogue;
+struct ContractionSizes {
   AxisParams origin;  ///< Only its offsets count.
   i64 channels_per_batch;
   i64 batches, m, n, k;
   AxisParams tiles_m, tiles_n;  ///< Only their sizes count.
   AxisParams rows[4], columns, depth[4];
   WindowParams windows[3];
-  Slices splits;  ///< Of [batch][m][n].
   i64 k_per_split;
   int batch_axes;
+  int filler;
   AxisParams batch[most_batch_axes];
+};
+
+struct ContractionParams : ContractionSizes {
+  const void* a;
+  const void* b;
+  EpilogueParams epilogue;
+  Slices splits;  ///< Of [batch][m][n].
 };
 
 }  // namespace strop::cuda

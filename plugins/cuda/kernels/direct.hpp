@@ -12,18 +12,21 @@ struct Extent {
 
 struct ImageStrides {
   i64 image;  ///< For weights, the filter.
-  int channel, row, column;
+  int channel, plane, row, column;
 };
 
-/// A 2-D convolution; a 1-D one has a single row.
-struct DirectParams {
+struct DirectAddresses {
   const void* x;
   const void* w;
   void* prepared;  ///< The warps' registers, ready to load, if the weights are constant.
   EpilogueParams epilogue;
+};
+
+/// A 2-D convolution has a single plane, and a 1-D one a single row.
+struct DirectSizes {
   ImageStrides x_strides, w_strides, out_strides, addend_strides;
   int images, channels, filters;
-  int height, width, out_height, out_width;
+  int depth, height, width, out_height, out_width;
   int top, left;  ///< Padding.
 };
 

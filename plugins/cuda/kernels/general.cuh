@@ -142,7 +142,8 @@ __forceinline__ void accumulate(const Map& map, const Map::Work& work, ThreadTil
 }
 
 extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
-    general(ContractionParams const __grid_constant__ p) {
+    general(ContractionParams const __grid_constant__ given) {
+  const ContractionParams& p = specialised<ContractionSizes>(given, baked);
   const Map map{p};
   ptx::await_earlier_grids();
   // Only a wide problem can have more work than a grid has blocks.

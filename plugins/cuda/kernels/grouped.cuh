@@ -10,6 +10,7 @@
 // phases, so that their interleaved pixels meet in L2; zeros fill up the filters of those that have fewer taps.
 #include "cuda/kernels/direct_weights.cuh"
 #include "cuda/kernels/epilogue.cuh"
+#include "cuda/kernels/specialise.cuh"
 #include "cuda/kernels/strip.cuh"
 
 namespace strop::cuda {
@@ -221,7 +222,8 @@ class Writer {
 };
 
 extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
-    convolve(GroupedParams const __grid_constant__ p) {
+    convolve(GroupedParams const __grid_constant__ given) {
+  const GroupedParams& p = specialised<GroupedSizes>(given, baked);
   constexpr int lag = spec.open_rows() - 1;
   const Block block(p);
   if (spec.phases.rows > 1 && block.rows <= 0) return;  // Some phases are a row shorter than the first.

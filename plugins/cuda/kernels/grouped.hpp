@@ -30,10 +30,14 @@ struct GroupedPhase {
   i64 w = 0, addend = 0, out = 0;  ///< Where it starts in each.
 };
 
-struct GroupedParams : DirectParams {
+struct GroupedSizes : DirectSizes {
   Divisor pitch_in, pitch_out;  ///< From one image to the next in their line.
   Divisor channel_blocks, strips;
   int strip_rows;
+  int filler = 0;
+};
+
+struct GroupedParams : DirectAddresses, GroupedSizes {
   GroupedPhase row_phases[longest_stride]{}, column_phases[longest_stride]{};
 };
 

@@ -130,7 +130,8 @@ class WarpTile {
 };
 
 extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
-    mma_gemm(ContractionParams const __grid_constant__ p) {
+    mma_gemm(ContractionParams const __grid_constant__ given) {
+  const ContractionParams& p = specialised<ContractionSizes>(given, baked);
   const Map map{p};
   const Map::Work work = map.work(blockIdx.x, spec.tile_m, spec.tile_n);
   const Place base = map.batch(work.batch);

@@ -9,6 +9,7 @@
 #include "cuda/kernels/direct_weights.cuh"
 #include "cuda/kernels/epilogue.cuh"
 #include "cuda/kernels/rows.cuh"
+#include "cuda/kernels/specialise.cuh"
 
 namespace strop::cuda {
 
@@ -40,7 +41,7 @@ struct WeightLayout {
     const bool present = filter < p.filters && element >= 0 && pixel % spec.dilation_columns == 0 &&
                          pixel / spec.dilation_columns < spec.filter_columns;
     const i64 at = offset(p.w_strides, filter, element % spec.channels, row, pixel / spec.dilation_columns);
-    return present ? static_cast<const u16*>(p.w)[at + i64{plane} * p.planes.w] : 0;
+    return present ? static_cast<const u16*>(p.w)[at + i64{plane} * p.w_strides.plane] : 0;
   }
 };
 
@@ -64,11 +65,11 @@ __forceinline__ int near(const ImageStrides& strides, int row, int column) {
 }
 
 __forceinline__ void fetch_plane(const StemParams& p, const Tile& tile, int plane, u16* stage) {
-  const bool present = !spec.volume || static_cast<u32>(plane) < static_cast<u32>(p.planes.count);
+  const bool present = !spec.volume || static_cast<u32>(plane) < static_cast<u32>(p.depth);
   const int top = tile.row * p.row_stride - p.top;
   const int left = p.first_element + tile.column * p.window_step;
   const u16* corner = ptx::whole(static_cast<const u16*>(p.x) + offset(p.x_strides, tile.image, 0, top, 0) +
-                                 i64{plane} * p.planes.x + left);
+                                 i64{plane} * p.x_strides.plane + left);
   stage_rows<spec.vector, spec.threads()>(p.rows_in * p.row_pieces.value, [&](int index) {
     const auto [row, within] = p.row_pieces.divide(index);
     const bool inside = present && static_cast<u32>(top + row) < static_cast<u32>(p.height);
@@ -121,9 +122,9 @@ __forceinline__ void compute(const StemParams& p, const Tile& tile, const u16* s
   const int pitch = p.row_pieces.value * piece;
   const int pixels = smaller(p.tile_rows, p.out_height - tile.row) * p.tile_columns.value;
   const i64 out_base =
-      offset(p.out_strides, tile.image, filters.first, tile.row, tile.column) + i64{tile.plane} * p.planes.out;
-  const i64 addend_base =
-      offset(p.addend_strides, tile.image, filters.first, tile.row, tile.column) + i64{tile.plane} * p.planes.addend;
+      offset(p.out_strides, tile.image, filters.first, tile.row, tile.column) + i64{tile.plane} * p.out_strides.plane;
+  const i64 addend_base = offset(p.addend_strides, tile.image, filters.first, tile.row, tile.column) +
+                          i64{tile.plane} * p.addend_strides.plane;
 #pragma unroll 1
   for (int first = threadIdx.x / warp_size / spec.warps_n * 16; first < pixels; first += spec.warps_m * 16) {
     Division at[2];
@@ -158,7 +159,8 @@ __forceinline__ void compute(const StemParams& p, const Tile& tile, const u16* s
 }
 
 extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
-    convolve(StemParams const __grid_constant__ p) {
+    convolve(StemParams const __grid_constant__ given) {
+  const StemParams& p = specialised<StemSizes>(given, baked);
   const auto [first_tile, filter_block] = p.filter_blocks.divide(blockIdx.x);
   const int stride = p.filter_blocks.divide(gridDim.x).quotient;
   const int share = filter_block * spec.warps_n + threadIdx.x / warp_size % spec.warps_n;

@@ -34,13 +34,12 @@ struct StemSpec {
 
 /// The outermost dimension of a volume.
 struct StemPlanes {
-  int count, stride, padding, dilation;
+  int stride, padding, dilation;
   Divisor out_count;
-  int x, w, out, addend;  ///< Strides.
 };
 
 /// Horizontal distances are in elements, a row of the input being one run of pixels and their channels.
-struct StemParams : DirectParams {
+struct StemSizes : DirectSizes {
   int row_stride, row_dilation;
   int window_step;    ///< From one output's window to the next.
   int first_element;  ///< Where the staged rows of an image's first tile start: at a vector, and not after the window.
@@ -53,5 +52,7 @@ struct StemParams : DirectParams {
   int stage_elements;
   StemPlanes planes;
 };
+
+struct StemParams : DirectAddresses, StemSizes {};
 
 }  // namespace strop::cuda

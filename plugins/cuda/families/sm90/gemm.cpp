@@ -11,7 +11,7 @@ namespace {
 class GemmKernel final : public plugin::Kernel {
  public:
   GemmKernel(const Target& target, Product product, const LaunchPlan& plan, const std::shared_ptr<const Module>& module)
-      : params_(params_of(product, plan)),
+      : unbound_{maps_of(product, plan), params_of(product, plan)},
         product_(std::move(product)),
         workspace_bytes_(plan.workspace_bytes),
         box_stores_(plan.spec.box_stores()),
@@ -46,13 +46,14 @@ class GemmKernel final : public plugin::Kernel {
       }
       (*repack_)(copies, arguments.stream);
     }
-    Sm90ExtendedParams params = params_;
+    auto bound = unbound_;
+    auto& [maps, params] = bound;
     params.epilogue = epilogue_params(problem.epilogue, problem.out, arguments);
     if (reduce_) params.epilogue.out = workspace + product_.copy_bytes();
-    set_address(params.a, inputs[0]);
-    set_address(params.b, inputs[1]);
-    if (box_stores_) set_address(params.out, params.epilogue.out);
-    multiply_(params, arguments.stream);
+    set_address(maps.a, inputs[0]);
+    set_address(maps.b, inputs[1]);
+    if (box_stores_) set_address(maps.out, params.epilogue.out);
+    multiply_(bound, arguments.stream);
     if (reduce_) {
       Sm90ReduceParams reduction = reduction_;
       reduction.slices.sums = static_cast<float*>(params.epilogue.out);
@@ -62,7 +63,7 @@ class GemmKernel final : public plugin::Kernel {
   }
 
  private:
-  Sm90ExtendedParams params_;
+  Sm90Arguments<Sm90ExtendedParams> unbound_;
   Product product_;
   std::size_t workspace_bytes_;
   bool box_stores_;
@@ -99,7 +100,8 @@ class Gemm final : public JitFamily {
     const LaunchPlan plan(target, *product, Choices::from(config, *product));
     return {.us = estimate_us(target, *product, plan),
             .workspace_bytes = plan.workspace_bytes,
-            .tuned_only = !is_common(plan.spec)};
+            .tuned_only = !is_common(plan.spec),
+            .specialisable = plan.spec.pass != Sm90Pass::data};
   }
 
  private:
@@ -114,6 +116,11 @@ class Gemm final : public JitFamily {
         spec.tile_n, spec.tile_k, spec.consumers, spec.pingpong, spec.split, static_cast<int>(spec.stores),
         spec.scattered, static_cast<int>(spec.addend), spec.repacks, spec.reduces, name_of(spec.reduced),
         to_source(spec.epilogue));
+  }
+
+  Words sizes(const Target& target, const plugin::Problem& problem, const Config& config) const override {
+    const Product product(problem);
+    return words_of<Sm90Sizes>(params_of(product, LaunchPlan(target, product, Choices::from(config, product))));
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& config,

@@ -125,7 +125,7 @@ void LaunchPlan::plan_schedule(const Target& target, const Product& product) {
 void LaunchPlan::plan_layout(const Target& target, const Product& product) {
   const std::int64_t needed_rows = round_up(product.m, 8 * choices.cluster_n);
   layout.a_rows = spec.a_across ? spec.tile_m : static_cast<int>(std::min<std::int64_t>(spec.tile_m, needed_rows));
-  layout.resident = choices.resident;
+  layout.resident = choices.resident ? 1 : 0;
   const int a_bytes = layout.a_rows * spec.row_bytes();
   const int b_bytes = spec.tile_n * spec.row_bytes();
   const int limit = shared_bytes_each(target, choices.blocks);

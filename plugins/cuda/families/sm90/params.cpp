@@ -69,15 +69,20 @@ void add_phases(Sm90ExtendedParams& params, const Product& product) {
 
 RepackParams repack_params(const Product& product) { return {{repack_job(product.a), repack_job(product.b)}}; }
 
-Sm90ExtendedParams params_of(const Product& product, const LaunchPlan& plan) {
+Sm90Maps maps_of(const Product& product, const LaunchPlan& plan) {
   const Sm90Spec& spec = plan.spec;
   const Windowed* windowed = product.windowed ? &*product.windowed : nullptr;
   const bool of_b = spec.pass == Sm90Pass::weight;
-  Sm90ExtendedParams params{};
-  params.a = input_map(product.a, of_b ? nullptr : windowed, plan.layout.a_rows, spec.tile_k, plan.choices.cluster_n);
-  params.b = input_map(product.b, of_b ? windowed : nullptr, spec.tile_n, spec.tile_k, plan.choices.cluster_m);
+  Sm90Maps maps{};
+  maps.a = input_map(product.a, of_b ? nullptr : windowed, plan.layout.a_rows, spec.tile_k, plan.choices.cluster_n);
+  maps.b = input_map(product.b, of_b ? windowed : nullptr, spec.tile_n, spec.tile_k, plan.choices.cluster_m);
   if (spec.box_stores())
-    params.out = tiled_map(plan.output.boxed, spec.chunk_columns(), 16, spec.chunk_bytes() % 64 == 0);
+    maps.out = tiled_map(plan.output.boxed, spec.chunk_columns(), 16, spec.chunk_bytes() % 64 == 0);
+  return maps;
+}
+
+Sm90ExtendedParams params_of(const Product& product, const LaunchPlan& plan) {
+  Sm90ExtendedParams params{};
   params.schedule = plan.schedule;
   params.depth = plan.depth;
   params.layout = plan.layout;

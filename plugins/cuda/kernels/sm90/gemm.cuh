@@ -11,6 +11,7 @@
 #include "cuda/kernels/sm90/output.cuh"
 #include "cuda/kernels/sm90/producer.cuh"
 #include "cuda/kernels/sm90/wgmma.cuh"
+#include "cuda/kernels/specialise.cuh"
 
 namespace strop::cuda {
 
@@ -54,12 +55,12 @@ __forceinline__ ptx::Barrier multiply(Ring& ring, int steps, int first_row, Sums
   return reading;
 }
 
-__forceinline__ void consume(const Sm90Params& p, Ring ring, int warp) {
+__forceinline__ void consume(const Sm90Params& p, const Sm90Maps& maps, Ring ring, int warp) {
   constexpr int turns = spec.pingpong ? spec.consumers : 1;
   const int consumer = warp / 4;
   const int first_row = spec.pingpong ? 0 : consumer * spec.consumer_rows();
   const int stride = p.schedule.clusters;
-  Stager stager(p, warp);
+  Stager stager(p, maps.out, warp);
   int work = ptx::cluster_index();
   if constexpr (spec.pingpong) {
     work += consumer * stride;
@@ -91,23 +92,25 @@ __forceinline__ void consume(const Sm90Params& p, Ring ring, int warp) {
 }
 
 extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
-    sm90_gemm(Params const __grid_constant__ p) {
+    sm90_gemm(Sm90Arguments<Params> const __grid_constant__ given) {
+  const Sm90Maps& maps = given.maps;
+  const Params& p = specialised<Sm90Sizes>(given.params, baked);
   const int warp = ptx::kept(threadIdx.x / warp_size);
   const bool producer = warp == 4 * spec.consumers;
   const Ring ring(p);
   if (warp < 4 && ptx::elect_one()) Ring(ring).initialize(warp);
   if (producer && ptx::elect_one()) {
-    ptx::prefetch_descriptor(p.a);
-    ptx::prefetch_descriptor(p.b);
-    if constexpr (spec.box_stores() && !spec.split) ptx::prefetch_descriptor(p.out);
+    ptx::prefetch_descriptor(maps.a);
+    ptx::prefetch_descriptor(maps.b);
+    if constexpr (spec.box_stores() && !spec.split) ptx::prefetch_descriptor(maps.out);
   }
   __syncthreads();
   if (ring.paired()) ptx::meet_cluster();
 
   if (!producer) {
-    consume(p, ring, warp);
+    consume(p, maps, ring, warp);
   } else if (ptx::elect_one()) {
-    produce(p, ring);
+    produce(p, maps, ring);
   }
 }
 

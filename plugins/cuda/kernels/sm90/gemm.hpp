@@ -105,7 +105,7 @@ struct Sm90Layout {
   int stages;
   int a_rows;  ///< Fewer than the tile's where the whole problem has fewer.
   int b, staging, barriers;
-  bool resident;  ///< B is loaded with the block's first tile, and stays.
+  int resident;  ///< Whether B is loaded with the block's first tile, and stays.
 };
 
 struct Sm90Strides {
@@ -113,9 +113,7 @@ struct Sm90Strides {
   i64 column, inner_batch, outer_batch;
 };
 
-/// The third coordinate of every map is the outer batch index or the filter tap, and the fourth the inner batch index.
-struct Sm90Params {
-  TensorMap a, b, out;
+struct Sm90Sizes {
   Sm90Schedule schedule;
   Sm90Depth depth;
   Sm90Pixels pixels;
@@ -123,7 +121,11 @@ struct Sm90Params {
   int m, n;
   int columns_per_batch;
   int prefetch_steps, prefetch_stride;
+  int filler;
   Sm90Strides out_strides, addend_strides;
+};
+
+struct Sm90Params : Sm90Sizes {
   EpilogueParams epilogue;
 };
 
@@ -145,6 +147,18 @@ struct Sm90ExtendedParams : Sm90Params {
   int tap_step[3];
   Divisor phase_counts[3];
   Sm90Phase phases[3][most_phases];
+};
+
+/// The third coordinate of every map is the outer batch index or the filter tap, and the fourth the inner batch index.
+struct Sm90Maps {
+  TensorMap a, b, out;
+};
+
+/// The copy engine reads the maps where the launch put them, so they stand apart from what a kernel may copy.
+template <class Params>
+struct Sm90Arguments {
+  Sm90Maps maps;
+  Params params;
 };
 
 /// Takes a weight gradient's partial sums, [slice][filter][tap][padded channel], to dw.

@@ -154,8 +154,8 @@ class Stager {
   static constexpr int groups = spec.chunk_columns() / 8;
 
  public:
-  __forceinline__ Stager(const Sm90Params& p, int warp)
-      : slots_(ptx::shared_memory() + p.layout.staging + warp * spec.chunk_slots() * slot_bytes) {}
+  __forceinline__ Stager(const Sm90Params& p, const TensorMap& map, int warp)
+      : map_(map), slots_(ptx::shared_memory() + p.layout.staging + warp * spec.chunk_slots() * slot_bytes) {}
 
   /// Before a tile's main loop. A staged addend has a slot for each chunk.
   __forceinline__ void open(const Finisher& finisher) const {
@@ -280,14 +280,14 @@ class Stager {
     }
   }
 
-  static __forceinline__ void drain(const char* slot, const Finisher& finisher, int row, int column) {
+  __forceinline__ void drain(const char* slot, const Finisher& finisher, int row, int column) const {
     const Sm90Params& p = finisher.p;
     if constexpr (spec.box_stores()) ptx::publish_shared();
     __syncwarp();
     if constexpr (spec.box_stores()) {
       const Tile& tile = finisher.tile;
       if (lane() == 0)
-        ptx::store_box(p.out, ptx::shared_address(slot), {column, row, tile.outer_batch, tile.inner_batch});
+        ptx::store_box(map_, ptx::shared_address(slot), {column, row, tile.outer_batch, tile.inner_batch});
     } else if constexpr (transposed) {
       drain_columns(slot, finisher, row, column);
     } else if constexpr (spec.scattered) {
@@ -334,6 +334,7 @@ class Stager {
     }
   }
 
+  const TensorMap& map_;
   char* slots_;
   int slot_ = 0;
 };

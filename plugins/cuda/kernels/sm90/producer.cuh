@@ -91,8 +91,9 @@ __forceinline__ int matrix_of(const Tile& tile) { return sliced ? 0 : tile.outer
 /// Loads one tile's A, step by step.
 class ALoader {
  public:
-  __forceinline__ ALoader(const Sm90Params& p, const Tile& tile, Steps steps, bool may_pair)
+  __forceinline__ ALoader(const Sm90Params& p, const TensorMap& map, const Tile& tile, Steps steps, bool may_pair)
       : p_(p),
+        map_(map),
         tile_(tile),
         paired_(may_pair && p.schedule.cluster_n == 2),
         skipped_rows_(paired_ ? ptx::rank_in_cluster() * (p.layout.a_rows / 2) : 0),
@@ -100,18 +101,19 @@ class ALoader {
 
   __forceinline__ void load(const Ring& ring, const DepthCursor& at) const {
     if constexpr (spec.a_windows() > 0) {
-      ptx::load_pixels<spec.windows>(ring.a() + skipped_rows_ * spec.row_bytes(), p_.a, ring.full(), paired_,
+      ptx::load_pixels<spec.windows>(ring.a() + skipped_rows_ * spec.row_bytes(), map_, ring.full(), paired_,
                                      tile_.inner_batch * p_.pixels.channels_per_batch + at.k, corner_.pixel,
                                      corner_.image, at.shift);
     } else {
       for_each_box<spec.a_across, spec.tile_m>(
           p_.layout.a_rows, paired_, {at.k, tile_.row, matrix_of(tile_), tile_.inner_batch},
-          [&](int offset, ptx::Coordinates box) { ptx::load_box(ring.a() + offset, p_.a, ring.full(), paired_, box); });
+          [&](int offset, ptx::Coordinates box) { ptx::load_box(ring.a() + offset, map_, ring.full(), paired_, box); });
     }
   }
 
  private:
   const Sm90Params& p_;
+  const TensorMap& map_;
   const Tile& tile_;
   bool paired_;
   int skipped_rows_;
@@ -125,8 +127,8 @@ class BLoader {
   static_assert(!gathers || spec.b_across);
 
  public:
-  __forceinline__ BLoader(const Sm90Params& p, const Tile& tile, Steps steps, bool may_pair)
-      : p_(p), tile_(tile), paired_(may_pair && p.schedule.cluster_m == 2), blank_(steps.blank) {
+  __forceinline__ BLoader(const Sm90Params& p, const TensorMap& map, const Tile& tile, Steps steps, bool may_pair)
+      : p_(p), map_(map), tile_(tile), paired_(may_pair && p.schedule.cluster_m == 2), blank_(steps.blank) {
 #pragma unroll
     for (int panel = 0; gathers && panel < panels; ++panel) panels_[panel] = {p, tile, tile.column / 64 + panel};
   }
@@ -137,13 +139,13 @@ class BLoader {
       const Corner corner(p_.pixels, at.k + skipped);
 #pragma unroll
       for (int panel = 0; panel < panels; ++panel) {
-        ptx::load_pixels<spec.windows>(ring.b() + (panel * spec.tile_k + skipped) * 128, p_.b, ring.full(), paired_,
+        ptx::load_pixels<spec.windows>(ring.b() + (panel * spec.tile_k + skipped) * 128, map_, ring.full(), paired_,
                                        tile_.inner_batch * p_.pixels.channels_per_batch + panels_[panel].k,
                                        corner.pixel, corner.image, panels_[panel].shift);
       }
     } else {
       boxes(at, [&](int offset, ptx::Coordinates box) {
-        ptx::load_box(ring.b() + offset, p_.b, ring.full(), paired_, box);
+        ptx::load_box(ring.b() + offset, map_, ring.full(), paired_, box);
       });
     }
   }
@@ -155,7 +157,7 @@ class BLoader {
 #pragma unroll 1
     for (int step = turn; step < end; step += p_.prefetch_stride) {
       boxes({p_, tile_, steps.first + step},
-            [&](int /*offset*/, ptx::Coordinates box) { ptx::prefetch_box(p_.b, box); });
+            [&](int /*offset*/, ptx::Coordinates box) { ptx::prefetch_box(map_, box); });
     }
   }
 
@@ -168,16 +170,18 @@ class BLoader {
   }
 
   const Sm90Params& p_;
+  const TensorMap& map_;
   const Tile& tile_;
   bool paired_;
   bool blank_;
   Cursor<spec.windows, 64> panels_[panels];
 };
 
-__forceinline__ void load_tile(const Sm90Params& p, const Tile& tile, Ring& ring, bool with_b, bool may_pair) {
+__forceinline__ void load_tile(const Sm90Params& p, const Sm90Maps& maps, const Tile& tile, Ring& ring, bool with_b,
+                               bool may_pair) {
   const Steps steps(p, tile);
-  const ALoader a(p, tile, steps, may_pair);
-  const BLoader b(p, tile, steps, may_pair);
+  const ALoader a(p, maps.a, tile, steps, may_pair);
+  const BLoader b(p, maps.b, tile, steps, may_pair);
   DepthCursor at(p, tile, steps.first);
   ring.start_tile();
 #pragma unroll 1
@@ -190,18 +194,18 @@ __forceinline__ void load_tile(const Sm90Params& p, const Tile& tile, Ring& ring
 }
 
 /// Run by one thread.
-__forceinline__ void produce(const Sm90Params& p, Ring ring) {
+__forceinline__ void produce(const Sm90Params& p, const Sm90Maps& maps, Ring ring) {
   int work = ptx::cluster_index();
   Tile tile = tile_of(p.schedule, work);
-  if constexpr (!sliced) BLoader(p, tile, {p, tile}, !spec.split).prefetch({p, tile});
+  if constexpr (!sliced) BLoader(p, maps.b, tile, {p, tile}, !spec.split).prefetch({p, tile});
   ptx::await_earlier_grids();
 
   for (bool with_b = true;; with_b = !p.layout.resident) {
     // A gradient's step has many boxes, so its usual case gets a loop without a branch for each.
     if ((phased || sliced) && with_b && !ring.paired()) {
-      load_tile(p, tile, ring, true, false);
+      load_tile(p, maps, tile, ring, true, false);
     } else {
-      load_tile(p, tile, ring, with_b, !spec.split);
+      load_tile(p, maps, tile, ring, with_b, !spec.split);
     }
     work += p.schedule.clusters;
     if (work >= p.schedule.work_count) break;
