@@ -96,10 +96,11 @@ std::string GraphPlan::to_json() const {
     }
   }
   Json document = formats::graph_document(graph());
-  document["built"] = {{"model", target.model},
-                       {"architecture", target.architecture},
-                       {"units", target.units},
-                       {"fusion", built_->fusion == Fusion::on}};
+  document["built"] = {
+      {"model", target.model}, {"architecture", target.architecture}, {"fusion", built_->fusion == Fusion::on}};
+  // A share of a GPU can have the model's name, but not the grid that is baked into a specialised kernel.
+  const auto is_baked = [](const GraphStep& step) { return is_specialised(step.plan->candidate().config); };
+  if (std::ranges::any_of(steps(), is_baked)) document["built"]["units"] = target.units;
   document["kernels"] = std::move(kernels);
   document["binaries"] = std::move(binaries);
   return formats::dump_by_lines(document);
@@ -116,10 +117,7 @@ GraphPlan GraphPlan::from_json(std::string_view text, const Device& device, cons
   detail::SavedKernels kernels = formats::read_kernels(document);
   std::string there = formats::describe_target(built.required("model").text(), built.required("architecture").text());
   std::string here = formats::describe_target(device.target().model, device.target().architecture);
-  // A share of a GPU can have the model's name, but not the grid that is baked into a specialised kernel.
-  const bool baked =
-      std::ranges::any_of(kernels, [](const auto& each) { return each.second.name.ends_with("specialise=1"); });
-  if (const formats::Node units = built["units"]; baked && units.json() != device.target().units) {
+  if (const formats::Node units = built["units"]; units && units.json() != device.target().units) {
     there += fmt::format(" with {} units", units.json().dump());
     here += fmt::format(" with {} units", device.target().units);
   }
