@@ -26,6 +26,7 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${STROP_WERROR}>:-Werror>)
 if(STROP_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+  set(busy -O2) # For the few sources in which the tests spend their time.
 elseif(STROP_SANITIZE_THREADS)
   add_compile_options(-fsanitize=thread)
   add_link_options(-fsanitize=thread)
@@ -45,6 +46,8 @@ include(cmake/install.cmake)
 
 if(STROP_TESTS)
   enable_testing()
+  # For code whose build takes longer than its run. UndefinedBehaviorSanitizer would add half to the time.
+  set(unoptimised -O0 $<$<BOOL:${STROP_SANITIZE}>:-fno-sanitize=undefined>)
   if(NOT STROP_SANITIZE)
     add_subdirectory(bench)
   endif()

@@ -81,7 +81,7 @@ target_link_libraries(strop PRIVATE strop_text strop_cpu nlohmann_json::nlohmann
 target_link_options(strop PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(strop PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 set_property(SOURCE dispatch/context.cpp PROPERTY COMPILE_DEFINITIONS STROP_VERSION="${PROJECT_VERSION}")
-set_property(SOURCE tune/strategies/gaussian_process.cpp PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_property(SOURCE tune/strategies/gaussian_process.cpp PROPERTY COMPILE_OPTIONS $<IF:$<CONFIG:Release>,-O3,${busy}>)
 
 # The process in which isolated tuning runs. The library looks for it beside its plug-ins.
 add_executable(strop_worker tune/worker/main.cpp)

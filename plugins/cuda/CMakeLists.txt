@@ -29,6 +29,8 @@ strop_add_plugin(cuda
   ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 target_include_directories(strop_cuda SYSTEM PRIVATE ${STROP_XXHASH_INCLUDE})
 target_link_libraries(strop_cuda PRIVATE strop_cuda_driver Threads::Threads)
-# The families use the same few names for their own parts.
-set_source_files_properties(${families} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# These use the same few names for their own parts.
+set(apart banded channelwise conversion general grouped grouped_gradient mma_gemm reference skinny stem)
+list(TRANSFORM apart REPLACE ".+" "families/\\0.cpp")
+set_source_files_properties(${apart} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 strop_source_digest(families/family.cpp ${families})

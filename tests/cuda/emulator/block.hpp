@@ -22,11 +22,16 @@ STROP_EMULATOR void sync_block();
 
 /// Room for what one lane hands to its warp.
 struct alignas(16) Message {
-  char bytes[32];  // NOLINT(modernize-avoid-c-arrays): kernels include no system header.
+  char bytes[48];  // NOLINT(modernize-avoid-c-arrays): kernels include no system header.
 };
 
 /// Waits for the warp, and returns its 32 messages. They last until this lane's next exchange.
 STROP_EMULATOR const Message* exchange(const void* data, unsigned bytes);
+
+enum class Format : char { f16, bf16, tf32 };
+
+/// A warp's m16n8 product. Each lane gives four sums, and four words of A followed by two of B.
+STROP_EMULATOR void multiply(Format format, float* sums, const unsigned* operands, unsigned depth);
 
 /// The source is read at once, but the destination holds garbage until the copy is awaited.
 STROP_EMULATOR void copy_async(void* destination, const void* source, unsigned bytes, bool valid);

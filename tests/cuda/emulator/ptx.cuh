@@ -126,20 +126,9 @@ __attribute__((noinline)) void load_matrices(u32 (&words)[count], const void* ro
 }
 
 template <DType type>
-__attribute__((noinline)) void multiply(float (&sums)[4], const u32 (&operands)[6], int depth) {
-  const int lane = threadIdx.x % warp_size;
-  const emulator::Message* lanes = emulator::exchange(operands, sizeof operands);
-  const auto value = [lanes](int line, int word, int k) -> float {
-    const emulator::Message& holder = lanes[line * 4 + k % 8 / 2];
-    const u16 bits = half_of(holder, 2 * word + k % 2);
-    // A TF32 value stands for its high half, and its low half for zero.
-    if (type == f32) return k % 2 == 0 ? 0 : __uint_as_float(u32{bits} << 16 | (half_of(holder, 2 * word) & 0xe000));
-    return type == f16 ? f16_to_float(bits) : __uint_as_float(u32{bits} << 16);
-  };
-  for (int i = 0; i < 4; ++i) {
-    for (int k = 0; k < depth; ++k)
-      sums[i] += value(lane / 4, k / 8 * 2 + i / 2, k) * value(lane % 4 * 2 + i % 2, 4 + k / 8, k);
-  }
+void multiply(float (&sums)[4], const u32 (&operands)[6], int depth) {
+  using enum emulator::Format;
+  emulator::multiply(type == DType::f16 ? f16 : type == DType::bf16 ? bf16 : tf32, sums, operands, depth);
 }
 
 template <DType type>
