@@ -46,8 +46,6 @@ include(cmake/install.cmake)
 
 if(STROP_TESTS)
   enable_testing()
-  # For code whose build takes longer than its run. UndefinedBehaviorSanitizer would add half to the time.
-  set(unoptimised -O0 $<$<BOOL:${STROP_SANITIZE}>:-fno-sanitize=undefined>)
   if(NOT STROP_SANITIZE)
     add_subdirectory(bench)
   endif()

@@ -2,7 +2,6 @@
 function(strop_add_example name)
   add_executable(example_${name} ${name}.cpp)
   target_link_libraries(example_${name} PRIVATE strop::strop)
-  target_compile_options(example_${name} PRIVATE ${unoptimised})
   add_dependencies(example_${name} strop_plugins)
   add_test(NAME example_${name} COMMAND example_${name})
   set_tests_properties(example_${name} PROPERTIES ENVIRONMENT STROP_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)

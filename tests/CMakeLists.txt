@@ -1,6 +1,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# For code whose build takes longer than its run. UndefinedBehaviorSanitizer would add half to the time.
+set(unoptimised -O0 $<$<BOOL:${STROP_SANITIZE}>:-fno-sanitize=undefined>)
+
 add_library(strop_test_support STATIC support/command.cpp support/environment.cpp support/main.cpp support/sandbox.cpp)
 target_include_directories(strop_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(strop_test_support PUBLIC strop_formats GTest::gmock nlohmann_json::nlohmann_json)

@@ -2,6 +2,8 @@
 // running until it must wait for others.
 #pragma once
 
+#include "strop/types.hpp"
+
 #define STROP_EMULATOR __attribute__((visibility("default")))
 
 namespace strop::emulator {
@@ -28,10 +30,8 @@ struct alignas(16) Message {
 /// Waits for the warp, and returns its 32 messages. They last until this lane's next exchange.
 STROP_EMULATOR const Message* exchange(const void* data, unsigned bytes);
 
-enum class Format : char { f16, bf16, tf32 };
-
-/// A warp's m16n8 product. Each lane gives four sums, and four words of A followed by two of B.
-STROP_EMULATOR void multiply(Format format, float* sums, const unsigned* operands, unsigned depth);
+/// A warp's m16n8 product. Each lane gives four sums, and four words of A followed by two of B. f32 means TF32.
+STROP_EMULATOR void multiply(DType type, float* sums, const unsigned* operands, unsigned depth);
 
 /// The source is read at once, but the destination holds garbage until the copy is awaited.
 STROP_EMULATOR void copy_async(void* destination, const void* source, unsigned bytes, bool valid);

@@ -127,8 +127,7 @@ __attribute__((noinline)) void load_matrices(u32 (&words)[count], const void* ro
 
 template <DType type>
 void multiply(float (&sums)[4], const u32 (&operands)[6], int depth) {
-  using enum emulator::Format;
-  emulator::multiply(type == DType::f16 ? f16 : type == DType::bf16 ? bf16 : tf32, sums, operands, depth);
+  emulator::multiply(type, sums, operands, depth);
 }
 
 template <DType type>

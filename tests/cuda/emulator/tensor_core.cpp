@@ -4,31 +4,25 @@
 #include <cstring>
 
 #include "cuda/emulator/block.hpp"
+#include "strop/plugin/element.hpp"
 
 namespace strop::emulator {
 namespace {
 
-float from_f16(unsigned bits) {
-  const unsigned sign = (bits & 0x8000U) << 16U;
-  const unsigned rest = (bits & 0x7fffU) << 13U;
-  if ((bits & 0x7c00U) == 0x7c00U) return std::bit_cast<float>(sign | 0x7f800000U | rest);
-  return std::bit_cast<float>(sign | rest) * 0x1p112F;
-}
-
 /// A word's two values along the depth. A TF32 value stands for the second, and zero for the first.
-std::array<float, 2> values_of(Format format, unsigned word) {
-  if (format == Format::f16) return {from_f16(word & 0xffffU), from_f16(word >> 16U)};
-  if (format == Format::bf16) return {std::bit_cast<float>(word << 16U), std::bit_cast<float>(word & 0xffff0000U)};
-  return {0, std::bit_cast<float>(word & 0xffffe000U)};
+std::array<float, 2> values_of(DType type, unsigned word) {
+  if (type == f32) return {0, std::bit_cast<float>(word & 0xffffe000U)};
+  const auto halves = std::bit_cast<std::array<std::uint16_t, 2>>(word);
+  return {plugin::load_element(type, halves.data(), 0), plugin::load_element(type, halves.data(), 1)};
 }
 
 }  // namespace
 
-void multiply(Format format, float* sums, const unsigned* operands, unsigned depth) {
+void multiply(DType type, float* sums, const unsigned* operands, unsigned depth) {
   using Held = std::array<std::array<float, 2>, 6>;
   static_assert(sizeof(Held) == sizeof(Message));
   Held own{};
-  for (std::size_t word = 0; word < own.size(); ++word) own[word] = values_of(format, operands[word]);
+  for (std::size_t word = 0; word < own.size(); ++word) own[word] = values_of(type, operands[word]);
   const Message* lanes = exchange(&own, sizeof own);
   const auto value = [lanes](unsigned line, unsigned word, unsigned k) {
     float held = 0;
