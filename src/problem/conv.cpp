@@ -53,7 +53,6 @@ struct Layer {
 };
 
 Problem layer_problem(const Operation& operation, Layer layer, const Epilogue& epilogue, bool tf32) {
-  const bool narrowed = tf32 && layer.x.dtype == f32 && layer.w.dtype == f32;
   ProblemBuilder problem(operation);
   problem.input("x", std::move(layer.x));
   problem.input("w", std::move(layer.w));
@@ -70,7 +69,7 @@ Problem layer_problem(const Operation& operation, Layer layer, const Epilogue& e
   problem.activation(epilogue);
   problem.flag("residual_after_activation",
                epilogue.residual_after_activation && epilogue.residual && epilogue.activation != Activation::none);
-  problem.flag("tf32", narrowed);
+  problem.tf32(tf32);
   return problem.finish();
 }
 
@@ -85,13 +84,12 @@ Problem gradient_problem(const Gradient& given, const Tensor& given_x, const Ten
   geometry.check_addressing(dy);
 
   constexpr bool data = std::is_same_v<Gradient, ConvBackwardData>;
-  const Tensor& input = data ? w : x;
   ProblemBuilder problem(conv_operation<roles>);
   problem.input("dy", dy);
-  problem.input(data ? roles.w : roles.x, input);
+  problem.input(data ? roles.w : roles.x, data ? w : x);
   problem.output(data ? roles.x : roles.w, data ? x : w);
   geometry.add_attributes(problem);
-  problem.flag("tf32", given.tf32 && dy.dtype == f32 && input.dtype == f32);
+  problem.tf32(given.tf32);
   return problem.finish();
 }
 

@@ -113,7 +113,7 @@ Gemm::operator Problem() const {
   problem.scalar("alpha", alpha);
   if (weight != 0) problem.scalar("beta", weight);
   problem.activation(epilogue);
-  problem.flag("tf32", tf32 && a.dtype == f32 && b.dtype == f32);
+  problem.tf32(tf32);
   return problem.finish();
 }
 

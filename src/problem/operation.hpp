@@ -60,6 +60,8 @@ class ProblemBuilder {
   /// Adds an epilogue's scale or bias, if present.
   void channel_vector(std::string_view name, const EpilogueOperand& operand, std::int64_t channels, DType usual);
   void activation(const Epilogue& epilogue);
+  /// Lets the first two inputs be rounded to TF32, if both are f32 and NVIDIA_TF32_OVERRIDE does not forbid it.
+  void tf32(bool allowed);
 
   Problem finish();
 

@@ -1,6 +1,7 @@
 #include "strop/problem.hpp"
 
 #include <cmath>
+#include <cstdlib>
 #include <iterator>
 
 #include "problem/fail.hpp"
@@ -98,6 +99,13 @@ void ProblemBuilder::activation(const Epilogue& epilogue) {
     reject("{}: leaky_relu's slope is {}, but must be finite", data_->operation->name, epilogue.slope);
   }
   scalar("slope", epilogue.slope);
+}
+
+void ProblemBuilder::tf32(bool allowed) {
+  if (!allowed || data_->operands[0].tensor.dtype != f32 || data_->operands[1].tensor.dtype != f32) return;
+  // As in cuBLAS and cuDNN. It changes the key, so what is tuned under it says nothing of TF32's kernels.
+  const char* override = std::getenv("NVIDIA_TF32_OVERRIDE");
+  flag("tf32", override == nullptr || std::string_view(override) != "0");
 }
 
 Problem ProblemBuilder::finish() { return seal(std::move(data_)); }

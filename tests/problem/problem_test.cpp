@@ -1,9 +1,12 @@
 // Tensors, and the validation, keys and costs of convolutions and GEMMs.
+#include <gmock/gmock.h>
+
 #include <cmath>
 #include <set>
 
 #include "strop/strop.hpp"
 #include "support/dice.hpp"
+#include "support/environment.hpp"
 #include "support/errors.hpp"
 
 namespace strop::test {
@@ -161,6 +164,25 @@ TEST(Conv, WhatCannotMatterIsNotInTheKey) {
   EXPECT_EQ(CONV(it.epilogue.residual_after_activation = true), CONV());
   EXPECT_EQ(CONV(it.x.dtype = f16, it.tf32 = true), CONV(it.x.dtype = f16));
   EXPECT_EQ(CONV(it.epilogue = {.activation = leaky_relu, .slope = 0.5}), CONV(it.epilogue.activation = leaky_relu));
+}
+
+TEST(Problem, NvidiasOverrideForbidsTf32) {
+  const Tensor image = nhwc(f32, {1, 8, 8, 8});
+  const Tensor filter = nhwc(f32, {8, 8, 1, 1});
+  const Tensor matrix = row_major(f32, {8, 8});
+  const auto keys = [&](bool tf32) {
+    return std::vector{Problem(Conv{.x = image, .w = filter, .tf32 = tf32}).key(),
+                       Problem(ConvTranspose{.x = image, .w = filter, .tf32 = tf32}).key(),
+                       Problem(ConvBackwardData{.dy = image, .w = filter, .dx = image, .tf32 = tf32}).key(),
+                       Problem(ConvBackwardWeight{.dy = image, .x = image, .dw = filter, .tf32 = tf32}).key(),
+                       Problem(Gemm{.a = matrix, .b = matrix, .tf32 = tf32}).key()};
+  };
+  {
+    const ScopedVariable allowed("NVIDIA_TF32_OVERRIDE", "1");
+    EXPECT_THAT(keys(true), testing::Each(testing::HasSubstr("tf32")));
+  }
+  const ScopedVariable forbidden("NVIDIA_TF32_OVERRIDE", "0");
+  EXPECT_EQ(keys(true), keys(false));
 }
 
 TEST(Conv, KnowsItsCosts) {
