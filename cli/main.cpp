@@ -60,7 +60,8 @@ class Command {
     app_->add_flag("--allow-dropped-nan", plan.allow_dropped_nan, "Admit kernels whose activation can lose a NaN");
     app_->add_flag("--allow-unstable", plan.allow_unstable, "Admit merges that can reorder equal keys");
     app_->add_flag("--allow-narrow-accumulator", plan.allow_narrow_accumulator, "Admit kernels that sum in 16 bits");
-    app_->add_flag("--strict-nonfinite", plan.strict_nonfinite, "Leave out kernels that can spread a NaN");
+    app_->add_flag("--strict-nonfinite,!--no-strict-nonfinite", plan.strict_nonfinite,
+                   "Leave out kernels that can spread a NaN, as by default, or admit them");
     return *this;
   }
 

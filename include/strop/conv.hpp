@@ -19,7 +19,7 @@ struct STROP_API Conv {
   Dims dilation{};
   std::int64_t groups = 1;
   Epilogue epilogue{};
-  bool tf32 = false;  ///< Allows f32 inputs to be cut to TF32.
+  bool tf32 = false;  ///< Allows f32 inputs to be rounded to TF32.
 
   /// The tensor `y`, given or inferred.
   Tensor output() const;

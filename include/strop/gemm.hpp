@@ -16,7 +16,7 @@ struct STROP_API Gemm {
   float alpha = 1;
   std::optional<float> beta{};  ///< By default 1 with `c` and 0 without. With 0, `c` is never read.
   Epilogue epilogue{};          ///< A bias for each column and an activation.
-  bool tf32 = false;            ///< Allows f32 inputs to be cut to TF32.
+  bool tf32 = false;            ///< Allows f32 inputs to be rounded to TF32.
 
   /// The tensor `d`, given or inferred.
   Tensor output() const;

@@ -56,7 +56,7 @@ struct GraphOptions {
   /// Of every tensor that does not say. Without it an input is f32, and a result has the type of its main operand.
   std::optional<DType> dtype{};
   std::optional<DType> intermediate_dtype{};  ///< Takes the place of `dtype` for results that are not outputs.
-  bool tf32 = false;                          ///< Allows the f32 inputs of products to be cut to TF32.
+  bool tf32 = false;                          ///< Allows the f32 inputs of products to be rounded to TF32.
 };
 
 enum class Fusion { on, off };

@@ -35,7 +35,7 @@ struct PlanOptions {
   bool allow_narrow_accumulator = false;
   bool allow_unstable = false;
   bool allow_dropped_nan = false;
-  bool strict_nonfinite = false;  ///< Leaves out kernels that can spread a NaN.
+  bool strict_nonfinite = true;  ///< Leaves out kernels that can spread a NaN. No native kernel does.
   Budget budget{};
   std::function<void(const Progress&)> progress{};  ///< Called during a search.
   Stream stream = nullptr;                          ///< While this stream is being captured, nothing is tuned.

@@ -21,7 +21,7 @@ class Options:
     budget: int | None = None
     workspace_limit: int | None = None
     allow_nondeterministic: bool = False
-    strict_nonfinite: bool = False
+    strict_nonfinite: bool = True
     database: Path | None = None
     compile_only: bool = False
 

@@ -69,7 +69,7 @@ def options(
         engines: Whose kernels compete.
         kernel: A candidate's exact name, or a family's.
         kernel_set: A file that declares the only kernels to choose among.
-        tf32: Allows f32 inputs to be cut to TF32.
+        tf32: Allows f32 inputs to be rounded to TF32.
         budget_seconds: Bounds each search.
         budget: The most configs that a search tries in each family.
         workspace_limit: In bytes.

@@ -162,7 +162,7 @@ TEST_F(Commands, ExplainTakesEachPolicyAndGivesRefusals) {
   EXPECT_EQ(chosen(""), "toy_fast:gear=3,tile=16");
   EXPECT_EQ(chosen("--select priority"), "toy_favoured:gear=2");
   EXPECT_EQ(chosen("--workspace-limit 0"), "toy_fast:gear=2,tile=8");
-  EXPECT_EQ(chosen("--kernel-set " + set), "toy_wild:trait=spreading");
+  EXPECT_EQ(chosen("--no-strict-nonfinite --kernel-set " + set), "toy_wild:trait=spreading");
   EXPECT_EQ(chosen("--allow-nondeterministic"), "toy_wild:trait=nondeterministic");
   EXPECT_WORDS(run(line + "--all").out, "source: heuristic", "toy_picky: needs 13 rows, got 4");
   EXPECT_TRUE(json(line + "--kernel toy_picky", {}, 1)["rows"][0]["kernel"].is_null());

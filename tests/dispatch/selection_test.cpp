@@ -89,8 +89,8 @@ TEST_F(Selection, TraitsThatBreakTheNumericsMustBeWaived) {
   EXPECT_EQ(chosen({.allow_narrow_accumulator = true}), "toy_wild:trait=narrow");
   EXPECT_EQ(chosen({.allow_dropped_nan = true}), "toy_wild:trait=dropping");
   EXPECT_EQ(chosen({.allow_unstable = true}), "toy_wild:trait=unstable");
-  EXPECT_EQ(chosen({.kernel = "toy_wild"}), "toy_wild:trait=spreading");
-  EXPECT_ERROR(cpu.plan(small_gemm(), {.kernel = "toy_wild", .strict_nonfinite = true}), unsupported, "spread a NaN");
+  EXPECT_EQ(chosen({.kernel = "toy_wild", .strict_nonfinite = false}), "toy_wild:trait=spreading");
+  EXPECT_ERROR(cpu.plan(small_gemm(), {.kernel = "toy_wild"}), unsupported, "spread a NaN");
   EXPECT_ERROR(cpu.plan(small_gemm(), {.kernel = "toy_wild:trait=narrow"}), unsupported, "fewer than 32 bits");
 }
 
@@ -144,9 +144,9 @@ TEST_F(Selection, ExplainRanksAndGivesEachRefusalWithoutBuilding) {
     const std::string name = candidate.family.starts_with("toy") ? candidate.name() : "built in";
     if (names.empty() || names.back() != name) names.push_back(name);
   }
-  EXPECT_THAT(names, testing::ElementsAre("toy_fast:gear=3,tile=16", "toy_fast:gear=2,tile=8", "toy_fast:gear=1,tile=8",
-                                          "toy_wild:trait=spreading", "toy_favoured:gear=2", "toy_favoured:gear=1",
-                                          "built in", "toy_fast:gear=4,tile=16"));
+  EXPECT_THAT(
+      names, testing::ElementsAre("toy_fast:gear=3,tile=16", "toy_fast:gear=2,tile=8", "toy_fast:gear=1,tile=8",
+                                  "toy_favoured:gear=2", "toy_favoured:gear=1", "built in", "toy_fast:gear=4,tile=16"));
   EXPECT_WORDS(refusals(), "toy_picky: needs 13 rows, got 4", "toy_elsewhere: needs z80 or 6502, got",
                "toy_wild:trait=nondeterministic: is not deterministic", "cpu_reference: is the reference");
   EXPECT_EQ(loads, 0);
