@@ -4,7 +4,6 @@
 #include "strop/names.hpp"
 #include "strop/plugin/element.hpp"
 #include "tune/elements.hpp"
-#include "tune/rule.hpp"
 #include "tune/sorted.hpp"
 
 namespace strop::detail {
@@ -18,6 +17,7 @@ OperationBench::OperationBench(std::shared_ptr<const Processor> device, const Pr
       outputs_.push_back(index);
     } else if (given != nullptr && given->contains(name)) {
       take_input(index, given->at(name));
+      judges_bias_ = false;
     } else {
       make_input(index);
     }
@@ -46,7 +46,9 @@ void OperationBench::make_input(std::size_t index) const {
   const std::size_t seed = index + 1;
   if (must_be_sorted(name)) return operand(index).write(random_sorted(tensor, contents().descending, seed));
   const std::int64_t count = footprint(tensor).bytes() / size_of(tensor.dtype);
-  operand(index).tile((contents().exact ? random_bits : random_pattern)(tensor.dtype, count, seed));
+  std::vector<std::byte> pattern = (contents().exact ? random_bits : random_pattern)(tensor.dtype, count, seed);
+  if (allows_tf32(problem()) && tensor.dtype == f32) expose_cutting(pattern);
+  operand(index).tile(pattern);
 }
 
 void OperationBench::compute_reference(const Family& reference) {
@@ -113,7 +115,7 @@ Measurement OperationBench::judge_rounded(std::size_t index) const {
       {sizeof(strop_comparison), name_of(tensor.dtype).data(), static_cast<std::int64_t>(output.slot_bytes()) / element,
        output.slot(), expected, magnitude, tolerance.per_magnitude, tolerance.absolute},
       stream());
-  if (first < 0) return {};
+  if (first < 0) return judges_bias_ ? judge_bias(index) : Measurement{};
 
   alignas(float) std::array<std::byte, sizeof(float)> actual{};
   float wanted = 0;
@@ -129,6 +131,22 @@ Measurement OperationBench::judge_rounded(std::size_t index) const {
   return {.outcome = Outcome::wrong_result,
           .reason = fmt::format("{} at offset {} is {}, but the reference gives {}", name, offset,
                                 plugin::load_element(tensor.dtype, actual.data(), 0), wanted)};
+}
+
+Measurement OperationBench::judge_bias(std::size_t index) const {
+  constexpr std::size_t most_sampled = 1U << 14U;
+  const auto& [name, tensor, is_output] = problem().operands()[index];
+  const std::size_t element = size_of(tensor.dtype);
+  std::vector<float> expected(std::min(most_sampled, operand(index).slot_bytes() / element));
+  std::vector<std::byte> actual(expected.size() * element);
+  processor()->copy(actual.data(), operand(index).slot(), actual.size(), stream());
+  processor()->copy(expected.data(), expected_.data(), expected.size() * sizeof(float), stream());
+  processor()->synchronize(stream());
+  const std::optional<double> bias = excess_bias(problem(), actual, expected);
+  if (!bias) return {};
+  return {.outcome = Outcome::wrong_result,
+          .reason = fmt::format("{} is biased by {:+.2g}%, as when inputs are cut to TF32 and not rounded", name,
+                                100 * *bias)};
 }
 
 }  // namespace strop::detail

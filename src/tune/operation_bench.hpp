@@ -1,6 +1,7 @@
 #pragma once
 
 #include "problem/operation.hpp"
+#include "tune/rule.hpp"
 #include "tune/workbench.hpp"
 
 namespace strop::detail {
@@ -24,7 +25,9 @@ class OperationBench final : public Workbench {
   Measurement judge_outputs() const override;
   Measurement judge_exact(std::size_t index, const GuardedArray& expected) const;
   Measurement judge_rounded(std::size_t index) const;
+  Measurement judge_bias(std::size_t index) const;
 
+  bool judges_bias_ = allows_tf32(problem());  ///< Never on a caller's data, which rounding may bias too.
   std::vector<std::size_t> outputs_;
   std::map<std::size_t, GuardedArray> exact_;  ///< The reference's outputs, if the operation is exact.
   Buffer expected_;   ///< Otherwise one f32 for each element of the output's slot, guards and gaps included.

@@ -1,9 +1,11 @@
 #include "tune/rule.hpp"
 
 #include <cmath>
+#include <cstring>
 
 #include "problem/operation.hpp"
 #include "strop/names.hpp"
+#include "tune/elements.hpp"
 
 namespace strop::detail {
 
@@ -17,7 +19,7 @@ Problem reference_problem(const Problem& problem) {
 }
 
 plugin::Tolerance tolerance_of(const Problem& problem) {
-  const float summation = problem.data().attribute("tf32") != nullptr ? 0x1p-9F : 0x1p-18F;
+  const float summation = allows_tf32(problem) ? 0x1p-9F : 0x1p-18F;
   const Attribute* activation = problem.data().attribute("activation");
   if (activation == nullptr) return {summation, 0};
 
@@ -33,6 +35,43 @@ plugin::Tolerance tolerance_of(const Problem& problem) {
     }
     default: return {summation * 1.5F, 0x1p-20F};
   }
+}
+
+bool allows_tf32(const Problem& problem) { return problem.data().attribute("tf32") != nullptr; }
+
+void expose_cutting(std::span<std::byte> values) {
+  constexpr std::uint32_t beyond_tf32 = (1U << 13U) - 1;
+  for (std::size_t at = 0; at < values.size(); at += sizeof(float)) {
+    std::uint32_t bits = 0;
+    std::memcpy(&bits, &values[at], sizeof bits);
+    bits |= beyond_tf32;
+    std::memcpy(&values[at], &bits, sizeof bits);
+  }
+}
+
+// The bias is the slope of the errors over the expected values. Cutting one operand makes it -2^-11 or less.
+std::optional<double> excess_bias(const Problem& problem, std::span<const std::byte> actual,
+                                  std::span<const float> expected) {
+  const Tensor& output = std::ranges::find(problem.operands(), true, &Operand::output)->tensor;
+  double power = 0;
+  double drift = 0;
+  double scatter = 0;
+  for (std::size_t index = 0; index < expected.size(); ++index) {
+    const double wanted = expected[index];
+    const double term = (load_value(output.dtype, actual, index) - wanted) * wanted;
+    if (!std::isfinite(term)) continue;  // A guard, a gap or an overflow.
+    power += wanted * wanted;
+    drift += term;
+    scatter += term * term;
+  }
+  if (power == 0) return std::nullopt;
+
+  // A tensor core cuts its sum after every 8 terms. Errors that are as likely up as down exceed six standard errors
+  // less than once in 10^7, however few they are.
+  const double depth = problem.flops() / 2 / static_cast<double>(element_count(output));
+  const double allowed = 0x1p-12 + depth / 8 * 0x1p-24 + 6 * std::sqrt(scatter) / power;
+  const double bias = drift / power;
+  return std::abs(bias) > allowed ? std::optional(bias) : std::nullopt;
 }
 
 }  // namespace strop::detail

@@ -1,6 +1,9 @@
 // What a kernel is held to: the problem that its reference solves, and how far from that it may be.
 #pragma once
 
+#include <optional>
+#include <span>
+
 #include "strop/plugin/tolerance.hpp"
 #include "strop/problem.hpp"
 
@@ -11,5 +14,15 @@ Problem reference_problem(const Problem& problem);
 
 /// |error| <= one ulp of the output + 2^-18 * magnitude (2^-9 for TF32) + an allowance for the activation.
 plugin::Tolerance tolerance_of(const Problem& problem);
+
+bool allows_tf32(const Problem& problem);
+
+/// Moves each f32 value to just short of a TF32 value. Rounding it then loses nothing, and cutting it loses the most.
+void expose_cutting(std::span<std::byte> values);
+
+/// On inputs from `expose_cutting`: the share by which the outputs as a whole are too large, or too small if it is
+/// negative. Nothing if that is within 2^-12, or if chance or a tensor core's accumulator can explain the rest.
+std::optional<double> excess_bias(const Problem& problem, std::span<const std::byte> actual,
+                                  std::span<const float> expected);
 
 }  // namespace strop::detail
