@@ -114,7 +114,7 @@ void bind_arrays(nb::module_& module) {
           [](ArrayView* self, nb::handle array, bool written) {
             new (self) ArrayView(array, written ? ArrayView::Access::write : ArrayView::Access::read);
           },
-          "array"_a, "written"_a = false, nb::keep_alive<1, 2>())
+          "array"_a, "written"_a = false, nb::keep_alive<1, 2>(), nb::call_guard<CallInFlight>())
       .def_prop_ro("address", [](const ArrayView& self) { return reinterpret_cast<std::uintptr_t>(self.data()); })
       .def_prop_ro("tensor", &ArrayView::tensor)
       .def_prop_ro("device", &ArrayView::device);

@@ -12,6 +12,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "shutdown.hpp"
 #include "strop/strop.hpp"
 
 namespace strop::python {
@@ -19,8 +20,13 @@ namespace strop::python {
 namespace nb = nanobind;
 using namespace nb::literals;
 
+struct UnlockedCall {
+  CallInFlight call;
+  nb::gil_scoped_release unlocked;
+};
+
 /// For every call that may wait: a search holds the library's locks while it looks for Ctrl-C.
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<UnlockedCall>;
 
 inline void* pointer_at(std::uintptr_t address) { return reinterpret_cast<void*>(address); }
 

@@ -3,9 +3,9 @@
 namespace strop::python {
 namespace {
 
-void check_for_interrupt(const Progress& /*progress*/) {
+void on_progress(const Progress& /*progress*/) {
   const nb::gil_scoped_acquire locked;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  check_for_interrupt();
 }
 
 void bind_options(nb::module_& module) {
@@ -19,7 +19,7 @@ void bind_options(nb::module_& module) {
       .value("native", Engines::native)
       .value("vendor", Engines::vendor);
   nb::class_<PlanOptions>(module, "PlanOptions")
-      .def("__init__", [](PlanOptions* self) { new (self) PlanOptions{.progress = check_for_interrupt}; })
+      .def("__init__", [](PlanOptions* self) { new (self) PlanOptions{.progress = on_progress}; })
       .def_rw("select", &PlanOptions::select)
       .def_rw("kernel", &PlanOptions::kernel)
       .def("keep_to", [](PlanOptions& self, std::string_view json) { self.kernel_set = KernelSet::from_json(json); })

@@ -70,6 +70,7 @@ class Launcher {
 
   /// `arrays` ends with the outputs, of which there are `output_count`. `settings` must be hashable.
   nb::object launch(const nb::tuple& arrays, std::size_t output_count, const nb::tuple& settings) {
+    const CallInFlight call;
     Views views;
     std::vector<std::int64_t> signature = sign(arrays, output_count, settings, views);
     auto hash = static_cast<std::size_t>(nb::hash(settings));

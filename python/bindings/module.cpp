@@ -28,6 +28,7 @@ NB_MODULE(_core, module) {
   using namespace strop::python;
   nb::set_leak_warnings(false);  // Contexts and launchers live as long as the process.
   nb::register_exception_translator(translate);
+  watch_for_shutdown();
   module.def("version", strop::version);
   bind_problems(module);
   bind_arrays(module);

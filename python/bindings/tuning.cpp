@@ -23,7 +23,7 @@ Space space_of(const std::vector<Values>& values, const std::vector<std::variant
       restrictions.emplace_back(*expression);
     } else {
       restrictions.emplace_back([&allows = std::get<nb::callable>(restriction)](const Config& config) {
-        return static_cast<bool>(nb::bool_(allows(dict_of(config))));
+        return static_cast<bool>(nb::bool_(call_back(allows, dict_of(config))));
       });
     }
   }
@@ -36,7 +36,7 @@ void search_space(const Space& space, const nb::callable& objective, std::string
   const std::optional<Strategy> parsed = parse_strategy(strategy);
   if (!parsed) throw Error(ErrorCode::invalid_argument, "search: there is no strategy '" + std::string(strategy) + "'");
   const auto measure = [&](const Config& config) -> Measurement {
-    const nb::object cost = objective(dict_of(config));
+    const nb::object cost = call_back(objective, dict_of(config));
     if (cost.is_none()) return {.outcome = Outcome::run_failed};
     return {.us = nb::cast<double>(cost)};
   };

@@ -2,6 +2,9 @@
 
 import itertools
 import math
+import subprocess
+import sys
+import textwrap
 
 import numpy as np
 import pytest
@@ -68,6 +71,21 @@ class Arrays:
 
 def normal(rng, *shape, dtype=np.float32):
     return np.asarray(rng.standard_normal(shape), dtype)
+
+
+def misaligned(array, offset=2):
+    """A copy at an odd offset of its buffer, like a tensor that is mapped from a safetensors file."""
+    copy = np.ndarray(array.shape, array.dtype, np.empty(array.nbytes + offset, np.uint8), offset)
+    copy[...] = array
+    return copy
+
+
+def run_python(program, *arguments):
+    """Runs a program in a fresh interpreter, and gives what it prints. It must end well."""
+    command = [sys.executable, "-c", textwrap.dedent(program), *map(str, arguments)]
+    finished = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout
 
 
 def assert_close(actual, expected):
