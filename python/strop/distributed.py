@@ -1,14 +1,19 @@
 """Tunes a workload on a Ray cluster, with one worker on each device, and gathers one database."""
 
+import collections
+import contextlib
 import dataclasses
+import functools
 import json
 import os
 import subprocess
 import tempfile
+from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ._command import PROGRAM
 from ._database import Database
@@ -16,6 +21,9 @@ from ._database import Database
 __all__ = ["Result", "tune"]
 
 _BAD_INPUT = 2
+
+Job: TypeAlias = Callable[[], object]
+Ends: TypeAlias = Generator[tuple[int, Any], None, None]  # Each job's index and its Ray task, as that ends.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,41 +78,98 @@ def tune(
     if address is not None:
         ray.init(address)
     try:
-        task = ray.remote(max_retries=retries, **_resources(device))(_tune_problem)
-        return _gather({task.remote(problem, arguments): problem["name"] for problem in problems}, Database(database))
+        if not _node_sizes("GPU" if device == "cuda" else "CPU"):
+            raise ValueError(f"tune: device is {device!r}, but the cluster has no such device")
+        searches = [functools.partial(_tune_problem, problem, arguments) for problem in problems]
+        spread = _on_gpus if device == "cuda" else _on_whole_nodes
+        with contextlib.closing(spread(searches, retries)) as ends:
+            target = Database(database)
+            results = {index: _collect(problems[index]["name"], task, target) for index, task in ends}
+        return [results[index] for index in range(len(problems))]
     finally:
         if address is not None:
             ray.shutdown()
 
 
-def _resources(device: str) -> dict[str, float]:
-    """What a task asks for, so that no other shares its device."""
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    counts = [node[kind] for node in nodes if node.get(kind := "GPU" if device == "cuda" else "CPU")]
-    if not counts:
-        raise ValueError(f"tune: device is {device!r}, but the cluster has no such device")
-    return {"num_gpus": 1, "num_cpus": 0} if device == "cuda" else {"num_cpus": min(counts)}
+def _node_sizes(resource: str) -> dict[str, float]:
+    """By id, how much of a resource each node has that has any."""
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get(resource)]
+    return {node["NodeID"]: node["Resources"][resource] for node in nodes}
 
 
-def _gather(names: dict[Any, str], database: Database) -> list[Result]:
-    results, pending = {}, list(names)
+@ray.remote
+def _run(job: Callable[[], object]) -> object:
+    return job()
+
+
+def _on_gpus(jobs: Sequence[Job], retries: int) -> Ends:
+    on_a_gpu = _run.options(num_gpus=1, num_cpus=0, max_retries=retries)
+    running = {on_a_gpu.remote(job): index for index, job in enumerate(jobs)}
     try:
-        while pending:
-            (done,), pending = ray.wait(pending)
-            try:
-                results[done], measurements = ray.get(done)
-            except ray.exceptions.RayTaskError as error:
-                raise error.cause from None
-            except ray.exceptions.RayError as error:
-                results[done], measurements = Result(names[done], error=f"its worker was lost: {error}"), b""
-            if measurements:
-                with tempfile.NamedTemporaryFile(suffix=".db") as part:
-                    Path(part.name).write_bytes(measurements)
-                    database.merge(part.name)
+        while running:
+            (task,), _ = ray.wait(list(running))
+            yield running.pop(task), task
     finally:
-        for task in pending:
+        for task in running:
             ray.cancel(task)
-    return [results[task] for task in names]
+
+
+def _on_whole_nodes(jobs: Sequence[Job], retries: int) -> Ends:
+    """Nodes differ in size, so no one request to Ray means a whole node, and each job is sent to a certain one.
+
+    A node first gets an empty job. One that other work keeps busy never ends that, and so holds up no real job.
+    """
+    waiting, losses = collections.deque(range(len(jobs))), [0] * len(jobs)
+    running: dict[Any, tuple[str, int | None]] = {}  # Each task's node, and its job unless that is the empty one.
+    answered: set[str] = set()
+    try:
+        while waiting or any(index is not None for _, index in running.values()):
+            busy = {node for node, _ in running.values()}
+            for node, cpus in _node_sizes("CPU").items():
+                if waiting and node not in busy:
+                    index = waiting.popleft() if node in answered else None
+                    place = NodeAffinitySchedulingStrategy(node, soft=False)
+                    on_the_node = _run.options(num_cpus=cpus, scheduling_strategy=place, max_retries=0)
+                    running[on_the_node.remote(_nothing if index is None else jobs[index])] = node, index
+            if not running:  # Every node is lost, so ask the cluster for another.
+                ray.get(_run.remote(_nothing))
+            for task in ray.wait(list(running), timeout=1)[0]:  # Nodes can join at any time.
+                node, index = running.pop(task)
+                answered.add(node)
+                if index is not None and _loss_of(task) and losses[index] != retries:
+                    losses[index] += 1
+                    waiting.append(index)
+                elif index is not None:
+                    yield index, task
+    finally:
+        for task in running:
+            ray.cancel(task)
+
+
+def _nothing() -> None:
+    pass
+
+
+def _loss_of(task: Any) -> Exception | None:
+    """How an ended task lost its worker, if it did. What the job itself raised is raised here."""
+    try:
+        ray.get(task)
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from None
+    except ray.exceptions.RayError as error:
+        return error
+    return None
+
+
+def _collect(name: str, task: Any, database: Database) -> Result:
+    if loss := _loss_of(task):
+        return Result(name, error=f"its worker was lost: {loss}")
+    result, measurements = ray.get(task)
+    if measurements:
+        with tempfile.NamedTemporaryFile(suffix=".db") as part:
+            Path(part.name).write_bytes(measurements)
+            database.merge(part.name)
+    return result
 
 
 def _tune_problem(problem: dict[str, Any], arguments: list[str]) -> tuple[Result, bytes]:

@@ -1,6 +1,7 @@
 """Shards, and a Ray instance of the test's own that reaches nothing beyond loopback."""
 
 import concurrent.futures
+import contextlib
 import json
 import os
 import signal
@@ -18,6 +19,7 @@ os.environ.pop("RAY_ADDRESS", None)
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
 
 NAMES = [f"m{m}" for m in range(60, 65)]
+SMALL_NODE = {"num_gpus": 0, "object_store_memory": 80 << 20}
 
 
 @pytest.fixture
@@ -58,22 +60,21 @@ def test_a_bad_shard(workload, shard, tmp_path):
     assert "--shard" in finished.stderr
 
 
-@pytest.fixture(scope="module")
-def ray():
-    ray = pytest.importorskip("ray")
-    assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER
+@contextlib.contextmanager
+def on_loopback_alone():
     with pytest.MonkeyPatch.context() as patch:
         # The dashboard's process starts even when it is not included, and asks the clouds' metadata servers who it is.
         patch.setattr("ray._private.node.Node.start_api_server", lambda *args, **kwargs: None)
         patch.setattr("ray._private.accelerators.get_all_accelerator_resource_names", set)
-        ray.init(
-            "local",
-            num_cpus=1,
-            num_gpus=0,
-            include_dashboard=False,
-            object_store_memory=80 << 20,
-            _node_ip_address="127.0.0.1",
-        )
+        yield
+
+
+@pytest.fixture(scope="module")
+def ray():
+    ray = pytest.importorskip("ray")
+    assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER
+    with on_loopback_alone():
+        ray.init("local", num_cpus=1, include_dashboard=False, _node_ip_address="127.0.0.1", **SMALL_NODE)
     assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
     yield ray
     ray.shutdown()
@@ -131,3 +132,49 @@ def test_bad_requests(ray, workload, database):
         strop.distributed.tune(workload.with_name("absent.csv"), device="cpu")
     with pytest.raises(ValueError, match="--budget"):
         strop.distributed.tune(workload, device="cpu", budget=0)
+
+
+@pytest.fixture(scope="module")
+def sizes(ray):
+    """Adds a node of four CPUs to the head, which has one. Gives each node's CPUs by its id."""
+    address = ray.get_runtime_context().gcs_address
+    ports = {"node_manager_port": 0, "min_worker_port": 0, "max_worker_port": 0, "dashboard_agent_listen_port": None}
+    settings = {"gcs_address": address, "node_ip_address": "127.0.0.1", "include_log_monitor": False}
+    with on_loopback_alone():
+        parameters = ray._private.parameter.RayParams(num_cpus=4, **settings, **ports, **SMALL_NODE)
+        worker = ray._private.node.Node(parameters, head=False)
+    ray._private.services.wait_for_node(address, worker.plasma_store_socket_name)
+    yield {node["NodeID"]: node["Resources"]["CPU"] for node in ray.nodes()}
+    worker.kill_all_processes(check_alive=False)
+
+
+def places_of_searches(workload, database, monkeypatch, node_count):
+    """The node of each search, and the CPUs that it has there. None ends until so many nodes have had one."""
+    seen, result = workload.with_name("nodes"), strop.distributed.Result
+    seen.mkdir()
+
+    def search(problem, arguments):
+        import ray
+
+        context, deadline = ray.get_runtime_context(), time.monotonic() + 60
+        (seen / context.get_node_id()).touch()
+        while len(list(seen.iterdir())) < node_count and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return result(problem["name"], context.get_node_id(), context.get_assigned_resources()["CPU"]), b""
+
+    monkeypatch.setattr("strop.distributed._tune_problem", search)
+    results = strop.distributed.tune(workload, device="cpu", database=database.path)
+    assert [each.name for each in results] == NAMES
+    return {(each.kernel, each.us) for each in results}
+
+
+def test_a_search_has_all_of_its_node_whatever_its_size(sizes, workload, database, monkeypatch):
+    assert sorted(sizes.values()) == [1, 4]
+    assert places_of_searches(workload, database, monkeypatch, 2) == set(sizes.items())
+
+
+def test_a_node_with_other_work_is_passed_over(ray, sizes, workload, database, monkeypatch):
+    other_work = ray.util.placement_group([{"CPU": 2}])  # It fits only the larger node.
+    assert other_work.wait(60)
+    assert [cpus for _, cpus in places_of_searches(workload, database, monkeypatch, 1)] == [1]
+    ray.util.remove_placement_group(other_work)
