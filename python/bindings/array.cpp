@@ -20,6 +20,7 @@ struct ExchangeApi {
 struct Reader {
   const ExchangeApi* api = nullptr;
   nb::handle exporter;
+  const PyTorch* pytorch = nullptr;
 };
 
 const ExchangeApi* usable_api(nb::handle capsule) {
@@ -32,11 +33,13 @@ const ExchangeApi* usable_api(nb::handle capsule) {
 
 /// The GIL guards the table. Its references are never given back, so that no type's address is used again.
 Reader reader_of(nb::handle type) {
-  static std::unordered_map<PyObject*, Reader> readers;
+  static auto& readers = *new std::unordered_map<PyObject*, Reader>;
   if (const auto found = readers.find(type.ptr()); found != readers.end()) return found->second;
   const nb::object framework = nb::module_::import_("strop._frameworks").attr("framework_of")(type);
   const nb::object capsule = framework.attr("exchange_api");
-  const Reader reader{usable_api(capsule), nb::object(framework.attr("export")).release()};
+  const nb::object torch = framework.attr("torch");
+  const Reader reader{usable_api(capsule), nb::object(framework.attr("export")).release(),
+                      torch.is_none() ? nullptr : new PyTorch(torch)};
   return readers[type.inc_ref().ptr()] = reader;
 }
 
@@ -65,12 +68,10 @@ bool ArrayView::import_as(nb::handle exported) {
 
 ArrayView::ArrayView(nb::handle array, Access access) {
   const Reader reader = reader_of(array.type());
+  pytorch_ = reader.pytorch;
   if (reader.api != nullptr) {
     if (reader.api->view(array.ptr(), &tensor_) != 0) throw nb::python_error();
-    // The table does not show PyTorch's lazy negation, which comes of `conj().imag` and so always has gaps.
-    const std::span strides(tensor_.strides, tensor_.strides != nullptr ? tensor_.ndim : 0);
-    if (std::ranges::find(strides, 1) != strides.end()) return;
-    tensor_ = {};
+    return;
   }
   if (access == Access::write && import_as<nb::ndarray<>>(reader.exporter(array))) return;
   if (!import_as<nb::ndarray<nb::ro>>(reader.exporter(array))) {
@@ -116,6 +117,7 @@ void bind_arrays(nb::module_& module) {
           },
           "array"_a, "written"_a = false, nb::keep_alive<1, 2>(), nb::call_guard<CallInFlight>())
       .def_prop_ro("address", [](const ArrayView& self) { return reinterpret_cast<std::uintptr_t>(self.data()); })
+      .def_prop_ro("is_aligned", &ArrayView::is_aligned)
       .def_prop_ro("tensor", &ArrayView::tensor)
       .def_prop_ro("device", &ArrayView::device);
 }

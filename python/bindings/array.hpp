@@ -2,7 +2,10 @@
 
 #include <nanobind/ndarray.h>
 
+#include <utility>
+
 #include "bindings.hpp"
+#include "pytorch.hpp"
 
 namespace strop::python {
 
@@ -15,6 +18,10 @@ class ArrayView {
   explicit ArrayView(nb::handle array, Access access = Access::read);
 
   void* data() const { return static_cast<std::byte*>(tensor_.data) + tensor_.byte_offset; }
+  std::size_t element_bytes() const { return tensor_.dtype.bits / 8; }
+  bool is_aligned() const { return std::cmp_greater_equal(alignment_of(data()), element_bytes()); }
+  /// Null unless the array is PyTorch's.
+  const PyTorch* pytorch() const { return pytorch_; }
   Tensor tensor() const;
   /// As `Context::device` takes it.
   std::string device() const;
@@ -27,6 +34,7 @@ class ArrayView {
 
   nb::dlpack::dltensor tensor_{};
   nb::ndarray<nb::ro> owner_;
+  const PyTorch* pytorch_ = nullptr;
 };
 
 }  // namespace strop::python

@@ -64,15 +64,62 @@ struct Recipe {
   }
 };
 
+void view_all(const nb::tuple& arrays, std::size_t output_count, Views& views) {
+  for (std::size_t slot = 0; slot < arrays.size(); ++slot) {
+    if (arrays[slot].is_none()) continue;
+    const bool written = slot + output_count >= arrays.size();
+    views.at(slot) = ArrayView(arrays[slot], written ? ArrayView::Access::write : ArrayView::Access::read);
+  }
+}
+
+/// Fills the views, and gives whether a kernel can use that memory with nothing else to do.
+bool view_plainly(const nb::tuple& arrays, std::size_t output_count, Views& views) try {
+  view_all(arrays, output_count, views);
+  for (std::size_t slot = 0; slot < arrays.size(); ++slot) {
+    const ArrayView& view = views[slot];
+    if (!view.is_aligned()) return false;
+    if (view.pytorch() != nullptr && view.pytorch()->hides_state(arrays[slot], view.data(), view.element_bytes())) {
+      return false;
+    }
+  }
+  return views[0].pytorch() == nullptr || !views[0].pytorch()->is_watching();
+} catch (const nb::python_error& error) {
+  if (!error.matches(PyExc_Exception)) throw;  // Such as Ctrl-C.
+  return false;
+} catch (const nb::builtin_exception&) {
+  return false;
+}
+
 class Launcher {
  public:
-  explicit Launcher(nb::callable make_recipe) : make_recipe_(std::move(make_recipe)) {}
+  Launcher(nb::callable make_recipe, nb::callable slow_path)
+      : make_recipe_(std::move(make_recipe)), slow_path_(std::move(slow_path)) {}
 
-  /// `arrays` ends with the outputs, of which there are `output_count`. `settings` must be hashable.
+  /// `arrays` ends with the outputs, of which there are `output_count`. `settings` must be hashable. Arrays that are
+  /// not plain take the slow path, which names what is wrong with them or comes back to `launch_plain`.
   nb::object launch(const nb::tuple& arrays, std::size_t output_count, const nb::tuple& settings) {
     const CallInFlight call;
     Views views;
-    std::vector<std::int64_t> signature = sign(arrays, output_count, settings, views);
+    if (view_plainly(arrays, output_count, views)) return follow_recipe(arrays, views, settings);
+    return slow_path_(nb::find(*this).attr("launch_plain"), arrays, output_count, settings);
+  }
+
+  nb::object launch_plain(const nb::tuple& arrays, std::size_t output_count, const nb::tuple& settings) {
+    const CallInFlight call;
+    Views views;
+    view_all(arrays, output_count, views);
+    return follow_recipe(arrays, views, settings);
+  }
+
+ private:
+  struct Entry {
+    std::vector<std::int64_t> signature;
+    nb::object settings;
+    nb::object recipe;
+  };
+
+  nb::object follow_recipe(const nb::tuple& arrays, Views& views, const nb::tuple& settings) {
+    std::vector<std::int64_t> signature = sign(arrays, views);
     auto hash = static_cast<std::size_t>(nb::hash(settings));
     for (const std::int64_t word : signature) hash = (hash ^ static_cast<std::size_t>(word)) * 0x100000001b3;
     nb::object recipe = find(hash, signature, settings);
@@ -84,13 +131,6 @@ class Launcher {
     return nb::cast<const Recipe&>(recipe).follow(arrays, views);
   }
 
- private:
-  struct Entry {
-    std::vector<std::int64_t> signature;
-    nb::object settings;
-    nb::object recipe;
-  };
-
   /// Comparing or dropping an object can run Python, and so let another thread at the table. Neither is done inside it.
   nb::object find(std::size_t hash, const std::vector<std::int64_t>& signature, const nb::tuple& settings) const {
     const auto found = entries_.find(hash);
@@ -99,25 +139,19 @@ class Launcher {
     return stored.equal(settings) ? recipe : nb::object();
   }
 
-  std::vector<std::int64_t> sign(const nb::tuple& arrays, std::size_t output_count, const nb::tuple& settings,
-                                 Views& views) const try {
+  static std::vector<std::int64_t> sign(const nb::tuple& arrays, const Views& views) {
     std::vector<std::int64_t> signature;
     signature.reserve(96);
     for (std::size_t slot = 0; slot < arrays.size(); ++slot) {
       const nb::handle array = arrays[slot];
       signature.push_back(reinterpret_cast<std::intptr_t>(array.type().ptr()));
-      if (array.is_none()) continue;
-      const bool written = slot + output_count >= arrays.size();
-      views.at(slot) = ArrayView(array, written ? ArrayView::Access::write : ArrayView::Access::read);
-      views[slot].sign(signature);
+      if (!array.is_none()) views[slot].sign(signature);
     }
     return signature;
-  } catch (const std::exception&) {
-    make_recipe_(arrays, settings);  // It meets the same fault, and knows the array's name.
-    throw;
   }
 
   nb::callable make_recipe_;
+  nb::callable slow_path_;
   std::unordered_map<std::size_t, Entry> entries_;  ///< By hash. The GIL guards it.
 };
 
@@ -129,7 +163,10 @@ void bind_launcher(nb::module_& module) {
                     nb::object, nb::object>(),
            "device"_a, "problem"_a, "options"_a, "operands"_a, "allocators"_a, "workspace"_a, "stream"_a.none(),
            "finish"_a.none());
-  nb::class_<Launcher>(module, "Launcher").def(nb::init<nb::callable>()).def("launch", &Launcher::launch);
+  nb::class_<Launcher>(module, "Launcher")
+      .def(nb::init<nb::callable, nb::callable>(), "make_recipe"_a, "slow_path"_a)
+      .def("launch", &Launcher::launch)
+      .def("launch_plain", &Launcher::launch_plain);
 }
 
 }  // namespace strop::python

@@ -68,7 +68,11 @@ void bind_problems(nb::module_& module) {
       .def_ro("shape", &Tensor::shape)
       .def_ro("strides", &Tensor::strides)
       .def_ro("alignment", &Tensor::alignment)
-      .def_ro("constant", &Tensor::constant);
+      .def_ro("constant", &Tensor::constant)
+      .def_prop_ro("footprint", [](const Tensor& self) {
+        const auto [begin, end] = footprint(self);
+        return std::pair(begin, end);
+      });
   module.def("row_major", row_major).def("channels_last", channels_last);
 
   nb::class_<Problem>(module, "Problem")

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 from . import _core
-from ._frameworks import Operands, inspect
+from ._frameworks import release_caches
+from ._operands import Operands, inspect
 from ._options import Options
 from ._settings import Array
 
@@ -13,6 +14,9 @@ Described: TypeAlias = tuple[_core.Problem, list[_core.Tensor]]
 
 # An operation, and then the arguments of its `describe` that follow the tensors and `tf32`.
 Settings: TypeAlias = tuple[Any, ...]
+
+# Takes the arrays, how many of them are outputs, and the settings.
+Launch: TypeAlias = Callable[[tuple[Array, ...], int, Settings], Any]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -22,6 +26,18 @@ class Operation:
     outputs: tuple[str, ...]
     describe: Callable[..., Described]  # Takes a tensor or None for each input and output, `tf32` and the settings.
     allow_unstable: bool = False
+    differentiable: bool = True
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """What the caller knows each input and output as."""
+        count = len(self.outputs)
+        return (*self.inputs, *(["out"] if count == 1 else [f"out[{index}]" for index in range(count)]))
+
+    def inspect(self, arrays: tuple[Array, ...]) -> Operands:
+        named, count = list(zip(self.labels, arrays, strict=True)), len(self.inputs)
+        inputs = dict(named[:2]) | {name: array for name, array in named[2:count] if array is not None}
+        return inspect(self.name, inputs, {name: array for name, array in named[count:] if array is not None})
 
 
 class Call(NamedTuple):
@@ -34,12 +50,8 @@ class Call(NamedTuple):
 def describe(options: Options, arrays: tuple[Array, ...], settings: Settings) -> Call:
     operation, *arguments = settings
     count = len(operation.inputs)
-    labels = ["out"] if len(operation.outputs) == 1 else [f"out[{index}]" for index in range(len(operation.outputs))]
-    inputs = {name: arrays[slot] for slot, name in enumerate(operation.inputs) if slot < 2 or arrays[slot] is not None}
-    given = {label: array for label, array in zip(labels, arrays[count:], strict=True) if array is not None}
-    operands = inspect(operation.name, inputs, given)
-
-    tensors = [view.tensor if (view := operands.views.get(name)) else None for name in (*operation.inputs, *labels)]
+    operands = operation.inspect(arrays)
+    tensors = [view.tensor if (view := operands.views.get(name)) else None for name in operation.labels]
     problem, outputs = operation.describe(*tensors, options.tf32, *arguments)
     if not operands.framework.has_layouts:
         tensors[count : count + len(outputs)] = [_core.row_major(each.dtype, each.shape) for each in outputs]
@@ -49,7 +61,10 @@ def describe(options: Options, arrays: tuple[Array, ...], settings: Settings) ->
 
 def make_recipe(options: Options, arrays: tuple[Array, ...], settings: Settings) -> _core.Recipe:
     operation = settings[0]
-    (framework, _, like, _), device, problem, outputs = describe(options, arrays, settings)
+    operands, device, problem, outputs = describe(options, arrays, settings)
+    framework, like = operands.framework, operands.like
+    if options.select == "tune":
+        release_caches(device)
     given = arrays[len(operation.inputs)] is not None
     allocators = [None if given else framework.allocator(tensor, like) for tensor in outputs]
     return _core.Recipe(
@@ -66,10 +81,10 @@ def make_recipe(options: Options, arrays: tuple[Array, ...], settings: Settings)
 
 def compile_call(options: Options, arrays: tuple[Array, ...], output_count: int, settings: Settings) -> Any:
     """Stands in for a launch. The outputs are the usual arrays, but nothing is written to them."""
-    (framework, _, like, _), device, problem, tensors = describe(options, arrays, settings)
+    operands, device, problem, tensors = describe(options, arrays, settings)
     device.compile(problem, options.for_plans(settings[0].allow_unstable))
     outputs = [
-        framework.allocator(tensor, like)() if given is None else given
+        operands.framework.allocator(tensor, operands.like)() if given is None else given
         for tensor, given in zip(tensors, arrays[-output_count:], strict=False)
     ]
     return outputs[0] if len(outputs) == 1 else tuple(outputs)

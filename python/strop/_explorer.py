@@ -12,6 +12,7 @@ import numpy as np
 from . import _core
 from ._calls import Call, Settings, describe
 from ._errors import Error, UnsupportedError
+from ._frameworks import release_caches
 from ._scope import Scope, changed, current, entered
 from ._settings import Array
 
@@ -117,6 +118,7 @@ class Explorer:
                 if names is not None:
                     raise
                 failures.append(Timing(name, failure=str(error).splitlines()[0]))
+        release_caches(self._call.device)
         rounds = [self._call.device.benchmark(list(plans.values())) for _ in range(self.repeats)]
         expected = self._result(changed(self._scope, kernel=self._reference(), engines="all", select="auto"))
         rows = [self._timing(name, [each[index] for each in rounds], expected) for index, name in enumerate(plans)]
@@ -130,7 +132,10 @@ class Explorer:
         )
 
     def _plan(self, name: str | None) -> _core.Plan:
-        return self._call.device.plan(self._call.problem, self._plan_options(self._scope_for(name)))
+        scope = self._scope_for(name)
+        if scope.options.select == "tune":
+            release_caches(self._call.device)
+        return self._call.device.plan(self._call.problem, self._plan_options(scope))
 
     def _plan_options(self, scope: Scope) -> _core.PlanOptions:
         return scope.options.for_plans(self._settings[0].allow_unstable)
@@ -148,8 +153,9 @@ class Explorer:
         """The first output as NumPy's doubles, computed in memory of its own."""
         framework = self._call.operands.framework
         inputs, given = self._arrays[: -self._output_count], self._arrays[-self._output_count :]
+        detached = [None if array is None else framework.detach(array) for array in inputs]
         spares = [None if out is None else framework.empty_like(out) for out in given]
-        result = scope.launch((*inputs, *spares), self._output_count, self._settings)
+        result = scope.launch((*detached, *spares), self._output_count, self._settings)
         return framework.to_numpy(result[0] if isinstance(result, tuple) else result)
 
     def _timing(self, name: str, samples: list[_core.Measurement], expected: Array) -> Timing:

@@ -2,8 +2,8 @@
 
 import functools
 import sys
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from . import _core
 from ._settings import DTYPE_NAMES, Array
 
 _DLPACK_CPU = 1
+_FULL_ALIGNMENT = 16
 
 
 class Framework:
@@ -18,12 +19,36 @@ class Framework:
 
     name = "NumPy"
     exchange_api: object = None  # DLPack's table of C functions, which takes the place of `export`.
+    torch: Any = None  # The module, if the arrays are its tensors.
     takes_out = True
     has_layouts = True  # Whether an array can be other than row-major.
 
     def export(self, array: Array) -> object:
         """A DLPack capsule, or an array that gives one."""
         return array
+
+    def check(self, array: Array) -> None:
+        """Refuses an array that is more than its values."""
+
+    def is_lazy(self, array: Array) -> bool:
+        """Whether only a copy of the array would hold its values in memory."""
+        return False
+
+    def needs_gradient(self, array: Array) -> bool:
+        return False
+
+    def detach(self, array: Array) -> Array:
+        return array
+
+    def copy(self, array: Array, tensor: _core.Tensor) -> Array:
+        """A fully aligned copy with the same strides. `tensor` describes the array."""
+        origin, size = _room_for(tensor)
+        copy = np.ndarray(array.shape, array.dtype, np.empty(size, np.uint8), origin, array.strides)
+        copy[...] = array
+        return copy
+
+    def assign(self, array: Array, values: Array) -> None:
+        array[...] = values
 
     def allocator(self, tensor: _core.Tensor, like: Array) -> Callable[[], Array]:
         return _permuting(functools.partial(np.empty, dtype=self.dtype(np, tensor)), tensor)
@@ -56,40 +81,63 @@ class _Torch(Framework):
     name = "PyTorch"
 
     def __init__(self, torch: Any) -> None:
-        self._torch = torch
+        self.torch = torch
         self.exchange_api = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
 
     def export(self, array: Array) -> object:
-        if array.is_neg():
-            raise ValueError("is negated lazily, which DLPack cannot describe; use resolve_neg()")
-        return self._torch.utils.dlpack.to_dlpack(array.detach())
+        return self.torch.utils.dlpack.to_dlpack(array.detach())
+
+    def check(self, array: Array) -> None:
+        torch = self.torch
+        if torch._C._functorch.is_functorch_wrapped_tensor(array) or torch._is_functional_tensor(array):
+            raise TypeError("is wrapped by a transform such as vmap or functionalize, so it has no memory")
+        if torch.jit.is_tracing():
+            raise TypeError("is being traced by torch.jit, which sees only the operators of strop.torch")
+        if torch.autograd.forward_ad.unpack_dual(array).tangent is not None:
+            raise TypeError("has a tangent, but Strop has no forward-mode derivatives")
+        if array.numel() and not array._is_zerotensor() and not array.untyped_storage().data_ptr():
+            raise ValueError("has a storage with no memory")
+
+    def is_lazy(self, array: Array) -> bool:
+        return array.is_neg() or array._is_zerotensor()
+
+    def needs_gradient(self, array: Array) -> bool:
+        return array.requires_grad and self.torch.is_grad_enabled()
+
+    def detach(self, array: Array) -> Array:
+        return array.detach()
+
+    def copy(self, array: Array, tensor: _core.Tensor) -> Array:
+        count = tensor.footprint[1] // array.itemsize  # No stride is negative.
+        memory = self.torch.empty(count, dtype=array.dtype, device=array.device)
+        return memory.copy_(array.detach().as_strided([count], [1])).as_strided(array.shape, array.stride())
 
     def allocator(self, tensor: _core.Tensor, like: Array) -> Callable[[], Array]:
-        layout, dtype = (tuple(tensor.shape), tuple(tensor.strides)), self.dtype(self._torch, tensor)
+        layout, dtype = (tuple(tensor.shape), tuple(tensor.strides)), self.dtype(self.torch, tensor)
         # Inductor's way to allocate skips the dispatcher, which on the CPU costs more than a small product does.
-        direct = getattr(self._torch._C._dynamo.guards, "_empty_strided_cpu", None)
+        direct = getattr(self.torch._C._dynamo.guards, "_empty_strided_cpu", None)
         if direct is not None and like.is_cpu:
             return functools.partial(direct, *layout, dtype)
-        return functools.partial(self._torch.empty_strided, *layout, dtype=dtype, device=like.device)
+        return functools.partial(self.torch.empty_strided, *layout, dtype=dtype, device=like.device)
 
     def workspace(self, like: Array) -> Callable[[int], Array]:
-        return functools.partial(self._torch.empty, dtype=self._torch.uint8, device=like.device)
+        return functools.partial(self.torch.empty, dtype=self.torch.uint8, device=like.device)
 
     def stream(self, like: Array) -> Callable[[], int] | None:
-        return functools.partial(self._torch._C._cuda_getCurrentRawStream, like.device.index) if like.is_cuda else None
+        return functools.partial(self.torch._C._cuda_getCurrentRawStream, like.device.index) if like.is_cuda else None
 
     def finisher(self, device: _core.Device, given: bool) -> Callable[[Array], Array] | None:
         return self._mark_written if given else None
 
     def empty_like(self, array: Array) -> Array:
-        return self._torch.empty_like(array)
+        return self.torch.empty_like(array)
 
     def to_numpy(self, array: Array) -> Array:
         return array.detach().cpu().double().numpy()
 
     def _mark_written(self, tensor: Array) -> Array:
         """Lets autograd notice that a tensor which it saved has changed."""
-        self._torch.autograd.graph.increment_version(tensor)
+        self.torch.autograd.graph.increment_version(tensor)
         return tensor
 
 
@@ -102,6 +150,17 @@ class _CuPy(Framework):
     def export(self, array: Array) -> object:
         with array.device:
             return array.__dlpack__(stream=-1)  # No wait: the kernel goes on CuPy's own stream.
+
+    def copy(self, array: Array, tensor: _core.Tensor) -> Array:
+        origin, size = _room_for(tensor)
+        with array.device:
+            copy = self._cupy.ndarray(array.shape, array.dtype, self._cupy.cuda.alloc(size) + origin, array.strides)
+        self.assign(copy, array)
+        return copy
+
+    def assign(self, array: Array, values: Array) -> None:
+        with array.device:
+            array[...] = values
 
     def allocator(self, tensor: _core.Tensor, like: Array) -> Callable[[], Array]:
         return _permuting(functools.partial(self._empty, like.device.id, self.dtype(self._cupy, tensor)), tensor)
@@ -136,6 +195,9 @@ class _Jax(Framework):
             raise TypeError("is being traced by JAX, so it has no memory")
         return array.block_until_ready()
 
+    def copy(self, array: Array, tensor: _core.Tensor) -> Array:
+        return array.copy()
+
     def allocator(self, tensor: _core.Tensor, like: Array) -> Callable[[], Array]:
         dtype = self.dtype(self._jax.numpy, tensor)
         return functools.partial(self._jax.numpy.zeros, tuple(tensor.shape), dtype, device=like.device)
@@ -155,7 +217,8 @@ class _Other(Framework):
     """Any other DLPack array, on the CPU. NumPy allocates the output, and the array's own namespace adopts it."""
 
     def __init__(self, kind: type) -> None:
-        self.name = kind.__module__.partition(".")[0]
+        if hasattr(kind, "__array_namespace__"):
+            self.name = kind.__module__.partition(".")[0]
         self._adopt: Callable[[Array], Array] | None = None
 
     def export(self, array: Array) -> object:
@@ -165,11 +228,25 @@ class _Other(Framework):
             self._adopt = array.__array_namespace__().from_dlpack
         return array
 
+    def copy(self, array: Array, tensor: _core.Tensor) -> Array:
+        copy = super().copy(np.from_dlpack(array), tensor)
+        return self._adopt(copy) if self._adopt else copy
+
+    def assign(self, array: Array, values: Array) -> None:
+        np.from_dlpack(array)[...] = np.from_dlpack(values)
+
     def finisher(self, device: _core.Device, given: bool) -> Callable[[Array], Array] | None:
         return None if given else self._adopt
 
     def to_numpy(self, array: Array) -> Array:
         return np.from_dlpack(array).astype(np.float64)
+
+
+def _room_for(tensor: _core.Tensor) -> tuple[int, int]:
+    """The offset of element 0 and the size, in bytes, of a buffer in which the tensor is fully aligned."""
+    begin, end = tensor.footprint
+    origin = -begin + begin % _FULL_ALIGNMENT
+    return origin, origin + end
 
 
 def _permuting(empty: Callable[[list[int]], Array], tensor: _core.Tensor) -> Callable[[], Array]:
@@ -183,11 +260,15 @@ def _permuting(empty: Callable[[list[int]], Array], tensor: _core.Tensor) -> Cal
 
 
 @functools.cache
-def framework_of(kind: type) -> Framework:
+def framework_of(kind: Any) -> Framework:
     """A framework whose arrays exist has been imported, so none is imported here."""
+    if (masked := sys.modules.get("numpy.ma")) and issubclass(kind, masked.MaskedArray):
+        raise TypeError("has a mask, which no operation heeds; use filled()")
     if issubclass(kind, np.ndarray):
         return Framework()
     if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
+        if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+            raise TypeError(f"is a {kind.__name__}, which defines __torch_dispatch__ and so is more than its memory")
         return _Torch(torch)
     if (cupy := sys.modules.get("cupy")) and issubclass(kind, cupy.ndarray):
         return _CuPy(cupy)
@@ -198,37 +279,21 @@ def framework_of(kind: type) -> Framework:
     raise TypeError(f"is a {kind.__name__}, but must be an array that supports DLPack")
 
 
-class Operands(NamedTuple):
-    """The arrays of one call, which share a framework and a device."""
-
-    framework: Framework
-    device: str
-    like: Array
-    views: dict[str, _core.ArrayView]
-
-
-def inspect(operation: str, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> Operands:
-    operands = None
-    for name, array in {**inputs, **outputs}.items():
-        try:
-            framework = framework_of(array.__class__)
-            if name in outputs and not framework.takes_out:
-                raise TypeError(f"is given, but {framework.name} arrays cannot be written to")
-            view = _core.ArrayView(array, written=name in outputs)
-            device, _ = view.device, view.tensor
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"{operation}: {name} {error}") from None
-        except (BufferError, RuntimeError) as error:
-            raise TypeError(f"{operation}: {name} cannot be shared: {str(error).splitlines()[0]}") from error
-        operands = operands or Operands(framework, device, array, {})
-        operands.views[name] = view
-        first = next(iter(operands.views))
-        if framework.name != operands.framework.name:
-            raise TypeError(
-                f"{operation}: {name} is from {framework.name}, but {first} is from {operands.framework.name}"
-            )
-        if device != operands.device:
-            raise ValueError(f"{operation}: {name} is on {device}, but {first} is on {operands.device}")
-    if operands is None:
-        raise TypeError(f"{operation}: no array is given")
-    return operands
+def release_caches(device: _core.Device) -> None:
+    """Has PyTorch and CuPy give back the memory of a GPU that they hold unused, since measuring needs buffers too."""
+    platform, _, ordinal = device.id.partition(":")
+    if platform != "cuda":
+        return
+    # Freeing would spoil a capture, during which nothing is measured anyway.
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and torch.cuda.is_initialized():
+        with torch.cuda.device(int(ordinal)):
+            if torch.cuda.is_current_stream_capturing():
+                return
+    if cupy:
+        with cupy.cuda.Device(int(ordinal)):
+            if cupy.cuda.get_current_stream().is_capturing():
+                return
+            cupy.get_default_memory_pool().free_all_blocks()
+    if torch:
+        torch.cuda.empty_cache()

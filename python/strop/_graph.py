@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from . import _core
-from ._frameworks import Operands, inspect
+from ._frameworks import release_caches
+from ._operands import Operands, inspect
 from ._scope import current
 from ._settings import (
     DEFAULT_SLOPE,
@@ -59,9 +60,9 @@ class Graph:
         return node
 
     def constant(self, name: str, array: Array) -> Node:
-        """An input whose values must stay as they are for as long as a plan built from it is used."""
+        """An input of which `build` takes a copy. Later changes to the array do not reach that plan."""
         tensor = inspect("graph", {name: array}, {}).views[name].tensor
-        declared = _core.Tensor(tensor.dtype, tensor.shape, tensor.strides, tensor.alignment, constant=True)
+        declared = _core.Tensor(tensor.dtype, tensor.shape, tensor.strides, constant=True)
         node = Node(self, self._graph.input(name, declared))
         self._constants[name] = array
         return node
@@ -146,9 +147,8 @@ class Graph:
 
     def build(self) -> "GraphPlan":
         """Fuses, selects and builds the kernels under the current options, for the device of the inputs."""
-        options = current.get().options
-        device = options.context.device(inspect("graph", self._examples | self._constants, {}).device)
-        return GraphPlan(_core.GraphPlan.build(self._graph, device, options.for_plans()), device, self._constants)
+        device, options = _prepare_to_build(inspect("graph", self._examples | self._constants, {}).device)
+        return GraphPlan(_core.GraphPlan.build(self._graph, device, options), device, self._constants)
 
     def _own(self, node: Node) -> int:
         if not isinstance(node, Node):
@@ -166,11 +166,14 @@ class GraphPlan:
         self._device = device
         self._inputs = {graph.name(id): (id, graph.tensor(id)) for id in graph.inputs()}
         self._outputs = {graph.name(id): (id, graph.tensor(id)) for id in graph.outputs()}
-        self._constants = dict(constants)
+        self._constants: dict[str, Array] = {}
         self._plan = plan
         self._require(constants, [name for name, (_, tensor) in self._inputs.items() if tensor.constant], "constants")
         if constants:
             operands = self._inspect(constants, {})
+            for name in constants:  # Some kernels read a constant in each run, and others only now.
+                operands.use_copy(name)
+            self._constants = operands.arrays
             self._prepared = operands.framework.workspace(operands.like)(plan.prepared_bytes)
             stream = _stream(operands)
             self._plan = plan.prepare(self._addresses(operands), _core.ArrayView(self._prepared).address, stream)
@@ -181,13 +184,8 @@ class GraphPlan:
         cls, path: str | os.PathLike[str], device: str, constants: Mapping[str, Array] | None = None
     ) -> "GraphPlan":
         """Builds a graph file, or restores a saved plan. Its binaries are code: load only files that you trust."""
-        options = current.get().options
-        target = options.context.device(device)
-        return cls(
-            _core.GraphPlan.from_json(Path(path).read_text("utf-8"), target, options.for_plans()),
-            target,
-            constants or {},
-        )
+        target, options = _prepare_to_build(device)
+        return cls(_core.GraphPlan.from_json(Path(path).read_text("utf-8"), target, options), target, constants or {})
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the graph, its kernels and their binaries, but no array's values."""
@@ -206,14 +204,16 @@ class GraphPlan:
         given = dict(out or {})
         self._require(self._outputs | given, list(self._outputs), "outputs")
         operands = self._inspect(inputs | self._constants, given)
-        framework, _, like, views = operands
-        outputs = {}
+        operands.refuse_gradient("graph", "a graph has none")
+        framework, like = operands.framework, operands.like
         for name, (_, tensor) in self._outputs.items():
-            outputs[name] = given[name] if name in given else framework.allocator(tensor, like)()
-            views[name] = _core.ArrayView(outputs[name])
-            _check(name, views[name].tensor, tensor)
+            if name not in given:
+                operands.use(name, framework.allocator(tensor, like)())
+                _check(name, operands.views[name].tensor, tensor)
         workspace = framework.workspace(like)(self._plan.workspace_bytes)
         self._plan.execute(self._addresses(operands), _core.ArrayView(workspace).address, _stream(operands))
+        operands.write_back(given)
+        outputs = {name: given.get(name, operands.arrays[name]) for name in self._outputs}
         for name, array in outputs.items():
             if finish := framework.finisher(self._device, name in given):
                 outputs[name] = finish(array)
@@ -223,8 +223,14 @@ class GraphPlan:
         operands = inspect("graph", inputs, outputs)
         if operands.device != self._device.id:
             raise ValueError(f"graph: the arrays are on {operands.device}, but it was built for {self._device.id}")
-        for name in inputs:
-            _check(name, operands.views[name].tensor, self._inputs[name][1])
+        for name in operands.given:
+            actual, (_, declared) = (
+                operands.views[name].tensor,
+                (self._inputs if name in inputs else self._outputs)[name],
+            )
+            _check(name, actual, declared)
+            if actual.alignment < declared.alignment:
+                operands.use_copy(name)
         return operands
 
     def _addresses(self, operands: Operands) -> dict[int, int]:
@@ -235,6 +241,14 @@ class GraphPlan:
     def _require(given: Mapping[str, object], names: list[str], kind: str) -> None:
         if set(given) != set(names):
             raise TypeError(f"graph: its {kind} are {names}, but it was given {list(given)}")
+
+
+def _prepare_to_build(device_id: str) -> tuple[_core.Device, _core.PlanOptions]:
+    options = current.get().options
+    device = options.context.device(device_id)
+    if options.select == "tune":
+        release_caches(device)
+    return device, options.for_plans()
 
 
 def _stream(operands: Operands) -> int:

@@ -99,5 +99,5 @@ CONV_TRANSPOSE = Operation("conv_transpose", _LAYER_INPUTS, ("y",), functools.pa
 CONV_BACKWARD_DATA = Operation("conv_backward_data", ("dy", "w"), ("dx",), _backward_data)
 CONV_BACKWARD_WEIGHT = Operation("conv_backward_weight", ("dy", "x"), ("dw",), _backward_weight)
 GEMM = Operation("gemm", ("a", "b", "c", "bias"), ("d",), _gemm)
-MERGE = Operation("merge", ("keys1", "keys2", "values1", "values2"), ("keys", "values"), _merge)
+MERGE = Operation("merge", ("keys1", "keys2", "values1", "values2"), ("keys", "values"), _merge, differentiable=False)
 UNSTABLE_MERGE = dataclasses.replace(MERGE, allow_unstable=True)

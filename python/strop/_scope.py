@@ -5,36 +5,37 @@ import contextvars
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 from . import _core
-from ._calls import Settings, compile_call, make_recipe
+from ._calls import Launch, compile_call, make_recipe
 from ._options import Options
-from ._settings import Array
+from ._slow_path import slow_path
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
 class Scope:
     options: Options
-    launch: Callable[[tuple[Array, ...], int, Settings], Any]  # The arrays, how many are outputs, and the settings.
+    launch: Launch
 
 
 @functools.lru_cache(maxsize=256)
-def _scope_for(options: Options) -> Scope:
+def scope_for(options: Options) -> Scope:
     options.for_plans()  # A bad value is refused where it is given.
     if options.compile_only:
-        return Scope(options, functools.partial(compile_call, options))
-    return Scope(options, _core.Launcher(functools.partial(make_recipe, options)).launch)
+        return Scope(options, functools.partial(slow_path, options, functools.partial(compile_call, options)))
+    launcher = _core.Launcher(functools.partial(make_recipe, options), functools.partial(slow_path, options))
+    return Scope(options, launcher.launch)
 
 
 @functools.lru_cache(maxsize=256)
 def changed(scope: Scope, **changes: Any) -> Scope:
-    return _scope_for(dataclasses.replace(scope.options, **changes))
+    return scope_for(dataclasses.replace(scope.options, **changes))
 
 
-current = contextvars.ContextVar("strop.options", default=_scope_for(Options()))  # noqa: B039
+current = contextvars.ContextVar("strop.options", default=scope_for(Options()))  # noqa: B039
 
 
 @contextlib.contextmanager
@@ -63,6 +64,8 @@ def options(
     compile_only: bool | None = None,
 ) -> Iterator[None]:
     """Sets how kernels are chosen, for this thread or task, until the block ends. What is left out stays as it was.
+
+    The options of a forward pass in PyTorch hold for its backward pass too.
 
     Args:
         select: "auto" takes the database's winner, else the heuristic's; "tune" searches first if need be.

@@ -73,7 +73,7 @@ class Window(NamedTuple):
     groups: int = 1
     output_padding: Ints = ()
 
-    def resolve(self, operation: str, image: Sequence[int], weights: Sequence[int]) -> _core.Window:
+    def explicit(self, operation: str, image: Sequence[int], weights: Sequence[int]) -> "ExplicitWindow":
         stride = integers(f"{operation}: stride", self.stride)
         dilation = integers(f"{operation}: dilation", self.dilation)
         extra = integers(f"{operation}: output_padding", self.output_padding)
@@ -85,8 +85,22 @@ class Window(NamedTuple):
             pairs = [_same_padding(operation, *dimension) for dimension in dimensions]
         else:
             pairs = _explicit_padding(f"{operation}: padding", self.padding)
+        return ExplicitWindow(stride, pairs, dilation, groups, extra)
+
+    def resolve(self, operation: str, image: Sequence[int], weights: Sequence[int]) -> _core.Window:
+        stride, pairs, dilation, groups, extra = self.explicit(operation, image, weights)
         before, after = [pair[0] for pair in pairs], [pair[-1] for pair in pairs]
         return _core.Window("", stride, before, after, extra, dilation, groups)
+
+
+class ExplicitWindow(NamedTuple):
+    """A window in plain integers, which means the same in every direction of its convolution."""
+
+    stride: list[int]
+    padding: list[list[int]]
+    dilation: list[int]
+    groups: int
+    output_padding: list[int]
 
 
 def _each(values: list[int], default: int) -> list[int]:

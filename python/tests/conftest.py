@@ -35,6 +35,14 @@ def device(request):
 
 
 @pytest.fixture
+def leaf(device):
+    """Makes random tensors that require gradients."""
+    torch = Arrays("torch", device).module
+    torch.manual_seed(0)
+    return lambda *shape: torch.randn(shape, device=device, requires_grad=True)
+
+
+@pytest.fixture
 def database(tmp_path):
     """An empty database, which the test's calls use."""
     with strop.options(database=tmp_path / "tuning.db"):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import strop
-from support import assert_close, normal
+from support import assert_close, misaligned, normal
 
 rng = np.random.default_rng(0)
 A, B = normal(rng, 6, 4), normal(rng, 4, 5)
@@ -41,6 +41,32 @@ def test_views_are_read_in_place():
     big = normal(rng, 20, 20)
     for a in (big[:6, :4], big[1:7, 1:5], big[:12:2, 11::-3], np.broadcast_to(big[0, :4], (6, 4)), read_only(A)):
         assert_close(strop.gemm(a, B), a @ B)
+
+
+@pytest.mark.parametrize("offset", [1, 2])
+@pytest.mark.parametrize("slot", range(5))
+def test_each_operand_can_be_misaligned(slot, offset):
+    given = [normal(rng, *shape) for shape in ((6, 4), (4, 5), (6, 5), (5,), (6, 5))]
+    given[slot] = misaligned(given[slot], offset)
+    a, b, c, bias, out = given
+    for _ in range(2):  # No copy outlives its call.
+        assert strop.gemm(a, b, c, bias=bias, out=out) is out
+        assert_close(out, a @ b + c + bias)
+        given[slot][...] = normal(rng, *given[slot].shape)
+
+
+def test_misaligned_views():
+    big = misaligned(normal(rng, 20, 20))
+    for a in (big[1:7, 1:5], big[:12:2, 11::-3], np.broadcast_to(big[0, :4], (6, 4)), big[:0, :4]):
+        assert_close(strop.gemm(a, B), a @ B)
+    whole = misaligned(np.full((6, 9), 7, np.float32))
+    strop.gemm(A, B, whole[:, 2:7], out=whole[:, 2:7])
+    assert_close(whole, np.pad(A @ B, [(0, 0), (2, 2)]) + 7)
+
+    both = misaligned(np.zeros(6, np.int64), 4)
+    strop.merge(*map(misaligned, map(np.array, ([1, 3], [2], [4, 6], [5]))), out=(both[::2], both[1::2]))
+    assert both.tolist() == [1, 4, 2, 5, 3, 6]
+    assert_close(strop.explore(strop.gemm, misaligned(A), B).run(), A @ B)
 
 
 def test_out_is_written_and_returned_and_its_gaps_are_not(arrays):
@@ -85,6 +111,8 @@ def test_an_array_of_another_library():
             return Foreign(array)
 
     assert_close(strop.gemm(Foreign(A), Foreign(B)).array, A @ B)
+    assert_close(strop.gemm(Foreign(misaligned(A)), Foreign(B)).array, A @ B)
+    assert_close(strop.gemm(Foreign(A), Foreign(B), out=Foreign(misaligned(0 * A @ B))).array, A @ B)
 
 
 def test_other_threads_run_during_a_call():
@@ -124,6 +152,8 @@ def test_many_threads():
         (lambda: strop.gemm(A.astype(float), B.astype(float)), ValueError, "f64"),
         (lambda: strop.gemm(A.astype(np.complex64), B), TypeError, "gemm: a has the type complex64"),
         (lambda: strop.gemm(A.astype(">f4"), B), TypeError, "gemm: a has a type, byte order"),
+        (lambda: strop.gemm(np.ma.masked_less(A, 0), B), TypeError, "gemm: a has a mask"),
+        (lambda: strop.gemm(A, B, out=np.ma.masked_less(A @ B, 0)), TypeError, "gemm: out has a mask"),
         (lambda: strop.gemm(A, B, out=read_only(A @ B)), ValueError, "gemm: out is read-only"),
         (lambda: strop.gemm(A, B, out=A.copy()), ValueError, r"has shape \[6, 4\], but the product gives \[6, 5\]"),
         (lambda: strop.gemm(A, B[:, :4], out=A), ValueError, "gemm: d overlaps a"),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import strop
-from support import Convolution, assert_close, normal
+from support import Convolution, assert_close, misaligned, normal
 
 rng = np.random.default_rng(0)
 X, W = normal(rng, 2, 8, 6, 6), normal(rng, 8, 8, 3, 3)
@@ -39,6 +39,37 @@ def test_a_saved_plan_is_loaded_with_its_constants(tmp_path):
     assert_close(out, expected(X))
     with pytest.raises(TypeError, match="graph: its constants are"):
         strop.GraphPlan.load(tmp_path / "block.json", "cpu")
+
+
+def test_constants_keep_the_values_that_they_had_when_it_was_built(arrays):
+    if arrays.framework == "jax":
+        pytest.skip("JAX's arrays do not change")
+    values = {"w": W, "scale": normal(rng, 8, 1, 1), "residual": normal(rng, 8, 6, 6), "matrix": normal(rng, 6, 5)}
+    graph, constants = strop.Graph(), {name: arrays.put(value) for name, value in values.items()}
+    w, scale, residual, matrix = (graph.constant(*item) for item in constants.items())
+    graph.output("y", (graph.conv(graph.input("x", arrays.put(X)), w, padding=1) * scale + residual) @ matrix)
+    plan = graph.build()
+    for array in constants.values():
+        array[...] = 0
+    y = (CONV.forward(X, W) * values["scale"] + values["residual"]) @ values["matrix"]
+    assert_close(arrays.get(plan(x=arrays.put(X))["y"]), y)
+    assert not arrays.get(graph.build()(x=arrays.put(X))["y"]).any()
+
+
+def test_constants_of_any_strides():
+    big, a = normal(rng, 20, 20), normal(rng, 3, 6)
+    for b in (big[:12:2, 11::-3], np.broadcast_to(big[0, :4], (6, 4)), big[:6, :0]):
+        graph = strop.Graph()
+        graph.output("d", graph.input("a", a) @ graph.constant("b", b))
+        assert_close(graph.build()(a=a)["d"], a @ b)
+
+
+@pytest.mark.parametrize("offset", [0, 2, 4])
+def test_arrays_need_not_be_aligned_like_the_examples(offset):
+    for plan in block(np.array), block(misaligned):
+        out = misaligned(np.zeros_like(X), offset)
+        assert plan(x=misaligned(X, offset), out={"y": out})["y"] is out
+        assert_close(out, expected(X))
 
 
 def test_the_other_nodes():

@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 
 import strop
@@ -99,6 +100,22 @@ def test_training(net, device):
     called = {event.name() for event in profile.profiler.kineto_results.events()}
     for name in ("conv", "conv_backward_data", "conv_backward_weight"):
         assert (f"strop::{name}" in called) == strop._options.serves(device, name)
+
+
+@pytest.mark.usefixtures("without_inductor")
+@torch.no_grad()
+def test_weights_that_are_mapped_from_a_file_at_an_odd_offset(tmp_path):
+    net, x = Net().eval(), images("cpu")
+    weights = {name: tensor for name, tensor in net.state_dict().items() if tensor.is_floating_point()}
+    path = tmp_path / "weights"
+    path.write_bytes(b"{}" + b"".join(tensor.numpy().tobytes() for tensor in weights.values()))
+    parts = torch.from_numpy(np.memmap(path, np.float32, "c", offset=2)).split([w.numel() for w in weights.values()])
+    mapped = {name: part.view_as(tensor) for (name, tensor), part in zip(weights.items(), parts, strict=True)}
+    expected = net(x)
+    net.load_state_dict(mapped, strict=False, assign=True)
+    assert {parameter.data_ptr() % 4 for parameter in net.parameters()} == {2}
+    assert_close(torch.compile(net, backend="strop")(x), expected)
+    assert taken() == FUSED
 
 
 @pytest.mark.usefixtures("without_inductor")

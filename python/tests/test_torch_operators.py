@@ -1,10 +1,12 @@
-"""PyTorch's tensors in the operations, and the custom operators."""
+"""The custom operators, and the gradients of those and of the operations."""
+
+import importlib
 
 import numpy as np
 import pytest
 
 import strop
-from support import Arrays, Convolution, require_served
+from support import Convolution, require_served
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -15,47 +17,11 @@ ACTIVATIONS = {
 ACTIVATIONS |= {None: lambda x: x, "gelu_tanh": lambda x: F.gelu(x, approximate="tanh")}
 
 
-@pytest.fixture
-def leaf(device):
-    Arrays("torch", device)
-    torch.manual_seed(0)
-    return lambda *shape: torch.randn(shape, device=device, requires_grad=True)
-
-
 def assert_same_with_gradients(actual, expected, leaves):
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
     seed = torch.randn_like(expected)
     gradients = (torch.autograd.grad(result, leaves, seed) for result in (actual, expected))
     torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
-
-
-def test_operations_take_tensors_that_require_gradients(leaf):
-    a, b = leaf(5, 8).bfloat16(), leaf(3, 8).bfloat16()
-    d = strop.gemm(a, b.T, out_dtype=torch.float32)
-    assert not d.requires_grad
-    torch.testing.assert_close(d, a.float() @ b.float().T)
-
-
-def test_views_with_no_contiguous_dimension(leaf):
-    a, c, out = leaf(8, 8)[::2, ::2], leaf(), leaf(4, 8).detach()[:, 1::2]
-    torch.testing.assert_close(strop.gemm(a, a, c, out=out), a @ a + c)
-
-
-def test_autograd_notices_a_write_to_out(leaf):
-    a = leaf(4, 4)
-    saved = a.exp()
-    strop.gemm(a, a, out=saved)
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-        saved.sum().backward()
-
-
-def test_tensors_that_cannot_be_taken():
-    a = torch.ones(4, 4)
-    with pytest.raises(TypeError, match="gemm: b is from NumPy, but a is from PyTorch"):
-        strop.gemm(a, a.numpy())
-    for other in (a.to("meta"), a.to_sparse(), a.bool(), torch.complex(a, a).conj().imag):
-        with pytest.raises((TypeError, ValueError), match="gemm: b "):
-            strop.gemm(a, other)
 
 
 @pytest.mark.parametrize("served", [True, False])
@@ -89,14 +55,15 @@ def test_linear_gradients(leaf, rows):
     assert_same_with_gradients(y, F.gelu(F.linear(x, w, bias) + residual), leaves)
 
 
-def test_second_derivatives(leaf):
+@pytest.mark.parametrize("module", ["strop", "strop.torch"])
+def test_second_derivatives(leaf, module):
     x, w = leaves = leaf(2, 3, 6, 6), leaf(4, 3, 3, 3)
 
     def penalty(conv):
         dx, dw = torch.autograd.grad(conv(x, w, stride=2).sin().sum(), leaves, create_graph=True)
         return dx.square().mean() + dw.square().mean()
 
-    assert_same_with_gradients(penalty(strop.torch.conv), penalty(F.conv2d), leaves)
+    assert_same_with_gradients(penalty(importlib.import_module(module).conv), penalty(F.conv2d), leaves)
 
 
 def test_the_gradient_of_a_scale_and_a_late_residual(leaf):
@@ -132,3 +99,89 @@ def test_opcheck(leaf, device, name):
     }
     results = torch.library.opcheck(getattr(strop.torch._operators, name), arguments[name])
     assert set(results.values()) == {"SUCCESS"}
+
+
+def padded(x, pairs, sign=1):
+    return F.pad(x, [sign * side for pair in reversed(pairs) for side in pair])
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_the_operations_record_a_convolutions_gradients(leaf, activation):
+    conv = Convolution.random(np.random.default_rng(list(ACTIVATIONS).index(activation)))
+    settings, rank = conv.settings, len(conv.x_shape) - 2
+    x, w, dy, bias = leaves = leaf(*conv.x_shape), leaf(*conv.w_shape), leaf(*conv.y_shape), leaf(conv.w_shape[0])
+
+    def theirs(bias):
+        return getattr(F, f"conv{rank}d")(padded(x, settings["padding"]), w, bias, **settings | {"padding": 0})
+
+    y = strop.conv(x, w, bias, residual=dy, activation=activation, **settings)
+    assert_same_with_gradients(y, ACTIVATIONS[activation](theirs(bias) + dy), leaves)
+
+    dx, dw = (torch.autograd.grad(theirs(None), each, dy, create_graph=True)[0] for each in (x, w))
+    assert_same_with_gradients(strop.conv_backward_data(dy, w, x.shape, **settings), dx, (dy, w))
+    assert_same_with_gradients(strop.conv_backward_weight(dy, x, w.shape, **settings), dw, (dy, x))
+
+
+@pytest.mark.parametrize(
+    ("settings", "padding", "pairs"),
+    [
+        ({"stride": 2}, "same", [(0, 1), (0, 1)]),
+        ({"stride": (2, 3), "output_padding": 1}, [(2, 0), (0, 1)], [(2, 0), (0, 1)]),
+        ({"dilation": 2, "output_padding": (1, 0)}, "valid", []),
+    ],
+)
+def test_the_operations_record_a_transposed_convolutions_gradients(leaf, settings, padding, pairs):
+    leaves = leaf(2, 4, 5, 6), leaf(4, 3, 3, 3), leaf(6)
+    y = strop.conv_transpose(*leaves, groups=2, padding=padding, activation="silu", **settings)
+    assert_same_with_gradients(y, F.silu(padded(F.conv_transpose2d(*leaves, groups=2, **settings), pairs, -1)), leaves)
+
+
+@pytest.mark.parametrize("b_shape", [(4,), (4, 5), (2, 4, 5)])
+@pytest.mark.parametrize("a_shape", [(4,), (3, 4), (0, 4), (3, 1, 3, 4)])
+def test_the_operations_record_a_products_gradients(leaf, a_shape, b_shape):
+    a, b = leaf(*a_shape), leaf(*b_shape)
+    c, bias = leaf(*(a @ b).shape[-1:]), leaf(5 if b.dim() > 1 else 1)
+    d = strop.gemm(a, b, c, alpha=0.5, beta=-2, bias=bias, activation="gelu")
+    assert_same_with_gradients(d, F.gelu(0.5 * (a @ b) - 2 * c + bias.squeeze()), (a, b, c, bias))
+
+
+def test_gradients_have_the_types_of_their_inputs(leaf):
+    a, b = leaves = leaf(5, 8).bfloat16(), leaf(3, 8).bfloat16()
+    d = strop.gemm(a, b.T, out_dtype=torch.float32)
+    torch.testing.assert_close(d, a.float() @ b.float().T)
+    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), leaves) for each in (d, a @ b.T)))
+
+    x, w = torch.full((64, 1), 2048.0, device=a.device).half(), leaf(1, 1)
+    assert torch.autograd.grad(strop.gemm(x, w).sum(), w)[0].item() == 64 * 2048  # Beyond f16.
+
+
+def test_one_recipe_serves_calls_with_and_without_gradients(leaf):
+    a = leaf(4, 4)
+    assert not strop.gemm(a.detach(), a.detach()).requires_grad
+    assert strop.gemm(a.detach(), a).requires_grad
+    with torch.no_grad():
+        assert not strop.gemm(a, a).requires_grad
+        torch.testing.assert_close(strop.gemm(a, a, out=leaf(4, 4)), a @ a)
+
+
+def test_a_gradient_that_cannot_be_recorded_is_refused(leaf):
+    a, plain = leaf(4, 4), leaf(4, 4).detach()
+    with pytest.raises(ValueError, match="gemm: b requires a gradient, but none can be recorded with out="):
+        strop.gemm(plain, a, out=plain.clone())
+    with pytest.raises(ValueError, match="gemm: out requires a gradient"):
+        strop.gemm(plain, plain, out=a.exp())
+    with pytest.raises(ValueError, match="merge: keys2 requires a gradient, but merge has none"):
+        strop.merge(plain[0], a[0])
+
+    graph = strop.Graph()
+    graph.output("d", graph.input("a", a) @ graph.constant("b", a))
+    with pytest.raises(ValueError, match="graph: a requires a gradient, but a graph has none"):
+        graph.build()(a=a)
+    torch.testing.assert_close(graph.build()(a=plain)["d"], plain @ a)
+
+
+def test_tensors_that_require_gradients_can_be_explored(leaf):
+    a = leaf(4, 4)
+    explorer = strop.explore(strop.gemm, a, a, out=leaf(4, 4).detach())
+    assert explorer.profile(explorer.candidates()[0])[0].error < 1e-4
+    assert_same_with_gradients(strop.explore(strop.gemm, a, a).run(), a @ a, [a])

@@ -54,6 +54,29 @@ def test_tuning_leaves_the_callers_arrays_alone(database):
     assert_close(c, A @ B + 1)
 
 
+def build_a_graph(a, b):
+    graph = strop.Graph()
+    graph.output("d", graph.input("a", a) @ graph.input("b", b))
+    return graph.build()
+
+
+@pytest.mark.parametrize(
+    ("module", "call"),
+    [
+        ("_calls", strop.gemm),
+        ("_graph", build_a_graph),
+        ("_explorer", lambda a, b: strop.explore(strop.gemm, a, b).selected),
+    ],
+)
+def test_the_frameworks_caches_are_released_before_a_search_alone(database, monkeypatch, module, call):
+    stored = []
+    monkeypatch.setattr(f"strop.{module}.release_caches", lambda _: stored.append(len(database.histories())))
+    call(A, B)
+    with strop.options(select="tune", engines="native", budget=1):
+        call(A, B)
+    assert (stored, len(database.histories())) == ([0], 1)
+
+
 def test_database_upkeep(database, tmp_path):
     tune(A, B)
     other = strop.Database(tmp_path / "other.db")

@@ -1,5 +1,6 @@
 """Strop in PyTorch: operations with autograd, and the backend behind `torch.compile(model, backend="strop")`."""
 
+from . import _autograd  # noqa: F401  It registers the operators' gradients.
 from ._backend import Report, backend, reports
 from ._functional import conv, conv_transpose, linear
 

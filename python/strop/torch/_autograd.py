@@ -1,4 +1,4 @@
-"""The operators' gradients. A fused epilogue's are found by computing the sum before it again."""
+"""The operators' gradients."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -7,25 +7,11 @@ import torch
 from torch import Tensor
 
 from .._options import serves
+from .._scope import current, entered
 from . import _operators as operators
+from ._gradients import DERIVATIVES, Gradients, as_channels_last, layer_gradients
 
 aten = torch.ops.aten
-
-# Each takes the gradient of the activation's result, its argument and the slope.
-_DERIVATIVES: dict[str, Callable[[Tensor, Tensor, float], Tensor]] = {
-    "relu": lambda dy, z, _: aten.threshold_backward(dy, z, 0),
-    "relu6": lambda dy, z, _: aten.hardtanh_backward(dy, z, 0, 6),
-    "leaky_relu": lambda dy, z, slope: aten.leaky_relu_backward(dy, z, slope, False),
-    "hardswish": lambda dy, z, _: aten.hardswish_backward(dy, z),
-    "sigmoid": lambda dy, z, _: aten.sigmoid_backward(dy, z.sigmoid()),
-    "silu": lambda dy, z, _: aten.sigmoid_backward(dy * z, z.sigmoid()) + dy * z.sigmoid(),
-    "gelu": lambda dy, z, _: aten.gelu_backward(dy, z),
-    "gelu_tanh": lambda dy, z, _: aten.gelu_backward(dy, z, approximate="tanh"),
-}
-
-
-def as_channels_last(image: Tensor) -> Tensor:
-    return image.movedim(1, -1).contiguous().movedim(-1, 1)
 
 
 class _Directions(NamedTuple):
@@ -62,59 +48,49 @@ class _Directions(NamedTuple):
         return aten.convolution_backward(dy, x.to(dy.dtype), w.to(dy.dtype), None, *window, wanted)[which]
 
 
-def _saving(tensor_count: int) -> Callable[..., None]:
+def _register(operator: Any, tensor_count: int, gradients: Callable[[Any, Tensor], Gradients]) -> None:
+    """The operator's first arguments are tensors, and `gradients` gives theirs."""
+
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
         ctx.save_for_backward(*inputs[:tensor_count])
-        ctx.settings = inputs[tensor_count:]
+        ctx.scope, ctx.settings = current.get(), inputs[tensor_count:]
 
-    return setup_context
+    def backward(ctx: Any, gradient: Tensor) -> Gradients:
+        with entered(ctx.scope):
+            return *gradients(ctx, gradient), *[None] * len(ctx.settings)
+
+    operator.register_autograd(backward, setup_context=setup_context)
 
 
-def _conv_gradients(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-    x, w, scale, bias, residual = ctx.saved_tensors
+def _conv_gradients(ctx: Any, dy: Tensor) -> Gradients:
+    x, w, *_ = inputs = ctx.saved_tensors
     *window, transposed, output_padding, activation, slope, residual_last, channels_last, tune = ctx.settings
-    needs_x, needs_w, needs_scale, needs_bias, needs_residual = ctx.needs_input_grad[:5]
     directions = _Directions._make((*window, channels_last, tune))
-    pixels = [0, *range(2, dy.dim())]
 
     def again(*epilogue: Tensor | None) -> Tensor:
         return operators.conv(
             x, w, *epilogue, *window, transposed, output_padding, "none", 0, False, channels_last, tune
         )
 
-    dz = dy = as_channels_last(dy) if channels_last else dy
-    if activation != "none":
-        dz = _DERIVATIVES[activation](dy, again(scale, bias, None if residual_last else residual), slope)
-    dsum = dz if scale is None else dz * scale.to(dz.dtype).view(-1, *[1] * (dy.dim() - 2))
-    if not transposed:
-        dx = directions.data(dsum, w, x.shape) if needs_x else None
-        dw = directions.weight(dsum, x, w.shape) if needs_w else None
-    else:
-        # An output padding as large as the stride makes room for pixels that x does not have.
-        missing = [extra // step for extra, step in zip(output_padding, directions.stride, strict=True)]
-        padding = [side for count in reversed(missing) for side in (0, count)]
-        whole = torch.nn.functional.pad(x, padding) if any(missing) else x
-        dx = directions.forward(dsum, w)[tuple(map(slice, x.shape))] if needs_x else None
-        dw = directions.weight(whole, dsum, w.shape) if needs_w else None
-    dscale = (dz * again(None, None, None)).sum(pixels).sum_to_size(scale.shape) if needs_scale else None
-    dbias = dz.sum(pixels).sum_to_size(bias.shape) if needs_bias else None
-    dresidual = (dy if residual_last else dz).sum_to_size(residual.shape) if needs_residual else None
-    return dx, dw, dscale, dbias, dresidual, *[None] * len(ctx.settings)
+    dy, extra = as_channels_last(dy) if channels_last else dy, output_padding if transposed else None
+    return layer_gradients(
+        dy, inputs, ctx.needs_input_grad[:5], directions, extra, again, activation, slope, residual_last
+    )
 
 
-def _backward_data_gradients(ctx: Any, ddx: Tensor) -> tuple[Tensor | None, ...]:
+def _backward_data_gradients(ctx: Any, ddx: Tensor) -> Gradients:
     dy, w = ctx.saved_tensors
     directions = _Directions(*ctx.settings[1:])
-    return directions.forward(ddx, w), directions.weight(dy, ddx, w.shape), *[None] * len(ctx.settings)
+    return directions.forward(ddx, w), directions.weight(dy, ddx, w.shape)
 
 
-def _backward_weight_gradients(ctx: Any, ddw: Tensor) -> tuple[Tensor | None, ...]:
+def _backward_weight_gradients(ctx: Any, ddw: Tensor) -> Gradients:
     dy, x = ctx.saved_tensors
     directions = _Directions(*ctx.settings[1:])
-    return directions.forward(x, ddw), directions.data(dy, ddw, x.shape), *[None] * len(ctx.settings)
+    return directions.forward(x, ddw), directions.data(dy, ddw, x.shape)
 
 
-def _gemm_gradients(ctx: Any, dd: Tensor) -> tuple[Tensor | None, ...]:
+def _gemm_gradients(ctx: Any, dd: Tensor) -> Gradients:
     a, b, bias, c = ctx.saved_tensors
     activation, slope, tune = ctx.settings
     needs_a, needs_b, needs_bias, needs_c = ctx.needs_input_grad[:4]
@@ -123,13 +99,13 @@ def _gemm_gradients(ctx: Any, dd: Tensor) -> tuple[Tensor | None, ...]:
         return tensor.unsqueeze(0).flatten(0, -2)
 
     if activation != "none":
-        dd = _DERIVATIVES[activation](dd, operators.gemm(a, b, bias, c, "none", 0, tune), slope)
+        dd = DERIVATIVES[activation](dd, operators.gemm(a, b, bias, c, "none", 0, tune), slope)
     da = operators.gemm(dd, b.t(), None, None, "none", 0, tune) if needs_a else None
     db = operators.gemm(rows(dd).t(), rows(a), None, None, "none", 0, tune).t() if needs_b else None
-    return da, db, dd.sum_to_size(bias.shape) if needs_bias else None, dd if needs_c else None, None, None, None
+    return da, db, dd.sum_to_size(bias.shape) if needs_bias else None, dd if needs_c else None
 
 
-operators.conv.register_autograd(_conv_gradients, setup_context=_saving(5))
-operators.conv_backward_data.register_autograd(_backward_data_gradients, setup_context=_saving(2))
-operators.conv_backward_weight.register_autograd(_backward_weight_gradients, setup_context=_saving(2))
-operators.gemm.register_autograd(_gemm_gradients, setup_context=_saving(4))
+_register(operators.conv, 5, _conv_gradients)
+_register(operators.conv_backward_data, 2, _backward_data_gradients)
+_register(operators.conv_backward_weight, 2, _backward_weight_gradients)
+_register(operators.gemm, 4, _gemm_gradients)

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from .._settings import DEFAULT_SLOPE, Activation, Ints
 from . import _operators as operators
+from ._gradients import is_channels_last
 
 
 def conv(
@@ -68,7 +69,7 @@ def _convolution(
         raise ValueError(f"conv: x has {x.dim()} dimensions and w has {w.dim()}, but both need 3, 4 or 5")
     stride, padding, dilation, output_padding = (per_dimension(setting, x.dim() - 2) for setting in window)
     geometry = stride, padding, dilation, groups, transposed, output_padding
-    channels_last = x.movedim(1, -1).is_contiguous() and not x.is_contiguous()
+    channels_last = is_channels_last(x)
     epilogue = activation or "none", DEFAULT_SLOPE, False
     return operators.conv(_autocast(x), _autocast(w), None, bias, residual, *geometry, *epilogue, channels_last, False)
 

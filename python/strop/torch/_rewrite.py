@@ -13,7 +13,7 @@ import torch
 from torch.fx import Graph, Node, Proxy
 from torch.fx.proxy import GraphAppendingTracer
 
-from ._autograd import as_channels_last
+from ._gradients import as_channels_last
 from ._layers import Layer
 from ._nodes import constant, only_reads, order_of, value
 
