@@ -1,11 +1,14 @@
 """The custom operators, and the gradients of those and of the operations."""
 
+import concurrent.futures
+import contextvars
 import importlib
 
 import numpy as np
 import pytest
 
 import strop
+from strop._problems import CONV
 from support import Convolution, require_served
 
 torch = pytest.importorskip("torch")
@@ -185,3 +188,45 @@ def test_tensors_that_require_gradients_can_be_explored(leaf):
     explorer = strop.explore(strop.gemm, a, a, out=leaf(4, 4).detach())
     assert explorer.profile(explorer.candidates()[0])[0].error < 1e-4
     assert_same_with_gradients(strop.explore(strop.gemm, a, a).run(), a @ a, [a])
+
+
+def compiled_with_a_view_for_its_output(x, w):
+    return torch.compile(lambda x, w: F.conv2d(x, w).flatten(1), backend="strop")(x, w)
+
+
+@pytest.mark.parametrize("conv", ["operation", "operator", "compiled"])
+def test_a_backward_pass_has_the_options_of_its_forward_pass(leaf, conv, tmp_path, monkeypatch):
+    def without_inductor(module, inputs, _options):
+        return torch._dynamo.lookup_backend("aot_eager")(module, inputs)
+
+    monkeypatch.setattr("torch._inductor.compile", without_inductor)
+    torch.compiler.reset()
+    conv = {"operation": strop.conv, "operator": strop.torch.conv}.get(conv, compiled_with_a_view_for_its_output)
+    x, w = leaf(2, 3, 6, 6), leaf(4, 3, 3, 3)
+    with strop.options(select="tune", engines="native", budget=1, database=tmp_path / "first.db"):
+        first = conv(x, w)
+    with strop.options(database=tmp_path / "second.db"):
+        second = conv(x, w)
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pool.submit((first + second).square().sum().backward).result()
+    for name, count in (("first.db", 2), ("second.db", 0)):
+        assert len(strop.Database(tmp_path / name).histories(problem="conv_backward")) == count
+
+
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="this PyTorch may not tell its threads the caller's context")
+def test_operators_in_a_foreign_backward_pass_have_the_options_of_its_caller(database):
+    def as_on_a_gpus_thread(gradient):
+        return contextvars.Context().run(strop.torch.linear, gradient, gradient)
+
+    y = torch.ones(4, 4, requires_grad=True) * 2
+    y.register_hook(as_on_a_gpus_thread)
+    with strop.options(select="tune", engines="native", budget=1):
+        y.square().sum().backward()
+    assert len(database.histories()) == 1
+
+
+def test_without_cudnn_a_convolution_is_not_in_tf32(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    assert strop.torch._operators._allows_tf32(CONV)
+    monkeypatch.setattr(torch.backends.cudnn, "enabled", False)
+    assert not strop.torch._operators._allows_tf32(CONV)

@@ -10,6 +10,7 @@ import torch
 from ._attention import expose_projections
 from ._layers import find_layers
 from ._rewrite import rewrite
+from ._scopes import keeping_options
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -49,4 +50,4 @@ def backend(
     _reports.append(Report({layer.nodes[0].name: "+".join(layer.parts) for layer in layers}, left))
     defaults = rewrite(module.graph, layers, tune)
     module.recompile()
-    return torch._inductor.compile(module, example_inputs, defaults | settings)
+    return keeping_options(torch._inductor.compile(module, example_inputs, defaults | settings))

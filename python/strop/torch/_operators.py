@@ -9,14 +9,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._calls import Operation
 from .._problems import CONV, CONV_BACKWARD_DATA, CONV_BACKWARD_WEIGHT, CONV_TRANSPOSE, GEMM
-from .._scope import changed, current
+from .._scope import changed
 from .._settings import Window
+from ._scopes import scope_in_force
+
+
+def _allows_tf32(operation: Operation) -> bool:
+    """Whether PyTorch's own kernel would use TF32 on a GPU."""
+    if operation is GEMM:
+        return torch.backends.cuda.matmul.fp32_precision == "tf32"
+    return torch.backends.cudnn.enabled and torch.backends.cudnn.conv.fp32_precision == "tf32"
 
 
 def _launch(arrays: tuple[Tensor | None, ...], settings: tuple[Any, ...], out: Tensor, tune: bool) -> Tensor:
-    flags = torch.backends.cuda.matmul if settings[0] is GEMM else torch.backends.cudnn.conv
-    scope = changed(current.get(), tf32=out.is_cuda and flags.fp32_precision == "tf32")
+    scope = changed(scope_in_force(), tf32=out.is_cuda and _allows_tf32(settings[0]))
     return (changed(scope, select="tune") if tune else scope).launch((*arrays, out), 1, settings)
 
 
