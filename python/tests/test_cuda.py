@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import strop
-from support import Arrays
+from support import Arrays, run_python
 
 
 @pytest.fixture
@@ -63,6 +63,78 @@ def test_operators_follow_the_tf32_flags(torch, database):
             torch.set_float32_matmul_precision(precision)
             strop.torch.linear(x, x)
             assert len(database.histories(problem="tf32")) == tf32_problems
+
+
+def test_without_cudnn_a_convolution_is_in_f32(torch, database, monkeypatch):
+    x, w = torch.ones(2, 32, 8, 8, device="cuda"), torch.ones(32, 32, 3, 3, device="cuda")
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    with strop.options(select="tune", engines="native", budget=1):
+        for enabled, tf32_problems in ((False, 0), (True, 1)):
+            monkeypatch.setattr(torch.backends.cudnn, "enabled", enabled)
+            strop.torch.conv(x, w)
+            assert len(database.histories(problem="tf32")) == tf32_problems
+
+
+@pytest.mark.parametrize("framework", ["torch", "cupy"])
+def test_tuning_while_an_allocator_holds_the_free_memory(framework, database):
+    arrays = Arrays(framework, "cuda")
+    module, a = arrays.module, arrays.put(np.ones((4096, 4096), np.float16))
+    strop.gemm(a, a)
+    if framework == "torch":
+        module.empty(module.cuda.mem_get_info()[0] - (32 << 20), dtype=module.uint8, device="cuda")
+    else:
+        module.empty(module.cuda.Device().mem_info[0] - (32 << 20), np.uint8)
+    try:
+        with strop.options(select="tune", engines="native", budget=1):
+            assert (strop.gemm(a, a) == 4096).all()
+    finally:
+        module.cuda.empty_cache() if framework == "torch" else module.get_default_memory_pool().free_all_blocks()
+    assert [history.records[0].us is not None for history in database.histories()] == [True]
+
+
+@pytest.mark.parametrize("first_call", ["outside", "inside"])
+@pytest.mark.usefixtures("torch")
+def test_a_call_in_a_green_context_follows_the_work_on_its_stream(first_call):
+    program = """
+        import sys, torch, strop
+        from torch.cuda.green_contexts import GreenContext
+
+        a = torch.zeros(64, 64, device="cuda", dtype=torch.float16)
+        d = torch.zeros_like(a)
+        if sys.argv[1] == "outside":
+            strop.gemm(a, a, out=d)
+        green = GreenContext.create(num_sms=16, device_id=0)
+        green.set_context()
+        for value in (1, 2, 3):  # Loading a kernel waits for the device, so only later rounds can tell.
+            torch.cuda._sleep(200_000_000)  # A kernel on any other stream would still see the last value.
+            strop.gemm(a.fill_(value), a, out=d)
+            print(*d.cpu().float().unique().tolist())
+        green.pop_context()
+        print(*strop.gemm(a.fill_(4), a).cpu().float().unique().tolist())
+    """
+    assert run_python(program, first_call).split() == ["64.0", "256.0", "576.0", "1024.0"]
+
+
+@pytest.mark.usefixtures("torch")
+def test_a_first_vendors_call_under_capture_runs_or_says_why_not():
+    program = """
+        import torch, strop
+
+        x = torch.ones(2, 8, 8, 16, device="cuda", dtype=torch.float16).permute(0, 3, 1, 2)
+        w = torch.ones(16, 3, 3, 16, device="cuda", dtype=torch.float16).permute(0, 3, 1, 2)
+        graph, y = torch.cuda.CUDAGraph(), None
+        with strop.options(engines="vendor"):
+            with torch.cuda.graph(graph):
+                x.mul_(2)
+                try:
+                    y = strop.conv(x, w)
+                except strop.UnsupportedError as error:
+                    assert "cudnn" in str(error).lower(), error
+            graph.replay()  # The capture is sound either way,
+            assert (x == 2).all() and (y is None or (y == 288).all())
+            assert (strop.conv(x, w) == 288).all()  # and a refusal does not outlast it.
+    """
+    run_python(program)
 
 
 def test_a_replay_sees_new_weights(torch):
