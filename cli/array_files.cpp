@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "output_files.hpp"
 #include "problem/fail.hpp"
 
 namespace strop::cli {
@@ -14,12 +15,20 @@ std::vector<NamedFile> named_files(std::string_view option, std::span<const std:
   for (const std::string& argument : arguments) {
     const std::size_t equals = argument.find('=');
     const std::string name = argument.substr(0, equals);
-    if (equals == std::string::npos || std::ranges::count(names, name) == 0) {
+    if (equals >= argument.size() - 1 || std::ranges::count(names, name) == 0) {
       reject("{} is '{}', but must be NAME=FILE with one of the names {}", option, argument, fmt::join(names, ", "));
     }
     if (std::ranges::count(files, name, &NamedFile::operand) != 0) reject("{} names {} twice", option, name);
     files.push_back({name, argument.substr(equals + 1)});
   }
+  return files;
+}
+
+std::vector<NamedFile> output_arrays(const Options& options, std::span<const std::string> names) {
+  std::vector<NamedFile> files = named_files("--output", options.outputs, names);
+  std::vector<std::string> paths(files.size());
+  std::ranges::transform(files, paths.begin(), &NamedFile::path);
+  check_outputs(options, paths);
   return files;
 }
 

@@ -1,14 +1,13 @@
 // strop bench, and strop report, which is a benchmark whose result is a page.
 #include <fmt/chrono.h>
-#include <unistd.h>
 
 #include <cmath>
-#include <cstring>
 
 #include "contest.hpp"
 #include "formats/packed_file.hpp"
 #include "formats/problem_json.hpp"
 #include "insight.hpp"
+#include "output_files.hpp"
 #include "problem/fail.hpp"
 #include "runtime/text_file.hpp"
 
@@ -77,29 +76,6 @@ void print_comparison(const Json& benchmark) {
   }
   for (const Json& name : tally["missing"]) table.add({{"name", name}, {"verdict", "missing"}});
   table.print(2);
-}
-
-/// A benchmark takes minutes, so what would stop its results from being kept is found first.
-void check_outputs(const Options& options) {
-  namespace fs = std::filesystem;
-  if (!options.csv.empty() && fs::weakly_canonical(fs::absolute(options.csv)) ==
-                                  fs::weakly_canonical(fs::absolute(options.html.empty() ? "." : options.html))) {
-    reject("{} cannot be both the page and the CSV", options.csv);
-  }
-  for (const std::string& output : {options.html, options.csv}) {
-    if (output.empty()) continue;
-    for (const std::string& input : options.workload) require_distinct(output, input);
-    require_distinct(output, options.compare);
-    require_distinct(output, options.kernel_set);
-    if (formats::first_bytes(output).starts_with("SQLite format"))
-      reject("{} is a database, and would be written over", output);
-    std::error_code ignored;
-    const fs::file_status status = fs::status(output, ignored);
-    if (fs::is_directory(status)) reject("{} is a folder", output);
-    if (!fs::is_other(status) && access((fs::absolute(output).parent_path() / ".").c_str(), W_OK) != 0) {
-      reject("{} cannot be written: {}", output, std::strerror(errno));
-    }
-  }
 }
 
 std::optional<formats::Baseline> open_baseline(const Options& options) {
@@ -200,7 +176,7 @@ Exit report_saved(const Options& options, Json benchmark) {
 }  // namespace
 
 Exit bench(const Options& options) {
-  check_outputs(options);
+  check_outputs(options, {options.html, options.csv});
   const Setup setup(options);
   return measure(options, setup, read_workload(options));
 }
@@ -208,7 +184,7 @@ Exit bench(const Options& options) {
 Exit report(const Options& given) {
   Options options = given;
   if (options.html.empty()) options.html = "strop-report.html";
-  check_outputs(options);
+  check_outputs(options, {options.html, options.csv});
   if (options.workload.empty()) {
     const Setup setup(options);
     return measure(options, setup, tuned_workload(setup));

@@ -50,9 +50,6 @@ struct Options {
 
 Context open_context(const Options& options);
 
-/// Refuses to write over an input.
-void require_distinct(const std::filesystem::path& output, const std::filesystem::path& input);
-
 /// What the options open.
 struct Setup {
   explicit Setup(const Options& options);

@@ -5,6 +5,7 @@
 #include "formats/history.hpp"
 #include "formats/packed_file.hpp"
 #include "output.hpp"
+#include "output_files.hpp"
 #include "problem/fail.hpp"
 
 namespace strop::cli {
@@ -67,7 +68,6 @@ Exit export_header(const Options& options) {
     fmt::print("{}", header);
     return done;
   }
-  require_distinct(options.output, open_context(options).database_path());
   formats::write_file(options.output, header);
   if (options.json) print_json({{"file", options.output}, {"configs", defaults.size()}});
   return done;
@@ -95,6 +95,7 @@ Exit list_database(const Options& options) {
 }
 
 Exit export_database(const Options& options) {
+  if (options.output != "-") check_outputs(options, {options.output});
   if (options.format == "header") return export_header(options);
   if (!options.name_space.empty()) detail::reject("--namespace needs --format header");
   Json document = formats::export_document();
@@ -104,7 +105,6 @@ Exit export_database(const Options& options) {
     print_json(document);
     return done;
   }
-  require_distinct(options.output, open_context(options).database_path());
   formats::write_file(options.output, document.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");
   if (options.json) print_json({{"file", options.output}, {"problems", document["histories"].size()}});
   return done;

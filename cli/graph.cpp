@@ -5,6 +5,7 @@
 #include "formats/packed_file.hpp"
 #include "graph/step.hpp"
 #include "output.hpp"
+#include "output_files.hpp"
 #include "problem/fail.hpp"
 #include "runtime/text_file.hpp"
 
@@ -174,15 +175,12 @@ Exit run_graph(const Options& options) {
   const std::string& path = options.workload.front();
   const Graph graph = Graph::load(path);
   const auto tensor_of = [&](const NamedFile& file) { return graph.tensor(graph.id(file.operand)); };
-  const std::vector<NamedFile> outputs = named_files("--output", options.outputs, names_of(graph, graph.outputs()));
+  const std::vector<NamedFile> outputs = output_arrays(options, names_of(graph, graph.outputs()));
   HostData data;
   for (const NamedFile& file : named_files("--input", options.inputs, names_of(graph, graph.inputs()))) {
     data[file.operand] = read_operand(file, tensor_of(file));
   }
-  for (const NamedFile& file : outputs) {
-    require_distinct(file.path, path);
-    data[file.operand] = {};
-  }
+  for (const NamedFile& file : outputs) data[file.operand] = {};
 
   const Setup setup(options);
   const GraphPlan plan = GraphPlan::load(path, setup.device, setup.plan);
@@ -201,7 +199,7 @@ Exit run_graph(const Options& options) {
 Exit tune_graph(const Options& options) {
   if (!options.shard.empty()) reject("--shard needs a workload of rows, not a graph");
   if (!options.buckets.empty()) reject("--bucket needs a workload of rows, not a graph");
-  require_distinct(options.save, options.workload.front());
+  check_outputs(options, {options.save}, {{options.kernel_set, "an input"}});  // It may replace the graph.
   const Graph graph = Graph::load(options.workload.front());
   std::vector<GraphStep> steps = graph.steps();
   std::erase_if(steps, std::mem_fn(&GraphStep::once));

@@ -229,15 +229,23 @@ int dispatch(int argc, char** argv) {
   return bad_input;
 }
 
+void finish_output() {
+  if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category());
+  if (std::ferror(stdout) != 0) throw Error(ErrorCode::io_failed, "some of it was not written");
+}
+
 }  // namespace
 }  // namespace strop::cli
 
 int main(int argc, char** argv) {
   using strop::ErrorCode;
   try {
-    return strop::cli::dispatch(argc, argv);
+    const int status = strop::cli::dispatch(argc, argv);
+    strop::cli::finish_output();
+    return status;
   } catch (const std::exception& error) {
-    (void)std::fprintf(stderr, "strop: %s\n", strop::cli::printable(error.what(), true).c_str());
+    const char* place = std::ferror(stdout) != 0 ? "standard output: " : "";
+    (void)std::fprintf(stderr, "strop: %s%s\n", place, strop::cli::printable(error.what(), true).c_str());
     const auto* own = dynamic_cast<const strop::Error*>(&error);
     const bool refused =
         own != nullptr && (own->code() == ErrorCode::invalid_argument || own->code() == ErrorCode::unsupported);

@@ -27,15 +27,12 @@ Exit run(const Options& options) {
   const Exit status = loop.run([&](const formats::Row& row, Json& result) {
     result["verified"] = false;
     const Problem& problem = row.problem;
-    const std::vector<NamedFile> outputs = named_files("--output", options.outputs, operand_names(problem, true));
+    const std::vector<NamedFile> outputs = output_arrays(options, operand_names(problem, true));
     HostData data;
     for (const NamedFile& file : named_files("--input", options.inputs, operand_names(problem, false))) {
       data[file.operand] = read_operand(file, problem.tensor(file.operand));
     }
-    for (const NamedFile& file : outputs) {
-      for (const std::string& input : options.workload) require_distinct(file.path, input);
-      data[file.operand] = {};
-    }
+    for (const NamedFile& file : outputs) data[file.operand] = {};
 
     const Plan plan = setup.device.plan(problem, loop.plan_options());
     const Measurement measurement = setup.device.verify(plan, &data);

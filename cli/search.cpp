@@ -9,6 +9,7 @@
 #include "formats/packed_file.hpp"
 #include "formats/recording.hpp"
 #include "output.hpp"
+#include "output_files.hpp"
 #include "problem/fail.hpp"
 
 namespace strop::cli {
@@ -24,6 +25,18 @@ RecordingFormat output_format(const Options& options) {
   if (guessed ? name.ends_with(".db") : options.format == "db") return RecordingFormat::database;
   if (guessed ? name.find(".t4.") != std::string::npos : options.format == "t4") return RecordingFormat::t4;
   return RecordingFormat::cache;
+}
+
+/// A recording in a database is added to what is there, where the others replace it.
+void check_search_outputs(const Options& options, std::span<const std::filesystem::path> sources = {}) {
+  std::vector<detail::KeptFile> kept = input_files(options);
+  for (const std::filesystem::path& source : sources) kept.push_back({source, "an input"});
+  if (output_format(options) != RecordingFormat::database || options.output.empty())
+    return check_outputs(options, {options.output, options.header}, kept);
+  detail::require_distinct(options.output, kept);
+  kept.push_back({options.output, "both this output and another"});
+  check_outputs(options, {options.header}, kept);
+  DatabaseFile(options.output, DatabaseFile::Mode::create).add({});
 }
 
 /// What spec and replay both report of a run. Times are in milliseconds, as in the recordings.
@@ -77,7 +90,7 @@ Exit replay(const Options& options) {
       formats::read_recording(options.replay, {options.problem, options.device}, options.plan.kernel);
   for (const std::string& warning : recording.warnings)
     fmt::print(stderr, "strop: warning: {}: {}\n", options.replay, warning);
-  if (!options.output.empty()) require_distinct(options.output, options.replay);
+  check_search_outputs(options);
   const Replay source(recording);
   const std::optional<double> optimum = source.optimum();
 
@@ -187,12 +200,8 @@ void print_runs(const Json& runs, bool all) {
 }
 
 Exit tune_specs(const Options& options, const std::vector<KernelSpec>& specs) {
-  for (const std::string& file : {options.output, options.header}) {
-    for (const std::filesystem::path& input : {std::filesystem::path(options.spec), specs.front().source})
-      require_distinct(file, input);
-  }
+  check_search_outputs(options, {&specs.front().source, 1});
   const Context context = open_context(options);
-  if (output_format(options) != RecordingFormat::database) require_distinct(options.output, context.database_path());
   const Device device = context.device(options.device.empty() ? specs.front().platform() : options.device);
   const Pace pace(options.plan.budget.seconds);
   Json runs = Json::array();

@@ -28,12 +28,6 @@ Context open_context(const Options& options) {
   return Context(settings);
 }
 
-void require_distinct(const std::filesystem::path& output, const std::filesystem::path& input) {
-  if (is_same_file(output, input)) {
-    throw Error(ErrorCode::invalid_argument, output.string() + " is an input, and would be written over");
-  }
-}
-
 Setup::Setup(const Options& options)
     : context(open_context(options)), device(open_device(context, options)), plan(options.plan) {
   const bool native = std::ranges::count(options.engines, "native") != 0;

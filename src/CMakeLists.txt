@@ -1,7 +1,7 @@
 # What the library and the file formats both use.
 add_library(strop_text STATIC
-  formats/cells.cpp formats/json.cpp formats/npy.cpp formats/problem_json.cpp runtime/text_file.cpp
-  tune/expression.cpp tune/syntax.cpp)
+  formats/cells.cpp formats/json.cpp formats/npy.cpp formats/problem_json.cpp runtime/held_signals.cpp
+  runtime/output_file.cpp runtime/text_file.cpp tune/expression.cpp tune/syntax.cpp)
 target_include_directories(strop_text PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(strop_text PUBLIC strop_fmt nlohmann_json::nlohmann_json)
 

@@ -33,6 +33,7 @@ add_subdirectory(plugins/toys)
 
 strop_add_test(test_core SOURCES
   cli/commands_test.cpp
+  cli/files_test.cpp
   cli/graph_test.cpp
   cli/report_test.cpp
   dispatch/context_test.cpp

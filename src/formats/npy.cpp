@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
-#include <fstream>
 
 #include "formats/cells.hpp"
 #include "problem/fail.hpp"
+#include "runtime/output_file.hpp"
 #include "runtime/text_file.hpp"
 #include "strop/names.hpp"
 #include "strop/plugin/element.hpp"
@@ -209,11 +209,10 @@ void write_raw(const std::filesystem::path& path, const RawArray& array, NpyOrde
   header.append(63 - (header.size() + 10) % 64, ' ').push_back('\n');  // The data starts on 64 bytes.
   std::vector<std::byte> data = scatter_raw(as_stored(array.dtype, array.shape, order.fortran), array);
   if (byte_order == '>') swap_bytes(data, size);
-  std::ofstream file(path, std::ios::binary);
-  file << magic << '\1' << '\0' << static_cast<char>(header.size() % 256) << static_cast<char>(header.size() / 256)
-       << header;
-  file.write(reinterpret_cast<const char*>(data.data()), std::ssize(data)).flush();
-  if (!file) detail::fail(ErrorCode::io_failed, "{}: {}", path.string(), std::strerror(errno));
+  std::string bytes(magic);
+  bytes += {'\1', '\0', static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
+  bytes.append(header).append(reinterpret_cast<const char*>(data.data()), data.size());
+  detail::write_file(path, bytes);
 }
 
 }  // namespace

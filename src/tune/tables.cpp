@@ -5,6 +5,7 @@
 #include <random>
 
 #include "problem/fail.hpp"
+#include "runtime/held_signals.hpp"
 #include "tune/likeness.hpp"
 
 namespace strop::detail {
@@ -76,6 +77,7 @@ void create_file(const fs::path& path) {
   const fs::path directory = fs::absolute(path).parent_path();
   if (fs::create_directories(directory)) fs::permissions(directory, fs::perms::owner_all);
   const fs::path draft = fmt::format("{}.{:x}.new", path.string(), std::random_device{}());
+  const HeldSignals held;
   std::error_code error;
   try {
     initialize(Connection(draft, Connection::Mode::create));

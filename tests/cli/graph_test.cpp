@@ -69,7 +69,6 @@ TEST_P(GraphCommands, BadInputIsNamed) {
   EXPECT_WORDS(refusal("run", {block, "--input", "y=y.npy"}), "--input is 'y=y.npy'", "x, w1");
   EXPECT_WORDS(refusal("explain", {block, cut}), "cannot be given with other workloads");
   EXPECT_WORDS(refusal("explain --kernel absent", {block}), "conv1+bias1+relu1", "absent");
-  EXPECT_WORDS(refusal("tune", {"--save", cut, cut}), "would be written over");
   EXPECT_WORDS(refusal("tune gemm m=1 n=1 k=1", {"--save", path("built.json")}), "--save needs a graph");
 }
 
