@@ -34,7 +34,7 @@ void release(Json& tree) {
 /// Builds a document from the parser's events.
 class Builder final : public Json::json_sax_t {
  public:
-  Builder(Json& root, std::size_t length, Streaming* streaming) : root_(root), length_(length), streaming_(streaming) {}
+  Builder(Json& root, std::string_view text, Streaming* streaming) : root_(root), text_(text), streaming_(streaming) {}
 
   bool null() override { return scalar(nullptr); }
   bool boolean(bool value) override { return scalar(value); }
@@ -54,16 +54,27 @@ class Builder final : public Json::json_sax_t {
   }
 
   bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& error) override {
-    if (streamed_ && position > length_) {
+    if (streamed_ && position > text_.size()) {
       streaming_->cut_short = true;
       return false;
     }
+    refuse_nonfinite(std::min(position - 1, text_.size()));
     const std::string_view message = error.what();
     reject("it is not JSON: {:.300}", message.substr(message.find(']') + 2));
   }
 
  private:
   bool among_items() const { return streams_ && open_.size() == 2; }
+
+  /// Python writes these words, though JSON lacks them.
+  void refuse_nonfinite(std::size_t position) const {
+    for (const std::string_view word : {"NaN", "Infinity"}) {
+      if (!text_.substr(position).starts_with(word)) continue;
+      const std::string_view before = text_.substr(0, position);
+      reject("it has {}{} in line {}, but a number must be finite", before.ends_with('-') ? "-" : "", word,
+             std::ranges::count(before, '\n') + 1);
+    }
+  }
 
   Json& place(Json&& value) {
     if (open_.empty()) return root_ = std::move(value);
@@ -108,7 +119,7 @@ class Builder final : public Json::json_sax_t {
   }
 
   Json& root_;
-  std::size_t length_;
+  std::string_view text_;
   Streaming* streaming_;
   std::vector<Json*> open_;
   std::string key_;
@@ -118,33 +129,11 @@ class Builder final : public Json::json_sax_t {
   Json item_;
 };
 
-std::string without_nonfinite(std::string_view text) {
-  std::string result;
-  result.reserve(text.size());
-  for (bool quoted = false; !text.empty();) {
-    std::size_t length = quoted && text.front() == '\\' ? 2 : 1;
-    std::string_view piece = text.substr(0, length);
-    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (quoted || !text.starts_with(word)) continue;
-      length = word.size();
-      piece = "null";
-    }
-    if (piece == "\"") quoted = !quoted;
-    result += piece;
-    text.remove_prefix(std::min(length, text.size()));
-  }
-  return result;
-}
-
 }  // namespace
 
 Json parse_json(std::string_view text, Streaming* streaming) {
-  std::string finite;
-  if (text.find("NaN") != std::string_view::npos || text.find("Infinity") != std::string_view::npos) {
-    text = finite = without_nonfinite(text);
-  }
   Json root;
-  Builder builder(root, text.size(), streaming);
+  Builder builder(root, text, streaming);
   Json::sax_parse(text, &builder, Json::input_format_t::json, true, true);
   if (!root.is_object()) reject("it holds a JSON {}, but must hold an object", root.type_name());
   return root;

@@ -18,7 +18,7 @@ struct Streaming {
   bool cut_short = false;  ///< Set if the text ends early.
 };
 
-/// The top level must be an object. Comments are allowed, and Python's `NaN` and `Infinity` read as null.
+/// The top level must be an object. Comments are allowed.
 Json parse_json(std::string_view text, Streaming* streaming = nullptr);
 
 /// A value in a document, which knows its place there.

@@ -21,19 +21,32 @@ constexpr std::size_t largest_unpacked = std::size_t{1} << 30U;
 
 using Gzip = std::unique_ptr<gzFile_s, int (*)(gzFile)>;
 
-std::string inflate_file(const fs::path& path) {
+/// Gives `take` the unpacked text, block by block.
+template <class Take>
+void for_each_block(const fs::path& path, Take take) {
   const Gzip file(gzopen(path.c_str(), "rb"), gzclose);
   if (!file) reject("{}: {}", path.string(), std::strerror(errno));
-  std::string text;
   std::array<char, 65536> block{};
-  int status = Z_OK;
+  std::size_t size = 0;
   for (int count = 0; (count = gzread(file.get(), block.data(), block.size())) > 0;) {
-    if (text.append(block.data(), count).size() > largest_unpacked) {
+    size += count;
+    if (size > largest_unpacked) {
       reject("{}: it unpacks to more than the limit of {} MiB", path.string(), largest_unpacked >> 20U);
     }
+    take(std::string_view(block.data(), count));
   }
+  int status = Z_OK;
   const char* message = gzerror(file.get(), &status);
   if (status != Z_OK && status != Z_BUF_ERROR) reject("{}", message);
+}
+
+/// Only unpacking tells a file's size. A first pass that keeps nothing finds it, so a refusal costs no memory.
+std::string inflate_file(const fs::path& path) {
+  std::size_t size = 0;
+  for_each_block(path, [&](std::string_view block) { size += block.size(); });
+  std::string text;
+  text.reserve(size);
+  for_each_block(path, [&](std::string_view block) { text += block; });
   return text;
 }
 

@@ -38,16 +38,54 @@ Outcome failure_named(std::string_view word, std::string_view Failure::*column) 
   return found != failures.end() ? found->outcome : Outcome::run_failed;
 }
 
-/// A value that a config's text can hold. Python's tuples and None become words, and 32.0 is 32.
+/// Python writes `NaN` and `Infinity` for what could not be measured. These become null.
+std::string without_nonfinite(std::string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  for (bool quoted = false; !text.empty();) {
+    std::size_t length = quoted && text.front() == '\\' ? 2 : 1;
+    std::string_view piece = text.substr(0, length);
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (quoted || !text.starts_with(word)) continue;
+      length = word.size();
+      piece = "null";
+    }
+    if (piece == "\"") quoted = !quoted;
+    result += piece;
+    text.remove_prefix(std::min(length, text.size()));
+  }
+  return result;
+}
+
+/// A value that a config's text can hold. Python's tuples and None become words.
 Config::Value parameter_value(const Node& node) {
   std::string text = node.json().is_primitive() && node ? node.expression() : node.json().dump();
   std::ranges::replace(text, ',', ';');
-  Config::Value value = Config::parse("value=" + text).entries().front().value;
-  const auto* real = std::get_if<double>(&value);
-  if (real == nullptr) return value;
-  if (!std::isfinite(*real)) return "'" + text + "'";
-  return std::trunc(*real) == *real && std::abs(*real) < 0x1p53 ? Config::Value(static_cast<std::int64_t>(*real))
-                                                                : value;
+  return Config::parse("value=" + text).entries().front().value;
+}
+
+/// Some tuners write 32 as 32.0 now and then. A real number stays one unless the file gives its parameter that integer
+/// too.
+void restore_integers(const Node& tune_params, std::vector<Entry>& entries) {
+  std::map<std::pair<std::string, double>, std::int64_t> integers;
+  const auto note = [&](const std::string& name, const Config::Value& value) {
+    if (const auto* whole = std::get_if<std::int64_t>(&value)) integers[{name, static_cast<double>(*whole)}] = *whole;
+  };
+  for (const auto& [name, values] : tune_params.members()) {
+    for (const Node& value : values.items()) note(name, parameter_value(value));
+  }
+  for (const Entry& entry : entries) {
+    for (const auto& [name, value] : entry.config.entries()) note(name, value);
+  }
+  for (Entry& entry : entries) {
+    for (const auto& [name, value] : entry.config.entries()) {
+      const auto* real = std::get_if<double>(&value);
+      const auto found = real != nullptr ? integers.find({name, *real}) : integers.end();
+      if (found == integers.end()) continue;
+      entry.config.set(name, found->second);
+      entry.result.kernel = entry.config.to_string();
+    }
+  }
 }
 
 /// `time` is a number, or a word for a failure. Strop's own files say more in `outcome`, `reason` and `spread`.
@@ -263,7 +301,8 @@ Recording parse_recording(std::string_view text) {
                         if (item.is_object()) item.erase("times");  // Most of a file, and not needed.
                         items.emplace_back(key, std::move(item));
                       }};
-  const Json document = parse_json(text, &streaming);
+  const bool finite = text.find("NaN") == std::string_view::npos && text.find("Infinity") == std::string_view::npos;
+  const Json document = finite ? parse_json(text, &streaming) : parse_json(without_nonfinite(text), &streaming);
   const Node root(document, "");
   const Node about = root["cache"] ? root : root["metadata"];
   Recording recording{about["device_name"].text(), about["kernel_name"].text()};
@@ -275,6 +314,7 @@ Recording parse_recording(std::string_view text) {
     reject("it has neither a cache, as Kernel Tuner's files do, nor results, as T4 files do");
   }
   if (recording.entries.empty()) reject("it holds no result");
+  restore_integers(root["tune_params"], recording.entries);
   if (streaming.cut_short) {
     recording.warnings.push_back(
         fmt::format("it is cut short; its {} whole results are used", recording.entries.size()));

@@ -1,7 +1,12 @@
+#include <sys/resource.h>
+
 #include <sstream>
 
+#include "formats/packed_file.hpp"
 #include "formats/problem_json.hpp"
+#include "formats/recording.hpp"
 #include "formats/workload.hpp"
+#include "support/command.hpp"
 #include "support/errors.hpp"
 #include "support/sandbox.hpp"
 
@@ -78,7 +83,10 @@ TEST(JsonWorkload, NamesThePlaceOfAFault) {
       {"[3, 4]", "[5, 4]", "a has 3 columns, but b has 5 rows"},
       {"[3, 4]", "[3, 4.5]", "operands.b.shape[1] is '4.5'"},
       {"[3, 4]", R"([3, 4], "stride": [1, 3])", "operands.b.stride is unknown"},
-      {R"("alpha": 2)", R"("alpha": NaN)", "scalars.alpha is null"},
+      {R"("alpha": 2)", R"("alpha": NaN)", "NaN in line 2, but a number must be finite"},
+      {R"("k": 3)", R"("k": 3, "alpha": NaN)", "NaN in line 1"},
+      {R"("k": 3)", R"("k": 3, "beta": -Infinity)", "-Infinity in line 1"},
+      {R"("version")", R"("dtype": "f16", "version")", "dtype stands beside problems"},
       {"alpha", "gamma", "scalars.gamma is unknown"},
       {"}}]}", "", "cut short after 1 of its problems"}};
   for (const auto& [from, to, message] : faults) {
@@ -86,6 +94,27 @@ TEST(JsonWorkload, NamesThePlaceOfAFault) {
   }
   EXPECT_WORDS(with("f16", "f64").skips.at(0).to_string(), "w.json: problems[1]: dtype is 'f64'");
   EXPECT_WORDS(with("gemm", "fft").skips.at(0).reason, "no operation 'fft'");
+}
+
+TEST(JsonRecording, ARealValueStaysRealUnlessItIsAnIntegerElsewhere) {
+  const Recording recording = parse_recording(R"({"tune_params": {"tile": [32], "scale": [2.0]},
+      "cache": {"32,2.0": {"tile": 32.0, "scale": 2.0, "time": 1}}})");
+  EXPECT_EQ(recording.entries.at(0).result.kernel, "tile=32,scale=2.0");
+}
+
+TEST(PackedFile, PastItsLimitIsRefusedWithoutBeingHeld) {
+  const test::TemporaryDirectory directory;
+  const std::string mebibyte = test::Process({"gzip"}, std::string(1U << 20U, ' ')).wait().out;
+  std::string packed;
+  for (int count = 0; count <= 1024; ++count) packed += mebibyte;
+  const auto peak_kib = [] {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+  };
+  const auto before = peak_kib();
+  EXPECT_ERROR(read_packed_text(directory.write("large.gz", packed)), invalid_argument, "limit of 1024 MiB");
+  EXPECT_LT(peak_kib() - before, 64 << 10);
 }
 
 }  // namespace

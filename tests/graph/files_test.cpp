@@ -53,6 +53,7 @@ TEST(GraphFiles, ErrorsNameTheNodeOrTheTensor) {
   EXPECT_ERROR(with_nodes(replaced(y, "relu", "pool")), invalid_argument, "y: nodes[0].op is \"pool\"", "matmul");
   EXPECT_ERROR(with_nodes(replaced(y, "relu", "add")), invalid_argument, "y: nodes[0].inputs", "two names");
   EXPECT_ERROR(with_nodes(replaced(y, "}", R"(, "slope": 1})")), invalid_argument, "y: nodes[0].slope is unknown");
+  EXPECT_ERROR(with_nodes(replaced(y, R"("relu")", R"("leaky_relu", "slope": NaN)")), invalid_argument, "NaN in line");
   EXPECT_ERROR(with_nodes(y + "," + y), invalid_argument, "two tensors are named 'y'");
   EXPECT_ERROR(with_nodes(y, R"("z")"), invalid_argument, "the output 'z' is no node");
   EXPECT_ERROR(with_nodes(y, R"("y", "y")"), invalid_argument, "y is listed twice");

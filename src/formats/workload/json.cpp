@@ -57,6 +57,10 @@ void check_envelope(const Node& root) {
     root["version"].refuse(fmt::format("{} for this release", workload_version));
   }
   if (!root.required("problems").json().is_array()) root["problems"].refuse("a list");
+  for (const auto& [key, value] : root.members()) {
+    const bool is_column = key != "name" && is_known_column(column_name(key));
+    if (is_column) reject("{} stands beside problems, but belongs in each of them", key);
+  }
 }
 
 std::string json_text(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
