@@ -1,9 +1,9 @@
 #include "strop/kernel_set.hpp"
 
 #include <climits>
-#include <nlohmann/json.hpp>
-#include <set>
+#include <cmath>
 
+#include "formats/json.hpp"
 #include "problem/fail.hpp"
 #include "problem/operation.hpp"
 #include "runtime/text_file.hpp"
@@ -13,13 +13,29 @@ namespace strop {
 namespace {
 
 using detail::reject;
-using Json = nlohmann::ordered_json;
+using formats::Json;
 
 constexpr std::string_view format_name = "strop-kernel-set";
 constexpr int format_version = 1;
-constexpr int deepest_nesting = 8;
-constexpr auto fields = std::to_array<std::string_view>(
-    {"operation", "dtype", "layout", "dimensions", "family", "config", "architecture", "priority"});
+
+/// The values that a signature's fields can have together.
+struct Form {
+  std::string_view operation;
+  std::string_view layout{};
+  int dimensions = 0;
+};
+
+std::vector<Form> all_forms() {
+  std::vector<Form> forms;
+  for (const char* operation : {"conv", "conv_transpose", "conv_backward_data", "conv_backward_weight"}) {
+    for (const std::string_view layout : {"nwc", "ncw", "nhwc", "nchw", "ndhwc", "ncdhw"}) {
+      forms.push_back({operation, layout, static_cast<int>(layout.size()) - 2});
+    }
+  }
+  for (const char* layout : {"nn", "nt", "tn", "tt"}) forms.push_back({"gemm", layout, 2});
+  forms.insert(forms.end(), {{"merge"}, {"pointwise"}});
+  return forms;
+}
 
 Json write_kernel(const DeclaredKernel& kernel) {
   const auto& [operation, dtype, layout, dimensions] = kernel.signature;
@@ -35,84 +51,112 @@ Json write_kernel(const DeclaredKernel& kernel) {
   return entry;
 }
 
-std::string text_field(const Json& entry, const char* name) {
-  const Json value = entry.value(name, Json());
-  if (!value.is_null() && !value.is_string()) reject("{} is {}, but must be a string", name, value.dump());
-  return value.is_null() ? "" : value.get<std::string>();
-}
-
-int integer_field(const Json& entry, const char* name) {
-  const Json value = entry.value(name, Json());
-  if (value.is_null()) return 0;
-  const double number = value.is_number() ? value.get<double>() : 0.5;
-  if (std::trunc(number) != number || number < INT_MIN || number > INT_MAX) {
-    reject("{} is {}, but must be a whole number of 32 bits, without quotes", name, value.dump());
-  }
+int read_integer(const formats::Node& node) {
+  const double number = node.number().value_or(0);
+  if (std::trunc(number) != number || number < INT_MIN || number > INT_MAX) node.refuse("a whole number of 32 bits");
   return static_cast<int>(number);
 }
 
 /// Either the text form, or an object of values.
-Config read_config(const Json& entry) {
-  if (!entry.value("config", Json()).is_object()) return Config::parse(text_field(entry, "config"));
+Config read_config(const formats::Node& node) {
+  if (!node.json().is_object()) return Config::parse(node.text());
   std::vector<std::string> parts;
-  for (const auto& [name, value] : entry.at("config").items()) {
-    if (value.is_structured() || value.is_null()) {
-      reject("the config's {} is {}, but must be one number or word", name, value.dump());
-    }
-    std::string text = value.is_string() ? value.get<std::string>() : value.dump();
-    if (value.is_boolean()) text = value.get<bool>() ? "1" : "0";
-    if (value.is_number_float() && text.ends_with(".0")) text.resize(text.size() - 2);
+  for (const auto& [name, value] : node.members()) {
+    std::string text = Config::to_string(value.value());
+    if (value.json().is_number_float() && text.ends_with(".0")) text.resize(text.size() - 2);
     parts.push_back(name + "=" + text);
   }
   return Config::parse(fmt::to_string(fmt::join(parts, ",")));
 }
 
-DeclaredKernel read_kernel(const Json& entry) {
-  if (!entry.is_object()) reject("it is {}, but must be an object", entry.dump());
-  for (const auto& [name, value] : entry.items()) {
-    if (std::ranges::count(fields, name) == 0) reject("'{}' is none of the fields {}", name, fmt::join(fields, ", "));
-  }
-  const std::string dtype = text_field(entry, "dtype");
+DeclaredKernel read_kernel(const Json& json) {
+  if (!json.is_object()) formats::Node(json, "it").refuse("an object");
+  const formats::Node entry(json, "");
+  entry.allow({"operation", "dtype", "layout", "dimensions", "family", "config", "architecture", "priority"});
+  const std::string dtype = entry["dtype"].text();
   if (!dtype.empty() && !parse_dtype(dtype)) reject("dtype is '{}', which names no type", dtype);
-  return {{text_field(entry, "operation"), parse_dtype(dtype), text_field(entry, "layout"),
-           integer_field(entry, "dimensions")},
-          text_field(entry, "family"),
-          read_config(entry),
-          text_field(entry, "architecture"),
-          integer_field(entry, "priority")};
+  return {{entry["operation"].text(), parse_dtype(dtype), entry["layout"].text(), read_integer(entry["dimensions"])},
+          entry["family"].text(),
+          read_config(entry["config"]),
+          entry["architecture"].text(),
+          read_integer(entry["priority"])};
 }
 
-Json parse(std::string_view text) try {
-  std::vector<std::set<std::string>> names;  // Of each object that is open.
-  const auto check = [&names](int depth, Json::parse_event_t event, Json& parsed) {
-    if (depth > deepest_nesting) reject("kernel set: it nests deeper than {} levels", deepest_nesting);
-    if (event == Json::parse_event_t::object_start) names.emplace_back();
-    if (event == Json::parse_event_t::object_end) names.pop_back();
-    if (event == Json::parse_event_t::key && !names.back().insert(parsed.get<std::string>()).second) {
-      reject("kernel set: the field {} stands twice in one object", parsed.dump());
+std::vector<DeclaredKernel> read_kernels(std::string_view text) try {
+  const Json document = formats::parse_json(text);
+  const formats::Node root(document, "");
+  if (root["format"] && root["format"].json() != format_name) root["format"].refuse(format_name);
+  if (root["version"] && root["version"].json() != format_version) {
+    reject("it has format version {}, but this release knows only the number {}", root["version"].json().dump(),
+           format_version);
+  }
+  if (!root["kernels"].json().is_array()) reject("it must have a list named kernels");
+  for (const char* field :
+       {"operation", "dtype", "layout", "dimensions", "family", "config", "architecture", "priority"}) {
+    if (root[field]) reject("{} stands beside kernels, but belongs in each of them", field);
+  }
+  std::vector<DeclaredKernel> kernels;
+  for (const Json& entry : root["kernels"].json()) {
+    try {
+      kernels.push_back(read_kernel(entry));
+    } catch (const Error& error) {
+      reject("kernel {}: {}", kernels.size() + 1, error.what());
     }
-    return true;
-  };
-  return Json::parse(text, check, true, true);
-} catch (const Json::exception& error) {
-  const std::string_view message = error.what();
-  reject("kernel set: it is not JSON: {}", message.substr(message.find(' ') + 1));  // Without the exception's id.
+  }
+  return kernels;
+} catch (const Error& error) {
+  reject("kernel set: {}", error.what());
+}
+
+/// Keeps the forms whose `field` is `wanted`, unless that is left out. Throws if none is.
+template <class Field>
+void narrow(std::vector<Form>& forms, std::string_view name, Field Form::*field, std::type_identity_t<Field> wanted) {
+  if (wanted == Field{}) return;
+  std::vector<Field> possible;
+  for (const Form& form : forms) {
+    if (form.*field != Field{} && std::ranges::count(possible, form.*field) == 0) possible.push_back(form.*field);
+  }
+  std::erase_if(forms, [&](const Form& form) { return form.*field != wanted; });
+  if (!forms.empty()) return;
+  reject("{} is {}, which matches no problem: leave it out{}{}", name, wanted, possible.empty() ? "" : ", or write ",
+         fmt::join(possible, " or "));
+}
+
+void check_signature(const Signature& signature) {
+  const auto& [operation, dtype, layout, dimensions] = signature;
+  std::vector<Form> forms = all_forms();
+  narrow(forms, "operation", &Form::operation, operation);
+  narrow(forms, "layout", &Form::layout, layout);
+  narrow(forms, "dimensions", &Form::dimensions, dimensions);
+  if (!dtype || dtype == f32 || dtype == f16 || dtype == bf16) return;
+  if (size_of(*dtype) == 0) reject("dtype is {}, which names no type", static_cast<int>(*dtype));
+  if (std::ranges::count(forms, "merge", &Form::operation) == 0) {
+    reject("dtype is {}, which only a merge can have", name_of(*dtype));
+  }
+}
+
+/// Plug-ins name their own architectures, so only the form of NVIDIA's is known here.
+void check_architecture(std::string_view name) {
+  if (!name.starts_with("sm") && !name.starts_with("compute_")) return;
+  const bool numbered = name.starts_with("sm_") && name.find_first_not_of("0123456789", 3) == std::string_view::npos;
+  if (!numbered || name.size() < 5 || name.size() > 6) {
+    reject("architecture is {}, which matches no device: write sm_ and its number alone, as in sm_90", name);
+  }
 }
 
 /// Refuses what could never match, or would not be read back as it was.
 void check_kernel(const DeclaredKernel& kernel) {
-  const auto& [operation, dtype, layout, dimensions] = kernel.signature;
   if (kernel.family.empty()) reject("it names no family");
   if (kernel.family.find(':') != std::string::npos) {
     reject("family is '{}', but what follows the colon belongs in config", kernel.family);
   }
-  for (const std::string& word : {operation, layout, kernel.architecture}) {
+  for (const std::string& word : {kernel.signature.operation, kernel.signature.layout, kernel.architecture}) {
     if (word.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_.") != std::string::npos) {
       reject("'{}' can match nothing: write one word in lower case, or leave the field out to match all", word);
     }
   }
-  if (dtype && size_of(*dtype) == 0) reject("dtype is {}, which names no type", static_cast<int>(*dtype));
-  if (dimensions < 0 || dimensions > 3) reject("dimensions is {}, but must be from 1 to 3, or 0 for any", dimensions);
+  check_signature(kernel.signature);
+  check_architecture(kernel.architecture);
   if (Config::parse(kernel.config.to_string()) != kernel.config) {
     reject("config '{}' would be read back with other values", kernel.config.to_string());
   }
@@ -148,28 +192,7 @@ KernelSet::KernelSet(std::vector<DeclaredKernel> kernels) {
       std::make_shared<Data>(Data{std::move(kernels), document.dump(2, ' ', false, Json::error_handler_t::replace)});
 }
 
-KernelSet KernelSet::from_json(std::string_view text) {
-  const Json document = parse(text);
-  if (!document.is_object() || !document.value("kernels", Json()).is_array()) {
-    reject("kernel set: it must be an object with a list named kernels");
-  }
-  if (const Json format = document.value("format", Json(format_name)); format != format_name) {
-    reject("kernel set: its format is {}, but must be \"{}\"", format.dump(), format_name);
-  }
-  if (const Json version = document.value("version", Json(format_version)); version != format_version) {
-    reject("kernel set: it has format version {}, but this release knows only the number {}", version.dump(),
-           format_version);
-  }
-  std::vector<DeclaredKernel> kernels;
-  for (const Json& entry : document.at("kernels")) {
-    try {
-      kernels.push_back(read_kernel(entry));
-    } catch (const Error& error) {
-      reject("kernel set: kernel {}: {}", kernels.size() + 1, error.what());
-    }
-  }
-  return KernelSet(std::move(kernels));
-}
+KernelSet KernelSet::from_json(std::string_view text) { return KernelSet(read_kernels(text)); }
 
 KernelSet KernelSet::load(const std::filesystem::path& file) {
   const std::string text = detail::read_text_file(file);

@@ -62,8 +62,12 @@ TEST(KernelSet, SurvivesARoundTrip) {
   constexpr int most = std::numeric_limits<int>::max();
   std::vector<DeclaredKernel> kernels(200);
   for (DeclaredKernel& kernel : kernels) {
-    kernel = {{dice.pick({"", "conv", "gemm"}), dice.pick<std::optional<DType>>({{}, f32, bf16, DType::u128}),
-               dice.pick({"", "nhwc", "nt"}), dice.pick({0, 1, 2, 3})},
+    kernel = {dice.pick<Signature>({{},
+                                    {"conv", bf16, "nhwc", 2},
+                                    {"gemm", f32, "nt"},
+                                    {"merge", DType::u128},
+                                    {.layout = "ncw"},
+                                    {.dimensions = 3}}),
               dice.pick({"plain", "with \"quotes\"", "größe"}),
               {},
               dice.pick({"", "sm_90"}),
@@ -83,13 +87,13 @@ TEST(KernelSet, TakesAConfigAsAnObject) {
 
 TEST(KernelSet, NamesWhatIsWrong) {
   EXPECT_ERROR(KernelSet::from_json("{\n,}"), invalid_argument, "not JSON: parse error at line 2");
-  EXPECT_ERROR(KernelSet::from_json("[]"), invalid_argument, "a list named kernels");
+  EXPECT_ERROR(KernelSet::from_json("{}"), invalid_argument, "a list named kernels");
   EXPECT_ERROR(KernelSet::from_json(R"({"version": 2, "kernels": []})"), invalid_argument, "version 2");
   EXPECT_ERROR(KernelSet::from_json(R"({"format": "other", "kernels": []})"), invalid_argument, "\"other\"");
-  EXPECT_ERROR(KernelSet::from_json(std::string(100'000, '[')), invalid_argument, "nests deeper");
+  EXPECT_ERROR(KernelSet::from_json(std::string(100'000, '[')), invalid_argument, "nested deeper");
   EXPECT_ERROR(set_of(R"({"family": "f"}, {})"), invalid_argument, "kernel 2", "no family");
-  EXPECT_ERROR(set_of(R"({"famly": "f"})"), invalid_argument, "kernel 1", "'famly'");
-  EXPECT_ERROR(set_of(R"({"family": "f", "family": "g"})"), invalid_argument, "\"family\" stands twice");
+  EXPECT_ERROR(set_of(R"({"famly": "f"})"), invalid_argument, "kernel 1", "famly is unknown");
+  EXPECT_ERROR(set_of(R"({"family": "f", "family": "g"})"), invalid_argument, "'family' stands twice");
   EXPECT_ERROR(set_of(R"({"family": "f:tile=8"})"), invalid_argument, "belongs in config");
   EXPECT_ERROR(set_of(R"({"family": "f", "dtype": "f17"})"), invalid_argument, "'f17'");
   EXPECT_ERROR(set_of(R"({"family": "f", "layout": "NHWC"})"), invalid_argument, "'NHWC'", "lower case");
@@ -99,6 +103,32 @@ TEST(KernelSet, NamesWhatIsWrong) {
   EXPECT_ERROR(set_of(R"({"family": "f", "config": {"tile": [8, 16]}})"), invalid_argument, "tile is [8,16]");
   EXPECT_ERROR((KernelSet{{.family = "f", .config = {{"tile", "8"}}}}), invalid_argument, "read back");
   EXPECT_ERROR(KernelSet::load("absent.json"), invalid_argument, "absent.json", "No such file");
+}
+
+TEST(KernelSet, RefusesAKernelThatNothingCouldMatch) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {R"("operation": "gem")", "operation is gem, which matches no problem"},
+      {R"("layout": "nwhc")", "layout is nwhc"},
+      {R"("operation": "gemm", "layout": "nhwc")", "write nn or nt or tn or tt"},
+      {R"("operation": "merge", "layout": "nn")", "layout is nn"},
+      {R"("layout": "nhwc", "dimensions": 3)", "dimensions is 3"},
+      {R"("operation": "gemm", "dtype": "f64")", "only a merge"},
+      {R"("architecture": "sm90")", "as in sm_90"},
+      {R"("architecture": "sm_9.0")", "as in sm_90"},
+      {R"("architecture": "sm_90a")", "as in sm_90"}};
+  for (const auto& each : cases)
+    EXPECT_ERROR(set_of(R"({"family": "f", )" + each.first + "}"), invalid_argument, each.second) << each.first;
+  EXPECT_ERROR(KernelSet::from_json(R"({"architecture": "sm_90", "kernels": []})"), invalid_argument,
+               "architecture stands beside kernels");
+}
+
+TEST(KernelSet, TakesEveryOperationThatAFamilyServes) {
+  for (const FamilyInfo& family : toy_registry().families) {
+    for (const std::string& operation : family.operations) {
+      if (operation == "user") continue;
+      EXPECT_NO_THROW((KernelSet{{.signature = {operation}, .family = family.name}})) << operation;
+    }
+  }
 }
 
 TEST(KernelSet, ADamagedFileIsReadOrRefused) {
