@@ -99,27 +99,45 @@ std::shared_ptr<Recorder> Recorder::open(const std::shared_ptr<const Settings>& 
   return recorder;
 }
 
+std::string Recorder::Tally::take_entry() {
+  const std::int64_t count = *runs;
+  if (count <= saved || process != getpid()) return {};
+  return record_entry(problem, count - std::exchange(saved, count));
+}
+
 std::shared_ptr<Recorder::Counter> Recorder::note(const Problem& problem) {
   const std::scoped_lock lock(mutex_);
-  const auto [tally, fresh] = tallies_.try_emplace(problem.key(), problem, getpid());
+  if (tallies_.size() >= most_tallies_) forget_idle();
+  const auto [tally, fresh] = tallies_.try_emplace(problem.key(), Tally{problem, getpid()});
   if (fresh) append(record_entry(problem, 1));
-  return {shared_from_this(), &tally->second.runs};
+  const std::shared_ptr<Counter>& runs = tally->second.runs;
+  using Owners = std::pair<std::shared_ptr<Recorder>, std::shared_ptr<Counter>>;
+  return {std::make_shared<Owners>(shared_from_this(), runs), runs.get()};
+}
+
+void Recorder::forget_idle() {
+  std::string entries;
+  for (auto at = tallies_.begin(); at != tallies_.end();) {
+    const auto tally = at++;
+    if (tally->second.runs.use_count() > 1) continue;
+    entries += tally->second.take_entry();
+    tallies_.erase(tally);
+  }
+  append(entries);
+  most_tallies_ = tallies_.size() + std::max(most_idle, tallies_.size() / 4);
 }
 
 void Recorder::save_counts() noexcept try {
   const std::scoped_lock lock(mutex_);
   std::string entries;
-  for (auto& [key, tally] : tallies_) {
-    const std::int64_t runs = tally.runs;
-    if (runs <= tally.saved || tally.process != getpid()) continue;
-    entries += record_entry(tally.problem, runs - std::exchange(tally.saved, runs));
-  }
-  if (!entries.empty()) append(entries);
+  for (auto& [key, tally] : tallies_) entries += tally.take_entry();
+  append(entries);
 } catch (const std::exception& error) {
   settings_->log.warn(error.what());
 }
 
 void Recorder::append(const std::string& entries) const {
+  if (entries.empty()) return;
   try {
     RecordFile(settings_->record).append(entries);
   } catch (const Error& error) {

@@ -64,6 +64,24 @@ TEST_F(Recording, HasEachProblemAtOnceAndItsRunsAtTheEnd) {
   EXPECT_TRUE(nlohmann::json::accept(sandbox.directory().read("recorded.json")));
 }
 
+TEST_F(Recording, ForgetsAProblemThatNoPlanHasButNotItsRuns) {
+  {
+    const Context recording = context(file);
+    const Device cpu = recording.device("cpu");
+    const Plan kept = cpu.plan(Gemm{.a = {f32, {2, 0}}, .b = {f32, {0, 0}}});
+    multiply(recording, 1, 3);
+    for (std::int64_t rows = 100; rows < 5300; ++rows)  // More than the plan cache holds.
+      cpu.plan(Gemm{.a = {f32, {rows, 1}}, .b = {f32, {1, 1}}}, {.kernel = "cpu_reference"});
+    EXPECT_EQ(counts().at(1), 3) << "its runs are saved as it is forgotten";
+    multiply(recording, 1, 4);
+    for (int run = 0; run < 5; ++run) kept.run(Arguments{});
+  }
+  const std::map<std::int64_t, std::int64_t> all = counts();
+  EXPECT_EQ(all.size(), 5202U);
+  EXPECT_EQ(all.at(1), 7);
+  EXPECT_EQ(all.at(2), 5);
+}
+
 TEST_F(Recording, ProcessesShareAFileAndNeedNotDestroyTheirContexts) {
   std::map<std::int64_t, std::int64_t> wanted{{64, 5}};
   for (std::int64_t rows = 1; rows <= 20; ++rows) wanted[rows] = 8;
