@@ -1,6 +1,7 @@
 #include "graph/graph_data.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "problem/fail.hpp"
 #include "problem/layout.hpp"
@@ -67,9 +68,21 @@ TensorId GraphData::add(GraphNode node, std::span<const TensorId> operands) {
   node.tensor = infer_tensor(node, nodes_, options_);
 
   last_chosen_ = chosen;
+  for (const std::size_t operand : node.operands) readers_[operand].push_back(nodes_.size());
+  readers_.emplace_back();
   nodes_.push_back(std::move(node));
   enter(nodes_.size() - 1);
   return *nodes_.back().declared.id;
+}
+
+void GraphData::infer_from(std::size_t index) {
+  for (std::set<std::size_t> due{index}; !due.empty(); due.erase(due.begin())) {
+    const std::size_t next = *due.begin();
+    Tensor tensor = infer_tensor(nodes_[next], nodes_, options_);
+    if (tensor == nodes_[next].tensor) continue;
+    nodes_[next].tensor = std::move(tensor);
+    due.insert(readers_[next].begin(), readers_[next].end());
+  }
 }
 
 TensorId GraphData::mark_output(TensorId id, TensorSpec spec) {
@@ -81,17 +94,14 @@ TensorId GraphData::mark_output(TensorId id, TensorSpec spec) {
   if (!spec.id) spec.id = id;
   check_identity(spec, index);
 
-  // Later nodes follow this one's type and layout.
-  const auto infer_onwards = [&] {
-    for (GraphNode& node : std::span(nodes_).subspan(index)) node.tensor = infer_tensor(node, nodes_, options_);
-  };
   nodes_[index].declared = spec;
   nodes_[index].output = true;
   try {
-    infer_onwards();
+    infer_from(index);
   } catch (const Error&) {
-    nodes_[index] = before;
-    infer_onwards();
+    nodes_[index].declared = before.declared;
+    nodes_[index].output = false;
+    infer_from(index);
     throw;
   }
   by_id_.erase(id);

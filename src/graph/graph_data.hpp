@@ -29,9 +29,12 @@ class GraphData {
  private:
   void check_identity(const TensorSpec& spec, std::size_t index) const;
   void enter(std::size_t index);
+  /// Infers a node's tensor again, and those of the later nodes that follow its type and layout.
+  void infer_from(std::size_t index);
 
   GraphOptions options_;
   std::vector<GraphNode> nodes_;
+  std::vector<std::vector<std::size_t>> readers_;  ///< Of each node.
   std::unordered_map<TensorId, std::size_t> by_id_;
   std::map<std::string, std::size_t, std::less<>> by_name_;
   std::unordered_set<TensorId> reserved_;

@@ -1,6 +1,9 @@
 #include "strop/graph_plan.hpp"
 
+#include <memory_resource>
+
 #include "graph/built_graph.hpp"
+#include "graph/overlap.hpp"
 #include "graph/step.hpp"
 #include "problem/fail.hpp"
 #include "problem/layout.hpp"
@@ -42,8 +45,8 @@ class Frame {
       check_address(name, data, reach.bytes(), tensor.alignment);
       if (intersect(data, reach, workspace_, workspace)) reject("graph: {} overlaps the workspace", name);
       if (intersect(data, reach, prepared_, prepared)) reject("graph: {} overlaps the prepared buffer", name);
-      if (built_.graph.data().nodes()[index].output) check_apart(index, needed);
     }
+    check_apart(needed);
   }
 
   static void check_address(std::string_view name, const void* data, std::size_t bytes, int alignment) {
@@ -93,17 +96,27 @@ class Frame {
     return found != pointers_.end() ? found->second : nullptr;
   }
 
-  void check_apart(std::size_t output, std::span<const std::size_t> others) const {
-    const Slot& written = slots_[output];
-    const void* data = address(output);
-    const Footprint reach = footprint(written.tensor);
-    for (const std::size_t other : others) {
-      const Tensor& tensor = slots_[other].tensor;
-      if (other != output && intersect(data, reach, address(other), footprint(tensor)) &&
-          !interleaved(written.tensor, data, tensor, address(other))) {
-        reject("graph: the output {} overlaps {}", written.name, slots_[other].name);
-      }
+  void check_apart(std::span<const std::size_t> needed) const {
+    constexpr std::size_t most_on_stack = 512;
+    alignas(Extent) std::array<std::byte, most_on_stack * sizeof(Extent)> stack;
+    std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size(), std::pmr::new_delete_resource());
+    std::pmr::vector<Extent> extents(&memory);
+    extents.reserve(most_on_stack);
+
+    const auto is_output = [&](std::size_t slot) { return built_.graph.data().nodes()[slot].output; };
+    for (const std::size_t slot : needed) {
+      if (is_output(slot)) extents.emplace_back(slots_[slot], address(slot), true);
     }
+    std::erase_if(extents, std::mem_fn(&Extent::empty));
+    const std::size_t outputs = extents.size();
+    sort_extents(extents);
+    // Inputs may overlap each other, so only those that reach among the outputs need a closer look.
+    for (const std::size_t slot : needed) {
+      if (is_output(slot)) continue;
+      const Extent input(slots_[slot], address(slot), false);
+      if (meets_any(input, std::span(extents).first(outputs))) extents.push_back(input);
+    }
+    require_apart(extents);
   }
 
   const BuiltGraph& built_;

@@ -1,5 +1,6 @@
 // Built graphs on each device: their values, their memory and their checks.
 #include <cmath>
+#include <ctime>
 #include <latch>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -380,6 +381,75 @@ TEST(GraphExecution, AllocatesNothing) {
   EXPECT_EQ(*allocations(), before);
   EXPECT_GT(before, at_first);
   EXPECT_EQ(bench.outputs(), bench.run());
+}
+
+TEST(GraphExecution, RefusesExactlyTheOutputsThatShareAnElement) {
+  const Sandbox sandbox;
+  const Device cpu = sandbox.context().device("cpu");
+  constexpr std::int64_t width = 12;
+  std::array<float, width * width> image{};
+  Dice dice(5);
+  int refused = 0;
+  for (int round = 0; round < 300; ++round) {
+    Graph graph;
+    Pointers pointers;
+    std::array<int, width * width> uses{};
+    std::array<bool, width * width> written{};
+    for (int pair = 0; pair < 3; ++pair) {
+      const Dims shape{dice.between(1, 3), dice.between(1, 3)};
+      const TensorId x = graph.input({.shape = shape, .strides = {width, 1}, .alignment = 4});
+      const TensorId y = graph.output(graph.activation(x, relu), {.strides = {width, 1}, .alignment = 4});
+      for (const TensorId id : {x, y}) {
+        const std::int64_t corner = dice.between(0, width - shape[0]) * width + dice.between(0, width - shape[1]);
+        pointers[id] = &image[corner];
+        for (std::int64_t at = 0; at < shape[0] * shape[1]; ++at) {
+          const std::int64_t element = corner + at / shape[1] * width + at % shape[1];
+          ++uses[element];
+          written[element] |= id == y;
+        }
+      }
+    }
+    bool shared = false;
+    for (std::size_t at = 0; at < uses.size(); ++at) shared |= written[at] && uses[at] > 1;
+    if (shared) {
+      EXPECT_ERROR(graph.build(cpu).execute(pointers), invalid_argument, "overlaps") << round;
+    } else {
+      EXPECT_NO_THROW(graph.build(cpu).execute(pointers)) << round;
+    }
+    refused += shared ? 1 : 0;
+  }
+  EXPECT_GT(refused, 50);
+  EXPECT_LT(refused, 250);
+}
+
+/// The processor's time for each output to describe, build and execute a graph whose outputs have two rows. Their
+/// first rows lie `spacing` elements apart, and the second `row_stride` after the first.
+double clocks_an_output(const Device& cpu, std::int64_t outputs, std::int64_t spacing, std::int64_t row_stride) {
+  std::vector<float> memory(outputs * spacing + row_stride);
+  const std::array<float, 2> values{};
+  double least = std::numeric_limits<double>::max();
+  for (int round = 0; round < 3; ++round) {
+    const std::clock_t start = std::clock();
+    Graph graph;
+    const TensorId x = graph.input({.shape = {2, 1}, .alignment = 4});
+    std::vector<TensorId> results(outputs);
+    for (TensorId& result : results) result = graph.activation(x, relu);
+    Pointers pointers{{x, values.data()}};
+    for (std::int64_t at = 0; at < outputs; ++at)
+      pointers[graph.output(results[at], {.strides = {row_stride, 1}, .alignment = 4})] = &memory[at * spacing];
+    const GraphPlan plan = graph.build(cpu);
+    for (int run = 0; run < 10; ++run) plan.execute(pointers);
+    least = std::min(least, static_cast<double>(std::clock() - start));
+  }
+  return least / static_cast<double>(outputs);
+}
+
+// Comparing every pair would make each of 20 times as many outputs cost nearly 20 times as much.
+TEST(GraphExecution, AnOutputCostsAboutAsMuchAmongThousands) {
+  const ScopedVariable threads("STROP_NUM_THREADS", "1");
+  const Sandbox sandbox;
+  const Device cpu = sandbox.context().device("cpu");
+  EXPECT_LT(clocks_an_output(cpu, 4000, 2, 1), 5 * clocks_an_output(cpu, 200, 2, 1));
 }
 
 }  // namespace
