@@ -14,8 +14,9 @@ namespace {
 /// One of NVRTC's programs.
 class Program {
  public:
-  explicit Program(const std::string& source) {
-    require(api_.nvrtcCreateProgram(&handle_, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
+  /// NVRTC looks for a header first in the folder of `path`.
+  Program(const std::string& source, const std::string& path) {
+    require(api_.nvrtcCreateProgram(&handle_, source.c_str(), path.c_str(), 0, nullptr, nullptr));
   }
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
@@ -128,7 +129,7 @@ plugin::Binary UserCompiler::compile(const Target& target, const UserProgram& pr
   if (host_.never_compile()) throw Error(ErrorCode::unsupported, "has no binary in the cache, and compiling is off");
 
   add_toolkit_headers(options);
-  plugin::Binary binary = Program(source).compile(kernels, std::move(options)).bytes();
+  plugin::Binary binary = Program(source, program.path).compile(kernels, std::move(options)).bytes();
   disk_.store(compiler, key, binary);
   return binary;
 }

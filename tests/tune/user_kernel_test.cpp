@@ -151,6 +151,16 @@ TEST(UserSource, CompilesForAGpuThatIsNotThere) {
   spec.launches[1].kernel_name = "missing";
   EXPECT_ERROR(compile(spec), compile_failed, "missing");
 
+  // A header of the same name in the current folder is not the source's.
+  std::filesystem::create_directory(sandbox.directory() / "own");
+  sandbox.directory().write("own/step.h", "");
+  sandbox.directory().write("step.h", "#error the current folder's\n");
+  faulty.source = sandbox.directory().write("own/step.cu", "#include \"step.h\"\n__global__ void doubled() {}");
+  const std::filesystem::path current = std::filesystem::current_path();
+  std::filesystem::current_path(sandbox.directory() / "");
+  EXPECT_NO_THROW(compile(faulty));
+  std::filesystem::current_path(current);
+
   options.never_compile = true;
   EXPECT_NO_THROW(compile(transpose.with_type("f64")));
   EXPECT_ERROR(compile(transpose.with_type("f32")), unsupported, "compiling is off");
