@@ -1,12 +1,14 @@
 // Reads the spec of a user's kernel: Strop's own JSON, which uses Kernel Tuner's words, and the T1 format.
 #include <cmath>
 
+#include "formats/cells.hpp"
 #include "formats/json.hpp"
 #include "formats/npy.hpp"
 #include "problem/fail.hpp"
 #include "runtime/text_file.hpp"
 #include "strop/kernel_spec.hpp"
-#include "tune/expression.hpp"
+#include "tune/elements.hpp"
+#include "tune/user_kernel.hpp"
 
 namespace strop {
 namespace {
@@ -42,24 +44,11 @@ std::vector<std::string> expressions(const Node& list) {
   return texts;
 }
 
-/// Tools that keep every number as a double write 32 as 32.0. A macro must not become a floating-point one by that.
-void restore_integers(std::vector<Config::Value>& values) {
-  const auto is_whole = [](const Config::Value& value) {
-    const auto* real = std::get_if<double>(&value);
-    return real == nullptr || (std::trunc(*real) == *real && std::abs(*real) < 0x1p53);
-  };
-  if (!std::ranges::all_of(values, is_whole)) return;
-  for (Config::Value& value : values) {
-    if (const auto* real = std::get_if<double>(&value)) value = static_cast<std::int64_t>(*real);
-  }
-}
-
 /// A list, or an expression that gives one.
 std::vector<Config::Value> read_values(const Node& node, const Config& constants) {
   std::vector<Config::Value> values;
   if (!node.json().is_string()) {
     for (const Node& item : node.items()) values.push_back(item.value());
-    restore_integers(values);
     return values;
   }
   Variables variables;
@@ -73,6 +62,7 @@ std::vector<Config::Value> read_values(const Node& node, const Config& constants
 
 /// The parameter's own value that equals this one, as 32 does 32.0.
 Config::Value matching(const Parameter& parameter, const Config::Value& value) {
+  if (std::ranges::count(parameter.values, value) != 0) return value;
   const Value wanted = Value::of(value);
   const auto found = std::ranges::find_if(parameter.values, [&](const Config::Value& each) {
     const Value own = Value::of(each);
@@ -87,7 +77,12 @@ Config read_choice(const Node& node, const std::vector<Parameter>& parameters) {
   for (const auto& [name, member] : node.members()) {
     const auto parameter = std::ranges::find(parameters, name, &Parameter::name);
     if (parameter == parameters.end()) reject("{} is not among the tune_params", member.place());
-    config.set(name, matching(*parameter, member.value()));
+    const Config::Value value = matching(*parameter, member.value());
+    const auto reads_alike = [&](const Config::Value& each) {
+      return Config::to_string(each) == Config::to_string(value);
+    };
+    if (std::ranges::none_of(parameter->values, reads_alike)) member.refuse("one of the parameter's values");
+    config.set(name, value);
   }
   return config;
 }
@@ -184,39 +179,160 @@ KernelSpec read_own(const Node& root, const fs::path& directory) {
   return spec;
 }
 
-KernelSpec::Argument read_t1_argument(const Node& node) {
-  const std::string access = node["AccessType"].text();
-  KernelSpec::Argument argument{.name = node.required("Name").text(), .type = node.required("Type").text()};
-  if (node["MemoryType"].text() == "Scalar") {
-    argument.value = expression(node.required("FillValue"));
-    return argument;
+// T1. Its schema gives the words, and Kernel Tuner and KTT, which both read it, their meaning.
+
+/// The most elements of an array whose values are worked out as the file is read.
+constexpr std::int64_t most_t1_elements = std::int64_t{1} << 27U;
+
+/// One of `words`, or empty if it is absent.
+std::string read_word(const Node& node, std::initializer_list<std::string_view> words) {
+  if (node && std::ranges::count(words, node.text()) == 0) node.refuse(fmt::to_string(fmt::join(words, " or ")));
+  return node.text();
+}
+
+Parameter read_t1_parameter(const Node& node, const Config& constants) {
+  Parameter parameter{node.required("Name").text(), read_values(node.required("Values"), constants)};
+  const std::string type = node["Type"].text();
+  for (Config::Value& value : parameter.values) {
+    const Value given = Value::of(value);
+    if (!given.is_number()) continue;
+    if ((type == "int" || type == "uint") && std::trunc(given.number()) == given.number()) value = given.integer();
+    if (type == "float" || type == "double") value = given.number();
   }
-  argument.size = expression(node.required("Size"));
-  argument.output = node["Output"].flag() || access == "WriteOnly" || access == "ReadWrite";
-  argument.constant_memory = node["MemType"].text() == "Constant";
-  const std::string fill = node["FillType"].text();
-  if (!fill.empty() && fill != "Random" && fill != "Constant") node["FillType"].refuse("Constant or Random");
-  argument.random = fill == "Random";
-  if (!argument.random) argument.value = expression(node["FillValue"]);
-  return argument;
+  for (const Node& value : node["Default"].items()) parameter.default_value = matching(parameter, value.value());
+  return parameter;
 }
 
 // Real files have a GlobalSize that is wrong where ProblemSize is right, so it serves only in that one's absence.
 KernelSpec::Launch read_t1_launch(const Node& kernel) {
   KernelSpec::Launch launch{.kernel_name = kernel["KernelName"].text(),
                             .shared_bytes = expression(kernel["SharedMemory"])};
+  if (const std::vector<std::string> types = kernel["KernelTypeNames"].texts(); !types.empty())
+    launch.kernel_name += fmt::format("<{}>", fmt::join(types, ", "));
+  const std::string size_type = read_word(kernel["GlobalSizeType"], {"OpenCL", "CUDA", "Vulkan"});
+  const bool counts_blocks = formats::lower_case(size_type.empty() ? kernel["Language"].text() : size_type) != "opencl";
+  const auto size_in = [](const Node& size) { return size ? expression(size) : "1"; };
   for (std::size_t dim = 0; dim < 3; ++dim) {
     const std::string axis(1, "XYZ"[dim]);
-    launch.block_size[dim] = expression(kernel["LocalSize"][axis]);
     if (kernel["ProblemSize"]) {
-      launch.grid_div[dim] = read_divisors(kernel["GridDiv" + axis]);
+      launch.block_size[dim] = expression(kernel["LocalSize"][axis]);
+      launch.grid_div[dim] = expressions(kernel["GridDiv" + axis]);
     } else {
-      const Node size = kernel["GlobalSize"][axis];
-      launch.problem_size.push_back(size ? expression(size) : "1");
-      if (kernel["GlobalSizeType"].text() == "CUDA") launch.grid_div[dim] = {"1"};
+      launch.block_size[dim] = size_in(kernel["LocalSize"][axis]);
+      launch.problem_size.push_back(size_in(kernel["GlobalSize"][axis]));
+      if (counts_blocks) launch.grid_div[dim] = {"1"};
     }
   }
   return launch;
+}
+
+std::string read_t1_type(const Node& node) {
+  const Node type = node.required("Type");
+  if (type.text() == "float16") type.refuse("half or float, since in T1 that word means 16 floats");
+  if (const Node size = node["TypeSize"]) {
+    const int bytes = at(type, [&] { return size_of(type_named({}, type.text())); });
+    if (size.number() != bytes) size.refuse(fmt::format("{}, the size of its Type", bytes));
+  }
+  return type.text();
+}
+
+std::string read_fill(const Node& node) {
+  return read_word(node["FillType"], {"Constant", "Random", "Generator", "BinaryRaw"});
+}
+
+/// Without the data of a Generator or a BinaryRaw file, whose size may depend on the other arguments.
+KernelSpec::Argument read_t1_argument(const Node& node, std::string_view memory) {
+  KernelSpec::Argument argument{.name = node.required("Name").text(), .type = read_t1_type(node)};
+  if (memory == "Scalar") {
+    argument.value = expression(node.required("FillValue"));
+    return argument;
+  }
+  const bool symbol = memory == "Symbol";
+  const std::string access = read_word(node["AccessType"], {"ReadOnly", "WriteOnly", "ReadWrite"});
+  const std::string fill = read_fill(node);
+  argument.size = symbol && !node["Size"] ? "1" : expression(node.required("Size"));
+  argument.output = node["Output"].flag() || access == "WriteOnly" || access == "ReadWrite";
+  argument.constant_memory = symbol || node["MemType"].text() == "Constant";
+  argument.random = fill == "Random";
+  if (fill.empty()) argument.value = expression(node["FillValue"]);
+  if (fill == "Constant") argument.value = expression(node.required("FillValue"));
+  return argument;
+}
+
+/// The elements that `node` gives for an array like `argument`.
+std::vector<double> read_t1_elements(const Node& node, const KernelSpec::Argument& argument, const KernelSpec& spec,
+                                     const fs::path& directory) {
+  const std::string fill = read_word(node.required("FillType"), {"Constant", "Generator", "BinaryRaw"});
+  const Node source = node.required(fill == "Constant" ? "FillValue" : "DataSource");
+  return at(source, [&] {
+    Variables variables = array_variables(detail::constants_of(spec, {}), spec.parameters);
+    const std::int64_t size = Expression(argument.size).evaluate(variables).integer();
+    if (size < 1 || size > most_t1_elements) reject("{} has {} elements, but must have 1 to 2^27", argument.name, size);
+    std::vector<double> values(size);
+    if (fill == "BinaryRaw") {
+      const DType dtype = type_named(spec, argument.type);
+      const std::string bytes = read_file(directory / source.text(), most_t1_elements * sizeof(double));
+      if (std::ssize(bytes) != size * size_of(dtype))
+        reject("it has {} bytes, but {} has {}", bytes.size(), argument.name, size * size_of(dtype));
+      for (std::int64_t index = 0; index < size; ++index)
+        values[index] = load_value(dtype, std::as_bytes(std::span(bytes)), index);
+      return values;
+    }
+    Value& position = variables["i"];
+    const Expression generator(source.expression());
+    Expression::Frame frame = generator.bind(variables);
+    for (std::int64_t index = 0; index < size; ++index) {
+      position = Value(index);
+      values[index] = generator.evaluate(frame).number();
+    }
+    return values;
+  });
+}
+
+/// A Local argument is dynamic shared memory, and a Symbol a `__constant__` variable. The kernel takes neither.
+void read_t1_arguments(const Node& list, const fs::path& directory, KernelSpec& spec) {
+  KernelSpec::Launch& launch = spec.launches.front();
+  std::vector<std::string> passed;
+  std::vector<std::pair<std::size_t, Node>> with_data;
+  for (const Node& node : list.items()) {
+    const std::string memory = read_word(node["MemoryType"], {"Scalar", "Vector", "Local", "Symbol"});
+    if (memory == "Local") {
+      const int bytes = at(node, [&] { return size_of(type_named(spec, read_t1_type(node))); });
+      launch.shared_bytes = fmt::format("({}) + ({}) * {}", launch.shared_bytes.empty() ? "0" : launch.shared_bytes,
+                                        expression(node.required("Size")), bytes);
+      continue;
+    }
+    const std::string fill = memory == "Scalar" ? "" : read_fill(node);
+    if (fill == "Generator" || fill == "BinaryRaw") with_data.emplace_back(spec.arguments.size(), node);
+    spec.arguments.push_back(read_t1_argument(node, memory));
+    if (memory != "Symbol") passed.push_back(spec.arguments.back().name);
+  }
+  if (passed.size() != spec.arguments.size()) launch.arguments = std::move(passed);
+  for (const auto& [index, node] : with_data)
+    spec.arguments[index].data = read_t1_elements(node, spec.arguments[index], spec, directory);
+}
+
+void read_t1_reference(const Node& node, const fs::path& directory, KernelSpec& spec) {
+  const Node name = node.required("TargetName");
+  const auto target = std::ranges::find(spec.arguments, name.text(), &KernelSpec::Argument::name);
+  if (target == spec.arguments.end() || target->size.empty() || !target->answer.empty())
+    name.refuse("the Name of an array that has no other reference");
+  target->output = true;
+  target->answer = read_t1_elements(node, *target, spec, directory);
+
+  // AbsoluteDifference bounds the sum of all the elements' errors, which no tolerance for one of them does.
+  const std::string method =
+      read_word(node["ValidationMethod"], {"SideBySideComparison", "SideBySideRelativeComparison"});
+  if (method.empty() && !node["ValidationThreshold"]) return;
+  constexpr double usual_threshold = 1e-4;
+  const double threshold = node["ValidationThreshold"].number().value_or(usual_threshold);
+  const bool relative = method == "SideBySideRelativeComparison";
+  const double atol = relative ? usual_threshold : threshold;
+  const double rtol = relative ? threshold : 0;
+  if (spec.atol && (spec.atol != atol || spec.rtol != rtol))
+    reject("{} has another ValidationMethod or ValidationThreshold, but one must serve all outputs", node.place());
+  spec.atol = atol;
+  spec.rtol = rtol;
 }
 
 KernelSpec read_t1(const Node& root, const fs::path& directory) {
@@ -230,14 +346,12 @@ KernelSpec read_t1(const Node& root, const fs::path& directory) {
   for (const auto& [name, value] : root["BenchmarkConfig"].members()) {
     if (value.json().is_number()) spec.constants.set(name, value.value());
   }
-  for (const Node& node : space.required("TuningParameters").items()) {
-    Parameter& parameter = spec.parameters.emplace_back(
-        Parameter{node.required("Name").text(), read_values(node.required("Values"), spec.constants)});
-    for (const Node& value : node["Default"].items()) parameter.default_value = matching(parameter, value.value());
-  }
+  for (const Node& node : space.required("TuningParameters").items())
+    spec.parameters.push_back(read_t1_parameter(node, spec.constants));
   for (const Node& node : space["Conditions"].items())
     spec.restrictions.emplace_back(expression(node.required("Expression")));
-  for (const Node& node : kernel["Arguments"].items()) spec.arguments.push_back(read_t1_argument(node));
+  read_t1_arguments(kernel["Arguments"], directory, spec);
+  for (const Node& node : kernel["ReferenceArguments"].items()) read_t1_reference(node, directory, spec);
   return spec;
 }
 

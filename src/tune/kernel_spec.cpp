@@ -34,9 +34,13 @@ Config::Value as_stored(const std::string& name, const Config::Value& value) {
   if (text.find_first_of(",\n\\") != std::string::npos) {
     reject("{} has the value '{}', but a value cannot hold a comma, a backslash or a line end", name, text);
   }
-  Config::Value stored = Config::parse("value=" + text).entries().front().value;
-  const auto* real = std::get_if<double>(&stored);
+  const auto* real = std::get_if<double>(&value);
   if (real != nullptr && !std::isfinite(*real)) reject("{} has the value {}, but a number must be finite", name, text);
+  Config::Value stored = Config::parse("value=" + text).entries().front().value;
+  // To C, 010 is 8, and 9223372036854775808 is an integer.
+  if (text.find_first_not_of("-0123456789") == std::string::npos && Config::to_string(stored) != text) {
+    reject("{} has the value '{}', which would become {}: write '({})'", name, text, Config::to_string(stored), text);
+  }
   return stored;
 }
 
@@ -59,6 +63,11 @@ void validate_arguments(const KernelSpec& spec) {
     if (!argument.answer.empty() && !argument.output) reject("{} has an answer, but is no output", name);
     if (argument.constant_memory && argument.output)
       reject("{} is in constant memory, so it cannot be an output", name);
+    const auto takes_it = [&](const KernelSpec::Launch& launch) {
+      return !launch.arguments || std::ranges::count(*launch.arguments, name) != 0;
+    };
+    if (argument.constant_memory && spec.platform() == "cpu" && std::ranges::none_of(spec.launches, takes_it))
+      reject("{} is only in constant memory, which a C or C++ kernel does not have", name);
   }
   const std::size_t scalars = std::ranges::count_if(spec.arguments, is_scalar);
   if (scalars > max_scalars || spec.arguments.size() - scalars > max_operands) {
@@ -121,6 +130,17 @@ Config detail::constants_of(const KernelSpec& spec, const Target& target) {
     if (is_scalar(argument) && !argument.value.empty()) constants.set(argument.name, value_of(argument.value).scalar());
   }
   return constants;
+}
+
+Variables detail::array_variables(const Config& constants, std::span<const Parameter> parameters) {
+  Variables variables;
+  define(variables, constants);
+  for (const Parameter& parameter : parameters) {
+    Value::List values;
+    for (const Config::Value& value : parameter.values) values.push_back(Value::of(value));
+    variables[parameter.name] = Value(std::move(values));
+  }
+  return variables;
 }
 
 void detail::validate(const KernelSpec& spec) {

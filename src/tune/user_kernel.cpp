@@ -1,13 +1,13 @@
 #include "tune/user_kernel.hpp"
 
 #include <cmath>
-#include <set>
 
 #include "problem/fail.hpp"
 #include "runtime/text_file.hpp"
 #include "strop/names.hpp"
 #include "tune/digest.hpp"
 #include "tune/elements.hpp"
+#include "tune/user_headers.hpp"
 
 namespace strop::detail {
 namespace {
@@ -41,28 +41,6 @@ std::int64_t whole(const std::string& text, const Variables& variables, std::int
   return value.integer();
 }
 
-/// The digests of every file that `text` includes, directly or not, among those that lie beside it or on the path.
-// NOLINTNEXTLINE(misc-no-recursion): each file is entered once.
-std::string included(std::string_view text, const fs::path& directory, std::span<const fs::path> path,
-                     std::set<fs::path>& seen) {
-  std::string digests;
-  for (std::size_t at = text.find("include"); at != std::string_view::npos; at = text.find("include", at + 1)) {
-    const std::size_t open = text.find_first_not_of(" \t", at + 7);
-    if (open == std::string_view::npos || (text[open] != '"' && text[open] != '<')) continue;
-    const std::string_view name = text.substr(open + 1, text.find_first_of("\">\n", open + 1) - open - 1);
-    std::vector<fs::path> places{directory};
-    places.insert(places.end(), path.begin(), path.end());
-    for (const fs::path& place : places) {
-      std::error_code missing;
-      const fs::path file = fs::canonical(place / name, missing);
-      if (!fs::is_regular_file(file, missing) || !seen.insert(file).second) continue;
-      const std::string contents = read_file(file, largest_text_file);
-      digests += digest(contents) + included(contents, file.parent_path(), path, seen);
-    }
-  }
-  return digests;
-}
-
 std::string digest_of(const std::vector<double>& values) {
   return digest({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double)});
 }
@@ -84,13 +62,7 @@ UserKernel::UserKernel(const KernelSpec& spec, const Target& target, const Famil
     : spec_(validated(spec)), family_(family), name_(name_of(spec)), space_(spec.space(target)), subject_("", "") {
   if (space_.size() == 0) reject("{}: its restrictions leave no config", name_);
   const Config constants = constants_of(spec, target);
-  define(variables_, constants);
-  // An array serves every config, so its size sees a parameter as the list of its values.
-  for (const Parameter& parameter : space_.parameters()) {
-    Value::List values;
-    for (const Config::Value& value : parameter.values) values.push_back(Value::of(value));
-    variables_[parameter.name] = Value(std::move(values));
-  }
+  variables_ = array_variables(constants, space_.parameters());
   PlainProblem& problem = outline_.problem;
   problem = {.operation = std::string(user_operation), .attributes = {{"name", {}, name_}}};
   if (!spec.types.empty())
@@ -136,15 +108,13 @@ void UserKernel::add_arguments() {
 void UserKernel::add_source() {
   const fs::path file = fs::absolute(spec_.source);
   const std::string text = read_text_file(file);
-  std::vector<fs::path> path{file.parent_path()};
-  for (const fs::path& directory : spec_.include_paths) path.push_back(fs::absolute(directory));
   std::vector<std::string> options = spec_.compiler_options;
-  for (const fs::path& directory : path) options.push_back("-I" + directory.string());
-  for (const std::string& option : spec_.compiler_options) {
-    if (option.starts_with("-I")) path.emplace_back(option.substr(2));
-  }
-  std::set<fs::path> seen;
-  const std::string headers = digest(included(text, file.parent_path(), path, seen));
+  options.push_back("-I" + file.parent_path().string());
+  for (const fs::path& directory : spec_.include_paths) options.push_back("-I" + fs::absolute(directory).string());
+  const UserHeaders included(spec_, text);
+  std::string digests;
+  for (const UserHeaders::File& header : included.files()) digests += digest(header.text);
+  const std::string headers = digest(digests);
 
   std::vector<Attribute>& attributes = outline_.problem.attributes;
   attributes.push_back({"language", {}, language_of(spec_)});
@@ -153,9 +123,11 @@ void UserKernel::add_source() {
   attributes.push_back({"headers", {}, headers});
   attributes.push_back({"options", {}, fmt::to_string(fmt::join(options, "\n"))});
 
+  const auto lacks_answer = [](const KernelSpec::Argument& each) { return each.output && each.answer.empty(); };
+  const Config trusted = std::ranges::any_of(spec_.arguments, lacks_answer) ? space_.at(reference()) : Config();
   // The version covers all that a result depends on but where the files lie, and which other configs there are.
   std::string facts = fmt::format("{} {} {} {} {} {} {} {} {}", family_.version(), language_of(spec_), text, headers,
-                                  spec_.compiler_options, spec_.constants.to_string(), spec_.reference.to_string(),
+                                  spec_.compiler_options, spec_.constants.to_string(), trusted.to_string(),
                                   spec_.atol.value_or(-1), spec_.rtol.value_or(-1));
   std::vector<std::string> names;
   std::vector<std::string> symbols;

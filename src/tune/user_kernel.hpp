@@ -44,6 +44,9 @@ class UserKernel {
 /// What a spec's expressions can name, but for the parameters.
 Config constants_of(const KernelSpec& spec, const Target& target);
 
+/// What an array's size can name. An array serves every config, so it sees a parameter as the list of its values.
+Variables array_variables(const Config& constants, std::span<const Parameter> parameters);
+
 /// Of an argument or an entry of `types`.
 DType type_named(const KernelSpec& spec, const std::string& name);
 

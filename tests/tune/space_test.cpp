@@ -1,4 +1,5 @@
 // Expressions, spaces, and the files that describe them.
+#include "runtime/text_file.hpp"
 #include "support/dice.hpp"
 #include "tune/expression.hpp"
 #include "tune/helpers.hpp"
@@ -182,12 +183,108 @@ TEST(T1, DescribesAKernelThatCanBeTuned) {
   EXPECT_EQ(tuning.measurements.back().outcome, Outcome::wrong_result);
 }
 
+/// The fixture, with each first text replaced by the second.
+KernelSpec doubled_with(const std::vector<std::pair<std::string, std::string>>& changes,
+                        const std::filesystem::path& directory = tune_file("fixtures")) {
+  std::string text = detail::read_text_file(tune_file("fixtures/doubled.T1.json"));
+  for (const auto& [from, to] : changes) text.replace(text.find(from), from.size(), to);
+  return KernelSpec::from_json(text, directory);
+}
+
+std::pair<std::string, std::string> references(const std::string& members) {
+  return {R"("Arguments")",
+          R"("ReferenceArguments": [{"Name": "r", "TargetName": "y", )" + members + R"(}], "Arguments")"};
+}
+
+TEST(T1, AKernelIsHeldToItsReferenceArguments) {
+  const Sandbox sandbox;
+  const auto passing = [&](const std::string& reference) {
+    const KernelSpec spec =
+        doubled_with({{"[2**i for i in range(5, 7)]", "[32]"},
+                      {R"("Default": [0])", R"("Default": 1)"},
+                      {R"("Default": 64)", R"("Default": 32)"},
+                      {R"("Random")", R"("Generator", "DataSource": "i % 7")"},
+                      references(R"("FillType": "Generator", "DataSource": "i % 7 * 2")" + reference)});
+    std::vector<std::string> names;
+    for (const Measurement& result : sandbox.context().device("cpu").tune(spec).measurements) {
+      if (result.ok()) names.push_back(result.kernel);
+    }
+    return names;
+  };
+  EXPECT_THAT(passing(""), testing::ElementsAre("doubled:block_size_x=32,fault=0")) << "the default is the wrong one";
+  EXPECT_EQ(passing(R"(, "ValidationThreshold": 1.5)").size(), 2U);
+}
+
+TEST(T1, AReferenceIsReadOrRefusedByName) {
+  const TemporaryDirectory directory;
+  std::vector<float> stored(1000, 0.25F);
+  stored.back() = -3;
+  directory.write("y.bin", {reinterpret_cast<const char*>(stored.data()), stored.size() * sizeof(float)});
+  directory.write("short.bin", "four");
+  const auto with = [&](const std::string& members) { return doubled_with({references(members)}, directory / ""); };
+  EXPECT_THAT(with(R"("FillType": "BinaryRaw", "DataSource": "y.bin")").arguments[0].answer,
+              testing::ElementsAreArray(stored));
+  const std::string constant = R"("FillType": "Constant", "FillValue": 4)";
+  EXPECT_EQ(with(constant).arguments[0].answer, std::vector<double>(1000, 4));
+  EXPECT_EQ(with(constant + R"(, "ValidationMethod": "SideBySideRelativeComparison", "ValidationThreshold": 0.5)").rtol,
+            0.5);
+
+  EXPECT_ERROR(with(R"("FillType": "BinaryRaw", "DataSource": "short.bin")"), invalid_argument, "4 bytes",
+               "y has 4000");
+  EXPECT_ERROR(with(R"("FillType": "Script")"), invalid_argument, "ReferenceArguments[0].FillType is \"Script\"");
+  EXPECT_ERROR(with(R"("FillType": "Random")"), invalid_argument, "ReferenceArguments[0].FillType is \"Random\"");
+  EXPECT_ERROR(with(constant + R"(, "ValidationMethod": "AbsoluteDifference")"), invalid_argument,
+               "AbsoluteDifference");
+  EXPECT_ERROR(with(constant + R"(}, {"TargetName": "n")"), invalid_argument, "[1].TargetName is \"n\"");
+  EXPECT_ERROR(
+      with(constant + R"(, "ValidationThreshold": 1}, {"TargetName": "x", "ValidationThreshold": 2, )" + constant),
+      invalid_argument, "one must serve all");
+}
+
+TEST(T1, TheGridIsThatOfTheToolsThatWriteIt) {
+  using testing::ElementsAre;
+  EXPECT_THAT(doubled_with({{R"(["block_size_x"])", "[]"}}).launches[0].grid_div[0], testing::IsEmpty());
+  const auto divisors = [](const std::string& size_type) {
+    return doubled_with({{R"("C")", R"("CUDA")"}, {R"("ProblemSize": [1000],)", size_type}}).launches[0].grid_div[0];
+  };
+  EXPECT_THAT(divisors(""), ElementsAre("1")) << "CUDA counts blocks";
+  EXPECT_THAT(divisors(R"("GlobalSizeType": "OpenCL",)"), testing::IsEmpty());
+  EXPECT_ERROR(divisors(R"("GlobalSizeType": "cuda",)"), invalid_argument, "GlobalSizeType");
+}
+
+TEST(T1, TheKernelTakesNoSymbolAndNoLocalMemory) {
+  const KernelSpec spec = doubled_with({{R"({"Name": "n")", R"(
+      {"Name": "gain", "Type": "float", "MemoryType": "Symbol", "FillValue": 3},
+      {"Type": "double", "MemoryType": "Local", "Size": "i + 1"}, {"Name": "n")"},
+                                        {R"("Arguments")", R"("SharedMemory": 100, "Arguments")"}});
+  EXPECT_THAT(spec.launches[0].arguments.value(), testing::ElementsAre("y", "x", "n"));
+  EXPECT_EQ(evaluate(spec.launches[0].shared_bytes).integer(), 164);
+  EXPECT_TRUE(spec.arguments.at(2).constant_memory);
+  EXPECT_EQ(spec.arguments.at(2).size, "1");
+  EXPECT_ERROR(Sandbox().context().device("cpu").plan(spec), invalid_argument, "gain is only in constant memory");
+}
+
+TEST(T1, TypesAreHonouredOrRefusedByName) {
+  const std::string values = R"j("int", "Values": "[2**i for i in range(5, 7)]")j";
+  const auto first = [&](const std::string& typed) { return doubled_with({{values, typed}}).parameters[0].values[0]; };
+  EXPECT_EQ(first(R"("int", "Values": "[64 / 2]")"), Config::Value(32));
+  EXPECT_EQ(first(R"("float", "Values": "[2, 0.5]")"), Config::Value(2.0));
+  EXPECT_EQ(
+      doubled_with({{R"("KernelName")", R"("KernelTypeNames": ["float", "4"], "KernelName")"}}).launches[0].kernel_name,
+      "doubled<float, 4>");
+  EXPECT_ERROR(doubled_with({{R"("float")", R"("float16")"}}), invalid_argument, "16 floats");
+  EXPECT_ERROR(doubled_with({{R"("float")", R"("float", "TypeSize": 16)"}}), invalid_argument, "TypeSize is 16");
+  EXPECT_ERROR(doubled_with({{"Scalar", "scalar"}}), invalid_argument, "MemoryType is \"scalar\"");
+  EXPECT_ERROR(doubled_with({{"WriteOnly", "Write"}}), invalid_argument, "AccessType is \"Write\"");
+}
+
 TEST(Spec, NamesThePlaceOfAFault) {
   const auto read = [](const std::string& members) {
     return KernelSpec::from_json(R"({"kernel_name": "k", "kernel_source": "k.c", "arguments": [], )" + members + "}");
   };
-  EXPECT_THAT(read(R"("tune_params": {"a": [32.0, 64.0] /* as a spreadsheet has them */})").parameters[0].values,
-              testing::ElementsAre(Config::Value(32), Config::Value(64)));
+  EXPECT_ERROR(read(R"("tune_params": {"a": [1]}, "atol": NaN)"), invalid_argument, "NaN in line 1");
+  EXPECT_ERROR(read(R"("tune_params": {"a": [1, 2]}, "default": {"a": 3})"), invalid_argument, "default.a is 3");
+  EXPECT_ERROR(read(R"("tune_params": {"a": ["010"]} /* octal */)").space({}), invalid_argument, "would become 10");
   EXPECT_ERROR(read(R"("tune_param": {})"), invalid_argument, "tune_param is unknown", "tune_params");
   EXPECT_ERROR(read(R"("tune_params": [1])"), invalid_argument, "tune_params is [1]", "an object");
   EXPECT_ERROR(read(R"("tune_params": {"a": [1, null]})"), invalid_argument, "tune_params.a[1]");

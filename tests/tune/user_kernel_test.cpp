@@ -204,6 +204,53 @@ TEST_F(UserSpec, AChangedHeaderVoidsTheTimesButNotTheChoice) {
   EXPECT_EQ(cpu().tune(wider).evaluations, 1U) << "more values do not void the others";
 }
 
+TEST_F(UserSpec, AnEditToAHeaderIsSeenHoweverItIsReached) {
+  struct Route {
+    std::string opening;
+    std::vector<std::string> options{};
+  };
+  const std::string folder = directory() / "parts";
+  std::filesystem::create_directory(folder);
+  directory().write("names.h", "#define TEXT(x) #x\n#define NAME(x) TEXT(x)\n#define PASTE(a, b) a##b\n");
+  const std::vector<Route> routes{
+      {"#define HEADER \\\n \"parts/step_2.h\"\n#include HEADER"},
+      {"#include \"names.h\"\n#define STEP(n) PASTE(step_, n)\n#include NAME(STEP(p).h)", {"-isystem", folder}},
+      {"#include HEADER", {"-DHEADER=\"" + folder + "/step_2.h\""}},
+      {"", {"-include", folder + "/step_2.h"}}};
+  for (const auto& [opening, options] : routes) {
+    KernelSpec reaching = spec();
+    directory().write("fill.c", opening + "\nvoid fill(int* y) { for (int i = 0; i < 4; ++i) y[i] += amount; }");
+    reaching.compiler_options = options;
+    reaching.parameters[0].values = {2};
+    reaching.arguments[0].answer = {6, 6, 6, 6};
+    directory().write("parts/step_2.h", "#define amount 1\n");
+    EXPECT_TRUE(cpu().tune(reaching).measurements.at(0).ok()) << opening;
+    directory().write("tuned.h", opening);
+    EXPECT_EQ(cpu().tune(reaching).evaluations, 0U) << opening;
+    directory().write("parts/step_2.h", "#define amount 2\n");
+    EXPECT_EQ(cpu().tune(reaching).measurements.at(0).outcome, Outcome::wrong_result) << opening;
+  }
+}
+
+TEST_F(UserSpec, AnotherDefaultJudgesEveryConfigAgain) {
+  KernelSpec differing = spec("p");
+  for (const int usual : {1, 2}) {
+    differing.parameters[0].default_value = usual;
+    EXPECT_EQ(cpu().tune(differing).measurements.at(0).kernel, "fill:p=" + std::to_string(usual));
+  }
+}
+
+TEST_F(UserSpec, ARealValueStaysReal) {
+  directory().write("half.c", "void half(float* y) { *y = 1 / scale; }");
+  const KernelSpec half = KernelSpec::from_json(
+      R"({"kernel_name": "half", "kernel_source": "half.c", "tune_params": {"scale": [2.0]}, "default": {"scale": 2},
+          "arguments": [{"name": "y", "type": "float", "size": 1, "answer": [0.5]}]})",
+      directory() / "");
+  const Measurement result = cpu().tune(half).measurements.at(0);
+  EXPECT_EQ(result.kernel, "half:scale=2.0");
+  EXPECT_TRUE(result.ok()) << result.reason;
+}
+
 TEST_F(UserSpec, ABuildThatWasNotAllowedIsNotHeldAgainstItsConfig) {
   KernelSpec answered = spec();
   answered.arguments[0].answer = {6, 6, 6, 6};
