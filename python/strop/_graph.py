@@ -167,16 +167,17 @@ class GraphPlan:
         self._inputs = {graph.name(id): (id, graph.tensor(id)) for id in graph.inputs()}
         self._outputs = {graph.name(id): (id, graph.tensor(id)) for id in graph.outputs()}
         self._constants: dict[str, Array] = {}
+        self._constant_addresses: dict[int, int] = {}
         self._plan = plan
         self._require(constants, [name for name, (_, tensor) in self._inputs.items() if tensor.constant], "constants")
         if constants:
             operands = self._inspect(constants, {})
             for name in constants:  # Some kernels read a constant in each run, and others only now.
                 operands.use_copy(name)
-            self._constants = operands.arrays
+            self._constants, self._constant_addresses = operands.arrays, self._addresses(operands)
             self._prepared = operands.framework.workspace(operands.like)(plan.prepared_bytes)
             stream = _stream(operands)
-            self._plan = plan.prepare(self._addresses(operands), _core.ArrayView(self._prepared).address, stream)
+            self._plan = plan.prepare(self._constant_addresses, _core.ArrayView(self._prepared).address, stream)
             device.synchronize(stream)  # The plan may be called on any stream.
 
     @classmethod
@@ -203,7 +204,7 @@ class GraphPlan:
         self._require(inputs, [name for name in self._inputs if name not in self._constants], "inputs")
         given = dict(out or {})
         self._require(self._outputs | given, list(self._outputs), "outputs")
-        operands = self._inspect(inputs | self._constants, given)
+        operands = self._inspect(inputs or self._constants, given)
         operands.refuse_gradient("graph", "a graph has none")
         framework, like = operands.framework, operands.like
         for name, (_, tensor) in self._outputs.items():
@@ -211,7 +212,8 @@ class GraphPlan:
                 operands.use(name, framework.allocator(tensor, like)())
                 _check(name, operands.views[name].tensor, tensor)
         workspace = framework.workspace(like)(self._plan.workspace_bytes)
-        self._plan.execute(self._addresses(operands), _core.ArrayView(workspace).address, _stream(operands))
+        addresses = self._constant_addresses | self._addresses(operands)
+        self._plan.execute(addresses, _core.ArrayView(workspace).address, _stream(operands))
         operands.write_back(given)
         outputs = {name: given.get(name, operands.arrays[name]) for name in self._outputs}
         for name, array in outputs.items():
