@@ -1,4 +1,5 @@
 #include "bindings.hpp"
+#include "runtime/output_file.hpp"
 
 namespace strop::python {
 namespace {
@@ -21,6 +22,12 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+void write_bytes(const std::filesystem::path& path, const nb::bytes& bytes) {
+  const std::string_view view(bytes.c_str(), bytes.size());
+  const UnlockedCall call;
+  detail::write_file(path, view);
+}
+
 }  // namespace
 }  // namespace strop::python
 
@@ -29,7 +36,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // Contexts and launchers live as long as the process.
   nb::register_exception_translator(translate);
   watch_for_shutdown();
-  module.def("version", strop::version);
+  module.def("version", strop::version).def("write_file", write_bytes);
   bind_problems(module);
   bind_arrays(module);
   bind_tuning(module);

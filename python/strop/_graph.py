@@ -189,8 +189,8 @@ class GraphPlan:
         return cls(_core.GraphPlan.from_json(Path(path).read_text("utf-8"), target, options), target, constants or {})
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the graph, its kernels and their binaries, but no array's values."""
-        Path(path).write_text(self._plan.to_json(), "utf-8")
+        """Writes the graph, its kernels and their binaries, but no array's values. It never replaces a database."""
+        _core.write_file(path, self._plan.to_json().encode())
 
     @property
     def launches(self) -> int:

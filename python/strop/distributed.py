@@ -15,6 +15,7 @@ from typing import Any, Literal, TypeAlias
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from . import _core
 from ._command import PROGRAM
 from ._database import Database
 
@@ -167,7 +168,7 @@ def _collect(name: str, task: Any, database: Database) -> Result:
     result, measurements = ray.get(task)
     if measurements:
         with tempfile.NamedTemporaryFile(suffix=".db") as part:
-            Path(part.name).write_bytes(measurements)
+            _core.write_file(part.name, measurements)
             database.merge(part.name)
     return result
 

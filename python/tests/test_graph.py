@@ -41,6 +41,14 @@ def test_a_saved_plan_is_loaded_with_its_constants(tmp_path):
         strop.GraphPlan.load(tmp_path / "block.json", "cpu")
 
 
+def test_saving_never_replaces_a_database(database):
+    database.merge()
+    before = database.path.read_bytes()
+    with pytest.raises((OSError, ValueError), match="database"):
+        block(np.array).save(database.path)
+    assert database.path.read_bytes() == before
+
+
 def test_constants_keep_the_values_that_they_had_when_it_was_built(arrays):
     if arrays.framework == "jax":
         pytest.skip("JAX's arrays do not change")
