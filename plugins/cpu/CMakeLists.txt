@@ -1,4 +1,4 @@
-set(computing copy.cpp machine.cpp nest.cpp output.cpp patch.cpp pool.cpp threads.cpp simd/simd.cpp
+set(computing copy.cpp long_sums.cpp machine.cpp nest.cpp output.cpp patch.cpp pool.cpp threads.cpp simd/simd.cpp
   families/channelwise.cpp families/depthwise_gradient.cpp families/packed_gemm.cpp families/pointwise.cpp
   families/skinny_gemm.cpp merge/family.cpp merge/vector.cpp)
 add_library(strop_cpu STATIC ${computing} merge/reference.cpp

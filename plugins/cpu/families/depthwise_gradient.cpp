@@ -4,6 +4,7 @@
 
 #include "cpu/copy.hpp"
 #include "cpu/families/family.hpp"
+#include "cpu/long_sums.hpp"
 #include "cpu/nest.hpp"
 
 namespace strop::cpu {
@@ -36,6 +37,7 @@ class Gradient {
     const Quad steps = packed_steps(nest_.rows, pitch);
     float* const sums = scratch(Scratch::sums, steps[0]);
     std::fill_n(sums, steps[0], 0.0F);
+    LongSums long_sums(sums, steps[0]);
 
     const Source x = source_of(problem.a, arguments) + channels.begin * channels_.a;
     const Source dy = source_of(problem.b, arguments) + channels.begin * channels_.b;
@@ -66,7 +68,9 @@ class Gradient {
                            .sums = sums + t * steps[1] + r * steps[2]});
         }
       }
+      long_sums.count(ceil_div(pixels, longest_chain));
     }
+    long_sums.finish();
     copy(simd_, {sums}, Destination{problem.out.address(arguments), problem.out.dtype, channels.begin * channels_.out},
          {nest_.rows, steps, nest_.out_steps}, {channels.size, 1, channels_.out});
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cpu/families/family.hpp"
+#include "cpu/long_sums.hpp"
 #include "cpu/output.hpp"
 #include "cpu/patch.hpp"
 
@@ -73,12 +74,15 @@ class Product {
     const Output output(simd_, nest_, arguments, job.batch, job.columns);
     const std::int64_t rows = volume(job.rows.size);
     const bool carries = steps_.count() > 1;
-    float* const all_sums = scratch(Scratch::sums, rows * (carries ? padded(job.columns.size) : width_));
+    const std::int64_t count = rows * (carries ? padded(job.columns.size) : width_);
+    float* const all_sums = scratch(Scratch::sums, count);
+    LongSums long_sums(all_sums, count);
 
     std::int64_t done = 0;  // Of the depth.
     for (std::int64_t step = 0; step < steps_.count(); ++step) {
       const Box depth = steps_[step];
       const std::int64_t length = volume(depth.size);
+      if (step + 1 == steps_.count()) long_sums.finish();
       PanelProduct product = patch_.fetch(simd_, nest_, a, job.rows, depth);
       for (std::int64_t column = job.columns.begin; column < job.columns.end(); column += width_) {
         const Range panel = panel_at(column, job.columns);
@@ -113,6 +117,7 @@ class Product {
         }
       }
       done += length;
+      if (step + 1 < steps_.count()) long_sums.count(1);
     }
   }
 

@@ -32,8 +32,18 @@ HWY_NOINLINE void correlate_taps(const LineCorrelation& line, std::int64_t first
   }
 }
 
-void correlate(const LineCorrelation& line) {
+void correlate(const LineCorrelation& whole) {
   constexpr std::array by_taps{correlate_taps<1>, correlate_taps<2>, correlate_taps<3>, correlate_taps<4>};
-  for (std::int64_t tap = 0; tap < line.taps; tap += std::ssize(by_taps))
-    by_taps[smaller(line.taps - tap, std::ssize(by_taps)) - 1](line, tap);
+  const auto add = [&](const LineCorrelation& line) {
+    for (std::int64_t tap = 0; tap < line.taps; tap += std::ssize(by_taps))
+      by_taps[smaller(line.taps - tap, std::ssize(by_taps)) - 1](line, tap);
+  };
+  if (whole.pixels <= longest_chain) return add(whole);
+  for (std::int64_t first = 0; first < whole.pixels; first += longest_chain) {
+    LineCorrelation chain = whole;
+    chain.dy += first * whole.dy_step;
+    chain.left += first * whole.stride;
+    chain.pixels = smaller(whole.pixels - first, longest_chain);
+    add(chain);
+  }
 }

@@ -10,27 +10,38 @@ HWY_NOINLINE void dot_tile(const DotProducts& block, const Sink& sink, std::int6
   const auto columns = smaller<std::int64_t>(dot_columns, block.columns - first_column);
   const float* const a = block.a + first_row * block.a_pitch;
   const Element<type>* b[dot_columns];
-  Vector sums[rows][dot_columns];
   STROP_UNROLL for (int column = 0; column < dot_columns; ++column) {
     // A tile that reaches past the last column computes that one again.
     b[column] = static_cast<const Element<type>*>(block.b) +
                 (first_column + smaller<std::int64_t>(column, columns - 1)) * block.b_pitch;
-    STROP_UNROLL for (auto& row : sums) row[column] = splat(0);
   }
   const std::int64_t whole = block.depth / lanes * lanes;
-  for (std::int64_t k = 0; k < whole; k += lanes) {
-    Vector inputs[rows];
-    STROP_UNROLL for (int row = 0; row < rows; ++row) inputs[row] = load(a + row * block.a_pitch + k);
-    STROP_UNROLL for (int column = 0; column < dot_columns; ++column) {
-      const Vector weights = load<type>(b[column] + k);
-      STROP_UNROLL for (int row = 0; row < rows; ++row) sums[row][column] =
-          hn::MulAdd(inputs[row], weights, sums[row][column]);
-    }
-  }
   float totals[rows][dot_columns];
-  STROP_UNROLL for (int at = 0; at < rows * dot_columns; ++at) {
-    totals[at / dot_columns][at % dot_columns] =
-        hn::GetLane(hn::SumOfLanes(floats, sums[at / dot_columns][at % dot_columns]));
+  double earlier[rows][dot_columns];  // The sums of the chains so far, if there are several.
+  for (std::int64_t first = 0;; first += longest_chain * lanes) {
+    Vector sums[rows][dot_columns];
+    STROP_UNROLL for (int at = 0; at < rows * dot_columns; ++at) sums[at / dot_columns][at % dot_columns] = splat(0);
+    for (std::int64_t k = first, end = smaller(whole, first + longest_chain * lanes); k < end; k += lanes) {
+      Vector inputs[rows];
+      STROP_UNROLL for (int row = 0; row < rows; ++row) inputs[row] = load(a + row * block.a_pitch + k);
+      STROP_UNROLL for (int column = 0; column < dot_columns; ++column) {
+        const Vector weights = load<type>(b[column] + k);
+        STROP_UNROLL for (int row = 0; row < rows; ++row) sums[row][column] =
+            hn::MulAdd(inputs[row], weights, sums[row][column]);
+      }
+    }
+    STROP_UNROLL for (int at = 0; at < rows * dot_columns; ++at) {
+      totals[at / dot_columns][at % dot_columns] =
+          hn::GetLane(hn::SumOfLanes(floats, sums[at / dot_columns][at % dot_columns]));
+    }
+    if (whole <= longest_chain * lanes) break;
+    for (int row = 0; row < rows; ++row) {
+      for (int column = 0; column < dot_columns; ++column) {
+        earlier[row][column] = (first == 0 ? 0 : earlier[row][column]) + totals[row][column];
+        totals[row][column] = static_cast<float>(earlier[row][column]);
+      }
+    }
+    if (whole <= first + longest_chain * lanes) break;
   }
   for (int row = 0; row < rows; ++row) {
     for (std::int64_t column = 0; column < columns; ++column) {

@@ -20,8 +20,7 @@ struct Cursor {
   PanelProduct panel;
   Sink sink;
   const std::int64_t* rows;
-  const float* start;  ///< The sums' first values.
-  std::int64_t start_pitch;
+  const float* start;  ///< The first values of each row's sums.
   /// The first few tiles each prefetch one vector in every few of the next panel, at this distance from B's own.
   std::int64_t ahead;
   std::int64_t ahead_end;
@@ -29,15 +28,21 @@ struct Cursor {
 };
 
 template <int rows, int vectors>
+HWY_INLINE void add_tile(Vector (&sums)[rows][vectors], const float* more) {
+  STROP_UNROLL for (int at = 0; at < rows * vectors; ++at) {
+    sums[at / vectors][at % vectors] = hn::Add(sums[at / vectors][at % vectors], load(more + at * lanes));
+  }
+}
+
+template <int rows, int vectors>
 HWY_INLINE void multiply_tile(const Cursor& cursor) {
   constexpr int unroll = steps_at_once(vectors);
   const PanelProduct& panel = cursor.panel;
   Vector sums[rows][vectors];
   const float* a[rows];
-  const float* start = cursor.start;
-  STROP_UNROLL for (int row = 0; row < rows; ++row, start += cursor.start_pitch) {
+  STROP_UNROLL for (int row = 0; row < rows; ++row) {
     a[row] = opaque(panel.a + cursor.rows[row]);
-    STROP_UNROLL for (int at = 0; at < vectors; ++at) sums[row][at] = load(start + at * lanes);
+    STROP_UNROLL for (int at = 0; at < vectors; ++at) sums[row][at] = load(cursor.start + at * lanes);
   }
   const auto step = [&](std::int64_t k, const float* b) STROP_INLINE_LAMBDA {
     Vector weights[vectors];
@@ -49,16 +54,31 @@ HWY_INLINE void multiply_tile(const Cursor& cursor) {
   };
   const float* b = panel.b;
   const std::int64_t b_pitch = vectors == tile_rows.size() ? panel.b_pitch : vectors * lanes;
+  float chains[rows * vectors * lanes];  // The sums of those that have ended.
+  std::int64_t terms = 0;
+  bool chained = false;
   for (std::int64_t k : panel.runs) {
-    for (const std::int64_t end = k + (panel.run_length & -unroll); k != end; k = opaque(k + unroll)) {
-      __builtin_prefetch(b + cursor.ahead, 0, 2);
-      STROP_UNROLL for (int more = 0; more < unroll; ++more) step(k + more, b + more * b_pitch);
-      b = opaque(b + unroll * b_pitch);
+    for (std::int64_t left = panel.run_length; left > 0; left -= longest_chain) {
+      const std::int64_t length = smaller(left, longest_chain);
+      if (HWY_UNLIKELY((terms += length) > longest_chain)) {
+        if (std::exchange(chained, true)) add_tile(sums, opaque(+chains));
+        STROP_UNROLL for (int at = 0; at < rows * vectors; ++at) {
+          store(sums[at / vectors][at % vectors], chains + at * lanes);
+          sums[at / vectors][at % vectors] = splat(0);
+        }
+        terms = length;
+      }
+      for (const std::int64_t end = k + (length & -unroll); k != end; k = opaque(k + unroll)) {
+        __builtin_prefetch(b + cursor.ahead, 0, 2);
+        STROP_UNROLL for (int more = 0; more < unroll; ++more) step(k + more, b + more * b_pitch);
+        b = opaque(b + unroll * b_pitch);
+      }
+      for (const std::int64_t end = k + (length & (unroll - 1)); k != end; k = opaque(k + 1), b += b_pitch) step(k, b);
     }
-    for (const std::int64_t end = k + (panel.run_length & (unroll - 1)); k != end; k = opaque(k + 1), b += b_pitch)
-      step(k, b);
   }
   forget_memory();
+  if (chained) add_tile(sums, opaque(+chains));
+  if (panel.carried != nullptr) add_tile(sums, panel.carried);
   drain_tile(sums, cursor.sink, 0, 0);
 }
 
@@ -68,7 +88,7 @@ HWY_NOINLINE void multiply_tiles(Cursor& cursor) {
     forget_memory();
     multiply_tile<rows, vectors>(cursor);
     cursor.rows += rows;
-    cursor.start += rows * cursor.start_pitch;
+    if (cursor.panel.carried != nullptr) cursor.panel.carried += rows * vectors * lanes;
     cursor.sink.out += rows * cursor.sink.pitch;
     if (cursor.sink.addend != nullptr) cursor.sink.addend += rows * cursor.sink.addend_pitch;
     if (cursor.ahead != 0) cursor.ahead = cursor.ahead + lanes == cursor.ahead_end ? 0 : cursor.ahead + lanes;
@@ -98,18 +118,9 @@ void multiply(const PanelProduct& panel, const Sink& sink) {
   const int tiles = ceil_div(count, tile_rows[panel.vectors - 1]);
 
   const std::int64_t ahead = panel.next_b - panel.b;
-  Cursor cursor{panel,
-                sink,
-                panel.rows.data(),
-                panel.carried,
-                panel.vectors * lanes,
-                ahead,
-                ahead + panel.vectors * steps_at_once(panel.vectors) * lanes};
-  if (panel.carried == nullptr) {
-    const float* const bias = take_bias(cursor.sink);
-    cursor.start = bias != nullptr ? bias : zeros;
-    cursor.start_pitch = 0;
-  }
+  Cursor cursor{panel, sink,  panel.rows.data(),
+                zeros, ahead, ahead + panel.vectors * steps_at_once(panel.vectors) * lanes};
+  if (const float* const bias = panel.carried == nullptr ? take_bias(cursor.sink) : nullptr) cursor.start = bias;
   cursor.tiles_left = count % tiles;
   if (cursor.tiles_left != 0) by_rows[count / tiles](cursor);
   cursor.tiles_left = tiles - count % tiles;

@@ -12,6 +12,10 @@
 
 namespace strop::cpu {
 
+/// The most terms that are added one after another in a register. The error of an f32 sum of terms of one sign grows
+/// with their number, so a longer sum is made of such chains, each of which starts from zero.
+inline constexpr std::int64_t longest_chain = 384;
+
 /// Where sums go: `out[row * pitch + column] = activation(sum * scale[column] + bias[column] + beta * addend[...])`.
 struct Sink {
   float* out;
@@ -33,7 +37,7 @@ struct PanelProduct {
   const float* b;        ///< `vectors` wide, with a row for each step of the depth.
   std::int64_t b_pitch;  ///< Only the widest panels may have gaps between their rows.
   int vectors;
-  const float* carried;  ///< The sums of the depth so far, as wide as the panel; or null.
+  const float* carried;  ///< The sums of the depth so far, as wide as the panel, to add last; or null.
   const float* next_b;   ///< The panel to fetch meanwhile.
 };
 

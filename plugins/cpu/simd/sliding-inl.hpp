@@ -19,7 +19,8 @@ HWY_INLINE std::uint32_t bits_between(std::int64_t begin, std::int64_t end, std:
   return below(end) & ~below(begin);
 }
 
-template <int taps>
+/// With `chained`, the sums move to totals in memory before they get too long.
+template <int taps, bool chained>
 HWY_NOINLINE void slide_along(const SlidingLine& line, const ChannelWeights& weights, const Sink& sink) {
   constexpr int pixels = 8;
   constexpr int span = pixels + taps - 1;
@@ -29,8 +30,18 @@ HWY_NOINLINE void slide_along(const SlidingLine& line, const ChannelWeights& wei
     for (std::int64_t vector = 0; vector < weights.vectors; ++vector) {
       Vector sums[pixels][1];
       STROP_UNROLL for (auto& sum : sums) sum[0] = splat(0);
+      Vector totals[pixels];
+      STROP_UNROLL for (Vector& total : totals) total = splat(0);
+      std::int64_t terms = 0;
       for (int turn = weights.group - 1;; --turn) {
         for (const Slide& slide : line.slides) {
+          if (chained && (terms += taps) > longest_chain) {
+            STROP_UNROLL for (int pixel = 0; pixel < pixels; ++pixel) {
+              totals[pixel] = hn::Add(totals[pixel], sums[pixel][0]);
+              sums[pixel][0] = splat(0);
+            }
+            terms = taps;
+          }
           const std::uint32_t present = bits_between(slide.begin - first, slide.end - first, span);
           const float* const w = weights.data + vector * weights.pitch + slide.w + turn * lanes;
           Vector factors[taps];
@@ -47,13 +58,20 @@ HWY_NOINLINE void slide_along(const SlidingLine& line, const ChannelWeights& wei
         }
         if (turn == 0) break;
         STROP_UNROLL for (auto& sum : sums) sum[0] = hn::TableLookupLanes(sum[0], one_up);
+        for (int pixel = 0; chained && pixel < pixels; ++pixel)
+          totals[pixel] = hn::TableLookupLanes(totals[pixel], one_up);
       }
+      STROP_UNROLL for (int pixel = 0; chained && pixel < pixels; ++pixel) sums[pixel][0] =
+          hn::Add(sums[pixel][0], totals[pixel]);
       drain_tile(sums, sink, first, vector * lanes, line.pixels - first);
     }
   }
 }
 
 void slide(const SlidingLine& line, const ChannelWeights& weights, const Sink& sink) {
-  constexpr std::array by_taps{slide_along<1>, slide_along<3>, slide_along<5>, slide_along<7>};
-  by_taps[line.taps / 2](line, weights, sink);
+  constexpr std::array brief{slide_along<1, false>, slide_along<3, false>, slide_along<5, false>,
+                             slide_along<7, false>};
+  constexpr std::array chained{slide_along<1, true>, slide_along<3, true>, slide_along<5, true>, slide_along<7, true>};
+  const std::int64_t terms = std::ssize(line.slides) * line.taps * weights.group;
+  (terms <= longest_chain ? brief : chained)[line.taps / 2](line, weights, sink);
 }

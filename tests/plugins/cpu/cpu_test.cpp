@@ -1,10 +1,13 @@
-// The CPU reference against values worked out elsewhere, since all other kernels are held against it.
+// The CPU reference against values worked out elsewhere, since all other kernels are held against it; long sums; and
+// threads.
 #include <sched.h>
 
 #include <bit>
 #include <cmath>
 #include <thread>
 
+#include "formats/npy.hpp"
+#include "formats/workload.hpp"
 #include "plugins/toys/toys.hpp"
 #include "strop/plugin/element.hpp"
 #include "support/errors.hpp"
@@ -87,6 +90,52 @@ TEST(Elements, RoundEveryValueToNearestAndTiesToEven) {
       ASSERT_EQ(store(tie), bits + bits % 2);
       ASSERT_EQ(store(std::nextafter(tie, 2 * tie)), bits + 1);
     }
+  }
+}
+
+/// Holds each of a family's configs to the rule, with ones for the first operand and 0.1 for the second. Every rounding
+/// of such a sum goes the same way.
+void expect_exact_long_sums(const std::string& family, const std::string& row) {
+  const ScopedVariable threads("STROP_NUM_THREADS", "1");
+  const Device cpu = Context().device("cpu");
+  const Problem problem = formats::parse_workload(row, "row").row(0).problem;
+  HostData data;
+  for (const auto& [name, tensor, output] : problem.operands().first(2))
+    data[name] = formats::scatter(tensor, Values(element_count(tensor), data.empty() ? 1 : 0.1F));
+  const Explanation all = cpu.explain(problem, {.select = Select::heuristic, .kernel = family});
+  ASSERT_FALSE(all.ranking.empty()) << row;
+  for (const auto& [candidate, us] : all.ranking)
+    EXPECT_EQ(cpu.verify(cpu.plan(problem, {.kernel = candidate.name()}), &data).reason, "") << candidate.name() << row;
+}
+
+TEST(CpuLongSums, OfAPackedGemmDoNotDrift) {
+  for (const char* row :
+       {"gemm m=2 n=33 k=65536 layout=nn dtype=f32", "gemm m=1 n=1 k=1000000 dtype=f32",
+        "gemm m=1 n=2 k=1000000 dtype=f16 out_dtype=f32", "gemm m=1 n=2 k=1000000 dtype=bf16",
+        "conv c=4096 h=3 w=3 k=2 r=3 s=3 dtype=f32", "conv_transpose c=16384 h=2 w=2 k=2 r=3 s=3 stride=2 dtype=f32",
+        "conv_backward_data c=2 h=4 w=4 k=4096 r=3 s=3 dtype=f32",
+        "conv_backward_weight n=4 c=1 h=224 w=224 k=2 r=1 s=1 dtype=f32"}) {
+    expect_exact_long_sums("cpu_packed_gemm", row);
+  }
+}
+
+TEST(CpuLongSums, OfTheOtherFamiliesDoNotDrift) {
+  expect_exact_long_sums("cpu_skinny_gemm", "gemm m=5 n=7 k=100003 layout=nt dtype=f32");
+  expect_exact_long_sums("cpu_channelwise", "conv c=2 h=32 w=32 k=2 groups=2 r=31 s=31 dtype=f32");
+  expect_exact_long_sums("cpu_channelwise", "conv c=8 h=30 w=31 k=8 groups=2 r=30 s=30 dtype=f32");
+  for (const std::string image : {"n=2 h=4 w=16000", "n=200 h=100 w=7"}) {
+    expect_exact_long_sums("cpu_depthwise_gradient",
+                           "conv_backward_weight c=2 k=2 groups=2 r=3 s=3 pad=1 dtype=f32 " + image);
+  }
+}
+
+TEST(CpuLongSums, TakeEveryTermOnce) {
+  const Device cpu = Context().device("cpu");
+  for (const char* row : {"gemm m=9 n=50 k=40001 layout=nn epilogue=bias_relu", "gemm m=5 n=7 k=13001 layout=nt",
+                          "conv c=8 h=20 w=30 k=8 groups=2 r=15 s=15 pad=7 epilogue=bias",
+                          "conv_backward_weight c=3 h=70 w=2001 k=3 groups=3 r=3 s=5 pad=2 stride=2"}) {
+    const Problem problem = formats::parse_workload(row + std::string(" dtype=f32"), "row").row(0).problem;
+    EXPECT_EQ(cpu.verify(cpu.plan(problem, {.select = Select::heuristic})).reason, "") << row;
   }
 }
 
