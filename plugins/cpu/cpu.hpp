@@ -14,7 +14,7 @@ std::unique_ptr<plugin::Family> make_skinny_gemm(std::shared_ptr<const Machine> 
 std::unique_ptr<plugin::Family> make_channelwise(std::shared_ptr<const Machine> machine);
 std::unique_ptr<plugin::Family> make_depthwise_gradient(std::shared_ptr<const Machine> machine);
 std::unique_ptr<plugin::Family> make_pointwise(std::shared_ptr<const Machine> machine);
-std::unique_ptr<plugin::Family> make_pointwise_reference();
+std::unique_ptr<plugin::Family> make_pointwise_reference(std::shared_ptr<const Machine> machine);
 std::unique_ptr<plugin::Family> make_merge(std::shared_ptr<const Machine> machine);
 std::unique_ptr<plugin::Family> make_merge_reference();
 std::unique_ptr<plugin::Family> make_user_source(plugin::Host host);

@@ -38,6 +38,36 @@ int busy_threads() {
   return count;
 }
 
+/// These give -1 if there is none from `begin` to `end`.
+std::int64_t first_unequal(const strop_comparison& comparison, std::int64_t begin, std::int64_t end) {
+  const std::int64_t size = size_of(parse_dtype(comparison.dtype).value());
+  const auto* actual = static_cast<const std::byte*>(comparison.actual) + begin * size;
+  const auto* expected = static_cast<const std::byte*>(comparison.expected) + begin * size;
+  if (std::memcmp(actual, expected, (end - begin) * size) == 0) return -1;
+  return begin + (std::mismatch(actual, actual + (end - begin) * size, expected).first - actual) / size;
+}
+
+template <DType dtype>
+std::int64_t first_intolerable(const strop_comparison& comparison, std::int64_t begin, std::int64_t end) {
+  constexpr std::int64_t size = dtype == f32 ? 4 : 2;
+  constexpr double least_ulp = plugin::ulp(dtype, 1) / 2;  // As a share of the value.
+  const auto* bytes = static_cast<const std::uint8_t*>(comparison.actual);
+  for (std::int64_t index = begin; index < end; ++index) {
+    const double actual = plugin::load_element(dtype, bytes, index);
+    const double expected = plugin::load_element(f32, comparison.expected, index);
+    const float magnitude = comparison.magnitude[index];
+    // The whole rule takes longer than many a kernel, and nearly every output passes on less.
+    const double enough = least_ulp * std::abs(expected) + comparison.per_magnitude * magnitude;
+    if (std::abs(actual - expected) <= enough && std::isfinite(enough)) continue;
+    const bool written = std::count(bytes + index * size, bytes + (index + 1) * size, 0xff) != size;
+    const bool wanted = std::bit_cast<std::int32_t>(magnitude) != -1;
+    if (written != wanted) return index;
+    const plugin::Tolerance tolerance{comparison.per_magnitude, comparison.absolute};
+    if (wanted && !plugin::within_tolerance(dtype, actual, expected, magnitude, tolerance)) return index;
+  }
+  return -1;
+}
+
 class HostRecording final : public plugin::Recording {
  public:
   HostRecording(std::function<void()> work, bool threaded) : work_(std::move(work)), threaded_(threaded) {}
@@ -117,26 +147,18 @@ class HostPlatform final : public plugin::Platform {
   }
 
   std::int64_t compare(const strop_comparison& comparison, Stream /*stream*/) override {
+    constexpr std::int64_t part = 1 << 16;
     const DType dtype = parse_dtype(comparison.dtype).value();
-    const std::int64_t size = size_of(dtype);
-    const auto* actual = static_cast<const std::uint8_t*>(comparison.actual);
-    if (comparison.magnitude == nullptr) {
-      const auto* end = actual + comparison.count * size;
-      const auto* first = std::mismatch(actual, end, static_cast<const std::uint8_t*>(comparison.expected)).first;
-      return first == end ? -1 : (first - actual) / size;
-    }
-    for (std::int64_t index = 0; index < comparison.count; ++index) {
-      const bool written = std::count(actual + index * size, actual + (index + 1) * size, 0xff) != size;
-      const bool wanted = std::bit_cast<std::int32_t>(comparison.magnitude[index]) != -1;
-      if (written != wanted) return index;
-      if (wanted &&
-          !plugin::within_tolerance(dtype, plugin::load_element(dtype, actual, index),
-                                    plugin::load_element(f32, comparison.expected, index), comparison.magnitude[index],
-                                    {comparison.per_magnitude, comparison.absolute})) {
-        return index;
-      }
-    }
-    return -1;
+    const auto search = comparison.magnitude == nullptr ? first_unequal
+                        : dtype == f32                  ? first_intolerable<f32>
+                        : dtype == f16                  ? first_intolerable<f16>
+                                                        : first_intolerable<bf16>;
+    Dims firsts(ceil_div(comparison.count, part));
+    machine_->threads().run(std::ssize(firsts), [&](std::int64_t job) {
+      firsts[job] = search(comparison, job * part, std::min(comparison.count, (job + 1) * part));
+    });
+    const auto found = std::ranges::find_if(firsts, [](std::int64_t first) { return first >= 0; });
+    return found == firsts.end() ? -1 : *found;
   }
 
  private:

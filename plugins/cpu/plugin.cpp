@@ -15,7 +15,7 @@ plugin::Manifest describe(plugin::Host host) {
   manifest.families.push_back(make_channelwise(machine));
   manifest.families.push_back(make_depthwise_gradient(machine));
   manifest.families.push_back(make_pointwise(machine));
-  manifest.families.push_back(make_pointwise_reference());
+  manifest.families.push_back(make_pointwise_reference(machine));
   manifest.families.push_back(make_merge(machine));
   manifest.families.push_back(make_merge_reference());
   manifest.families.push_back(make_user_source(host));

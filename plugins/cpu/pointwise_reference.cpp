@@ -2,6 +2,7 @@
 #include "common/reference_family.hpp"
 #include "cpu/activation.hpp"
 #include "cpu/cpu.hpp"
+#include "cpu/sweep.hpp"
 #include "strop/plugin/element.hpp"
 
 namespace strop::cpu {
@@ -9,24 +10,22 @@ namespace {
 
 class PointwiseReferenceKernel final : public plugin::Kernel {
  public:
-  explicit PointwiseReferenceKernel(const plugin::Problem& problem)
-      : problem_(problem), magnitude_(problem.find("magnitude")) {}
+  PointwiseReferenceKernel(const plugin::Problem& problem, std::shared_ptr<const Machine> machine)
+      : problem_(problem), sweep_(problem, problem_.out, std::move(machine)) {}
 
   void run(const plugin::Arguments& arguments) const override {
-    for (std::int64_t position = 0, count = problem_.count(); position < count; ++position) {
+    sweep_.run(arguments, problem_.count(), 2 * Sweep::output_cost, [&](std::int64_t position) {
       const auto load = [&](const plugin::Operand& from) -> double {
         return plugin::load_element(from.dtype, from.address(arguments), offset_at(from, position));
-      };
-      const auto store = [&](const plugin::Operand& to, double value) {
-        plugin::store_element(to.dtype, to.address(arguments), offset_at(to, position), static_cast<float>(value));
       };
       double term = problem_.alpha.value(arguments) * load(problem_.x);
       if (problem_.scale) term *= load(*problem_.scale);
       if (problem_.variance) term /= std::sqrt(load(*problem_.variance) + problem_.epsilon.value(arguments));
       const double bias = problem_.bias ? load(*problem_.bias) : 0;
-      store(problem_.out, activate<double>(problem_.activation, term + bias, problem_.slope.value(arguments)));
-      if (magnitude_) store(*magnitude_, std::abs(term) + std::abs(bias));
-    }
+      sweep_.store(arguments, offset_at(problem_.out, position),
+                   activate<double>(problem_.activation, term + bias, problem_.slope.value(arguments)),
+                   std::abs(term) + std::abs(bias));
+    });
   }
 
  private:
@@ -39,11 +38,13 @@ class PointwiseReferenceKernel final : public plugin::Kernel {
   }
 
   plugin::Pointwise problem_;
-  std::optional<plugin::Operand> magnitude_;
+  Sweep sweep_;
 };
 
 class PointwiseReference final : public ReferenceFamily<> {
  public:
+  explicit PointwiseReference(std::shared_ptr<const Machine> machine) : machine_(std::move(machine)) {}
+
   plugin::Description description() const override {
     return {.name = "cpu_pointwise_reference",
             .summary = "each output by its definition, in double precision",
@@ -56,12 +57,17 @@ class PointwiseReference final : public ReferenceFamily<> {
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
                                        const Config& /*config*/, std::string_view /*binary*/) const override {
-    return std::make_unique<PointwiseReferenceKernel>(problem);
+    return std::make_unique<PointwiseReferenceKernel>(problem, machine_);
   }
+
+ private:
+  std::shared_ptr<const Machine> machine_;
 };
 
 }  // namespace
 
-std::unique_ptr<plugin::Family> make_pointwise_reference() { return std::make_unique<PointwiseReference>(); }
+std::unique_ptr<plugin::Family> make_pointwise_reference(std::shared_ptr<const Machine> machine) {
+  return std::make_unique<PointwiseReference>(std::move(machine));
+}
 
 }  // namespace strop::cpu

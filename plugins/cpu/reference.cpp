@@ -1,4 +1,6 @@
 // The reference: each output by its definition, in double precision. It shares no indexing with any other family.
+// Outputs go in small blocks of the two dimensions that have nothing to do with space, since those walk the same way
+// through their factors.
 #include <array>
 #include <numeric>
 #include <tuple>
@@ -7,6 +9,7 @@
 #include "common/reference_family.hpp"
 #include "cpu/activation.hpp"
 #include "cpu/cpu.hpp"
+#include "cpu/sweep.hpp"
 #include "strop/plugin/element.hpp"
 
 namespace strop::cpu {
@@ -28,13 +31,6 @@ struct Sum {
   }
 };
 
-/// The index of the element at `position` in row-major order.
-Index unravel(const Dims& shape, std::int64_t position) {
-  Index index{};
-  for (std::size_t dim = shape.size(); dim-- > 0; position /= shape[dim]) index[dim] = position % shape[dim];
-  return index;
-}
-
 std::int64_t offset(const Tensor& tensor, const Index& index) {
   return std::inner_product(tensor.strides.begin(), tensor.strides.end(), index.begin(), std::int64_t{0});
 }
@@ -43,24 +39,65 @@ inline double read(const Operand& operand, const Arguments& arguments, std::int6
   return plugin::load_element(operand.dtype, operand.address(arguments), at);
 }
 
-/// Elements of an operand at even distances. Without a start they are the zeros of the padding.
+/// An output under way, and where its terms' two factors start.
+struct Pending {
+  std::int64_t first;
+  std::int64_t second;
+  Sum sum{};
+};
+
+/// Elements of an operand at even distances, relative to each output's start. Without an offset they are the zeros of
+/// the padding.
 struct Line {
   const Operand& operand;
-  std::optional<std::int64_t> start;
+  std::optional<std::int64_t> offset;
   std::int64_t step;
 };
 
-void add_products(const Line& first, const Line& second, std::int64_t count, const Arguments& arguments, Sum& sum) {
-  Sum local = sum;
-  for (std::int64_t at = 0; at < count; ++at) {
-    const double factor = first.start ? read(first.operand, arguments, *first.start + at * first.step) : 0;
-    local.add(factor * read(second.operand, arguments, *second.start + at * second.step));
+// The outputs take turns, a few terms each, so that what they share is still in the cache.
+template <bool only_f32>
+void add_lines(const Line& first, const Line& second, std::int64_t count, const Arguments& arguments,
+               std::span<Pending> block) {
+  constexpr std::int64_t turn = 16;
+  const auto reader = [&](const Line& line) {
+    return [type = line.operand.dtype, data = line.operand.address(arguments), from = line.offset.value_or(0),
+            step = line.step](std::int64_t start, std::int64_t at) -> double {
+      return plugin::load_element(only_f32 ? f32 : type, data, start + from + at * step);
+    };
+  };
+  const auto read_first = reader(first);
+  const auto read_second = reader(second);
+  const bool padding = !first.offset;
+  for (std::int64_t begin = 0; begin < count; begin += turn) {
+    const std::int64_t end = std::min(begin + turn, count);
+    for (Pending& each : block) {
+      Sum sum = each.sum;
+      for (std::int64_t at = begin; at < end; ++at)
+        sum.add((padding ? 0 : read_first(each.first, at)) * read_second(each.second, at));
+      each.sum = sum;
+    }
   }
-  sum = local;
 }
 
-std::size_t channel_dim(const plugin::Conv& /*conv*/) { return 1; }
-std::size_t channel_dim(const plugin::Gemm& gemm) { return gemm.batch_rank() + 1; }
+void add_products(const Line& first, const Line& second, std::int64_t count, const Arguments& arguments,
+                  std::span<Pending> block) {
+  const bool only_f32 = first.operand.dtype == f32 && second.operand.dtype == f32;
+  (only_f32 ? add_lines<true> : add_lines<false>)(first, second, count, arguments, block);
+}
+
+/// A block spans this dimension of the output and the next, which has the channels.
+std::size_t row_dim(const plugin::Conv& /*conv*/) { return 0; }
+std::size_t row_dim(const plugin::Gemm& gemm) { return gemm.batch_rank(); }
+
+/// The most terms that an output has.
+std::int64_t depth_of(const plugin::Gemm& gemm) { return gemm.k(); }
+std::int64_t depth_of(const plugin::Conv& conv) {
+  const Dims& shape = conv.direction == Direction::weight ? conv.y.shape : conv.w.shape;
+  const std::int64_t line = conv.direction == Direction::forward ? shape[1]
+                            : conv.direction == Direction::data  ? shape[0] / conv.groups
+                                                                 : shape[0];
+  return std::reduce(shape.begin() + 2, shape.end(), line, std::multiplies{});
+}
 
 /// A place in each of a convolution's tensors. Without `x` it lies in the padding.
 struct Meeting {
@@ -97,56 +134,40 @@ void for_each_meeting(const plugin::Conv& conv, const Index& out, std::size_t di
   }
 }
 
-Sum sum_at(const plugin::Conv& conv, const Arguments& arguments, const Index& out) {
-  const auto& [x, w, y] = std::tie(conv.x, conv.w, conv.y);
-  const std::int64_t channels = w.shape[1];
-  const std::int64_t filters = w.shape[0] / conv.groups;
-  Sum sum;
-  if (conv.direction == Direction::forward) {
-    const Meeting start{offset(x, {out[0], out[1] / filters * channels}), offset(w, {out[1]}), 0};
-    for_each_meeting(conv, out, 2, start, [&](const Meeting& at) {
-      add_products({x, at.x, x.strides[1]}, {w, at.w, w.strides[1]}, channels, arguments, sum);
-    });
-  } else if (conv.direction == Direction::data) {
-    const std::int64_t filter = out[1] / channels * filters;
-    const Meeting start{0, offset(w, {filter, out[1] % channels}), offset(y, {out[0], filter})};
-    for_each_meeting(conv, out, 2, start, [&](const Meeting& at) {
-      add_products({y, at.y, y.strides[1]}, {w, at.w, w.strides[0]}, filters, arguments, sum);
-    });
-  } else {
-    const Meeting start{offset(x, {0, out[0] / filters * channels + out[1]}), 0, offset(y, {0, out[0]})};
-    for_each_meeting(conv, out, 2, start, [&](const Meeting& at) {
-      add_products({x, at.x, x.strides[0]}, {y, at.y, y.strides[0]}, x.shape[0], arguments, sum);
-    });
-  }
-  return sum;
+Pending start_of(const plugin::Conv& conv, const Index& out) {
+  const auto& [x, w, y] = std::tie(conv.x.strides, conv.w.strides, conv.y.strides);
+  const std::int64_t channels = conv.w.shape[1];
+  const std::int64_t filters = conv.w.shape[0] / conv.groups;
+  if (conv.direction == Direction::forward) return {out[0] * x[0] + out[1] / filters * channels * x[1], out[1] * w[0]};
+  if (conv.direction == Direction::weight) return {(out[0] / filters * channels + out[1]) * x[1], out[0] * y[1]};
+  const std::int64_t filter = out[1] / channels * filters;
+  return {out[0] * y[0] + filter * y[1], filter * w[0] + out[1] % channels * w[1]};
 }
 
-/// The sums for the outputs from `first` on, in row-major order.
-void add_terms(const plugin::Conv& conv, const Arguments& arguments, std::int64_t first, std::span<Sum> sums) {
-  for (Sum& sum : sums) sum = sum_at(conv, arguments, unravel(conv.output().shape, first++));
+Pending start_of(const plugin::Gemm& gemm, const Index& out) {
+  Index in_a = out;
+  Index in_b = out;
+  in_a[row_dim(gemm) + 1] = in_b[row_dim(gemm)] = 0;
+  return {offset(gemm.a, in_a), offset(gemm.b, in_b)};
 }
 
-// Neighbouring outputs take turns, a few terms each, so that a column of B is not fetched anew for each of them.
-void add_terms(const plugin::Gemm& gemm, const Arguments& arguments, std::int64_t first, std::span<Sum> sums) {
-  constexpr std::int64_t turn = 16;
-  const std::size_t row = gemm.batch_rank();
-  std::vector<std::pair<std::int64_t, std::int64_t>> starts(sums.size());
-  for (auto& [a, b] : starts) {
-    Index in_a = unravel(gemm.d.shape, first++);
-    Index in_b = in_a;
-    in_a[row + 1] = in_b[row] = 0;
-    a = offset(gemm.a, in_a);
-    b = offset(gemm.b, in_b);
-  }
-  const std::int64_t a_step = gemm.a.strides[row + 1];
-  const std::int64_t b_step = gemm.b.strides[row];
-  for (std::int64_t k = 0; k < gemm.k(); k += turn) {
-    for (std::size_t at = 0; at < sums.size(); ++at) {
-      add_products({gemm.a, starts[at].first + k * a_step, a_step}, {gemm.b, starts[at].second + k * b_step, b_step},
-                   std::min(turn, gemm.k() - k), arguments, sums[at]);
+/// `out` is any output of the block.
+void add_terms(const plugin::Conv& conv, const Arguments& arguments, const Index& out, std::span<Pending> block) {
+  for_each_meeting(conv, out, 2, {0, 0, 0}, [&](const Meeting& at) {
+    const auto& [x, w, y] = std::tie(conv.x, conv.w, conv.y);
+    if (conv.direction == Direction::forward) {
+      add_products({x, at.x, x.strides[1]}, {w, at.w, w.strides[1]}, w.shape[1], arguments, block);
+    } else if (conv.direction == Direction::data) {
+      add_products({y, at.y, y.strides[1]}, {w, at.w, w.strides[0]}, w.shape[0] / conv.groups, arguments, block);
+    } else {
+      add_products({x, at.x, x.strides[0]}, {y, at.y, y.strides[0]}, x.shape[0], arguments, block);
     }
-  }
+  });
+}
+
+void add_terms(const plugin::Gemm& gemm, const Arguments& arguments, const Index& /*out*/, std::span<Pending> block) {
+  const std::size_t row = row_dim(gemm);
+  add_products({gemm.a, 0, gemm.a.strides[row + 1]}, {gemm.b, 0, gemm.b.strides[row]}, gemm.k(), arguments, block);
 }
 
 Sum finish(const plugin::Epilogue& epilogue, const Arguments& arguments, Sum sum, const Index& out,
@@ -168,31 +189,59 @@ template <class Operation>
 class ReferenceKernel final : public plugin::Kernel {
  public:
   ReferenceKernel(const plugin::Problem& problem, std::shared_ptr<const Machine> machine)
-      : operation_(problem), magnitude_(problem.find("magnitude")), machine_(std::move(machine)) {}
+      : operation_(problem), sweep_(problem, operation_.output(), std::move(machine)) {
+    // A block is never interrupted, so deep sums go in smaller ones.
+    const std::int64_t size = std::clamp<std::int64_t>(Sweep::slice_cost / cost_of_one(), 1, 256);
+    const auto fitting = [&](std::size_t dim, std::int64_t most) {
+      return std::max<std::int64_t>(1, std::min(shape()[dim], most));
+    };
+    block_[row_] = fitting(row_, size / fitting(row_ + 1, 16));
+    block_[row_ + 1] = fitting(row_ + 1, size / block_[row_]);
+  }
 
   void run(const Arguments& arguments) const override {
-    constexpr std::int64_t chunk = 256;
-    const Operand& output = operation_.output();
-    const std::int64_t count =
-        std::reduce(output.shape.begin(), output.shape.end(), std::int64_t{1}, std::multiplies{});
-    machine_->threads().run(ceil_div(count, chunk), [&](std::int64_t job) {
-      std::vector<Sum> sums(std::min(chunk, count - job * chunk));
-      add_terms(operation_, arguments, job * chunk, sums);
-      for (std::int64_t index = 0; index < std::ssize(sums); ++index) {
-        const Index out = unravel(output.shape, job * chunk + index);
-        const Sum sum = finish(operation_.epilogue, arguments, sums[index], out, out[channel_dim(operation_)]);
-        const std::int64_t at = offset(output, out);
-        plugin::store_element(output.dtype, output.address(arguments), at, static_cast<float>(sum.value));
-        if (magnitude_)
-          plugin::store_element(f32, magnitude_->address(arguments), at, static_cast<float>(sum.magnitude));
-      }
-    });
+    std::int64_t blocks = 1;
+    for (std::size_t dim = 0; dim < block_.size(); ++dim) blocks *= blocks_along(dim);
+    sweep_.run(arguments, blocks, block_[row_] * block_[row_ + 1] * cost_of_one(),
+               [&](std::int64_t block) { compute(arguments, corner_of(block)); });
   }
 
  private:
+  const Dims& shape() const { return operation_.output().shape; }
+  std::int64_t cost_of_one() const { return depth_of(operation_) + Sweep::output_cost; }
+  std::int64_t blocks_along(std::size_t dim) const { return ceil_div(shape()[dim], block_[dim]); }
+
+  Index corner_of(std::int64_t block) const {
+    Index corner{};
+    for (std::size_t dim = block_.size(); dim-- > 0; block /= blocks_along(dim))
+      corner[dim] = block % blocks_along(dim) * block_[dim];
+    return corner;
+  }
+
+  template <class Visit>
+  void for_each_output(const Index& corner, Visit visit) const {
+    const auto end = [&](std::size_t dim) { return std::min(corner[dim] + block_[dim], shape()[dim]); };
+    for (Index out = corner; out[row_] < end(row_); ++out[row_]) {
+      for (out[row_ + 1] = corner[row_ + 1]; out[row_ + 1] < end(row_ + 1); ++out[row_ + 1]) visit(out);
+    }
+  }
+
+  void compute(const Arguments& arguments, const Index& corner) const {
+    std::vector<Pending> block;
+    block.reserve(block_[row_] * block_[row_ + 1]);
+    for_each_output(corner, [&](const Index& out) { block.push_back(start_of(operation_, out)); });
+    add_terms(operation_, arguments, corner, block);
+    auto next = block.begin();
+    for_each_output(corner, [&](const Index& out) {
+      const Sum sum = finish(operation_.epilogue, arguments, next++->sum, out, out[row_ + 1]);
+      sweep_.store(arguments, offset(operation_.output(), out), sum.value, sum.magnitude);
+    });
+  }
+
   Operation operation_;
-  std::optional<Operand> magnitude_;
-  std::shared_ptr<const Machine> machine_;
+  Sweep sweep_;
+  std::size_t row_ = row_dim(operation_);
+  Dims block_ = Dims(shape().size(), 1);
 };
 
 class Reference final : public ReferenceFamily<> {

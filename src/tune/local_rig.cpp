@@ -43,11 +43,13 @@ const Family& LocalRig::family(const std::string& name) const {
   return *found;
 }
 
-Workbench& LocalRig::bench() {
+Workbench& LocalRig::bench(const Deadline& deadline) {
   if (bench_) return *bench_;
   const Trial& reference = experiment_.reference;
   if (!experiment_.is_users()) {
-    bench_ = std::make_unique<OperationBench>(processor_, experiment_.problem.problem(), family(reference.family));
+    const Deadline share(deadline.remaining() / 2);
+    bench_ = std::make_unique<OperationBench>(processor_, experiment_.problem.problem(), family(reference.family),
+                                              nullptr, [&] { return proceed(share); });
   } else if (reference.name.empty()) {
     bench_ = std::make_unique<UserBench>(processor_, experiment_, nullptr);
   } else {
@@ -86,7 +88,7 @@ void LocalRig::build(std::span<const Trial> trials, const Deadline& deadline) {
 }
 
 Measurement LocalRig::run(const Kernel& kernel, double best_us, const Deadline& deadline) {
-  Workbench& data = bench();
+  Workbench& data = bench(deadline);
   Measurement result = attempt(Outcome::run_failed, [&] {
     Measurement checked = data.check(kernel);
     const bool affordable = proceed(deadline) || checked.us < brief_us;
@@ -103,8 +105,9 @@ Measurement LocalRig::run(const Kernel& kernel, double best_us, const Deadline& 
   return result;
 }
 
-std::optional<Measurement> LocalRig::measure(const Trial& trial, double best_us, const Deadline& deadline) {
-  bench();  // A reference that fails ends the search, even if nothing else builds.
+std::optional<Measurement> LocalRig::measure(const Trial& trial, double best_us, const Deadline& deadline,
+                                             bool /*needed*/) {
+  bench(deadline);  // A reference that fails ends the search, even if nothing else builds.
   const Built& made = built(trial, built_[trial.name]);
   Measurement result{.outcome = Outcome::build_failed, .reason = made.error};
   if (made.kernel) result = run(*made.kernel, best_us, deadline);
@@ -122,7 +125,7 @@ std::optional<std::vector<Measurement>> LocalRig::compare(std::span<const Trial>
   for (std::size_t index = 0; index < trials.size(); ++index) {
     const Kernel* kernel = built_.at(trials[index].name).kernel.get();
     if (kernel == nullptr) return std::nullopt;
-    kernels.push_back({&bench(), kernel, &earlier[index]});
+    kernels.push_back({&bench(deadline), kernel, &earlier[index]});
   }
   try {
     time_alternately(kernels, final_effort, [&] { return proceed(deadline); });

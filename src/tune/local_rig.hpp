@@ -12,11 +12,12 @@ class LocalRig final : public Rig {
   LocalRig(std::shared_ptr<const Processor> processor, std::span<const Family> families, Experiment experiment,
            std::function<void()> pulse = {});
 
-  /// Makes the data and the reference's result, if that has not been done.
-  Workbench& bench();
+  /// Makes the data and the reference's result, if that has not been done. A reference in slices gets half of the time.
+  Workbench& bench(const Deadline& deadline);
 
   void build(std::span<const Trial> trials, const Deadline& deadline) override;
-  std::optional<Measurement> measure(const Trial& trial, double best_us, const Deadline& deadline) override;
+  std::optional<Measurement> measure(const Trial& trial, double best_us, const Deadline& deadline,
+                                     bool needed) override;
   std::optional<std::vector<Measurement>> compare(std::span<const Trial> trials, std::vector<Measurement> earlier,
                                                   const Deadline& deadline) override;
 

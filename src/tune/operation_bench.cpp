@@ -9,7 +9,7 @@
 namespace strop::detail {
 
 OperationBench::OperationBench(std::shared_ptr<const Processor> device, const Problem& solved, const Family& reference,
-                               const HostData* given)
+                               const HostData* given, const Proceed& proceed)
     : Workbench(std::move(device), solved, GuardedArray::usual_guard_bytes) {
   for (std::size_t index = 0; index < solved.operands().size(); ++index) {
     const auto& [name, tensor, output] = solved.operands()[index];
@@ -22,7 +22,7 @@ OperationBench::OperationBench(std::shared_ptr<const Processor> device, const Pr
       make_input(index);
     }
   }
-  compute_reference(reference);
+  compute_reference(reference, proceed);
   keep_inputs();
 }
 
@@ -51,7 +51,7 @@ void OperationBench::make_input(std::size_t index) const {
   operand(index).tile(pattern);
 }
 
-void OperationBench::compute_reference(const Family& reference) {
+void OperationBench::compute_reference(const Family& reference, const Proceed& proceed) {
   const bool exact = contents().exact;
   Call run = call();
   for (const std::size_t index : outputs_) {
@@ -71,10 +71,18 @@ void OperationBench::compute_reference(const Family& reference) {
     run.tensors.push_back(mirror(magnitude_));
   }
 
+  std::int64_t place = 0;
+  const Buffer cursor(processor(), sizeof place);
+  processor()->fill(cursor.data(), 0, sizeof place, stream());
+  if (!exact) run.tensors.push_back(cursor.data());
+
   const Task task(processor(), exact ? problem() : reference_problem(problem()));
   const auto kernel = reference.build(task, reference.space(task).at(0));
-  kernel->run(run.arguments(nullptr, nullptr, stream()));
-  processor()->synchronize(stream());
+  do {
+    kernel->run(run.arguments(nullptr, nullptr, stream()));
+    processor()->copy(&place, cursor.data(), sizeof place, stream());
+    processor()->synchronize(stream());
+  } while (place != 0 && (!proceed || proceed()));
 }
 
 void OperationBench::reset_outputs() const {

@@ -10,9 +10,12 @@ namespace strop::detail {
 /// rule.hpp.
 class OperationBench final : public Workbench {
  public:
-  /// Inputs that `given` names are taken from it; the others are random.
+  using Proceed = std::function<bool()>;
+
+  /// Inputs that `given` names are taken from it; the others are random. `proceed` is asked between the slices of a
+  /// reference that has them. Once it says no, the outputs that are left need only be written, and be numbers.
   OperationBench(std::shared_ptr<const Processor> device, const Problem& solved, const Family& reference,
-                 const HostData* given = nullptr);
+                 const HostData* given = nullptr, const Proceed& proceed = {});
 
  private:
   const Contents& contents() const { return problem().data().contents; }
@@ -20,7 +23,7 @@ class OperationBench final : public Workbench {
 
   void take_input(std::size_t index, std::span<const std::byte> bytes) const;
   void make_input(std::size_t index) const;
-  void compute_reference(const Family& reference);
+  void compute_reference(const Family& reference, const Proceed& proceed);
   void reset_outputs() const override;
   Measurement judge_outputs() const override;
   Measurement judge_exact(std::size_t index, const GuardedArray& expected) const;

@@ -18,8 +18,9 @@ class Rig {
   virtual void build(std::span<const Trial> trials, const Deadline& deadline) = 0;
 
   /// Checks a trial and, unless that one run shows that it cannot approach `best_us`, times it. Gives nothing if it
-  /// was abandoned at the deadline.
-  virtual std::optional<Measurement> measure(const Trial& trial, double best_us, const Deadline& deadline) = 0;
+  /// was abandoned at the deadline, which one that is `needed` never is.
+  virtual std::optional<Measurement> measure(const Trial& trial, double best_us, const Deadline& deadline,
+                                             bool needed) = 0;
 
   /// Times trials again in alternation, given their earlier results. Gives nothing if one of them failed.
   virtual std::optional<std::vector<Measurement>> compare(std::span<const Trial> trials,

@@ -15,6 +15,7 @@ Problem reference_problem(const Problem& problem) {
   output.dtype = f32;
   output.alignment = size_of(f32);
   data->operands.push_back({"magnitude", output, true});
+  data->operands.push_back({"cursor", row_major(DType::i64, {1}), false});
   return seal(std::move(data));
 }
 

@@ -9,7 +9,9 @@
 
 namespace strop::detail {
 
-/// The same problem with its output in f32, and one more output of the same layout, `magnitude`.
+/// The same problem with its output in f32, and one more output of the same layout, `magnitude`. Last comes `cursor`,
+/// an i64 that starts as 0. A slow reference may do a slice of its work on each run, and leave its place there until it
+/// has done all. Outputs that it has not reached are 0, with the largest finite magnitude.
 Problem reference_problem(const Problem& problem);
 
 /// |error| <= one ulp of the output + 2^-18 * magnitude (2^-9 for TF32) + an allowance for the activation.

@@ -210,8 +210,7 @@ class Sitting final : public Evaluator {
   std::optional<double> evaluate(Pick pick) override {
     if (out_of_time()) return std::nullopt;
     const Engine engine = engine_of(pick);
-    std::optional<Measurement> result =
-        rig_.measure(trial_of(pick), best_us(engine), is_empty_handed() ? Deadline() : deadline_);
+    std::optional<Measurement> result = rig_.measure(trial_of(pick), best_us(engine), deadline_, is_empty_handed());
     if (!result) return std::nullopt;
     ledger_.add(pick, *std::move(result), false);
     if (!can_compile_ && ledger_.at(pick).measurement.outcome == Outcome::build_failed) ledger_.withhold();
@@ -283,16 +282,23 @@ class Sitting final : public Evaluator {
   /// A trial that fails here is never chosen, even if it passes the briefer run that is to give the reason.
   Measurement time_alone(const Trial& trial, const Measurement& earlier) {
     if (const auto alone = rig_.compare({&trial, 1}, {earlier}, deadline_)) return alone->front();
-    const std::optional<Measurement> again = rig_.measure(trial, infinity, deadline_);
+    const std::optional<Measurement> again = rig_.measure(trial, infinity, deadline_, false);
     if (!again || deadline_.passed()) return earlier;
     return again->ok() ? Measurement{trial.name, Outcome::crashed, "fails when it is run many times"} : *again;
+  }
+
+  /// The finals cannot stop before each has had a run to warm up and a sample. That may overrun by half of the budget.
+  bool has_time_for(std::span<const Measurement> finalists) const {
+    double seconds = 0;
+    for (const Measurement& each : finalists) seconds += 2 * each.us / 1e6;
+    return !deadline_.passed() && seconds <= deadline_.remaining() + options_.budget.seconds.value_or(0) / 2;
   }
 
   /// The finalists' times in alternation or, if one of them fails at that, each one's result alone.
   std::vector<Measurement> final_times(std::span<const Pick> picks) {
     std::vector<Measurement> times;
     for (const Pick pick : picks) times.push_back(ledger_.at(pick).measurement);
-    if (picks.size() < 2 || deadline_.passed()) return times;
+    if (picks.size() < 2 || !has_time_for(times)) return times;
     if (auto compared = rig_.compare(trials_of(picks), times, deadline_)) return *std::move(compared);
     for (std::size_t index = 0; index < picks.size() && !deadline_.passed(); ++index) {
       times[index] = time_alone(trial_of(picks[index]), times[index]);

@@ -103,6 +103,21 @@ TEST_F(Tuner, SecondsBoundTheBuilds) {
   EXPECT_LE(device().tune(rows(4), {.budget = {.seconds = 0.05}}).evaluations, 1U);
 }
 
+TEST_F(Tuner, ASlowKernelRunsOnceWhenTheTimeIsUp) {
+  const ScopedVariable space("CLOCKWORK_CONFIGS", "us=200000");
+  const std::vector<std::string>& runs = watch_runs();
+  EXPECT_EQ(device().tune(rows(4), {.budget = {.seconds = 0}}).measurements.at(0).us, 200'000);
+  EXPECT_EQ(runs.size(), 1U);
+}
+
+TEST_F(Tuner, FinalsThatWouldOverrunTheBudgetAreLeftOut) {
+  const ScopedVariable space("CLOCKWORK_CONFIGS", "us=100000000;us=110000000");
+  const std::vector<std::string>& runs = watch_runs();
+  EXPECT_EQ(device().tune(rows(4), {.budget = {.seconds = 100}}).evaluations, 2U);
+  EXPECT_EQ(runs.size(), 4U) << "each has a check and a sample";
+  EXPECT_EQ(choice(rows(4)), "us=100000000 by database");
+}
+
 TEST_F(Tuner, ATieGoesToTheIncumbentAndALeadDoesNot) {
   const auto winner = [&](const char* configs) {
     const ScopedVariable space("CLOCKWORK_CONFIGS", configs);

@@ -41,7 +41,7 @@ void IsolatedRig::begin() {
   }
 }
 
-void IsolatedRig::set_up() {
+void IsolatedRig::set_up(const Deadline& deadline) {
   begin();
   if (patience_) return;
   const Trial& reference = experiment_.reference;
@@ -51,7 +51,7 @@ void IsolatedRig::set_up() {
     // An operation's reference is trusted to end, however long it takes.
     const double copying = experiment_.problem.least_bytes / slowest_copy_bytes_per_second;
     const Deadline clock;
-    worker_.call(Message(Topic::set_up), experiment_.is_users() ? timeout + copying : infinity);
+    worker_.call(Message(Topic::set_up, deadline.remaining()), experiment_.is_users() ? timeout + copying : infinity);
     patience_ = timeout + 2 * clock.elapsed();
   } catch (const Worker::Lost& lost) {
     fail_reference(reference, ErrorCode::device_failed, "it " + lost.reason);
@@ -76,23 +76,25 @@ void IsolatedRig::build(std::span<const Trial> trials, const Deadline& deadline)
   }
 }
 
-std::optional<Measurement> IsolatedRig::measure(const Trial& trial, double best_us, const Deadline& deadline) {
-  set_up();
+std::optional<Measurement> IsolatedRig::measure(const Trial& trial, double best_us, const Deadline& deadline,
+                                                bool needed) {
+  set_up(deadline);
+  const Deadline limit = needed ? Deadline() : deadline;
   std::string_view phase = "its build ";
   try {
-    if (!built_.contains(trial.name)) request_build({&trial, 1}, deadline);
+    if (!built_.contains(trial.name)) request_build({&trial, 1}, limit);
     built_.erase(trial.name);
-    if (deadline.passed()) return std::nullopt;
+    if (limit.passed()) return std::nullopt;
     phase = "";
     const Message request(Topic::measure, trial, best_us, deadline.remaining());
-    auto result = worker_.call(request, patience_.value(), with_grace(deadline)).take<Measurement>();
+    auto result = worker_.call(request, patience_.value(), with_grace(limit)).take<Measurement>();
     if (result.outcome == Outcome::out_of_bounds) patience_.reset();
     if (result.outcome == Outcome::crashed || (result.outcome == Outcome::out_of_bounds && worker_.runs_on_host())) {
       worker_.stop();
     }
     return result;
   } catch (const Worker::Lost& lost) {
-    if (lost.outcome == Outcome::timed_out && deadline.passed()) return std::nullopt;
+    if (lost.outcome == Outcome::timed_out && limit.passed()) return std::nullopt;
     return Measurement{trial.name, lost.outcome, std::string(phase) + lost.reason};
   }
 }
@@ -100,7 +102,7 @@ std::optional<Measurement> IsolatedRig::measure(const Trial& trial, double best_
 std::optional<std::vector<Measurement>> IsolatedRig::compare(std::span<const Trial> trials,
                                                              std::vector<Measurement> earlier,
                                                              const Deadline& deadline) {
-  set_up();
+  set_up(deadline);
   try {
     request_build(trials, deadline);
     const Message request(Topic::compare, trials, earlier, deadline.remaining());

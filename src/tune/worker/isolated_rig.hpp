@@ -16,7 +16,8 @@ class IsolatedRig final : public Rig {
   ~IsolatedRig() override;
 
   void build(std::span<const Trial> trials, const Deadline& deadline) override;
-  std::optional<Measurement> measure(const Trial& trial, double best_us, const Deadline& deadline) override;
+  std::optional<Measurement> measure(const Trial& trial, double best_us, const Deadline& deadline,
+                                     bool needed) override;
   std::optional<std::vector<Measurement>> compare(std::span<const Trial> trials, std::vector<Measurement> earlier,
                                                   const Deadline& deadline) override;
 
@@ -24,7 +25,7 @@ class IsolatedRig final : public Rig {
   /// Sees to it that a worker is running and knows the experiment.
   void begin();
   /// And that it has a workbench.
-  void set_up();
+  void set_up(const Deadline& deadline);
   Deadline with_grace(const Deadline& deadline) const;
   void request_build(std::span<const Trial> trials, const Deadline& deadline);
 

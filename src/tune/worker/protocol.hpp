@@ -17,7 +17,7 @@ inline constexpr int worker_socket = 3;
 enum class Topic : std::uint8_t {
   start,    ///< WorkerSettings
   begin,    ///< Experiment
-  set_up,   ///< Makes the workbench.
+  set_up,   ///< Seconds; makes the workbench.
   build,    ///< Trials, seconds
   measure,  ///< Trial, the best time, seconds; gives a Measurement.
   compare,  ///< Trials, Measurements, seconds; gives Measurements, or none.

@@ -35,7 +35,7 @@ class Server {
     switch (request.take<Topic>()) {
       case Topic::start: start(request.take<WorkerSettings>()); break;
       case Topic::begin: rig_.emplace(processor_, families_, request.take<Experiment>(), [this] { pulse(); }); break;
-      case Topic::set_up: rig_.value().bench(); break;
+      case Topic::set_up: rig_.value().bench(Deadline(request.take<double>())); break;
       case Topic::build: {
         const auto trials = request.take<std::vector<Trial>>();
         rig_.value().build(trials, Deadline(request.take<double>()));
@@ -44,7 +44,8 @@ class Server {
       case Topic::measure: {
         const auto trial = request.take<Trial>();
         const auto best_us = request.take<double>();
-        return Message(Topic::done, rig_.value().measure(trial, best_us, Deadline(request.take<double>())).value());
+        const Deadline deadline(request.take<double>());
+        return Message(Topic::done, rig_.value().measure(trial, best_us, deadline, true).value());
       }
       case Topic::compare: {
         const auto trials = request.take<std::vector<Trial>>();
