@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "dispatch/choice.hpp"
+#include "runtime/fork.hpp"
 
 namespace strop::detail {
 
@@ -29,7 +30,7 @@ class PlanCache {
   void remove(Entries::iterator entry, Entries& removed);
 
   std::size_t capacity_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   Entries entries_;  ///< The most recently used first.
   std::unordered_multimap<std::size_t, Entries::iterator> by_hash_;
 };

@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "problem/fail.hpp"
+#include "runtime/fork.hpp"
 #include "strop/names.hpp"
 #include "strop/plugin/abi.hpp"
 
@@ -52,28 +53,33 @@ Task::Task(std::shared_ptr<const Processor> processor, Problem problem)
           attribute_list_.size(), attribute_list_.data(),      scalar_names_.size(), scalar_names_.data()};
 }
 
-Kernel::Kernel(std::shared_ptr<const Plugin> plugin, const Task& task, const strop_kernel* table)
+Kernel::Kernel(std::shared_ptr<const Plugin> plugin, const Task& task, const strop_kernel* table, Engine engine)
     : plugin_(std::move(plugin)),
       processor_(task.processor()),
       table_(table),
+      may_lock_(engine == Engine::vendor),
       empty_(std::ranges::none_of(task.problem().operands(), [](const Operand& operand) {
         return operand.output && element_count(operand.tensor) != 0;
       })) {}
 
 Kernel::~Kernel() {
+  const ForkDelay delay;
   processor_->clean_up([this] { table_->destroy(table_->self); });
 }
 
 void Kernel::prepare(const strop_arguments& arguments) const {
-  if (prepared_bytes() == 0) return;
-  const Processor::Scope scope(*processor_);
-  call(table_->prepare, table_->self, &arguments);
+  if (prepared_bytes() != 0) enqueue(table_->prepare, arguments);
 }
 
 void Kernel::run(const strop_arguments& arguments) const {
-  if (empty_) return;
+  if (!empty_) enqueue(table_->run, arguments);
+}
+
+void Kernel::enqueue(decltype(strop_kernel::run) work, const strop_arguments& arguments) const {
+  std::optional<ForkDelay> delay;
+  if (may_lock_) delay.emplace();
   const Processor::Scope scope(*processor_);
-  call(table_->run, table_->self, &arguments);
+  call(work, table_->self, &arguments);
 }
 
 Family::Family(std::shared_ptr<const Plugin> plugin, const strop_family* table)
@@ -88,13 +94,17 @@ Family::Family(std::shared_ptr<const Plugin> plugin, const strop_family* table)
             .operations = split(table->operations),
             .architectures = split(table->architectures)} {}
 
-std::string Family::version() const { return only(collect(table_->version, table_->self)); }
+std::string Family::version() const {
+  const ForkDelay delay;
+  return only(collect(table_->version, table_->self));
+}
 
 std::string Family::refusal(const Task& task) const {
   const std::string& architecture = task.processor()->target().architecture;
   if (!info_.architectures.empty() && std::ranges::count(info_.architectures, architecture) == 0) {
     return fmt::format("needs {}, got {}", fmt::join(info_.architectures, " or "), architecture);
   }
+  const ForkDelay delay;
   const Processor::Scope scope(*task.processor());
   try {
     call(table_->supports, table_->self, task.processor()->raw_target(), task.raw());
@@ -105,6 +115,7 @@ std::string Family::refusal(const Task& task) const {
 }
 
 std::vector<Config> Family::space(const Task& task) const {
+  const ForkDelay delay;
   const Processor::Scope scope(*task.processor());
   std::vector<Config> configs;
   for (const std::string& text : collect(table_->space, table_->self, task.processor()->raw_target(), task.raw())) {
@@ -114,6 +125,7 @@ std::vector<Config> Family::space(const Task& task) const {
 }
 
 Candidate Family::candidate(const Task& task, Config config) const {
+  const ForkDelay delay;
   const Processor::Scope scope(*task.processor());
   strop_estimate estimate{sizeof(strop_estimate), -1, 0, 0};
   call(table_->estimate, table_->self, task.processor()->raw_target(), task.raw(), config.to_string().c_str(),
@@ -122,6 +134,7 @@ Candidate Family::candidate(const Task& task, Config config) const {
 }
 
 std::string Family::compile(const Task& task, const Config& config) const {
+  const ForkDelay delay;
   const Processor::Scope scope(*task.processor());
   return only(
       collect(table_->compile, table_->self, task.processor()->raw_target(), task.raw(), config.to_string().c_str()));
@@ -133,11 +146,12 @@ std::shared_ptr<const Kernel> Family::build(const Task& task, const Config& conf
 }
 
 std::shared_ptr<const Kernel> Family::load(const Task& task, const Config& config, std::string_view binary) const {
+  const ForkDelay delay;
   const Processor::Scope scope(*task.processor());
   const strop_kernel* kernel = nullptr;
   call(table_->load, table_->self, task.processor()->raw_target(), task.raw(), config.to_string().c_str(),
        static_cast<const void*>(binary.data()), binary.size(), &kernel);
-  return std::make_shared<Kernel>(plugin_, task, kernel);
+  return std::make_shared<Kernel>(plugin_, task, kernel, info_.engine);
 }
 
 std::optional<Contender> specialised_form(const Contender& general) {

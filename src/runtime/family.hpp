@@ -29,7 +29,7 @@ class Task {
 
 class Kernel {
  public:
-  Kernel(std::shared_ptr<const Plugin> plugin, const Task& task, const strop_kernel* table);
+  Kernel(std::shared_ptr<const Plugin> plugin, const Task& task, const strop_kernel* table, Engine engine);
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
   ~Kernel();
@@ -41,9 +41,12 @@ class Kernel {
   void run(const strop_arguments& arguments) const;
 
  private:
+  void enqueue(decltype(strop_kernel::run) work, const strop_arguments& arguments) const;
+
   std::shared_ptr<const Plugin> plugin_;
   std::shared_ptr<const Processor> processor_;
   const strop_kernel* table_;
+  bool may_lock_;  ///< As a vendor's library does.
   bool empty_;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "problem/fail.hpp"
+#include "runtime/fork.hpp"
 #include "strop/plugin/abi.hpp"
 
 extern "C" strop_status strop_cpu_plugin_open(const strop_host*, const strop_plugin**, strop_error*);
@@ -114,6 +115,7 @@ Plugin::Plugin(decltype(&strop_plugin_open) open, std::shared_ptr<const Settings
 }
 
 std::vector<FoundPlugin> load_plugins(const std::shared_ptr<const Settings>& settings) {
+  const ForkDelay delay;
   std::vector<FoundPlugin> found{{{"cpu", {}, true}, std::make_shared<Plugin>(strop_cpu_plugin_open, settings)}};
   const auto skip = [&](const fs::path& path, const std::string& reason, LogLevel level) {
     found.push_back({{path.stem(), path, false, reason}});

@@ -1,6 +1,7 @@
 #include "runtime/processor.hpp"
 
 #include "problem/fail.hpp"
+#include "runtime/fork.hpp"
 #include "strop/plugin/abi.hpp"
 
 namespace strop::detail {
@@ -9,6 +10,7 @@ using plugin::call;
 
 Processor::Processor(std::shared_ptr<const Plugin> plugin, int ordinal, const std::string& architecture)
     : plugin_(std::move(plugin)), platform_(plugin_->table().platform) {
+  const ForkDelay delay;
   call(platform_->describe, platform_->self, ordinal, architecture.c_str(), &raw_target_);
   target_ = plugin::from_abi(*raw_target_);
   if (ordinal < 0) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/family.hpp"
+#include "runtime/fork.hpp"
 #include "tune/database.hpp"
 #include "tune/field.hpp"
 #include "tune/worker/worker.hpp"
@@ -27,14 +28,14 @@ class Tuner {
   Tuning tune(Assignment assignment, const PlanOptions& options, const Deadline& deadline);
 
   /// Held while timing, so that two threads do not disturb each other's measurements.
-  std::mutex& timing_mutex() { return timing_mutex_; }
+  ProcessMutex& timing_mutex() { return timing_mutex_; }
 
  private:
   std::shared_ptr<const Settings> settings_;
   std::shared_ptr<const Processor> processor_;
   std::span<const Family> families_;
   Database& database_;
-  std::mutex timing_mutex_;
+  ProcessMutex timing_mutex_;
   Worker worker_;
 };
 

@@ -46,4 +46,7 @@ inline const Measurement& result_of(const Tuning& tuning, std::string_view kerne
 /// Waits for up to a minute.
 bool eventually(const std::function<bool()>& holds);
 
+/// Asks in the child of a `fork`, which has half a minute to answer.
+bool holds_in_a_child(const std::function<bool()>& claim);
+
 }  // namespace strop::test

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <thread>
 
+#include "runtime/fork.hpp"
 #include "runtime/plugin.hpp"
 
 namespace strop::detail {
@@ -34,6 +35,7 @@ bool Worker::running() const { return process_ != 0 && parent_ == getpid(); }
 // It gets a process group of its own, so that Ctrl-C is not taken for a kernel's crash and so that its compilers die
 // with it. What its kernels print goes to standard error.
 void Worker::spawn() {
+  const ForkDelay delay;  // A child that held the worker's end of the socket would hide its death.
   std::array<int, 2> sockets{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0) {
     fail(ErrorCode::io_failed, "there is no socket for the tuning worker: {}", std::strerror(errno));

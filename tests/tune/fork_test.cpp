@@ -1,0 +1,31 @@
+// The child of a `fork` computes, whatever its parent's other threads were doing.
+#include <latch>
+#include <thread>
+
+#include "tune/clockwork.hpp"
+
+namespace strop::test {
+namespace {
+
+class Fork : public ClockworkTest {};
+
+TEST_F(Fork, WhileAnotherThreadTunes) {
+  for (const bool isolate : {false, true}) {
+    options().isolate = isolate;
+    options().read_only = true;
+    const Device clock = device();
+    std::latch searching(1);
+    std::latch forked(1);
+    const auto hold = [&](const Progress& progress) {
+      if (progress.done == 1 && !searching.try_wait()) searching.count_down();
+      if (progress.done == 1) forked.wait();
+    };
+    const std::jthread other([&] { clock.tune(rows(4), {.budget = {.evaluations = 2}, .progress = hold}); });
+    searching.wait();
+    EXPECT_TRUE(holds_in_a_child([&] { return clock.tune(rows(8), {.budget = {.evaluations = 2}}).evaluations == 2; }));
+    forked.count_down();
+  }
+}
+
+}  // namespace
+}  // namespace strop::test
