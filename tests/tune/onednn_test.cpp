@@ -32,5 +32,17 @@ TEST_F(OneDnn, ComputesInTheChildOfAFork) {
   }
 }
 
+// Only some processors would show it in their results, but oneDNN's log names any leave that it has.
+TEST_F(OneDnn, GetsNoLeaveToComputeF32InBf16) {
+  const ScopedVariable mode("ONEDNN_DEFAULT_FPMATH_MODE", "BF16");
+  const ScopedVariable verbose("ONEDNN_VERBOSE", "1");
+  for (const std::string row : {"gemm m=16 n=16 k=16 epilogue=bias", "conv c=16 h=8 w=8 k=16 r=3 s=3"}) {
+    const Finished run = run_strop(sandbox(), "run --device cpu --kernel onednn " + row + " dtype=f32");
+    ASSERT_EQ(run.status, 0) << run;
+    EXPECT_THAT(run.out, testing::ContainsRegex("exec,cpu,(matmul|convolution)"));
+    EXPECT_THAT(run.out, testing::Not(testing::HasSubstr("fpmath:bf16")));
+  }
+}
+
 }  // namespace
 }  // namespace strop::test
