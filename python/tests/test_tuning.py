@@ -1,6 +1,8 @@
 """Options, the database, searches and the explorer."""
 
+import collections
 import concurrent.futures
+import signal
 
 import numpy as np
 import pytest
@@ -60,14 +62,14 @@ def build_a_graph(a, b):
     return graph.build()
 
 
-@pytest.mark.parametrize(
-    ("module", "call"),
-    [
-        ("_calls", strop.gemm),
-        ("_graph", build_a_graph),
-        ("_explorer", lambda a, b: strop.explore(strop.gemm, a, b).selected),
-    ],
-)
+WAYS_TO_TUNE = {
+    "_calls": strop.gemm,
+    "_graph": build_a_graph,
+    "_explorer": lambda a, b: strop.explore(strop.gemm, a, b).selected,
+}
+
+
+@pytest.mark.parametrize(("module", "call"), WAYS_TO_TUNE.items())
 def test_the_frameworks_caches_are_released_before_a_search_alone(database, monkeypatch, module, call):
     stored = []
     monkeypatch.setattr(f"strop.{module}.release_caches", lambda _: stored.append(len(database.histories())))
@@ -75,6 +77,28 @@ def test_the_frameworks_caches_are_released_before_a_search_alone(database, monk
     with strop.options(select="tune", engines="native", budget=1):
         call(A, B)
     assert (stored, len(database.histories())) == ([0], 1)
+
+
+@pytest.mark.parametrize("call", WAYS_TO_TUNE.values())
+def test_a_signal_ends_a_search_and_its_results_are_kept(database, call):
+    a, visits = normal(rng, 200, 200), collections.Counter()
+
+    def interrupt(_signal, frame):
+        """Only the library can take many signals while Python stays at one instruction."""
+        visits[place := (frame, frame.f_lasti)] += 1
+        if visits[place] == 5:
+            raise InterruptedError
+
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 1e-3, 1e-3)
+    try:
+        with strop.options(select="tune", engines="native"), pytest.raises(InterruptedError):
+            call(a, a)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    (history,) = database.histories()
+    assert not any(record.finalist for record in history.records)
 
 
 def test_database_upkeep(database, tmp_path):
