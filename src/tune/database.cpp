@@ -12,7 +12,12 @@ namespace strop::detail {
 namespace fs = std::filesystem;
 using sqlite::Connection;
 
+Database::~Database() {
+  if (user_.locked) catch_up(true);
+}
+
 void Database::open(Layer& layer, bool create) {
+  if (layer.connection) layer.connection->set_patient(!layer.locked);
   if (layer.connection || layer.path.empty()) return;
   if (!fs::exists(layer.path)) {
     if (&layer == &site_) fail(ErrorCode::io_failed, "there is no such file");
@@ -21,6 +26,7 @@ void Database::open(Layer& layer, bool create) {
   }
   const bool empty = fs::file_size(layer.path) == 0;
   Connection connection(layer.path, layer.writable ? Connection::Mode::write : Connection::Mode::read);
+  connection.set_patient(!layer.locked);
   if (empty) {
     settings_->log.warn(fmt::format("the tuning database {} is empty", layer.path.string()));
     if (!create) return;
@@ -28,6 +34,8 @@ void Database::open(Layer& layer, bool create) {
   }
   try {
     tables::check_format(connection, layer.path);
+  } catch (const sqlite::Locked&) {
+    throw;
   } catch (const Error&) {
     layer.readable = false;
     throw;
@@ -41,14 +49,40 @@ void Database::give_up(Layer& layer, const std::exception& error) {
   layer.writable = false;
 }
 
+void Database::note_lock(Layer& layer) {
+  settings_->log.warn(fmt::format(
+      "the tuning database {} is locked; what is measured meanwhile is stored once it is free", layer.path.string()));
+  layer.locked = true;
+}
+
+bool Database::has_waiting() try {
+  if (waiting_.readable) open(waiting_, false);
+  return waiting_.readable && waiting_.connection && !tables::is_empty(*waiting_.connection);
+} catch (const std::runtime_error&) {
+  return false;  // Reading it gives the warning.
+}
+
+void Database::catch_up(bool patient) try {
+  if (!user_.writable || !has_waiting()) return;
+  tables::take_in_waiting(user_.path, patient);
+  user_.locked = false;
+} catch (const std::runtime_error&) {
+  return;  // The results go on waiting, and are read where they are.
+}
+
 void Database::read(const std::function<void(const Connection&)>& query) {
   const std::scoped_lock lock(mutex_);
   if (memory_) query(*memory_);
-  for (Layer* layer : {&user_, &site_}) {
+  catch_up(false);
+  for (Layer* layer : {&waiting_, &user_, &site_}) {
     if (!layer->readable) continue;
     try {
       open(*layer, false);
       if (layer->connection) query(*layer->connection);
+      // One that can be read may still be locked against writing.
+      if (layer->locked && !has_waiting()) layer->locked = false;
+    } catch (const sqlite::Locked&) {
+      note_lock(*layer);
     } catch (const std::runtime_error& error) {
       // A layer that failed a write has had its warning.
       if (layer->writable || !memory_ || layer == &site_) give_up(*layer, error);
@@ -57,21 +91,32 @@ void Database::read(const std::function<void(const Connection&)>& query) {
   }
 }
 
+bool Database::write(Layer& layer, const std::function<void(const Connection&)>& change) {
+  if (!layer.writable) return false;
+  try {
+    open(layer, true);
+    // What waits is older, so it goes first.
+    if (&layer == &user_ && has_waiting()) tables::take_in_waiting(layer.path, !layer.locked);
+    const Connection& connection = layer.connection.value();
+    connection.transaction([&] { change(connection); });
+    layer.locked = false;
+    return true;
+  } catch (const sqlite::Locked&) {
+    note_lock(layer);
+  } catch (const std::runtime_error& error) {
+    give_up(layer, error);
+  }
+  return false;
+}
+
 void Database::write(const std::function<void(const Connection&)>& change) {
   const std::scoped_lock lock(mutex_);
   if (user_.writable && user_.path.empty()) {
     settings_->log.warn(
         "tuning results are not stored, since none of STROP_DB, STROP_CACHE_DIR, XDG_CACHE_HOME and "
         "HOME gives a place for tuning.db");
-  } else if (user_.writable) {
-    try {
-      open(user_, true);
-      const Connection& connection = user_.connection.value();
-      connection.transaction([&] { change(connection); });
-      return;
-    } catch (const std::runtime_error& error) {
-      give_up(user_, error);
-    }
+  } else if (write(user_, change) || (user_.writable && write(waiting_, change))) {
+    return;
   }
   if (!memory_) tables::initialize(memory_.emplace(":memory:", Connection::Mode::create));
   change(*memory_);

@@ -6,10 +6,13 @@
 namespace strop::detail {
 
 /// The user's tuning database over the site's. It never fails: a file that cannot be used gets one warning, and what
-/// would have gone into it lasts as long as the process.
+/// would have gone into it lasts as long as the process. While the user's is locked, results wait in a file beside it.
 class Database {
  public:
   explicit Database(std::shared_ptr<const Settings> settings) : settings_(std::move(settings)) {}
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
+  ~Database();
 
   /// Finalists first, then the fastest; failures last.
   std::vector<Record> records(const Subject& subject);
@@ -31,17 +34,23 @@ class Database {
     std::optional<sqlite::Connection> connection{};
     bool readable = true;
     bool writable = false;
+    bool locked = false;  ///< It has been waited for in vain, and is only tried until it is free.
   };
 
   void open(Layer& layer, bool create);
   void read(const std::function<void(const sqlite::Connection&)>& query);
   void write(const std::function<void(const sqlite::Connection&)>& change);
+  bool write(Layer& layer, const std::function<void(const sqlite::Connection&)>& change);
+  bool has_waiting();
+  void catch_up(bool patient);
+  void note_lock(Layer& layer);
   void give_up(Layer& layer, const std::exception& error);
 
   std::shared_ptr<const Settings> settings_;
   std::mutex mutex_;
   std::optional<sqlite::Connection> memory_;
   Layer user_{.path = settings_->database, .writable = !settings_->read_only};
+  Layer waiting_{.path = tables::waiting_path(user_.path), .writable = user_.writable};
   Layer site_{.path = settings_->site_database};
 };
 

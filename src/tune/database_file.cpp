@@ -106,6 +106,11 @@ DatabaseFile::DatabaseFile(const fs::path& path, Mode mode) : path_(path) {
     }
     tables::check_format(*connection_, path);
   });
+  try {
+    tables::take_in_waiting(path, true);
+  } catch (const std::runtime_error&) {
+    return;  // The results go on waiting, for a process that may write.
+  }
 }
 
 void DatabaseFile::for_each(const HistoryFilter& filter, const std::function<void(History)>& visit) const {

@@ -2,8 +2,6 @@
 
 #include <sqlite3.h>
 
-#include "strop/error.hpp"
-
 namespace strop::detail::sqlite {
 namespace {
 
@@ -11,6 +9,7 @@ namespace {
 constexpr int lock_timeout_ms = 10'000;
 
 void check(sqlite3* connection, int status) {
+  if (status == SQLITE_BUSY) throw Locked();
   if (status != SQLITE_OK) throw Error(ErrorCode::io_failed, sqlite3_errmsg(connection));
 }
 
@@ -59,8 +58,10 @@ Connection::Connection(const std::filesystem::path& path, Mode mode) : handle_(n
   const int status = sqlite3_open_v2(path.c_str(), &connection, flags, nullptr);
   handle_.reset(connection);
   check(connection, status);
-  sqlite3_busy_timeout(connection, lock_timeout_ms);
+  set_patient(true);
 }
+
+void Connection::set_patient(bool patient) const { sqlite3_busy_timeout(handle_.get(), patient ? lock_timeout_ms : 0); }
 
 void Connection::execute(const char* sql) const {
   check(handle_.get(), sqlite3_exec(handle_.get(), sql, nullptr, nullptr, nullptr));

@@ -6,10 +6,18 @@
 #include <string>
 #include <string_view>
 
+#include "strop/error.hpp"
+
 struct sqlite3;
 struct sqlite3_stmt;
 
 namespace strop::detail::sqlite {
+
+/// Another process has held its lock for too long.
+class Locked : public Error {
+ public:
+  Locked() : Error(ErrorCode::io_failed, "database is locked") {}
+};
 
 class Statement {
  public:
@@ -45,6 +53,9 @@ class Connection {
   enum class Mode { read, write, create };
 
   Connection(const std::filesystem::path& path, Mode mode);
+
+  /// Whether it waits a while for another process's lock, as it does at first.
+  void set_patient(bool patient) const;
 
   void execute(const char* sql) const;
 

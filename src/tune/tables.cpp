@@ -49,6 +49,23 @@ constexpr const char* schema = R"(
     PRIMARY KEY (subject, scope)) WITHOUT ROWID;
 )";
 
+// The waiting file is emptied and not removed, since other processes may have it open.
+constexpr const char* move_waiting = R"(
+  BEGIN EXCLUSIVE;
+  INSERT OR IGNORE INTO main.subjects SELECT NULL, problem, device, kind, volume FROM waiting.subjects;
+  INSERT OR REPLACE INTO main.measurements
+    SELECT own.id, candidate, version, outcome, reason, us, spread, workspace_bytes, finalist, tuned_at, estimate_us
+    FROM waiting.measurements JOIN waiting.subjects AS other ON subject = other.id
+    JOIN main.subjects AS own USING (problem, device);
+  INSERT OR IGNORE INTO main.searches
+    SELECT own.id, scope FROM waiting.searches JOIN waiting.subjects AS other ON subject = other.id
+    JOIN main.subjects AS own USING (problem, device);
+  DELETE FROM waiting.measurements;
+  DELETE FROM waiting.searches;
+  DELETE FROM waiting.subjects;
+  COMMIT;
+)";
+
 /// The subject's row, which is made if need be.
 std::int64_t enrol(const Connection& connection, const Subject& subject) {
   const Likeness likeness(subject.problem);
@@ -99,6 +116,27 @@ void check_format(const Connection& connection, const fs::path& path) {
   }
   // SQLite notices missing pages, but reads the missing end of the last one as zeros.
   if (fs::file_size(path) % connection.integer("PRAGMA page_size") != 0) fail(ErrorCode::io_failed, "it is cut short");
+}
+
+fs::path waiting_path(const fs::path& path) {
+  std::error_code unreachable;
+  fs::path real = fs::weakly_canonical(path, unreachable);
+  return real.empty() ? real : real += "-waiting";
+}
+
+bool is_empty(const Connection& connection) { return !connection.query("SELECT 1 FROM subjects LIMIT 1").step(); }
+
+void take_in_waiting(const fs::path& path, bool patient) {
+  const fs::path waiting = waiting_path(path);
+  if (!fs::exists(waiting)) return;
+  const Connection source(waiting, Connection::Mode::write);
+  check_format(source, waiting);
+  if (is_empty(source)) return;
+  const Connection connection(path, Connection::Mode::write);
+  connection.set_patient(patient);
+  check_format(connection, path);
+  connection.query("ATTACH ? AS waiting", waiting.string()).step();
+  connection.execute(move_waiting);
 }
 
 std::vector<Record> records(const Connection& connection, const Subject& subject) {

@@ -44,6 +44,12 @@ void initialize(const Connection& connection);
 void create_file(const std::filesystem::path& path);
 void check_format(const Connection& connection, const std::filesystem::path& path);
 
+/// The database beside this one in which results wait while it is locked.
+std::filesystem::path waiting_path(const std::filesystem::path& path);
+bool is_empty(const Connection& connection);
+/// Moves what waits into the database, all or nothing.
+void take_in_waiting(const std::filesystem::path& path, bool patient);
+
 std::vector<Record> records(const Connection& connection, const Subject& subject);
 std::vector<std::string> searches(const Connection& connection, const Subject& subject);
 

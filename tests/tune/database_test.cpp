@@ -142,7 +142,7 @@ TEST_F(Database, SurvivesAFullDisk) {
   EXPECT_EQ(bytes(), before);
 }
 
-TEST_F(Database, SurvivesALock) {
+TEST_F(Database, ALockedOneGetsTheResultsOnceItIsFree) {
   device().tune(rows(4));
   // A process is not held up by its own locks.
   const pid_t holder = fork();
@@ -152,9 +152,20 @@ TEST_F(Database, SurvivesALock) {
     _exit(0);
   }
   ASSERT_EQ(waitpid(holder, nullptr, WUNTRACED), holder);
-  EXPECT_NO_THROW(expect_survives(device(), "locked"));
-  kill(holder, SIGKILL);
-  waitpid(holder, nullptr, 0);
+  const TemporaryDirectory copy;
+  {
+    const Device tuner = device();
+    EXPECT_NO_THROW(expect_survives(tuner, "locked"));
+    fs::copy(directory().path(), copy.path());  // As if this process ended now.
+    kill(holder, SIGKILL);
+    waitpid(holder, nullptr, 0);
+    EXPECT_EQ(tuner.plan(rows(4)).source(), Source::database) << "it is read again";
+  }
+  fs::remove(path().string() + "-waiting");
+  EXPECT_EQ(records_in(path()), 9U);
+  EXPECT_EQ(records_in(copy / "tuning.db"), 9U);
+  EXPECT_EQ(db("export").out, db("export --db", {copy / "tuning.db"}).out);
+  EXPECT_EQ(db("check").status, 0);
 }
 
 TEST_F(Database, AnEmptyOneIsFilled) {
