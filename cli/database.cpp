@@ -1,6 +1,7 @@
 // The commands that look after the tuning database.
 #include <fmt/chrono.h>
 
+#include "dispatch/stored_winner.hpp"
 #include "formats/defaults.hpp"
 #include "formats/history.hpp"
 #include "formats/packed_file.hpp"
@@ -22,20 +23,25 @@ void for_each_history(const Options& options, const std::function<void(History)>
     DatabaseFile(path).for_each(filter_of(options), visit);
 }
 
-Json summary_of(const History& history, bool all) {
+Json summary_of(const Context& context, const History& history, bool all) {
   const auto failed = [](const Record& record) { return !record.measurement.ok(); };
   Json row{{"problem", history.problem},
            {"device", history.device},
            {"records", history.records.size()},
            {"failures", std::ranges::count_if(history.records, failed)},
            {"kernel", nullptr},
+           {"source", nullptr},
            {"us", nullptr}};
-  // The winner of the latest finals, which is what the present version would use.
-  const auto best = std::ranges::max_element(
-      history.records, {}, [](const Record& record) { return record.finalist ? record.tuned_at : 0; });
-  if (best != history.records.end() && !failed(*best)) {
-    row.update({{"kernel", best->measurement.kernel},
-                {"us", best->measurement.us},
+  const auto [kernel, source] = detail::winner_of(context, history);
+  if (!kernel.empty()) row["kernel"] = kernel;
+  if (source) row["source"] = name_of(*source);
+  const Record* best = nullptr;
+  for (const Record& record : history.records) {
+    if (record.measurement.kernel != kernel || failed(record)) continue;
+    if (best == nullptr || record.tuned_at > best->tuned_at) best = &record;
+  }
+  if (best != nullptr) {
+    row.update({{"us", best->measurement.us},
                 {"spread", best->measurement.spread},
                 {"tuned", fmt::format("{:%F}", fmt::gmtime(static_cast<std::time_t>(best->tuned_at / 1'000'000)))}});
   }
@@ -76,8 +82,9 @@ Exit export_header(const Options& options) {
 }  // namespace
 
 Exit list_database(const Options& options) {
+  const Context context = open_context(options);
   Json rows = Json::array();
-  for_each_history(options, [&](const History& history) { rows.push_back(summary_of(history, options.all)); });
+  for_each_history(options, [&](const History& history) { rows.push_back(summary_of(context, history, options.all)); });
   if (options.json) {
     print_json({{"rows", std::move(rows)}});
     return done;
@@ -87,6 +94,7 @@ Exit list_database(const Options& options) {
                      {"failures", "failures", "{:.0f}"},
                      {"tuned", "tuned"},
                      {"device", "device"},
+                     {"source", "source"},
                      {"kernel", "kernel"},
                      {"problem", "problem"}});
   print_candidates(rows, "problem");

@@ -200,7 +200,7 @@ int dispatch(int argc, char** argv) {
   parent = program.add_subcommand("db", "Look after the tuning database")->require_subcommand(1);
   parent->add_flag("--json", options.json, "Print one JSON document");
   parent->add_option("--db", options.database, "The tuning database (STROP_DB)")->type_name("PATH");
-  add("list", list_database, "Show each problem's winner")
+  add("list", list_database, "Show the kernel that each problem gets")
       .histories()
       ->add_flag("--all", options.all, "And every record");
   Command exporting = add("export", export_database, "Write the records as JSON, or the winners as a C++ header");

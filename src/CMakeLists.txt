@@ -56,12 +56,14 @@ add_library(strop SHARED
   dispatch/device.cpp
   dispatch/dispatcher.cpp
   dispatch/kernel_set.cpp
+  dispatch/measured_choice.cpp
   dispatch/plan.cpp
   dispatch/plan_cache.cpp
   dispatch/recorder.cpp
   dispatch/registry.cpp
   dispatch/saved_kernel.cpp
   dispatch/selector.cpp
+  dispatch/stored_winner.cpp
   dispatch/user_plan.cpp
   graph/arena.cpp
   graph/build.cpp

@@ -9,30 +9,17 @@
 namespace strop::detail {
 namespace {
 
-bool heeds_database(const PlanOptions& options) {
-  return (options.select == Select::automatic || options.select == Select::tune) &&
-         options.kernel.find(':') == std::string::npos;
-}
-
 bool is_same(const Candidate& one, const Candidate& other) {
   return one.family == other.family && one.config == other.config;
 }
 
-/// The current record of this contender, or null.
-const Record* record_of(const Contender& contender, std::span<const Record> records) {
-  if (records.empty()) return nullptr;
-  const std::string name = contender.candidate.name();
-  const auto found = std::ranges::find_if(records, [&](const Record& record) {
-    return record.measurement.kernel == name && record.version == contender.family->version();
-  });
-  return found == records.end() ? nullptr : &*found;
-}
-
-/// Why a contender that was once caught misbehaving is never chosen; empty if it was not.
-std::string conviction(const Contender& contender, std::span<const Record> records) {
-  const Record* record = record_of(contender, records);
-  if (record == nullptr || record->measurement.ok() || record->measurement.outcome == Outcome::build_failed) return {};
-  return "failed in tuning: " + record->measurement.reason;
+/// The choice that a plan would try to build first.
+std::optional<std::pair<Contender, Source>> first_choice(const MeasuredChoice& measured, Selector& selector) {
+  if (const Contender* contender = measured.contender()) return std::pair(*contender, measured.source());
+  for (const Contender& contender : selector.ranked()) {
+    if (measured.conviction(contender).empty()) return std::pair(contender, selector.source());
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -63,18 +50,8 @@ const Family* Dispatcher::family_for(std::string_view operation) const {
   return found != families_.end() ? *found : nullptr;
 }
 
-std::vector<Record> Dispatcher::records(const Problem& problem, const PlanOptions& options) {
-  return heeds_database(options) ? library_->database.records({problem, processor_->target()}) : std::vector<Record>{};
-}
-
-std::optional<Contender> Dispatcher::borrowed(const Problem& problem, const PlanOptions& options, Selector& selector,
-                                              std::span<const Record> known) {
-  if (!heeds_database(options) || options.heuristic) return std::nullopt;
-  for (const Subject& lender : library_->database.lenders({problem, processor_->target()})) {
-    std::optional<Contender> contender = selector.borrowed(library_->database.records(lender), lender.problem);
-    if (contender) return conviction(*contender, known).empty() ? contender : std::nullopt;
-  }
-  return std::nullopt;
+MeasuredChoice Dispatcher::measured(const Task& task, const PlanOptions& options, Selector& selector) {
+  return {library_->database, task, families_, options, selector};
 }
 
 std::shared_ptr<const Choice> Dispatcher::choose(const Task& task, const PlanOptions& options, Selector& selector) {
@@ -101,15 +78,13 @@ std::shared_ptr<const Choice> Dispatcher::choose(const Task& task, const PlanOpt
     }
   };
 
-  const std::vector<Record> known = records(task.problem(), options);
-  if (const std::optional<Contender> stored = selector.stored(known)) {
-    if (auto choice = build(*stored, Source::database)) return choice;
-  } else if (const std::optional<Contender> lent = borrowed(task.problem(), options, selector, known)) {
-    if (auto choice = build(*lent, Source::heuristic)) return choice;
+  const MeasuredChoice known = measured(task, options, selector);
+  if (const Contender* contender = known.contender()) {
+    if (auto choice = build(*contender, known.source())) return choice;
   }
   for (const Contender& contender : selector.ranked()) {
     if (failures.size() >= patience) break;
-    if (std::string reason = conviction(contender, known); !reason.empty()) {
+    if (std::string reason = known.conviction(contender); !reason.empty()) {
       failures.push_back({contender.candidate.name(), std::move(reason)});
     } else if (auto choice = build(contender, selector.source())) {
       return choice;
@@ -127,7 +102,7 @@ Plan Dispatcher::plan(const Problem& problem, const PlanOptions& options) {
   Selector selector(task, families_, options);
   bool final = !options.heuristic;  // Two functions cannot be compared, so a caller's is asked every time.
   if (options.select == Select::tune &&
-      !library_->database.searched({problem, processor_->target()}, selector.scope())) {
+      !is_searched(library_->database, {problem, processor_->target()}, selector.scope(), options)) {
     if (processor_->is_capturing(options.stream)) {
       final = false;
     } else {
@@ -145,29 +120,29 @@ Explanation Dispatcher::explain(const Problem& problem, const PlanOptions& optio
   Explanation explanation;
   const Task task(processor_, problem);
   Selector selector(task, families_, options, &explanation);
-  const std::vector<Record> known = records(problem, options);
-  const std::optional<Contender> stored = selector.stored(known);
-  const std::optional<Contender> chosen = stored ? stored : borrowed(problem, options, selector, known);
-  std::vector<Contender> ranking = chosen ? selector.searchable() : selector.ranked();
-  if (chosen) {
+  const MeasuredChoice known = measured(task, options, selector);
+  const Contender* chosen = known.contender();
+  explanation.notes = known.notes();
+  std::vector<Contender> ranking = chosen != nullptr ? selector.searchable() : selector.ranked();
+  if (chosen != nullptr) {
     // Of the specialised forms, only those that a search has tried are worth listing.
     for (Contender& baked : selector.specialised_forms(ranking)) {
-      if (is_same(baked.candidate, chosen->candidate) || record_of(baked, known) != nullptr)
+      if (is_same(baked.candidate, chosen->candidate) || known.record_of(baked) != nullptr)
         ranking.push_back(std::move(baked));
     }
   }
-  explanation.source = stored ? Source::database : selector.source();
+  explanation.source = chosen != nullptr ? known.source() : selector.source();
   for (Contender& contender : ranking) {
-    if (std::string reason = conviction(contender, known); !reason.empty()) {
+    if (std::string reason = known.conviction(contender); !reason.empty()) {
       explanation.refusals.push_back({contender.candidate.name(), std::move(reason)});
       continue;
     }
-    const Record* record = record_of(contender, known);
+    const Record* record = known.record_of(contender);
     const bool timed = record != nullptr && record->measurement.ok();
     explanation.ranking.push_back(
         {std::move(contender.candidate), timed ? std::optional(record->measurement.us) : std::nullopt});
   }
-  if (chosen) {
+  if (chosen != nullptr) {
     std::ranges::stable_sort(explanation.ranking, {}, [&](const Ranked& ranked) {
       return std::tuple(!is_same(ranked.candidate, chosen->candidate), !ranked.measured_us, ranked.measured_us);
     });
@@ -175,20 +150,23 @@ Explanation Dispatcher::explain(const Problem& problem, const PlanOptions& optio
   return explanation;
 }
 
+std::optional<std::pair<Candidate, Source>> Dispatcher::foresee(const Problem& problem, const PlanOptions& options) {
+  const Task task(processor_, problem);
+  Selector selector(task, families_, options);
+  const auto choice = first_choice(measured(task, options, selector), selector);
+  return choice ? std::optional(std::pair(choice->first.candidate, choice->second)) : std::nullopt;
+}
+
 std::vector<Candidate> Dispatcher::compile(const Problem& problem, const PlanOptions& options) {
   validate(options.budget);
   const Task task(processor_, problem);
   Selector selector(task, families_, options);
-  const std::vector<Record> known = records(problem, options);
+  MeasuredChoice known = measured(task, options, selector);
   std::vector<Contender> wanted;
   if (options.select == Select::tune) {
-    wanted = shortlist(selector.searchable(), options);
-  } else if (std::optional<Contender> stored = selector.stored(known)) {
-    wanted = {*std::move(stored)};
-  } else if (std::optional<Contender> lent = borrowed(problem, options, selector, known)) {
-    wanted = {*std::move(lent)};
-  } else if (std::vector<Contender> ranked = selector.ranked(); !ranked.empty()) {
-    wanted = {std::move(ranked.front())};
+    wanted = shortlist(known.search_order(), options);
+  } else if (auto choice = first_choice(known, selector)) {
+    wanted = {std::move(choice->first)};
   }
   if (wanted.empty()) selector.fail_unserved({});
   for_each_index(wanted.size(),
@@ -212,16 +190,18 @@ Tuning Dispatcher::tune(const Problem& problem, const PlanOptions& options) {
 Tuning Dispatcher::tune(const Task& task, const PlanOptions& options, Selector& selector) {
   validate(options.budget);
   const Deadline deadline(options.budget.seconds);
-  const std::vector<Contender> contenders = selector.searchable();
+  MeasuredChoice before = measured(task, options, selector);
+  const std::vector<Contender> contenders = before.search_order();
   if (contenders.empty()) selector.fail_unserved({});
   const std::vector<Contender> baked = selector.specialised_forms(contenders);
   const std::string& trusted = reference(task.problem()).info().name;
   Tuning tuning = tuner_.tune({.subject = {task.problem(), processor_->target()},
-                               .scope = options.heuristic ? "" : selector.scope(),
+                               .scope = options.heuristic ? "" : timed_scope(selector.scope(), options),
                                .experiment = {PlainProblem::of(task.problem()), {trusted, trusted}},
                                .fields = fields_of(contenders),
                                .specialised = fields_of(baked)},
                               options, deadline);
+  before.note_search(tuning);
   cache_.erase(task.problem());
   return tuning;
 }

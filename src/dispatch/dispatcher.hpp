@@ -1,8 +1,8 @@
 #pragma once
 
+#include "dispatch/measured_choice.hpp"
 #include "dispatch/plan_cache.hpp"
 #include "dispatch/recorder.hpp"
-#include "dispatch/selector.hpp"
 #include "tune/tuner.hpp"
 
 namespace strop::detail {
@@ -26,6 +26,8 @@ class Dispatcher {
 
   Plan plan(const Problem& problem, const PlanOptions& options);
   Explanation explain(const Problem& problem, const PlanOptions& options);
+  /// The head of an explanation, without the cost of the rest. Nothing if no candidate is eligible.
+  std::optional<std::pair<Candidate, Source>> foresee(const Problem& problem, const PlanOptions& options);
   std::vector<Candidate> compile(const Problem& problem, const PlanOptions& options);
   Tuning tune(const Problem& problem, const PlanOptions& options);
 
@@ -41,11 +43,7 @@ class Dispatcher {
   Tuner& tuner() { return tuner_; }
 
  private:
-  /// The problem's records, if the policy heeds them.
-  std::vector<Record> records(const Problem& problem, const PlanOptions& options);
-  /// The choice for a problem that has not been tuned, from its nearest neighbours that have.
-  std::optional<Contender> borrowed(const Problem& problem, const PlanOptions& options, Selector& selector,
-                                    std::span<const Record> known);
+  MeasuredChoice measured(const Task& task, const PlanOptions& options, Selector& selector);
   Tuning tune(const Task& task, const PlanOptions& options, Selector& selector);
   std::shared_ptr<const Choice> choose(const Task& task, const PlanOptions& options, Selector& selector);
 

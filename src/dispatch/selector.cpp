@@ -5,6 +5,7 @@
 
 #include "problem/fail.hpp"
 #include "tune/digest.hpp"
+#include "tune/timing.hpp"
 
 namespace strop::detail {
 namespace {
@@ -14,10 +15,45 @@ constexpr double unknown_cost = std::numeric_limits<double>::max();
 constexpr std::size_t borrowed_records = 16;
 constexpr double borrowed_margin = 1.1;
 
+/// The records that passed: finalists first, and then the fastest. Each search and each engine has finalists of its
+/// own, so one that is far slower than a record that it has not met goes by its time alone.
+std::vector<const Record*> by_merit(std::span<const Record> records) {
+  const auto is_outrun = [&](const Record& finalist) {
+    return std::ranges::any_of(records, [&](const Record& other) {
+      const bool met = other.tuned_at == finalist.tuned_at && (other.estimate_us > 0) == (finalist.estimate_us > 0);
+      return !met && !other.finalist && other.measurement.ok() &&
+             other.measurement.us * finalist_factor < finalist.measurement.us && !is_superseded(other, records);
+    });
+  };
+  std::vector<const Record*> order;
+  for (const Record& record : records) {
+    if (record.measurement.ok()) order.push_back(&record);
+  }
+  std::ranges::stable_sort(order, {}, [](const Record* record) { return record->measurement.us; });
+  std::ranges::stable_partition(order, [&](const Record* record) { return record->finalist && !is_outrun(*record); });
+  return order;
+}
+
 }  // namespace
+
+std::string general_name(const Candidate& candidate) {
+  Candidate general{candidate.family};
+  for (const auto& [name, value] : candidate.config.entries()) {
+    if (!is_specialised(Config{{name, value}})) general.config.set(name, value);
+  }
+  return general.name();
+}
 
 std::string course_of(const PlanOptions& options) {
   return fmt::format("{} {} {}", options.budget.evaluations.value_or(0), name_of(options.strategy), options.seed);
+}
+
+std::string timed_scope(const std::string& scope, const PlanOptions& options) {
+  return options.budget.seconds ? scope + " timed" : scope;
+}
+
+bool is_searched(Database& database, const Subject& subject, const std::string& scope, const PlanOptions& options) {
+  return database.searched(subject, scope) || database.searched(subject, timed_scope(scope, options));
 }
 
 Selector::Selector(const Task& task, std::span<const Family* const> families, const PlanOptions& options,
@@ -171,39 +207,44 @@ std::optional<Contender> Selector::contender_for(const Family& family, const Rec
   }
 }
 
+bool Selector::is_current(const Record& record) {
+  const Family* family = family_for(record);
+  return family != nullptr && family->version() == record.version;
+}
+
 std::optional<Contender> Selector::stored(std::span<const Record> records) {
-  const auto is_current = [&](const Record& record) {
-    const Family* family = family_for(record);
-    return family != nullptr && family->version() == record.version;
-  };
-  for (const Record& record : records) {
-    const Measurement& measurement = record.measurement;
-    if (!measurement.ok() || measurement.workspace_bytes > options_.workspace_limit) continue;
-    const Family* family = family_for(record);
+  // The records of an older kernel or compiler stand until a later search has measured the best of them again.
+  bool retuned = false;
+  for (const Record* record : by_merit(records)) {
+    const Family* family =
+        record->measurement.workspace_bytes <= options_.workspace_limit ? family_for(*record) : nullptr;
     if (family == nullptr) continue;
-    // A record of an older kernel or compiler stands only until a later search has measured something current.
-    const bool current = is_current(record);
-    const auto supersedes = [&](const Record& other) { return other.tuned_at > record.tuned_at && is_current(other); };
-    if (!current && std::ranges::any_of(records, supersedes)) continue;
-    std::optional<Contender> contender = contender_for(*family, record);
+    const bool current = is_current(*record);
+    const auto is_later = [&](const Record& other) { return other.tuned_at > record->tuned_at && is_current(other); };
+    if (!current && retuned && std::ranges::any_of(records, is_later)) continue;
+    std::optional<Contender> contender = contender_for(*family, *record);
     if (!contender) continue;
-    if (!current && notes_ != nullptr) {
-      notes_->notes.emplace_back("the stored choice was measured with another kernel source or compiler; tune again");
-    }
-    return contender;
+    const auto replaces = [&, name = general_name(contender->candidate)](const Record& other) {
+      return other.measurement.kernel == name && is_current(other);
+    };
+    if (current || std::ranges::none_of(records, replaces)) return contender;
+    retuned = true;
   }
   return std::nullopt;
 }
 
-std::optional<Contender> Selector::borrowed(std::span<const Record> records, const std::string& lender) {
+std::optional<Contender> Selector::borrowed(std::span<const Record> records) {
   // A vendor's kernel that had no rival there has not shown itself to be the best.
-  const bool contested = options_.engines == Engines::vendor ||
-                         std::ranges::any_of(records, [](const Record& record) { return record.estimate_us > 0; });
+  const auto is_rival = [&](const Record& record) { return record.estimate_us > 0 && is_current(record); };
+  const bool contested = options_.engines == Engines::vendor || std::ranges::any_of(records, is_rival);
   std::optional<Contender> best;
   double best_us = 0;
-  for (const Record& record : records.first(std::min(records.size(), borrowed_records))) {
-    const Family* family = record.measurement.ok() ? family_for(record) : nullptr;
-    if (family == nullptr || family->version() != record.version) continue;
+  std::size_t weighed = 0;
+  for (const Record* each : by_merit(records)) {
+    if (best && ++weighed == borrowed_records) break;
+    const Record& record = *each;
+    if (!is_current(record)) continue;
+    const Family* family = family_for(record);
     if (family->info().engine == Engine::vendor && (best || !contested)) continue;
     std::optional<Contender> contender = contender_for(*family, record);
     if (!contender || contender->candidate.estimate.tuned_only) continue;
@@ -213,7 +254,6 @@ std::optional<Contender> Selector::borrowed(std::span<const Record> records, con
     best = std::move(contender);
     best_us = us;
   }
-  if (best && notes_ != nullptr) notes_->notes.push_back("chosen by the measurements of a tuned neighbour, " + lender);
   return best;
 }
 
@@ -244,12 +284,18 @@ void Selector::order(std::vector<Contender>& contenders, bool untuned) const {
   contenders = std::move(ordered);
 }
 
-std::vector<Contender> Selector::ranked() {
+const std::vector<Contender>& Selector::untuned() {
+  if (untuned_) return *untuned_;
   // Vendor libraries have no cost model, so by estimates alone they come into play only where nothing else does.
   const bool vendors_compete = options_.heuristic || options_.kernel_set || options_.select == Select::priority;
   std::vector<Contender> all = gather(vendors_compete);
   if (all.empty()) all = gather(true);
   order(all, true);
+  return untuned_.emplace(std::move(all));
+}
+
+const std::vector<Contender>& Selector::ranked() {
+  const std::vector<Contender>& all = untuned();
   if (notes_ == nullptr) return all;
   for (const Family* family : families_) {
     if (!contenders_.contains(family) && admits(*family)) {

@@ -15,16 +15,21 @@ class Selector {
   Selector(const Task& task, std::span<const Family* const> families, const PlanOptions& options,
            Explanation* notes = nullptr);
 
+  /// Those that serve the operation, or the one that the request names.
+  std::span<const Family* const> families() const { return families_; }
+
   /// The database's best record that is still eligible.
   std::optional<Contender> stored(std::span<const Record> records);
 
   /// The best of another problem's records for this one, each scaled by the ratio of its estimates for the two.
-  std::optional<Contender> borrowed(std::span<const Record> records, const std::string& lender);
+  std::optional<Contender> borrowed(std::span<const Record> records);
 
   /// The eligible candidates by the request's policy, the choice first.
-  std::vector<Contender> ranked();
+  const std::vector<Contender>& untuned();
+  /// The same, for a request that is to take it: the notes gain the families that it leaves out.
+  const std::vector<Contender>& ranked();
 
-  /// Every eligible candidate in the order that a search should try them.
+  /// Every eligible candidate by its estimate, whether or not an untuned plan would take it.
   std::vector<Contender> searchable();
 
   /// The specialised forms of those, where they have one and the request leaves the choice open.
@@ -47,6 +52,7 @@ class Selector {
   /// Null unless it is admitted.
   const Family* family_for(const Record& record);
   std::optional<Contender> contender_for(const Family& family, const Record& record);
+  bool is_current(const Record& record);
   std::string objection(const Family& family) const;
   std::optional<int> declared_priority(const Family& family, const Config* config) const;
   /// The config's priority, if the request asks for it.
@@ -65,10 +71,19 @@ class Selector {
   std::optional<Config> named_config_;
   std::map<const Family*, bool> admitted_;
   std::map<const Family*, std::vector<Contender>> contenders_;
+  std::optional<std::vector<Contender>> untuned_;
   std::vector<Refusal> refusals_;
 };
 
+/// The name of a candidate without its specialisation.
+std::string general_name(const Candidate& candidate);
+
 /// The options that shape a search, but for its time.
 std::string course_of(const PlanOptions& options);
+
+/// A search with a limit on its time may be cut short, so it has a scope of its own. A request with such a limit is
+/// content with either.
+std::string timed_scope(const std::string& scope, const PlanOptions& options);
+bool is_searched(Database& database, const Subject& subject, const std::string& scope, const PlanOptions& options);
 
 }  // namespace strop::detail

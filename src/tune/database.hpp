@@ -23,10 +23,10 @@ class Database {
   void mark_searched(const Subject& subject, const std::string& scope);
 
   /// What else has been tuned, nearest first: problems that differ only in their sizes, each by at most `ratio`, and
-  /// this problem on other models of device.
-  std::vector<Subject> neighbours(const Subject& subject, double ratio);
+  /// this problem on other models of device. A `family` leaves out those for which it has not been tried.
+  std::vector<Subject> neighbours(const Subject& subject, double ratio, std::string_view family = {});
   /// The few neighbours on this model of device that are close enough for their winners to be used untried.
-  std::vector<Subject> lenders(const Subject& subject);
+  std::vector<Subject> lenders(const Subject& subject, std::string_view family);
 
  private:
   struct Layer {

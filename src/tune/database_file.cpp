@@ -1,8 +1,10 @@
 #include <cmath>
+#include <map>
 
 #include "problem/fail.hpp"
 #include "strop/database.hpp"
 #include "tune/tables.hpp"
+#include "tune/timing.hpp"
 
 namespace strop {
 namespace {
@@ -48,17 +50,36 @@ std::string fault_of(const Record& record) {
 }
 
 bool is_doomed(const Record& record, std::span<const Record> all, const Pruning& pruning) {
-  const auto supersedes = [&](const Record& other) {
-    return other.tuned_at > record.tuned_at && other.version != record.version &&
-           family_of(other.measurement.kernel) == family_of(record.measurement.kernel);
-  };
   const double days =
       (static_cast<double>(microseconds_since_1970()) - static_cast<double>(record.tuned_at)) / 86'400e6;
   // Of a search that was cut short before its finals, any record may be the winner.
-  const auto outranks = [&](const Record& other) { return other.finalist && other.tuned_at >= record.tuned_at; };
+  const auto outranks = [&](const Record& other) {
+    const bool faster = other.measurement.us <= record.measurement.us;
+    return other.finalist && (other.tuned_at == record.tuned_at || (other.tuned_at > record.tuned_at && faster));
+  };
   return (pruning.older_than_days && days > *pruning.older_than_days) ||
          (pruning.losers && record.measurement.ok() && !record.finalist && std::ranges::any_of(all, outranks)) ||
-         (pruning.superseded && std::ranges::any_of(all, supersedes));
+         (pruning.superseded && is_superseded(record, all));
+}
+
+/// A winner counts only if it has met the default, so the families that it has beaten must stay known.
+void mark_beaten(const Connection& connection, const Subject& subject, std::span<const Record> all,
+                 std::span<const Record> kept) {
+  const auto passed = [](std::span<const Record> records) {
+    std::map<std::string_view, std::vector<double>> times;
+    for (const Record& record : records) {
+      if (record.measurement.ok()) times[family_of(record.measurement.kernel)].push_back(record.measurement.us);
+    }
+    return times;
+  };
+  auto left = passed(kept);
+  for (const auto& [family, times] : passed(all)) {
+    const auto beats = [best = std::ranges::min(times)](const Record& record) {
+      return record.finalist && record.measurement.us <= finalist_factor * best;
+    };
+    if (left[family].size() < times.size() && std::ranges::any_of(kept, beats))
+      tables::add_search(connection, subject, pruned_mark(family));
+  }
 }
 
 std::size_t prune_subject(const Connection& connection, const Subject& subject, const Pruning& pruning) {
@@ -84,6 +105,7 @@ std::size_t prune_subject(const Connection& connection, const Subject& subject, 
     erase("DELETE FROM subjects WHERE problem = ? AND device = ?");
   } else {
     tables::add_records(connection, subject, kept, false);
+    mark_beaten(connection, subject, all, kept);
   }
   return all.size() - kept.size();
 }

@@ -19,6 +19,13 @@ void sort_by_trust(std::vector<Record>& records) {
   });
 }
 
+bool is_superseded(const Record& record, std::span<const Record> all) {
+  return std::ranges::any_of(all, [&](const Record& other) {
+    return other.tuned_at > record.tuned_at && other.version != record.version &&
+           family_of(other.measurement.kernel) == family_of(record.measurement.kernel);
+  });
+}
+
 std::int64_t microseconds_since_1970() {
   return std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
 }
@@ -189,15 +196,18 @@ void add_search(const Connection& connection, const Subject& subject, const std:
   connection.query("INSERT OR IGNORE INTO searches VALUES (?, ?)", enrol(connection, subject), scope).step();
 }
 
-std::vector<Subject> relatives(const Connection& connection, const Subject& subject, double widest_gap) {
+std::vector<Subject> relatives(const Connection& connection, const Subject& subject, double widest_gap,
+                               std::string_view family) {
   const Likeness likeness(subject.problem);
-  auto row = connection.query(
-      "SELECT * FROM (SELECT problem, device FROM subjects WHERE kind = ?1 AND device = ?2 "
-      "               AND volume >= ?3 AND volume <= ?3 + ?4 ORDER BY volume LIMIT ?5) UNION ALL "
-      "SELECT * FROM (SELECT problem, device FROM subjects WHERE kind = ?1 AND device = ?2 "
-      "               AND volume < ?3 AND volume >= ?3 - ?4 ORDER BY volume DESC LIMIT ?5) UNION ALL "
+  const std::string sql = fmt::format(
+      "SELECT * FROM ({0} AND volume >= ?3 AND volume <= ?3 + ?4 ORDER BY volume LIMIT ?5) UNION ALL "
+      "SELECT * FROM ({0} AND volume < ?3 AND volume >= ?3 - ?4 ORDER BY volume DESC LIMIT ?5) UNION ALL "
       "SELECT problem, device FROM subjects WHERE problem = ?6 AND device != ?2",
-      likeness.kind, subject.device, likeness.volume(), widest_gap, most_relatives, subject.problem);
+      "SELECT problem, device FROM subjects WHERE kind = ?1 AND device = ?2 AND (?7 = '' "
+      "OR EXISTS (SELECT 1 FROM measurements WHERE subject = id AND candidate BETWEEN ?7 AND ?7 || ';') "
+      "OR EXISTS (SELECT 1 FROM searches WHERE subject = id AND scope = ?8))");
+  auto row = connection.query(sql.c_str(), likeness.kind, subject.device, likeness.volume(), widest_gap, most_relatives,
+                              subject.problem, family, pruned_mark(family));
   std::vector<Subject> found;
   while (row.step()) found.emplace_back(row.text(0), row.text(1));
   return found;

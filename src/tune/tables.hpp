@@ -32,6 +32,12 @@ inline Config config_of(std::string_view candidate) {
 /// Finalists first, then the fastest; failures last.
 void sort_by_trust(std::vector<Record>& records);
 
+/// Whether a later search had another version of its family.
+bool is_superseded(const Record& record, std::span<const Record> all);
+
+/// Stands among a problem's searches for the records of a family that lost, and have been pruned.
+inline std::string pruned_mark(std::string_view family) { return "pruned " + std::string(family); }
+
 /// The present, as `Record::tuned_at` has it.
 std::int64_t microseconds_since_1970();
 
@@ -59,8 +65,10 @@ std::size_t add_records(const Connection& connection, const Subject& subject, st
                         bool keep_later);
 void add_search(const Connection& connection, const Subject& subject, const std::string& scope);
 
-/// Problems of the subject's kind on its device that are closest in volume, and its own problem on other devices.
-std::vector<Subject> relatives(const Connection& connection, const Subject& subject, double widest_gap);
+/// Problems of the subject's kind on its device that are closest in volume, and its own problem on other devices. With
+/// a `family`, the former are those for which it has been tried.
+std::vector<Subject> relatives(const Connection& connection, const Subject& subject, double widest_gap,
+                               std::string_view family);
 
 }  // namespace tables
 }  // namespace strop::detail

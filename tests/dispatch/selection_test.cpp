@@ -68,7 +68,7 @@ TEST_F(Selection, AStaleNameIsAClearError) {
 }
 
 TEST_F(Selection, ATunedChoiceServesALaterContextUnlessThePolicyIgnoresIt) {
-  const PlanOptions tuned{.select = Select::tune, .kernel = "toy_favoured"};
+  const PlanOptions tuned{.select = Select::tune, .kernel = "toy_fast"};
   const Plan winner = cpu.plan(small_gemm(), tuned);
   EXPECT_EQ(winner.source(), Source::database);
   cpu = open();

@@ -251,7 +251,8 @@ TEST_F(Database, AHitMustStillBeServedAndObeyTheCallersLimits) {
   history.records = {{{.kernel = "toy_picky:understates=1", .us = 1e-4}, "1", true},
                      {{.kernel = "toy_vendor:algorithm=0", .us = 2e-4}, "1", true},
                      {{.kernel = "toy_fast:gear=3,tile=16", .us = 3e-4, .workspace_bytes = 4096}, "1", true},
-                     {{.kernel = "toy_fast:gear=1,tile=8", .us = 4e-4}, "1", true}};
+                     {{.kernel = "toy_fast:gear=1,tile=8", .us = 4e-4}, "1", true},
+                     {{.kernel = "toy_fast:gear=2,tile=8", .us = 5e-4}, "1", true}};
   DatabaseFile(path(), DatabaseFile::Mode::write).add({history});
   const auto chosen = [&](const PlanOptions& limits) { return device("cpu").plan(problem, limits).candidate().name(); };
   EXPECT_EQ(chosen({}), "toy_vendor:algorithm=0");
@@ -264,7 +265,7 @@ TEST_F(Database, FormatVersionOneIsStillRead) {
   fs::copy_file(tune_file("fixtures/tuning_v1.db"), path());
   EXPECT_EQ(choice(rows(16)), "us=1000 by database");
   EXPECT_EQ(choice(rows(20)), "us=1000 by heuristic");
-  EXPECT_EQ(device().tune(rows(16)).evaluations, 0U);
+  EXPECT_EQ(device().tune(rows(16), {.strict_nonfinite = false}).evaluations, 0U);
   EXPECT_EQ(db("check").status, 0);
   const std::string exported = db("export").out;
   fs::remove(path());
