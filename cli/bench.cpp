@@ -31,6 +31,13 @@ Json summarize(const Json& rows, const char* numerator, bool inverted = false) {
   return summary;
 }
 
+/// A peer that lacked the time to tune would flatter us.
+Json with_tuned_peers(const Json& rows) {
+  Json fair = Json::array();
+  std::ranges::copy_if(rows, std::back_inserter(fair), [](const Json& row) { return !row.contains("peer_starved"); });
+  return fair;
+}
+
 void print_summary(const char* label, const Json& summary) {
   if (summary.is_null()) return;
   fmt::print("{}: {:#.3g}× (geometric mean of {}; worst {:#.3g}×, {})\n", label, summary.value("geomean", 0.0),
@@ -50,6 +57,7 @@ void print_results(Json& benchmark) {
                      {"workspace", "workspace_bytes", "{:.0f}"},
                      {"verified", "verified"},
                      {"kernel", "kernel"},
+                     {"warning", "warning"},
                      {"error", "error"}});
   print_candidates(rows);
   print_summary("speed against the vendor", benchmark["summary"]["against_peer"]);
@@ -159,10 +167,16 @@ Exit measure(const Options& options, const Setup& setup, const formats::Workload
     return hold_contest(options, setup, loop, baseline ? &*baseline : nullptr, row, result);
   });
   benchmark.update(loop.document());
-  benchmark["summary"] = {{"against_peer", summarize(loop.rows(), "peer_us")},
+  benchmark["summary"] = {{"against_peer", summarize(with_tuned_peers(loop.rows()), "peer_us")},
                           {"against_floor", summarize(loop.rows(), "floor_us")},
                           {"untuned_against_tuned", summarize(loop.rows(), "untuned_us", true)}};
   if (!options.json) print_results(benchmark);
+  if (const std::size_t starved = loop.rows().size() - with_tuned_peers(loop.rows()).size(); starved != 0) {
+    print_note(
+        fmt::format("warning: the speed against the vendor leaves out {}, for which it had too little time; run "
+                    "this again to go on tuning",
+                    counted(starved, "row")));
+  }
   return std::max(status, publish(options, benchmark, baseline));
 }
 

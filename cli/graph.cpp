@@ -79,6 +79,7 @@ class GraphReport {
                         {"µs", "us", "{:.2f}"},
                         {"source", "source"},
                         {"kernel", "kernel"},
+                        {"warning", "warning"},
                         {"error", "error"}});
     fmt::print("\n");
     print_table(Json::array({document_}), {{"launches", "launches", "{:.0f}"},
@@ -121,7 +122,9 @@ Json winner_of(const Tuning& tuning) {
                  tuning.measurements.empty() ? "" : ": " + tuning.measurements.front().reason);
   }
   const Measurement& best = tuning.measurements.front();
-  return {{"kernel", best.kernel}, {"us", best.us}, {"evaluations", tuning.evaluations}};
+  Json row{{"kernel", best.kernel}, {"us", best.us}, {"evaluations", tuning.evaluations}};
+  flag_noise(row, best.spread);
+  return row;
 }
 
 std::vector<std::string> names_of(const Graph& graph, const std::vector<TensorId>& ids) {
@@ -207,15 +210,15 @@ Exit tune_graph(const Options& options) {
   for (const GraphStep& step : steps) results[step.problem.key()];
 
   const Setup setup(options);
-  const Pace pace(setup.plan.budget.seconds);
+  Pace pace(setup.plan.budget.seconds);
   GraphReport report(setup.device);
   std::size_t searched = 0;
   for (const GraphStep& step : steps) {
     Json& result = results[step.problem.key()];
     if (result.is_null()) {
       const PlanOptions plan = pace.share(setup.plan, searched++, results.size(), detail::label_of(step));
-      fill_row(step, result,
-               [&](Json& row) { row = winner_of(setup.device.tune(step.problem, detail::options_for(step, plan))); });
+      const auto search = [&] { return setup.device.tune(step.problem, detail::options_for(step, plan)); };
+      fill_row(step, result, [&](Json& row) { row = winner_of(pace.charge(search)); });
       clear_progress();
     }
     report.add(step).update(result);

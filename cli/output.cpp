@@ -199,6 +199,16 @@ void add_rates(Json& row, const Problem& problem, double us) {
   row["gbps"] = us > 0 ? problem.least_bytes() / us / 1e3 : 0;
 }
 
+void add_warning(Json& row, const std::string& text) {
+  row["warning"] = row.contains("warning") ? row.value("warning", "") + "; " + text : text;
+}
+
+void flag_noise(Json& row, double spread) {
+  if (spread <= noisy_spread) return;
+  row["noisy"] = true;
+  add_warning(row, fmt::format("noisy, with a spread of {:.0f}%", 100 * spread));
+}
+
 void clear_progress() {
   if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r\033[K");
 }
@@ -211,9 +221,13 @@ void draw_progress(std::size_t job, std::size_t jobs, double job_fraction, const
              printable(name));
 }
 
+std::optional<double> Pace::seconds_for(std::size_t job, std::size_t jobs) const {
+  if (!seconds_) return std::nullopt;
+  return std::max(0.0, *seconds_ - std::chrono::duration<double>(spent_).count()) / static_cast<double>(jobs - job);
+}
+
 PlanOptions Pace::share(PlanOptions plan, std::size_t job, std::size_t jobs, std::string name) const {
-  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start_;
-  if (seconds_) plan.budget.seconds = std::max(0.0, *seconds_ - spent.count()) / static_cast<double>(jobs - job);
+  plan.budget.seconds = seconds_for(job, jobs);
   plan.progress = [job, jobs, name = std::move(name)](const Progress& progress) {
     draw_progress(job, jobs, static_cast<double>(progress.done) / static_cast<double>(progress.total), name);
   };

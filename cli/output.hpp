@@ -76,21 +76,45 @@ void add_ranking(Json& result, const Explanation& why);
 /// Adds the time, TFLOP/s and GB/s.
 void add_rates(Json& row, const Problem& problem, double us);
 
+/// A time whose spread is wider than this says more of the machine than of the kernel.
+inline constexpr double noisy_spread = 0.2;
+
+/// Adds to the row's `warning`: why its figures may mislead.
+void add_warning(Json& row, const std::string& text);
+/// Marks the row as `noisy`, if it is.
+void flag_noise(Json& row, double spread);
+
 /// A progress bar shows only on a terminal.
 void draw_progress(std::size_t job, std::size_t jobs, double job_fraction, const std::string& name);
 void clear_progress();
 
-/// Shares a time budget among jobs that run one after another.
+/// Shares a time budget among searches that run one after another. What happens between them costs none of it.
 class Pace {
  public:
   explicit Pace(std::optional<double> seconds) : seconds_(seconds) {}
 
-  /// `plan` with an even share of the time that is left, and a progress bar.
+  /// An even share of the time that is left.
+  std::optional<double> seconds_for(std::size_t job, std::size_t jobs) const;
+  /// `plan` with that share, and a progress bar.
   PlanOptions share(PlanOptions plan, std::size_t job, std::size_t jobs, std::string name) const;
 
+  /// Runs a search, and takes its time from the budget even if it throws.
+  template <class Search>
+  auto charge(Search search) {
+    struct Meter {
+      ~Meter() { spent += Clock::now() - start; }
+
+      Clock::duration& spent;
+      Clock::time_point start = Clock::now();
+    } const meter{spent_};
+    return search();
+  }
+
  private:
+  using Clock = std::chrono::steady_clock;
+
   std::optional<double> seconds_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Clock::duration spent_{};
 };
 
 /// Goes through a workload's rows under a progress bar.
@@ -104,6 +128,7 @@ class RowLoop {
 
   /// The options for the current row, with its share of the time that is left.
   PlanOptions plan_options() const;
+  Pace& pace() { return pace_; }
 
   /// The device and the rows.
   Json& document() { return document_; }

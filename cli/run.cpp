@@ -34,7 +34,7 @@ Exit run(const Options& options) {
     }
     for (const NamedFile& file : outputs) data[file.operand] = {};
 
-    const Plan plan = setup.device.plan(problem, loop.plan_options());
+    const Plan plan = loop.pace().charge([&] { return setup.device.plan(problem, loop.plan_options()); });
     const Measurement measurement = setup.device.verify(plan, &data);
     result["kernel"] = measurement.kernel;
     result["source"] = name_of(plan.source());

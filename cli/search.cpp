@@ -51,6 +51,7 @@ Json run_of(const Tuning& tuning, const Recording::Entry* best, bool all) {
                 {"kernel", best->result.kernel},
                 {"us", best->result.us},
                 {"spread", best->result.spread}});
+    flag_noise(run, best->result.spread);
   }
   for (const Measurement& measurement : tuning.measurements) {
     if (all) run["candidates"].push_back(to_json(measurement));
@@ -188,7 +189,8 @@ void print_runs(const Json& runs, bool all) {
                      {"spread", "spread", "{:.3f}"},
                      {"timed", "evaluations", "{:.0f}"},
                      {"failures", "failures", "{:.0f}"},
-                     {"kernel", "kernel"}});
+                     {"kernel", "kernel"},
+                     {"warning", "warning"}});
   if (all) return print_candidates(runs, "type");
   for (const Json& run : runs) {
     const Json& failures = run["failed"];
@@ -203,14 +205,14 @@ Exit tune_specs(const Options& options, const std::vector<KernelSpec>& specs) {
   check_search_outputs(options, {&specs.front().source, 1});
   const Context context = open_context(options);
   const Device device = context.device(options.device.empty() ? specs.front().platform() : options.device);
-  const Pace pace(options.plan.budget.seconds);
+  Pace pace(options.plan.budget.seconds);
   Json runs = Json::array();
   Recording recording{device.target().model};
   std::vector<formats::Winner> winners;
   for (const KernelSpec& spec : specs) {
     const std::string type = spec.types.empty() ? "" : spec.types.front();
-    const Tuning tuning =
-        device.tune(spec, pace.share(options.plan, runs.size(), specs.size(), options.spec + " " + type));
+    const PlanOptions plan = pace.share(options.plan, runs.size(), specs.size(), options.spec + " " + type);
+    const Tuning tuning = pace.charge([&] { return device.tune(spec, plan); });
     clear_progress();
     std::vector<Recording::Entry> entries;
     Json failures = Json::array();

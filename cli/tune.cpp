@@ -76,7 +76,7 @@ Exit tune(const Options& options) {
   const Exit status = loop.run([&](const formats::Row& row, Json& result) {
     result["us"] = nullptr;
     lookahead.await_next();
-    const Tuning tuning = setup.device.tune(row.problem, loop.plan_options());
+    const Tuning tuning = loop.pace().charge([&] { return setup.device.tune(row.problem, loop.plan_options()); });
     if (options.all) list_candidates(result, tuning);
     result["evaluations"] = tuning.evaluations;
     result["failures"] = std::ranges::count(tuning.measurements, false, &Measurement::ok);
@@ -87,6 +87,7 @@ Exit tune(const Options& options) {
     const Measurement& best = tuning.measurements.front();
     result.update({{"kernel", best.kernel}, {"spread", best.spread}, {"workspace_bytes", best.workspace_bytes}});
     add_rates(result, row.problem, best.us);
+    flag_noise(result, best.spread);
     return true;
   });
   loop.rows() = with_followers(setup, rows, leaders, loop.rows());
@@ -101,6 +102,7 @@ Exit tune(const Options& options) {
                             {"timed", "evaluations", "{:.0f}"},
                             {"bucket", "bucket"},
                             {"kernel", "kernel"},
+                            {"warning", "warning"},
                             {"error", "error"}});
   print_candidates(loop.rows());
   return status;

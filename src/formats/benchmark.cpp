@@ -21,7 +21,7 @@ void check_result(const Node& row) {
   row.required("name");
   if (!row.json().contains("us"))
     detail::reject("{} has no time, so this is not from `strop bench --json`", row.place());
-  for (const char* key : {"name", "key", "kernel", "peer_kernel", "error"}) row[key].text();
+  for (const char* key : {"name", "key", "kernel", "peer_kernel", "error", "warning"}) row[key].text();
   for (const char* key : {"us", "spread", "count", "peer_us", "floor_us", "untuned_us", "flops", "bytes"}) {
     if (row[key].number().value_or(0) < 0) row[key].refuse("at least 0");
   }
@@ -70,9 +70,9 @@ Json parse_benchmark(std::string_view text, const std::string& source) {
 }
 
 std::string format_csv(const Json& benchmark) {
-  constexpr std::array columns{"name",    "op",       "count",      "us",          "spread",  "tflops",
-                               "gbps",    "floor_us", "untuned_us", "peer_us",     "speedup", "old_us",
-                               "verdict", "verified", "kernel",     "peer_kernel", "key",     "error"};
+  constexpr std::array columns{"name",     "op",          "count",   "us",      "spread", "tflops",  "gbps",
+                               "floor_us", "untuned_us",  "peer_us", "speedup", "old_us", "verdict", "verified",
+                               "kernel",   "peer_kernel", "key",     "error",   "warning"};
   std::string text = fmt::format("{}\n", fmt::join(columns, ","));
   for (const Json& row : benchmark.at("rows")) {
     for (const char* column : columns) text += csv_cell(row.value(column, Json())) + ',';

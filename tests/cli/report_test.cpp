@@ -64,6 +64,41 @@ TEST_F(Report, HoldsTheRowsTheReasonsAndTheSearch) {
   EXPECT_EQ(folder.read("c.html"), folder.read("b.html"));
 }
 
+TEST_F(Report, OnlyTuningSpendsTheBudgetAndAStarvedPeerIsFlagged) {
+  const ScopedVariable sleepers("STROP_PLUGIN_PATH", toy_plugin("sleepers"));
+  const std::string line = " --device cpu --json --no-isolate --csv @a.csv --budget-seconds ";
+  const Finished hurried = run("bench gemm m=4 n=6 k=8 --tune" + line + "0");
+  const Json starved = Json::parse(hurried.out);
+  EXPECT_EQ(starved["rows"][0]["peer_starved"], true);
+  EXPECT_TRUE(starved["summary"]["against_peer"].is_null());
+  EXPECT_WORDS(hurried.err, "leaves out 1 row");
+  EXPECT_WORDS(folder.read("a.csv"), "the vendor had time for 1 of 3 configs");
+
+  // The first row's own kernel takes longer to load than the whole budget. That row's peer goes on from above.
+  const ScopedVariable slow("SLEEPERS_LOAD_MS", "1000");
+  const Json fed = Json::parse(run("bench -" + line + "1", 0, "m,n,k\n4,6,8\n40,6,8\n").out);
+  EXPECT_EQ(fed["summary"]["against_peer"]["rows"], 2);
+  EXPECT_EQ(Json::parse(run("db list --json").out)["rows"].at(1)["records"], 3);
+}
+
+TEST_F(Report, AKernelIsExactlyAsFastAsItself) {
+  const std::string line = "bench gemm m=4 n=6 k=8 --device cpu --json --tune ";
+  const Json tuned = Json::parse(run(line + "--kernel toy_fast --budget 1").out)["rows"][0];
+  EXPECT_EQ(tuned["untuned_kernel"], tuned["kernel"]);
+  EXPECT_EQ(tuned["untuned_us"], tuned["us"]);
+  EXPECT_EQ(Json::parse(run(line + "--engines vendor").out)["rows"][0]["speedup"], 1);
+}
+
+TEST_F(Report, ANoisyRowIsTimedAgainAndThenFlagged) {
+  const ScopedVariable sleepers("STROP_PLUGIN_PATH", toy_plugin("sleepers"));
+  const ScopedVariable pattern("SLEEPERS_MS", "229");
+  const ScopedVariable log("STROP_LOG", "info");
+  const Finished finished = run("bench gemm m=4 n=6 k=8 --device cpu --engines native --html @a.html");
+  EXPECT_WORDS(finished.out, "noisy, with a spread of");
+  EXPECT_EQ(data_of("a.html")["rows"][0]["noisy"], true);
+  EXPECT_GE(std::ranges::count(finished.err, '\n'), 3 * 15) << "three timings of 15 samples";
+}
+
 TEST_F(Report, NamesStayText) {
   const std::vector<std::string> names{"</script><img src=x onerror=alert(1)><!--", "=1+1;@a", "-2",
                                        "'); DROP TABLE subjects; --", "a\x1b[2J\xc2\x9b\"b"};

@@ -27,6 +27,7 @@ function showWhy(row) {
   show("#why",
     html("h3", {}, "Why this kernel"),
     row.error && html("p", {class: "lead bad"}, `It failed: ${row.error}`),
+    row.warning && html("p", {class: "lead bad"}, `Its figures are in doubt: ${row.warning}.`),
     row.kernel && html("p", {class: "lead"}, kernelName(row.kernel)),
     html("p", {class: "lead"}, row.why && reasonFor(row), notes.map((note) => ` Note: ${note}.`),
       row.peer_us > 0 && [" The vendor's best, ", kernelName(row.peer_kernel ?? ""), `, takes ${duration(row.peer_us)}`,

@@ -16,11 +16,13 @@ function showHeader(report, rows) {
   const failures = rows.filter((row) => !row.verified).length;
   const badge = (count, kind, text) => count > 0 && html("span", {class: kind}, text);
   const slower = report.comparison?.slower ?? 0;
+  const doubts = rows.filter((row) => row.warning).length;
   const skips = report.skipped?.length ?? 0;
   show("#badges",
     badge(rows.length - failures, "good", `${counted(rows.length - failures, "row")} verified`),
     badge(failures, "bad", `${counted(failures, "row")} failed`),
     badge(slower, "bad", counted(slower, "regression")),
+    badge(doubts, "bad", `${counted(doubts, "row")} in doubt`),
     badge(skips, "muted", `${skips.toLocaleString("en")} skipped`));
 }
 
@@ -28,7 +30,7 @@ function showFigures(rows) {
   const figure = (name, value, note, kind) =>
     html("div", {}, html("p", {}, name), html("strong", {class: kind}, value), html("p", {}, note));
   const against = (name, key, note) => {
-    const both = rows.filter((row) => row[key] > 0);
+    const both = rows.filter((row) => row[key] > 0 && !(key === "peer_us" && row.peer_starved));
     const ratio = weighted(both, key) / weighted(both, "us");
     const scope = both.length < rows.length ? `, on ${counted(both.length, "row")}` : "";
     return ratio > 0 && figure(name, times(ratio), note(both) + scope, tone(ratio));

@@ -33,7 +33,8 @@ function startTable(rows, afterDrawing) {
     number("Tuning", (row) => ratio(row.untuned_us, row.us), times),
     number("Change", (row) => row.change, signedPercent, verdictTone),
     {heading: "Kernel", value: family, cell: (row) => html("code", {title: row.error ?? row.kernel}, family(row)),
-      tone: (row) => row.verified ? "" : "bad"}], rows);
+      tone: (row) => row.verified ? "" : "bad"},
+    {heading: "Warning", value: (row) => row.warning, cell: (row) => row.warning, tone: () => "bad"}], rows);
 
   let sorted = columns.find((column) => column.heading === "Share") ?? columns[0];
   let ascending = false;

@@ -13,7 +13,7 @@ target_include_directories(strop_naive PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(strop_naive PUBLIC strop_plugin_common)
 # Its loops are most of the time of the tests that use these plug-ins.
 target_compile_options(strop_naive PRIVATE -O2)
-foreach(name IN ITEMS faulty toys)
+foreach(name IN ITEMS faulty sleepers toys)
   strop_add_test_plugin(${name} ${name}.cpp)
   target_link_libraries(test_plugin_${name} PRIVATE strop_naive)
   target_compile_options(test_plugin_${name} PRIVATE ${unoptimised})
