@@ -1,5 +1,9 @@
 #include "output_files.hpp"
 
+#include "formats/header.hpp"
+#include "formats/json.hpp"
+#include "tune/user_headers.hpp"
+
 namespace strop::cli {
 
 std::vector<detail::KeptFile> input_files(const Options& options) {
@@ -9,6 +13,27 @@ std::vector<detail::KeptFile> input_files(const Options& options) {
   for (const std::string& name : names) {
     const std::filesystem::path path = name == "-" ? "/dev/stdin" : name;
     if (std::error_code missing; std::filesystem::exists(path, missing)) files.push_back({path, "an input"});
+  }
+  return files;
+}
+
+std::vector<detail::KeptFile> spec_files(const std::filesystem::path& file, const KernelSpec& spec) {
+  std::vector<detail::KeptFile> files{{spec.source, "the kernel's source"}};
+  const detail::UserHeaders headers(spec, detail::read_text_file(spec.source));
+  for (const auto& [path, text] : headers.files()) {
+    if (!formats::is_tuned_header(text)) files.push_back({path, "a header of the kernel"});
+  }
+  // A spec holds its arrays' values, so only its file knows where they came from. A pipe cannot be read again.
+  if (!std::filesystem::is_regular_file(file)) return files;
+  const formats::Json document = formats::parse_json(detail::read_text_file(file));
+  for (std::vector left{&document}; !left.empty();) {
+    const formats::Json& node = *left.back();
+    left.pop_back();
+    for (const auto& item : node.items()) {
+      if (item.value().is_structured()) left.push_back(&item.value());
+      if (item.value().is_string() && (item.key() == "data" || item.key() == "answer" || item.key() == "DataSource"))
+        files.push_back({file.parent_path() / item.value().get<std::string>(), "data of the spec"});
+    }
   }
   return files;
 }

@@ -28,9 +28,8 @@ RecordingFormat output_format(const Options& options) {
 }
 
 /// A recording in a database is added to what is there, where the others replace it.
-void check_search_outputs(const Options& options, std::span<const std::filesystem::path> sources = {}) {
-  std::vector<detail::KeptFile> kept = input_files(options);
-  for (const std::filesystem::path& source : sources) kept.push_back({source, "an input"});
+void check_search_outputs(const Options& options, std::vector<detail::KeptFile> kept = {}) {
+  std::ranges::copy(input_files(options), std::back_inserter(kept));
   if (output_format(options) != RecordingFormat::database || options.output.empty())
     return check_outputs(options, {options.output, options.header}, kept);
   detail::require_distinct(options.output, kept);
@@ -202,7 +201,8 @@ void print_runs(const Json& runs, bool all) {
 }
 
 Exit tune_specs(const Options& options, const std::vector<KernelSpec>& specs) {
-  check_search_outputs(options, {&specs.front().source, 1});
+  if (!options.output.empty() || !options.header.empty())
+    check_search_outputs(options, spec_files(options.spec, specs.front()));
   const Context context = open_context(options);
   const Device device = context.device(options.device.empty() ? specs.front().platform() : options.device);
   Pace pace(options.plan.budget.seconds);

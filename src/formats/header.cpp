@@ -7,6 +7,8 @@
 namespace strop::formats {
 namespace {
 
+constexpr std::string_view credit = "as tuned by Strop";
+
 /// Text that cannot end its comment, even by way of a continued line.
 std::string commented(std::string text) {
   for (std::size_t at = 0; at < text.size(); ++at) {
@@ -29,8 +31,8 @@ std::string definitions(const Winner& winner, const Target& target) {
 }  // namespace
 
 std::string format_header(const std::string& kernel, const Target& target, std::span<const Winner> winners) {
-  std::string text = fmt::format("/* {}, as tuned by Strop on {} ({}). */\n#pragma once\n\n#define kernel_tuner 1\n\n",
-                                 commented(kernel), commented(target.model), target.architecture);
+  std::string text = fmt::format("/* {}, {} on {} ({}). */\n#pragma once\n\n#define kernel_tuner 1\n\n",
+                                 commented(kernel), credit, commented(target.model), target.architecture);
   if (winners.size() == 1) return text + definitions(winners.front(), target);
   const char* directive = "#if";
   for (const Winner& winner : winners.subspan(1)) {
@@ -38,6 +40,10 @@ std::string format_header(const std::string& kernel, const Target& target, std::
                         definitions(winner, target));
   }
   return text + "#else\n" + definitions(winners.front(), target) + "#endif\n";
+}
+
+bool is_tuned_header(std::string_view text) {
+  return text.substr(0, text.find('\n')).find(credit) != std::string_view::npos;
 }
 
 }  // namespace strop::formats

@@ -89,6 +89,23 @@ TEST_F(Files, NoOutputIsAnInputOrAnotherOutput) {
   expect_refused("bench w.csv --json --csv empty > empty", "standard output");
 }
 
+TEST_F(Files, ASearchSparesAllThatItsSpecReads) {
+  formats::write_npy(folder / "x.npy", {{1}, {0}}, f32);
+  formats::write_npy(folder / "y.npy", {{1}, {1}}, f32);
+  folder.write("inner.h", "");
+  folder.write("outer.h", "#define INNER \"inner.h\"\n#include INNER\n");
+  folder.write("k.c",
+               "#include \"outer.h\"\n#ifndef kernel_tuner\n#include \"tuned.h\"\n#endif\n" + folder.read("k.c"));
+  folder.write("s.json", R"({"kernel_name": "k", "kernel_source": "k.c", "tune_params": {"p": [1]},
+                             "arguments": [{"name": "x", "type": "f32", "data": "x.npy", "answer": "y.npy"}]})");
+  for (const std::string file : {"s.json", "k.c", "outer.h", "inner.h", "x.npy", "y.npy"}) {
+    expect_refused("search s.json --header " + file, "would be written over");
+    expect_refused("search s.json --output " + file, "would be written over");
+  }
+  const Finished twice = shell("strop search s.json --header tuned.h && strop search s.json --header tuned.h");
+  EXPECT_EQ(twice.status, 0) << twice;
+}
+
 TEST_F(Files, WhatCannotBeWrittenIsRefusedBeforeTheWork) {
   fs::create_symlink("loop", folder / "loop");
   expect_refused("tune g.json --device cpu --save absent/g.json", "cannot be written");
