@@ -16,12 +16,12 @@ constexpr double brief_us = 50'000;
 bool hopeless(double first_us, double best_us) { return first_us > 4 * best_us + 100; }
 
 /// Some faults, such as a GPU's illegal address, fail every later call of the process.
-bool is_lost(const Processor& processor) {
-  return !attempt(Outcome::crashed, [&] {
-            processor.synchronize(nullptr);
-            processor.release(processor.allocate(1));
-            return Measurement{};
-          }).ok();
+bool is_lost(const Processor& processor) try {
+  processor.synchronize(nullptr);
+  processor.release(processor.allocate(1));
+  return false;
+} catch (const Error& error) {
+  return error.code() != ErrorCode::out_of_memory;
 }
 
 }  // namespace
@@ -89,16 +89,19 @@ void LocalRig::build(std::span<const Trial> trials, const Deadline& deadline) {
 
 Measurement LocalRig::run(const Kernel& kernel, double best_us, const Deadline& deadline) {
   Workbench& data = bench(deadline);
-  Measurement result = attempt(Outcome::run_failed, [&] {
-    Measurement checked = data.check(kernel);
-    const bool affordable = proceed(deadline) || checked.us < brief_us;
-    if (checked.ok() && affordable && !hopeless(checked.us, best_us)) {
-      time_alternately({{{&data, &kernel, &checked}}}, search_effort, [&] { return proceed(deadline); });
+  Measurement result;
+  try {
+    result = data.check(kernel);
+    const bool affordable = proceed(deadline) || result.us < brief_us;
+    if (result.ok() && affordable && !hopeless(result.us, best_us)) {
+      time_alternately({{{&data, &kernel, &result}}}, search_effort, [&] { return proceed(deadline); });
     }
-    return checked;
-  });
-  if (result.outcome == Outcome::run_failed && is_lost(*processor_)) {
-    result = {.outcome = Outcome::crashed, .reason = "poisons the device's context: " + result.reason};
+  } catch (const Error& error) {
+    // A kernel that asks for no memory is not to blame for the lack of it.
+    if (error.code() == ErrorCode::out_of_memory && kernel.workspace_bytes() == 0) throw;
+    result = {.outcome = Outcome::run_failed, .reason = error.what()};
+    if (is_lost(*processor_))
+      result = {.outcome = Outcome::crashed, .reason = "poisons the device's context: " + result.reason};
   }
   // A stray write may have reached the reference's result, or anything else.
   if (result.outcome == Outcome::out_of_bounds || result.outcome == Outcome::crashed) bench_.reset();

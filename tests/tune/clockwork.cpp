@@ -3,8 +3,9 @@
 //
 // Its one family has a 20 × 20 space, whose estimates favour x = y = 0 and whose optimum lies at x = log2(m), y = 12.
 // CLOCKWORK_CONFIGS replaces that by a list, such as `us=5;us=6,crash=1`, where `baked` is the time of a
-// specialised form. CLOCKWORK_VERSION is its version, CLOCKWORK_SLEEP the real microseconds of each load, and
-// CLOCKWORK_MEMORY the largest allocation.
+// specialised form. CLOCKWORK_VERSION is its version, CLOCKWORK_SLEEP the real microseconds of each load,
+// CLOCKWORK_MEMORY the largest allocation, and CLOCKWORK_BLOCKS how many there may be at a time.
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <sstream>
@@ -49,10 +50,17 @@ class Clockwork final : public plugin::Platform {
   }
 
   void* allocate(std::size_t bytes) override {
-    if (bytes > std::stoull(setting("CLOCKWORK_MEMORY", "100000000"))) throw Error(ErrorCode::out_of_memory, "is full");
+    if (bytes > std::stoull(setting("CLOCKWORK_MEMORY", "100000000")) ||
+        blocks_ >= std::stoi(setting("CLOCKWORK_BLOCKS", "1000"))) {
+      throw Error(ErrorCode::out_of_memory, "is full");
+    }
+    ++blocks_;
     return std::malloc(bytes);
   }
-  void release(void* memory) noexcept override { std::free(memory); }
+  void release(void* memory) noexcept override {
+    --blocks_;
+    std::free(memory);
+  }
   void copy(void* to, const void* from, std::size_t bytes, Stream /*stream*/) override {
     std::memmove(to, from, bytes);
   }
@@ -65,6 +73,9 @@ class Clockwork final : public plugin::Platform {
   std::int64_t compare(const strop_comparison& both, Stream /*stream*/) override {
     return std::memcmp(both.actual, both.expected, both.count * sizeof(float)) == 0 ? -1 : 0;
   }
+
+ private:
+  std::atomic<int> blocks_ = 0;
 };
 
 /// Writes nothing, as the reference does, and advances the clock.

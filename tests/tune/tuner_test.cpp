@@ -158,6 +158,19 @@ TEST_F(Tuner, WithoutMemoryToRotateThroughItUsesFewerBuffers) {
   EXPECT_EQ(buffers("3000"), 1U);
 }
 
+TEST_F(Tuner, AFullDeviceIsNoCandidatesFault) {
+  const ScopedVariable space("CLOCKWORK_CONFIGS", "us=2000;us=1000");
+  for (int blocks = 0; choice(rows(4)) != "us=1000 by database"; ++blocks) {
+    ASSERT_LT(blocks, 20);
+    const ScopedVariable memory("CLOCKWORK_BLOCKS", std::to_string(blocks));
+    try {
+      for (const Measurement& result : device().tune(rows(4)).measurements) EXPECT_EQ(result.reason, "");
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), ErrorCode::out_of_memory);
+    }
+  }
+}
+
 TEST_F(Tuner, AFamilysBrokenCandidatesAreRecordedAndNeverChosen) {
   const ScopedVariable space("CLOCKWORK_CONFIGS", "us=1000,crash=1;us=1000,wrong=1;us=1900,wears=6;us=2000");
   options().isolate = true;
