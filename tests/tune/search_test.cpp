@@ -157,7 +157,7 @@ TEST_F(Replay, EachFormatThatItWritesReadsBack) {
 TEST_F(Replay, TakesOneProblemOfTheTuningDatabase) {
   const Device cpu = sandbox().context().device("cpu");
   cpu.tune(cpu_gemm(10), {.budget = {.evaluations = 1}});
-  const Tuning tuning = cpu.tune(cpu_gemm(50), {.budget = {.evaluations = 4}});
+  const Tuning tuning = cpu.tune(cpu_gemm(50), {.engines = Engines::native, .budget = {.evaluations = 4}});
   EXPECT_WORDS(run_strop(sandbox(), "search --replay", {sandbox().database()}).err, "2 of its problems", "--problem");
   const json result = replay(sandbox().database(), "--problem [50,");
   EXPECT_EQ(result.at("configs"), 4);
