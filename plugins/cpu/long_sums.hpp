@@ -13,7 +13,8 @@ class LongSums {
 
   /// Notes that each sum has had this many more parts added.
   void count(std::int64_t parts) {
-    if ((parts_ += parts) >= most_parts) move_to_totals();
+    parts_ += parts;
+    if (parts_ >= most_parts) move_to_totals();
   }
 
   /// Gives the sums all that has been moved.

@@ -60,7 +60,8 @@ HWY_INLINE void multiply_tile(const Cursor& cursor) {
   for (std::int64_t k : panel.runs) {
     for (std::int64_t left = panel.run_length; left > 0; left -= longest_chain) {
       const std::int64_t length = smaller(left, longest_chain);
-      if (HWY_UNLIKELY((terms += length) > longest_chain)) {
+      terms += length;
+      if (HWY_UNLIKELY(terms > longest_chain)) {
         if (std::exchange(chained, true)) add_tile(sums, opaque(+chains));
         STROP_UNROLL for (int at = 0; at < rows * vectors; ++at) {
           store(sums[at / vectors][at % vectors], chains + at * lanes);

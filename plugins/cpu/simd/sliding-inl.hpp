@@ -35,7 +35,8 @@ HWY_NOINLINE void slide_along(const SlidingLine& line, const ChannelWeights& wei
       std::int64_t terms = 0;
       for (int turn = weights.group - 1;; --turn) {
         for (const Slide& slide : line.slides) {
-          if (chained && (terms += taps) > longest_chain) {
+          terms += taps;
+          if (chained && terms > longest_chain) {
             STROP_UNROLL for (int pixel = 0; pixel < pixels; ++pixel) {
               totals[pixel] = hn::Add(totals[pixel], sums[pixel][0]);
               sums[pixel][0] = splat(0);
