@@ -1,6 +1,5 @@
 #include "formats/packed_file.hpp"
 
-#include <unistd.h>
 #include <zlib.h>
 
 #include <array>
@@ -8,6 +7,7 @@
 #include <fstream>
 
 #include "problem/fail.hpp"
+#include "runtime/output_file.hpp"
 #include "runtime/text_file.hpp"
 
 namespace strop::formats {
@@ -50,6 +50,22 @@ std::string inflate_file(const fs::path& path) {
   return text;
 }
 
+std::string gzipped(std::string_view bytes) {
+  constexpr int gzip_window = MAX_WBITS + 16;
+  z_stream stream{};
+  deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, gzip_window, MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY);
+  std::string packed(deflateBound(&stream, bytes.size()), '\0');
+  stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(bytes.data()));  // zlib only reads it.
+  stream.avail_in = bytes.size();
+  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
+  stream.avail_out = packed.size();
+  const bool whole = deflate(&stream, Z_FINISH) == Z_STREAM_END && stream.total_in == bytes.size();
+  packed.resize(stream.total_out);
+  deflateEnd(&stream);
+  if (!whole) detail::fail(ErrorCode::out_of_memory, "{} bytes are too many to gzip", bytes.size());
+  return packed;
+}
+
 }  // namespace
 
 std::string first_bytes(const fs::path& path) {
@@ -65,19 +81,8 @@ std::string read_packed_text(const fs::path& path) {
 }
 
 void write_file(const fs::path& path, std::string_view bytes) {
-  // A device or a pipe cannot be replaced.
-  std::error_code error;
-  const bool direct = fs::is_other(fs::status(path, error));
-  const fs::path draft = direct ? path : fs::path(fmt::format("{}.{}.new", path.string(), getpid()));
-  Gzip file(gzopen(draft.c_str(), path.extension() == ".gz" ? "wb" : "wbT"), gzclose);
-  const bool written =
-      file && gzfwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size() && gzclose(file.release()) == Z_OK;
-  error = {written ? 0 : errno, std::generic_category()};
-  if (written && !direct) fs::rename(draft, path, error);
-  if (written && !error) return;
-  const std::string reason = error.message();
-  if (!direct) fs::remove(draft, error);
-  detail::fail(ErrorCode::io_failed, "{}: {}", path.string(), reason);
+  if (path.extension() == ".gz") return detail::write_file(path, gzipped(bytes));
+  detail::write_file(path, bytes);
 }
 
 }  // namespace strop::formats

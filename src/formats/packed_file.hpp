@@ -12,7 +12,7 @@ std::string first_bytes(const std::filesystem::path& path);
 /// A text file, unpacked if need be. Of a gzipped one that is cut short, what there is.
 std::string read_packed_text(const std::filesystem::path& path);
 
-/// Replaces a file with the whole of `bytes`, or leaves it as it was. A name that ends in `.gz` gzips it.
+/// As `detail::write_file`, but a name that ends in `.gz` gzips it.
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 }  // namespace strop::formats

@@ -166,6 +166,8 @@ TEST_F(Files, ALinkIsFollowedAndTheModeIsKept) {
     EXPECT_TRUE(fs::is_symlink(folder / link));
     EXPECT_EQ(folder.read(link), "text");
   }
+  EXPECT_EQ(shell("strop db export to_old").status, 0);
+  EXPECT_WORDS(folder.read("old"), "strop-tuning");
   EXPECT_EQ(fs::status(folder / "old").permissions(), fs::perms(0640));
 }
 
