@@ -22,10 +22,10 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-void write_bytes(const std::filesystem::path& path, const nb::bytes& bytes) {
+void write_bytes(const std::filesystem::path& path, const nb::bytes& bytes, const std::filesystem::path& database) {
   const std::string_view view(bytes.c_str(), bytes.size());
   const UnlockedCall call;
-  detail::write_file(path, view);
+  detail::write_file(path, view, std::array{detail::KeptFile{database, "the tuning database"}});
 }
 
 }  // namespace

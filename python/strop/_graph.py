@@ -190,7 +190,7 @@ class GraphPlan:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the graph, its kernels and their binaries, but no array's values. It never replaces a database."""
-        _core.write_file(path, self._plan.to_json().encode())
+        _core.write_file(path, self._plan.to_json().encode(), current.get().options.context.database_path)
 
     @property
     def launches(self) -> int:

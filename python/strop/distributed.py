@@ -168,7 +168,7 @@ def _collect(name: str, task: Any, database: Database) -> Result:
     result, measurements = ray.get(task)
     if measurements:
         with tempfile.NamedTemporaryFile(suffix=".db") as part:
-            _core.write_file(part.name, measurements)
+            _core.write_file(part.name, measurements, "")
             database.merge(part.name)
     return result
 

@@ -42,6 +42,8 @@ def test_a_saved_plan_is_loaded_with_its_constants(tmp_path):
 
 
 def test_saving_never_replaces_a_database(database):
+    with pytest.raises(ValueError, match="the tuning database"):
+        block(np.array).save(database.path)
     database.merge()
     before = database.path.read_bytes()
     with pytest.raises((OSError, ValueError), match="database"):
