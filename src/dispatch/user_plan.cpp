@@ -34,16 +34,20 @@ Tuning run_search(Dispatcher& dispatcher, const UserKernel& kernel, const PlanOp
   validate(options.budget);
   dispatcher.processor()->require_device();
   const Field field = kernel.field();
-  return dispatcher.tuner().tune({kernel.subject(), scope_of(field, options), kernel.experiment(), {field}}, options,
-                                 deadline);
+  return dispatcher.tuner().tune(
+      {kernel.subject(), timed_scope(scope_of(field, options), options), kernel.experiment(), {field}}, options,
+      deadline);
 }
 
 /// The best stored config that is still legal. One of another version serves until this one has been tuned.
 std::optional<Point> stored_point(const Field& field, std::vector<Record> records) {
   const auto is_current = [&](const Record& record) { return record.version == field.version; };
-  if (std::ranges::any_of(records, is_current)) std::erase_if(records, std::not_fn(is_current));
-  std::ranges::stable_sort(records, std::greater{},
-                           [](const Record& record) { return record.finalist ? record.tuned_at : 0; });
+  if (std::ranges::any_of(records, is_current)) {
+    std::erase_if(records, std::not_fn(is_current));
+  } else {
+    std::ranges::stable_sort(records, std::greater{},
+                             [](const Record& record) { return record.finalist ? record.tuned_at : 0; });
+  }
   for (const Record& record : records) {
     if (!record.measurement.ok()) continue;
     if (const std::optional<Point> point = field.space.find(config_of(record.measurement.kernel))) return point;
@@ -102,7 +106,7 @@ Plan Device::plan(const KernelSpec& spec, const PlanOptions& options) const {
   const Field field = kernel.field();
   Database& database = dispatcher_->library().database;
   if (options.select == Select::tune && options.kernel.empty() &&
-      !database.searched(kernel.subject(), scope_of(field, options)) &&
+      !is_searched(database, kernel.subject(), scope_of(field, options), options) &&
       !dispatcher_->processor()->is_capturing(options.stream)) {
     const Tuning tuning = run_search(*dispatcher_, kernel, options, deadline);
     if (const Measurement& best = tuning.measurements.at(0); !best.ok()) {

@@ -87,10 +87,16 @@ void Defaults::add(const History& history) {
   const std::string operation = history.problem.substr(0, history.problem.find(' '));
   const std::string architecture = history.device.substr(0, history.device.find('|'));
   const KeyedOperands operands = operands_in(history.problem);
-  // A family's winner is its fastest in the latest finals that it reached, or else its fastest of all.
+  // A family's winner is its first record among those of its latest version.
   std::vector<Record> records = history.records;
-  std::ranges::stable_sort(records, std::greater{},
-                           [](const Record& each) { return each.finalist ? each.tuned_at : 0; });
+  std::map<std::string, std::pair<std::int64_t, std::string>> latest;
+  const auto latest_of = [&](const Record& record) -> auto& {
+    return latest[record.measurement.kernel.substr(0, record.measurement.kernel.find(':'))];
+  };
+  for (const Record& record : records)
+    latest_of(record) = std::max(latest_of(record), {record.tuned_at, record.version});
+  std::ranges::stable_partition(records,
+                                [&](const Record& record) { return record.version == latest_of(record).second; });
   std::set<std::string> seen;
   for (const Record& record : records) {
     const std::string& kernel = record.measurement.kernel;

@@ -60,6 +60,12 @@ TEST_F(NarrowSearch, OneThatRanOutOfTimeIsNotTheLast) {
   EXPECT_EQ(records_in(sandbox().database()), 112U) << "a whole search serves those with a time too";
 }
 
+TEST_F(NarrowSearch, ALaterOneDoesNotTakeOverTheHeaderOfDefaults) {
+  tune_only(16, {{"y", 12}});
+  tune_only(16, {{"x", 19}});
+  EXPECT_WORDS(run_strop(sandbox(), "db export --format header").out, "x=4,y=12");
+}
+
 TEST_F(NarrowSearch, PruningKeepsWhatAWinnerHasProved) {
   tune_whole(16);
   DatabaseFile(sandbox().database(), DatabaseFile::Mode::write).prune({}, {.losers = true});

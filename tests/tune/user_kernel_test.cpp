@@ -204,6 +204,19 @@ TEST_F(UserSpec, AChangedHeaderVoidsTheTimesButNotTheChoice) {
   EXPECT_EQ(cpu().tune(wider).evaluations, 1U) << "more values do not void the others";
 }
 
+TEST_F(UserSpec, AHurriedOrANarrowSearchIsNotTheLastWord) {
+  cpu().plan(spec(), {.select = Select::tune, .budget = {.seconds = 0}});
+  const std::string winner = cpu().plan(spec(), {.select = Select::tune}).candidate().name();
+  const std::filesystem::path path = directory() / "tuning.db";
+  History history = histories_in(path).at(0);
+  ASSERT_GT(history.records.size(), 1U);
+  // As a later search would leave it, of a space that had only this config.
+  Record& loser = history.records.at(1);
+  loser = {{.kernel = loser.measurement.kernel, .us = 1e6}, loser.version, true, history.records[0].tuned_at + 1};
+  DatabaseFile(path, DatabaseFile::Mode::write).add({history});
+  EXPECT_EQ(cpu().plan(spec()).candidate().name(), winner);
+}
+
 TEST_F(UserSpec, AnEditToAHeaderIsSeenHoweverItIsReached) {
   struct Route {
     std::string opening;
