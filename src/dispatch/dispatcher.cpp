@@ -103,10 +103,9 @@ Plan Dispatcher::plan(const Problem& problem, const PlanOptions& options) {
   bool final = !options.heuristic;  // Two functions cannot be compared, so a caller's is asked every time.
   if (options.select == Select::tune &&
       !is_searched(library_->database, {problem, processor_->target()}, selector.scope(), options)) {
-    if (processor_->is_capturing(options.stream)) {
+    if (processor_->is_capturing(options.stream) ||
+        !tuner_.try_search(problem.operation(), [&] { tune(task, options, selector); })) {
       final = false;
-    } else {
-      tune(task, options, selector);
     }
   }
   std::shared_ptr<const Choice> choice = choose(task, options, selector);

@@ -108,10 +108,12 @@ Plan Device::plan(const KernelSpec& spec, const PlanOptions& options) const {
   if (options.select == Select::tune && options.kernel.empty() &&
       !is_searched(database, kernel.subject(), scope_of(field, options), options) &&
       !dispatcher_->processor()->is_capturing(options.stream)) {
-    const Tuning tuning = run_search(*dispatcher_, kernel, options, deadline);
-    if (const Measurement& best = tuning.measurements.at(0); !best.ok()) {
-      fail(ErrorCode::unsupported, "no config passed; {}: {}", best.kernel, best.reason);
-    }
+    dispatcher_->tuner().try_search(field.family, [&] {
+      const Tuning tuning = run_search(*dispatcher_, kernel, options, deadline);
+      if (const Measurement& best = tuning.measurements.at(0); !best.ok()) {
+        fail(ErrorCode::unsupported, "no config passed; {}: {}", best.kernel, best.reason);
+      }
+    });
   }
   const auto [point, source] = choose(kernel, field, options, database);
   const Task task(dispatcher_->processor(), kernel.outline().problem_of(field.trial(point)));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "problem/fail.hpp"
 #include "runtime/parallel.hpp"
 #include "tune/ledger.hpp"
 #include "tune/local_rig.hpp"
@@ -368,6 +369,16 @@ Tuning Tuner::tune(Assignment assignment, const PlanOptions& options, const Dead
     database_.mark_searched(assignment.subject, assignment.scope);
   }
   return tuning;
+}
+
+bool Tuner::try_search(std::string_view operation, const std::function<void()>& search) const try {
+  search();
+  return true;
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::out_of_memory) throw;
+  settings_->log.warn(fmt::format("{}: runs untuned, since {} has no memory for a search: {}", operation,
+                                  processor_->id(), error.what()));
+  return false;
 }
 
 }  // namespace strop::detail

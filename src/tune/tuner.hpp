@@ -27,6 +27,9 @@ class Tuner {
   /// Measures what the budget allows and the database lacks, then times the best of each engine again.
   Tuning tune(Assignment assignment, const PlanOptions& options, const Deadline& deadline);
 
+  /// For a plan, which must not fail for want of memory that only its search needs: warns then, and returns false.
+  bool try_search(std::string_view operation, const std::function<void()>& search) const;
+
   /// Held while timing, so that two threads do not disturb each other's measurements.
   ProcessMutex& timing_mutex() { return timing_mutex_; }
 

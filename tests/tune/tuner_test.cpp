@@ -171,6 +171,19 @@ TEST_F(Tuner, AFullDeviceIsNoCandidatesFault) {
   }
 }
 
+TEST_F(Tuner, WithoutMemoryForASearchAPlanIsUntunedUntilThereIsSome) {
+  const ScopedVariable space("CLOCKWORK_CONFIGS", "us=2000;us=1000");
+  const Device clock = device();
+  {
+    const ScopedVariable memory("CLOCKWORK_MEMORY", "100");
+    EXPECT_EQ(clock.plan(rows(4), {.select = Select::tune}).candidate().name(), "gears:us=2000");
+    EXPECT_WORDS(sandbox().warnings(), "gemm: runs untuned", "clockwork:0 has no memory");
+    options().isolate = true;
+    EXPECT_EQ(device().plan(rows(4), {.select = Select::tune}).source(), Source::heuristic);
+  }
+  EXPECT_EQ(clock.plan(rows(4), {.select = Select::tune}).candidate().name(), "gears:us=1000");
+}
+
 TEST_F(Tuner, AFamilysBrokenCandidatesAreRecordedAndNeverChosen) {
   const ScopedVariable space("CLOCKWORK_CONFIGS", "us=1000,crash=1;us=1000,wrong=1;us=1900,wears=6;us=2000");
   options().isolate = true;
