@@ -73,7 +73,7 @@ struct Context::State {
   std::size_t cache_size;
   std::vector<Platform> platforms;
   Registry registry;
-  std::mutex mutex;
+  ForkSafeMutex mutex;
 };
 
 Context::Context() : Context(Options{}) {}

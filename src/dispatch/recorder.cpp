@@ -83,7 +83,7 @@ struct LiveRecorders {
     }
   }
 
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::vector<std::weak_ptr<Recorder>> all;
 };
 

@@ -45,7 +45,7 @@ class Recorder : public std::enable_shared_from_this<Recorder> {
   void append(const std::string& entries) const;
 
   std::shared_ptr<const Settings> settings_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<std::string, Tally> tallies_;
   std::size_t most_tallies_ = most_idle;
 };

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <set>
 
+#include "runtime/fork.hpp"
 #include "strop/context.hpp"
 
 namespace strop::detail {
@@ -21,7 +21,7 @@ class Log {
  private:
   LogLevel threshold_;
   std::function<void(LogLevel, std::string_view)> sink_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   mutable std::set<std::string> warnings_;
 };
 

@@ -47,7 +47,7 @@ class Database {
   void give_up(Layer& layer, const std::exception& error);
 
   std::shared_ptr<const Settings> settings_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::optional<sqlite::Connection> memory_;
   Layer user_{.path = settings_->database, .writable = !settings_->read_only};
   Layer waiting_{.path = tables::waiting_path(user_.path), .writable = user_.writable};
