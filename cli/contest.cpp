@@ -65,7 +65,7 @@ class Contest {
     }
     if (!tunes) return;
     own_.options.progress = [this, draw = own_.options.progress](const Progress& progress) {
-      trace_.push_back(progress.latest);
+      if (progress.done > trace_.size()) trace_.push_back(progress.latest);
       draw(progress);
     };
     search(own_, pace.seconds_for(0, 1));

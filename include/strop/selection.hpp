@@ -37,8 +37,10 @@ struct PlanOptions {
   bool allow_dropped_nan = false;
   bool strict_nonfinite = true;  ///< Leaves out kernels that can spread a NaN. No native kernel does.
   Budget budget{};
-  std::function<void(const Progress&)> progress{};  ///< Called during a search.
-  Stream stream = nullptr;                          ///< While this stream is being captured, nothing is tuned.
+  /// Called on the searching thread after each trial, and with the same `done` a few times a second in between. What it
+  /// throws ends the search.
+  std::function<void(const Progress&)> progress{};
+  Stream stream = nullptr;  ///< While this stream is being captured, nothing is tuned.
   Strategy strategy = Strategy::automatic;
   std::uint64_t seed = 0;
 };

@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <mutex>
 #include <thread>
 
@@ -82,9 +83,10 @@ class ForkSafeMutex {
 /// For turns that are too long to wait for, and guard no data. In the child of a `fork` it is free.
 class ProcessMutex {
  public:
-  bool try_lock() { return holder_.exchange(getpid()) != getpid(); }
-  void lock() {
-    while (!try_lock()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  /// Calls `meanwhile`, which may throw, again and again as it waits.
+  void lock(const std::function<void()>& meanwhile = [] {}) {
+    for (; holder_.exchange(getpid()) == getpid(); meanwhile())
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   void unlock() { holder_ = 0; }
 

@@ -8,7 +8,7 @@ namespace strop::detail {
 /// The rig that does the work. A worker holds one too.
 class LocalRig final : public Rig {
  public:
-  /// `pulse` is called between one run on the device and the next, as a sign of life.
+  /// `pulse` is called between one run on the device and the next, as a sign of life. It may throw, but no `Error`.
   LocalRig(std::shared_ptr<const Processor> processor, std::span<const Family> families, Experiment experiment,
            std::function<void()> pulse = {});
 

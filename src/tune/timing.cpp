@@ -14,6 +14,7 @@ void time_alternately(std::span<const Timed> kernels, Effort effort, const std::
   for (const auto& [bench, kernel, measurement] : kernels) {
     const Workbench::Loop& loop = loops.emplace_back(*bench, *kernel, measurement->us, effort.sample_us);
     if (measurement->us * effort.rounds < patience_us) loop.sample();
+    if (proceed) proceed();  // Whatever it says, each needs a sample.
   }
   std::vector<std::vector<double>> samples(kernels.size());
   for (int round = 0; round < effort.rounds; ++round) {

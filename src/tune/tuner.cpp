@@ -7,6 +7,7 @@
 #include "runtime/parallel.hpp"
 #include "tune/ledger.hpp"
 #include "tune/local_rig.hpp"
+#include "tune/reporter.hpp"
 #include "tune/timing.hpp"
 #include "tune/worker/isolated_rig.hpp"
 
@@ -42,7 +43,7 @@ std::vector<Field> joined(std::vector<Field> first, const std::vector<Field>& se
 class Sitting final : public Evaluator {
  public:
   Sitting(const Assignment& assignment, const PlanOptions& options, const Deadline& deadline, Database& database,
-          Rig& rig, bool can_compile)
+          Rig& rig, Reporter& reporter, bool can_compile)
       : subject_(assignment.subject),
         fields_(joined(assignment.fields, assignment.specialised)),
         searched_fields_(assignment.fields.size()),
@@ -50,6 +51,7 @@ class Sitting final : public Evaluator {
         deadline_(deadline),
         database_(database),
         rig_(rig),
+        reporter_(reporter),
         can_compile_(can_compile),
         ledger_(database, subject_, fields_, !database.searched(subject_, assignment.scope)) {
     for (const Pick pick : ledger_.standings(true)) {
@@ -185,6 +187,7 @@ class Sitting final : public Evaluator {
     for (std::size_t index = 0; index < searched_fields_; ++index) {
       total_ += courses.emplace_back(plan_course(index, hinted, reserve)).evaluations;
     }
+    reporter_.expect(total_);
     search(courses, *this, options_.budget.seconds.has_value());
   }
 
@@ -220,7 +223,7 @@ class Sitting final : public Evaluator {
       note_time(pick);
       incumbents_.try_emplace(engine, pick);
     }
-    if (++done_; options_.progress) options_.progress({done_, total_, ledger_.at(pick).measurement});
+    reporter_.report({++done_, total_, ledger_.at(pick).measurement});
     return cost_of(ledger_.at(pick).measurement);
   }
 
@@ -337,6 +340,7 @@ class Sitting final : public Evaluator {
   const Deadline& deadline_;
   Database& database_;
   Rig& rig_;
+  Reporter& reporter_;
   bool can_compile_;  ///< Else the search keeps to the ranking, which `compile` has cached, and a miss is no fault.
   Ledger ledger_;
   std::map<Engine, double> best_us_;
@@ -355,20 +359,25 @@ Tuner::Tuner(std::shared_ptr<const Settings> settings, std::shared_ptr<const Pro
       database_(database),
       worker_(settings_, processor_->target()) {}
 
-Tuning Tuner::tune(Assignment assignment, const PlanOptions& options, const Deadline& deadline) {
-  const std::scoped_lock lock(timing_mutex_);
+Tuning Tuner::tune(Assignment assignment, const PlanOptions& options, const Deadline& deadline) try {
+  Reporter reporter(options.progress);
+  const auto pulse = [&reporter] { reporter.pulse(); };
+  timing_mutex_.lock(pulse);
+  const std::scoped_lock lock(std::adopt_lock, timing_mutex_);
   std::unique_ptr<Rig> rig;
   if (settings_->isolate) {
-    rig = std::make_unique<IsolatedRig>(worker_, std::move(assignment.experiment));
+    rig = std::make_unique<IsolatedRig>(worker_, std::move(assignment.experiment), pulse);
   } else {
-    rig = std::make_unique<LocalRig>(processor_, families_, std::move(assignment.experiment));
+    rig = std::make_unique<LocalRig>(processor_, families_, std::move(assignment.experiment), pulse);
   }
-  Tuning tuning = Sitting(assignment, options, deadline, database_, *rig, !settings_->never_compile).run();
+  Tuning tuning = Sitting(assignment, options, deadline, database_, *rig, reporter, !settings_->never_compile).run();
   const bool has_winner = !tuning.measurements.empty() && tuning.measurements.front().ok();
   if (has_winner && !assignment.scope.empty() && !database_.searched(assignment.subject, assignment.scope)) {
     database_.mark_searched(assignment.subject, assignment.scope);
   }
   return tuning;
+} catch (const Reporter::Stop& stop) {
+  throw Error(stop.error);
 }
 
 bool Tuner::try_search(std::string_view operation, const std::function<void()>& search) const try {

@@ -45,6 +45,17 @@ TEST_P(LongReference, TakesInEveryOutputIfThereIsTime) {
   EXPECT_EQ(outcome(zeros(501, 101), "one", {.seconds = 1000}), Outcome::wrong_result);
 }
 
+TEST_P(LongReference, ReportsProgressAndEndsWhenThatThrows) {
+  const Device device = cpu();
+  int calls = 0;
+  const auto interrupt = [&](const Progress& progress) {
+    EXPECT_EQ(progress.done, 0U);
+    if (++calls == 3) throw Error(ErrorCode::internal, "is interrupted");
+  };
+  EXPECT_ERROR(device.tune(endless(), {.kernel = "patchy", .progress = interrupt}), internal, "is interrupted");
+  EXPECT_TRUE(device.tune(zeros(8, 8), {.kernel = "patchy:fault=none"}).measurements.at(0).ok());
+}
+
 INSTANTIATE_TEST_SUITE_P(, LongReference, testing::Bool());
 
 TEST(SampledCheck, PassesRightKernelsInEveryDirection) {

@@ -15,7 +15,7 @@ class Zeros final : public plugin::Kernel {
   void run(const plugin::Arguments& arguments) const override {
     auto* const d = static_cast<float*>(gemm_.d.address(arguments));
     const std::int64_t count = gemm_.m() * gemm_.n();
-    const std::int64_t middle = count / 3 + 100;
+    const std::int64_t middle = count * 2 / 5;
     std::fill(d, d + middle, 0);
     std::fill(d + middle + (fault_ == "unwritten" ? 1 : 0), d + count, 0);
     if (fault_ == "first") d[0] = 1;

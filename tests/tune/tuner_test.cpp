@@ -118,6 +118,18 @@ TEST_F(Tuner, FinalsThatWouldOverrunTheBudgetAreLeftOut) {
   EXPECT_EQ(choice(rows(4)), "us=100000000 by database");
 }
 
+TEST_F(Tuner, ASearchCanBeStoppedAmidItsBuildsAndWhileItWaitsForAnother) {
+  const ScopedVariable slow("CLOCKWORK_SLEEP", "120000");
+  const Device clock = device();
+  const auto stop = [](const Progress& progress) { throw std::runtime_error(std::to_string(progress.done) + " done"); };
+  const auto wait_and_stop = [&](const Progress& progress) {
+    std::jthread([&] { EXPECT_THROW(clock.tune(rows(8), {.progress = stop}), std::runtime_error); }).join();
+    stop(progress);
+  };
+  EXPECT_THAT([&] { clock.tune(rows(4), {.progress = wait_and_stop}); },
+              testing::ThrowsMessage<std::runtime_error>(testing::StrEq("0 done")));
+}
+
 TEST_F(Tuner, ATieGoesToTheIncumbentAndALeadDoesNot) {
   const auto winner = [&](const char* configs) {
     const ScopedVariable space("CLOCKWORK_CONFIGS", configs);

@@ -25,15 +25,19 @@ void Channel::send(const Message& message) {
   if (write({reinterpret_cast<const char*>(&size), sizeof size})) write(message.bytes());
 }
 
+bool Channel::wait(const Deadline& deadline) const {
+  pollfd watched{socket_, POLLIN, 0};
+  while (poll(&watched, 1, static_cast<int>(std::clamp(deadline.remaining() * 1e3 + 1, 0.0, 1e9))) <= 0) {
+    if (deadline.passed()) return false;
+  }
+  return true;
+}
+
 // The buffer grows with what arrives, since a worker that a kernel has corrupted may announce any size.
 bool Channel::read(std::string& bytes, std::size_t count, const Deadline& deadline) const {
   constexpr std::size_t block = 1U << 18U;
   while (bytes.size() < count) {
-    pollfd watched{socket_, POLLIN, 0};
-    if (poll(&watched, 1, static_cast<int>(std::clamp(deadline.remaining() * 1e3 + 1, 0.0, 1e9))) <= 0) {
-      if (deadline.passed()) return false;
-      continue;
-    }
+    if (!wait(deadline)) return false;
     const std::size_t had = bytes.size();
     bytes.resize(had + std::min(block, count - had));
     const ssize_t got = recv(socket_, &bytes[had], bytes.size() - had, 0);

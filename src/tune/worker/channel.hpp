@@ -19,6 +19,8 @@ class Channel {
 
   /// Any thread may send. That the other end has gone shows at the next `receive`.
   void send(const Message& message);
+  /// Waits until there is something to receive, or the other end has gone. False if the deadline comes first.
+  bool wait(const Deadline& deadline) const;
   /// Gives nothing if the other end has gone or the deadline has passed.
   std::optional<Message> receive(const Deadline& deadline) const;
 

@@ -11,7 +11,13 @@ constexpr double slowest_copy_bytes_per_second = 1e8;
 
 }  // namespace
 
+IsolatedRig::IsolatedRig(Worker& worker, Experiment experiment, std::function<void()> pulse)
+    : worker_(worker), experiment_(std::move(experiment)) {
+  worker_.while_waiting(std::move(pulse));
+}
+
 IsolatedRig::~IsolatedRig() {
+  worker_.while_waiting({});
   try {
     if (begun_ && worker_.running()) worker_.call(Message(Topic::end), build_timeouts * worker_.timeout_seconds());
   } catch (...) {

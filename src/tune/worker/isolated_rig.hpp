@@ -10,7 +10,8 @@ namespace strop::detail {
 /// Passes each request to a worker. When that dies, the trial at hand takes the blame and the next gets a new worker.
 class IsolatedRig final : public Rig {
  public:
-  IsolatedRig(Worker& worker, Experiment experiment) : worker_(worker), experiment_(std::move(experiment)) {}
+  /// `pulse` is called while the worker is busy. It may throw, but no `Error`.
+  IsolatedRig(Worker& worker, Experiment experiment, std::function<void()> pulse);
   IsolatedRig(const IsolatedRig&) = delete;
   IsolatedRig& operator=(const IsolatedRig&) = delete;
   ~IsolatedRig() override;

@@ -19,6 +19,7 @@ namespace {
 constexpr double start_patience_seconds = 120;
 /// A killed process lingers until its device lets go. After this long it is left to the system.
 constexpr double exit_patience_seconds = 30;
+constexpr double pulse_seconds = 0.2;
 
 std::string describe_exit(int status) {
   if (WIFSIGNALED(status)) return fmt::format("signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
@@ -96,12 +97,21 @@ std::string Worker::stop() {
   return reaped > 0 ? describe_exit(status) : "an unknown status";
 }
 
+std::optional<Message> Worker::receive(const Deadline& deadline) try {
+  do {
+    if (pulse_) pulse_();
+  } while (!channel_->wait(Deadline(std::min(pulse_seconds, deadline.remaining()))) && !deadline.passed());
+  return channel_->receive(deadline);
+} catch (...) {
+  stop();  // Its answer would be taken for the next request's.
+  throw;
+}
+
 Message Worker::call(const Message& request, double patience, const Deadline& deadline) {
-  Channel& channel = channel_.value();
-  channel.send(request);
+  channel_.value().send(request);
   for (;;) {
     const Deadline silence(std::min(patience, deadline.remaining()));
-    std::optional<Message> message = channel.receive(silence);
+    std::optional<Message> message = receive(silence);
     if (!message && silence.passed()) {
       stop();
       throw Lost{Outcome::timed_out, fmt::format("does not finish within {:.3g} s", patience)};

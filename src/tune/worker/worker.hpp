@@ -22,6 +22,9 @@ class Worker {
   Worker& operator=(const Worker&) = delete;
   ~Worker() { stop(); }
 
+  /// Sets what is called a few times a second while an answer is awaited. If that throws, the worker is stopped.
+  void while_waiting(std::function<void()> pulse) { pulse_ = std::move(pulse); }
+
   bool running() const;
   /// Does nothing if it is running.
   void start();
@@ -37,9 +40,11 @@ class Worker {
 
  private:
   void spawn();
+  std::optional<Message> receive(const Deadline& deadline);
 
   std::shared_ptr<const Settings> settings_;
   Target target_;
+  std::function<void()> pulse_;
   std::optional<Channel> channel_;
   pid_t process_ = 0;
   pid_t parent_ = 0;  ///< The child of a `fork` leaves its parent's worker alone.
