@@ -54,8 +54,8 @@ class STROP_API GraphPlan {
   /// through such a plan. Without a `buffer` this allocates one, which that plan owns.
   [[nodiscard]] GraphPlan prepare(const Pointers& pointers, void* buffer = nullptr, Stream stream = nullptr) const;
 
-  /// Checks all the pointers, then enqueues every step. It adds no allocation, lock or wait to those of its kernels.
-  /// Calls that run at the same time need workspaces of their own.
+  /// Checks all the pointers, then enqueues every step. It adds no lock or wait to those of its kernels, and no
+  /// allocation for up to 512 outputs. Calls that run at the same time need workspaces of their own.
   void execute(const Pointers& pointers, void* workspace = nullptr, Stream stream = nullptr) const;
 
   /// Checks each step against the device's reference, and then a whole run against the steps. Inputs that `data` names

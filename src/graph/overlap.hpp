@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 #include <span>
+#include <utility>
 
 #include "graph/schedule.hpp"
 #include "problem/fail.hpp"
@@ -10,7 +12,7 @@
 
 namespace strop::detail {
 
-/// The addresses from a tensor's first byte to its last.
+/// The addresses from a tensor's first byte to its last or, once it is folded, their places within a period.
 struct Extent {
   Extent(const Slot& slot, const void* data, bool output) : slot(&slot), data(data), output(output) {
     const Footprint reach = footprint(slot.tensor);
@@ -54,14 +56,47 @@ inline void compare_pairs(std::span<const Extent> run) {
   }
 }
 
-/// Throws if an output among these, none of which is empty, shares a byte with another.
-inline void require_apart(std::span<Extent> extents) {
+/// Takes a run's addresses modulo `period`, counted from its first. False if one of them wraps around.
+inline bool fold(std::span<Extent> run, std::int64_t period) {
+  const std::int64_t origin = folded(run.front().slot->tensor, run.front().data, period).begin;
+  for (Extent& extent : run) {
+    const Footprint reach = folded(extent.slot->tensor, extent.data, period);
+    extent.begin = (reach.begin - origin + period) % period;
+    extent.end = extent.begin + reach.bytes();
+    if (extent.end > period) return false;
+  }
+  return true;
+}
+
+/// Folds a run by the longest of its first tensor's strides that serves and is below `limit`. Gives that, or else 0.
+inline std::int64_t fold_below(std::span<Extent> run, std::int64_t limit) {
+  const Tensor& tensor = run.front().slot->tensor;
+  for (;;) {
+    std::int64_t period = 0;
+    for (const std::int64_t stride : tensor.strides) {
+      if (const std::int64_t bytes = std::abs(stride) * size_of(tensor.dtype); bytes < limit)
+        period = std::max(period, bytes);
+    }
+    if (period == 0 || fold(run, period)) return period;
+    limit = period;
+  }
+}
+
+/// Throws if an output among these, none of which is empty, shares a byte with another. Slices of one buffer form a
+/// single run, but fall apart once they are folded by its strides.
+// NOLINTNEXTLINE(misc-no-recursion): the period shrinks each time.
+inline void require_apart(std::span<Extent> extents, std::int64_t period = std::numeric_limits<std::int64_t>::max()) {
   sort_extents(extents);
   for (auto first = extents.begin(); first != extents.end();) {
     auto last = std::next(first);
     while (last != extents.end() && last->begin < std::prev(last)->end) ++last;
-    if (last - first > 1) compare_pairs({first, last});
-    first = last;
+    const std::span run(std::exchange(first, last), last);
+    if (run.size() == 1) continue;
+    if (const std::int64_t shorter = fold_below(run, period); shorter != 0) {
+      require_apart(run, shorter);
+    } else {
+      compare_pairs(run);
+    }
   }
 }
 

@@ -16,18 +16,6 @@ constexpr double largest_size = 0x1p60;
 
 bool is_empty(const Tensor& tensor) { return std::ranges::find(tensor.shape, 0) != tensor.shape.end(); }
 
-/// The bytes that a tensor touches, taken modulo `period`, as an interval that may wrap around.
-Footprint folded(const Tensor& tensor, const void* data, std::int64_t period) {
-  const std::int64_t element = size_of(tensor.dtype);
-  Footprint reach{0, element};
-  for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim) {
-    const std::int64_t step = tensor.strides[dim] * element;
-    if (step % period != 0) (step < 0 ? reach.begin : reach.end) += (tensor.shape[dim] - 1) * step;
-  }
-  const std::int64_t begin = (reinterpret_cast<std::intptr_t>(data) + reach.begin) % period;
-  return {begin, begin + reach.bytes()};
-}
-
 }  // namespace
 
 Tensor validated(Role role, Tensor tensor) {
@@ -133,6 +121,17 @@ bool has_order(const Tensor& tensor, const Dims& order) {
     if (stride != 0) outer = stride;
   }
   return true;
+}
+
+Footprint folded(const Tensor& tensor, const void* data, std::int64_t period) {
+  const std::int64_t element = size_of(tensor.dtype);
+  Footprint reach{0, element};
+  for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim) {
+    const std::int64_t step = tensor.strides[dim] * element;
+    if (step % period != 0) (step < 0 ? reach.begin : reach.end) += (tensor.shape[dim] - 1) * step;
+  }
+  const std::int64_t begin = (reinterpret_cast<std::intptr_t>(data) + reach.begin) % period;
+  return {begin, begin + reach.bytes()};
 }
 
 bool interleaved(const Tensor& first, const void* first_data, const Tensor& second, const void* second_data) {

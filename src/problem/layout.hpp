@@ -43,6 +43,9 @@ inline bool intersect(const void* first, Footprint first_reach, const void* seco
          distance + second_reach.begin < first_reach.end;
 }
 
+/// The bytes that a tensor touches, taken modulo `period`, as an interval that may wrap around.
+Footprint folded(const Tensor& tensor, const void* data, std::int64_t period);
+
 /// Whether two tensors whose footprints intersect can still be shown to share no byte, as two slices of a
 /// concatenation do. Both are a problem's, and not empty.
 bool interleaved(const Tensor& first, const void* first_data, const Tensor& second, const void* second_data);

@@ -450,6 +450,7 @@ TEST(GraphExecution, AnOutputCostsAboutAsMuchAmongThousands) {
   const Sandbox sandbox;
   const Device cpu = sandbox.context().device("cpu");
   EXPECT_LT(clocks_an_output(cpu, 4000, 2, 1), 5 * clocks_an_output(cpu, 200, 2, 1));
+  EXPECT_LT(clocks_an_output(cpu, 4000, 1, 4000), 5 * clocks_an_output(cpu, 200, 1, 200)) << "as columns of a matrix";
 }
 
 }  // namespace
