@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "strop/space.hpp"
 
 namespace strop::detail {
@@ -8,7 +10,7 @@ namespace strop::detail {
 using Point = std::size_t;
 
 /// A space as a table: a row for each legal config, which holds the index of each parameter's value. The rows are
-/// sorted. A parameter that a config lacks has the empty string as its value.
+/// sorted.
 struct Grid {
   using Cell = std::uint16_t;
   using Row = std::span<const Cell>;
@@ -16,6 +18,7 @@ struct Grid {
   std::vector<Parameter> parameters{};
   std::vector<Cell> cells{};
   std::size_t size = 0;
+  std::set<std::size_t> optional{};  ///< The parameters that some config lacks. It has the empty string for them.
 
   Row row(Point point) const { return {cells.data() + point * parameters.size(), parameters.size()}; }
   /// The first point whose row is not before this one; `size` if there is none.

@@ -179,7 +179,7 @@ Config Grid::config(Row values) const {
   Config result;
   for (std::size_t index = 0; index < values.size(); ++index) {
     const Config::Value& value = parameters[index].values[values[index]];
-    if (value != absent()) result.set(parameters[index].name, value);
+    if (value != absent() || !optional.contains(index)) result.set(parameters[index].name, value);
   }
   return result;
 }
@@ -213,7 +213,10 @@ Space Space::of(std::span<const Config> configs) {
   }
   for (Parameter& parameter : grid->parameters) {
     Column& column = columns[parameter.name];
-    if (column.configs < configs.size()) column.values.insert(absent());
+    if (column.configs < configs.size()) {
+      column.values.insert(absent());
+      grid->optional.insert(&parameter - grid->parameters.data());
+    }
     parameter.values.assign(column.values.begin(), column.values.end());
   }
   validate(grid->parameters);

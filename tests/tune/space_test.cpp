@@ -157,6 +157,8 @@ TEST(Space, MayBeAListOfConfigsWithDifferentParameters) {
   for (const Config& config : configs) EXPECT_EQ(space.at(space.find(config).value()), config);
   EXPECT_FALSE(space.find({{"a", 2}}));
   EXPECT_FALSE(space.find({{"a", 1}, {"c", 1}}));
+  const Config blank{{"a", ""}};
+  EXPECT_EQ(Space::of({&blank, 1}).at(0), blank);
 }
 
 TEST(T1, TheSamplesGiveTheirKnownSpaces) {

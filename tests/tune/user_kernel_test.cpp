@@ -264,6 +264,14 @@ TEST_F(UserSpec, ARealValueStaysReal) {
   EXPECT_TRUE(result.ok()) << result.reason;
 }
 
+TEST_F(UserSpec, AnEmptyValueDefinesItsMacroAsNothing) {
+  KernelSpec signs = spec("sign 1");
+  signs.parameters = {{"sign", {"-", ""}}};
+  signs.arguments[0].answer = {6, 6, 6, 6};
+  EXPECT_TRUE(result_of(cpu().tune(signs), "fill:sign=").ok());
+  EXPECT_EQ(cpu().plan(signs).candidate().name(), "fill:sign=");
+}
+
 TEST_F(UserSpec, ABuildThatWasNotAllowedIsNotHeldAgainstItsConfig) {
   KernelSpec answered = spec();
   answered.arguments[0].answer = {6, 6, 6, 6};
