@@ -20,6 +20,9 @@ struct STROP_API KernelSpec {
     bool output = false;           ///< The kernel writes it, and may read it too.
     std::vector<double> answer{};  ///< What an output must hold afterwards, in place of the reference's result.
     bool constant_memory = false;  ///< Also copied to the `__constant__` variable of this name.
+    /// In place of `data` and `answer`, for integers that a double would round.
+    std::vector<long double> wide_data{};
+    std::vector<long double> wide_answer{};
   };
 
   struct Launch {

@@ -24,7 +24,8 @@ std::vector<UserArgument> arguments_named(const plugin::Problem& problem, const 
     if (const std::optional<plugin::Operand> array = problem.find(name)) {
       arguments.push_back({name, dtype, array->slot, static_cast<std::size_t>(array->shape.at(0) * size_of(dtype))});
     } else {
-      arguments.push_back({name, dtype, problem.scalar(name, 0).slot.value()});
+      arguments.push_back(
+          {name, dtype, problem.scalar(name, 0).slot.value(), 0, problem.integer(name + ".integer", 0)});
     }
   }
   if (arguments.size() > UserLaunch::most_arguments) {
@@ -43,6 +44,7 @@ std::uint64_t bits_of(const UserArgument& scalar, double value) {
     plugin::store_element(scalar.dtype, &bits, 0, static_cast<float>(value));
     return bits;
   }
+  if (value == static_cast<double>(scalar.integer)) return scalar.integer;
   const bool is_signed = name_of(scalar.dtype).front() == 'i';
   const double end = std::ldexp(1.0, 8 * size_of(scalar.dtype) - (is_signed ? 1 : 0));
   if (std::trunc(value) != value || value >= end || value < (is_signed ? -end : 0)) {

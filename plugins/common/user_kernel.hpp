@@ -14,6 +14,7 @@ struct UserArgument {
   DType dtype;
   std::size_t slot;             ///< Among the run's tensors, or its scalars.
   std::size_t array_bytes = 0;  ///< 0 for a scalar.
+  std::int64_t integer = 0;     ///< A scalar's value in the spec, which the double of a run may have rounded.
 };
 
 struct UserLaunch {

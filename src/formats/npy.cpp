@@ -221,8 +221,8 @@ Array parse_npy(std::string_view bytes) { return parse_as<float>(bytes); }
 
 Array read_npy(const std::filesystem::path& path) { return read_with(path, parse_as<float>); }
 
-std::vector<double> read_npy_exactly(const std::filesystem::path& path) {
-  return read_with(path, parse_as<double>).values;
+std::vector<long double> read_npy_exactly(const std::filesystem::path& path) {
+  return read_with(path, parse_as<Wide>).values;
 }
 
 RawArray read_npy(const std::filesystem::path& path, DType dtype) {

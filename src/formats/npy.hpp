@@ -18,8 +18,8 @@ using Array = BasicArray<float>;
 /// Takes floating-point and integer types, in either order and either byte order.
 Array parse_npy(std::string_view bytes);
 Array read_npy(const std::filesystem::path& path);
-/// Without the rounding to f32.
-std::vector<double> read_npy_exactly(const std::filesystem::path& path);
+/// Without any rounding.
+std::vector<long double> read_npy_exactly(const std::filesystem::path& path);
 
 struct NpyOrder {
   bool fortran = false;

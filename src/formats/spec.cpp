@@ -66,7 +66,7 @@ Config::Value matching(const Parameter& parameter, const Config::Value& value) {
   const Value wanted = Value::of(value);
   const auto found = std::ranges::find_if(parameter.values, [&](const Config::Value& each) {
     const Value own = Value::of(each);
-    return own.is_number() && wanted.is_number() && own.number() == wanted.number();
+    return own.is_number() && wanted.is_number() && own.wide() == wanted.wide();
   });
   return found != parameter.values.end() ? *found : value;
 }
@@ -87,31 +87,42 @@ Config read_choice(const Node& node, const std::vector<Parameter>& parameters) {
   return config;
 }
 
-std::vector<double> read_array(const Node& node, const fs::path& directory) {
-  std::vector<double> values;
+std::vector<long double> read_array(const Node& node, const fs::path& directory) {
+  std::vector<long double> values;
   if (node.json().is_string()) {
     values = at(node, [&] { return formats::read_npy_exactly(directory / node.text()); });
   } else {
     for (const Node& item : node.items()) {
-      if (!item) item.refuse("a number");
-      values.push_back(item.number().value());
+      if (!item.json().is_number()) item.refuse("a number");
+      values.push_back(item.json().get<long double>());
     }
   }
   if (node && values.empty()) node.refuse("a .npy file or a list with at least one element");
   return values;
 }
 
+/// Keeps the values as doubles, unless that would round one.
+void keep(std::vector<long double> values, std::vector<double>& plain, std::vector<long double>& wide) {
+  const auto rounds = [](long double value) { return std::islessgreater(static_cast<double>(value), value); };
+  if (std::ranges::any_of(values, rounds)) {
+    wide = std::move(values);
+  } else {
+    plain.assign(values.begin(), values.end());
+  }
+}
+
 KernelSpec::Argument read_argument(const Node& node, const fs::path& directory) {
   node.allow({"name", "type", "size", "value", "random", "data", "output", "answer", "constant_memory"});
-  return {.name = node.required("name").text(),
-          .type = node.required("type").text(),
-          .size = expression(node["size"]),
-          .value = expression(node["value"]),
-          .random = node["random"].flag(),
-          .data = read_array(node["data"], directory),
-          .output = node["output"].flag() || node["answer"],
-          .answer = read_array(node["answer"], directory),
-          .constant_memory = node["constant_memory"].flag()};
+  KernelSpec::Argument argument{.name = node.required("name").text(),
+                                .type = node.required("type").text(),
+                                .size = expression(node["size"]),
+                                .value = expression(node["value"]),
+                                .random = node["random"].flag(),
+                                .output = node["output"].flag() || node["answer"],
+                                .constant_memory = node["constant_memory"].flag()};
+  keep(read_array(node["data"], directory), argument.data, argument.wide_data);
+  keep(read_array(node["answer"], directory), argument.answer, argument.wide_answer);
+  return argument;
 }
 
 /// An empty list divides by nothing, which is not the default.
@@ -260,22 +271,22 @@ KernelSpec::Argument read_t1_argument(const Node& node, std::string_view memory)
 }
 
 /// The elements that `node` gives for an array like `argument`.
-std::vector<double> read_t1_elements(const Node& node, const KernelSpec::Argument& argument, const KernelSpec& spec,
-                                     const fs::path& directory) {
+std::vector<long double> read_t1_elements(const Node& node, const KernelSpec::Argument& argument,
+                                          const KernelSpec& spec, const fs::path& directory) {
   const std::string fill = read_word(node.required("FillType"), {"Constant", "Generator", "BinaryRaw"});
   const Node source = node.required(fill == "Constant" ? "FillValue" : "DataSource");
   return at(source, [&] {
     Variables variables = array_variables(detail::constants_of(spec, {}), spec.parameters);
     const std::int64_t size = Expression(argument.size).evaluate(variables).integer();
     if (size < 1 || size > most_t1_elements) reject("{} has {} elements, but must have 1 to 2^27", argument.name, size);
-    std::vector<double> values(size);
+    std::vector<long double> values(size);
     if (fill == "BinaryRaw") {
       const DType dtype = type_named(spec, argument.type);
       const std::string bytes = read_file(directory / source.text(), most_t1_elements * sizeof(double));
       if (std::ssize(bytes) != size * size_of(dtype))
         reject("it has {} bytes, but {} has {}", bytes.size(), argument.name, size * size_of(dtype));
       for (std::int64_t index = 0; index < size; ++index)
-        values[index] = load_value(dtype, std::as_bytes(std::span(bytes)), index);
+        values[index] = load_wide(dtype, std::as_bytes(std::span(bytes)), index);
       return values;
     }
     Value& position = variables["i"];
@@ -283,7 +294,7 @@ std::vector<double> read_t1_elements(const Node& node, const KernelSpec::Argumen
     Expression::Frame frame = generator.bind(variables);
     for (std::int64_t index = 0; index < size; ++index) {
       position = Value(index);
-      values[index] = generator.evaluate(frame).number();
+      values[index] = generator.evaluate(frame).wide();
     }
     return values;
   });
@@ -308,17 +319,19 @@ void read_t1_arguments(const Node& list, const fs::path& directory, KernelSpec& 
     if (memory != "Symbol") passed.push_back(spec.arguments.back().name);
   }
   if (passed.size() != spec.arguments.size()) launch.arguments = std::move(passed);
-  for (const auto& [index, node] : with_data)
-    spec.arguments[index].data = read_t1_elements(node, spec.arguments[index], spec, directory);
+  for (const auto& [index, node] : with_data) {
+    KernelSpec::Argument& argument = spec.arguments[index];
+    keep(read_t1_elements(node, argument, spec, directory), argument.data, argument.wide_data);
+  }
 }
 
 void read_t1_reference(const Node& node, const fs::path& directory, KernelSpec& spec) {
   const Node name = node.required("TargetName");
   const auto target = std::ranges::find(spec.arguments, name.text(), &KernelSpec::Argument::name);
-  if (target == spec.arguments.end() || target->size.empty() || !target->answer.empty())
+  if (target == spec.arguments.end() || target->size.empty() || answer_size(*target) != 0)
     name.refuse("the Name of an array that has no other reference");
   target->output = true;
-  target->answer = read_t1_elements(node, *target, spec, directory);
+  keep(read_t1_elements(node, *target, spec, directory), target->answer, target->wide_answer);
 
   // AbsoluteDifference bounds the sum of all the elements' errors, which no tolerance for one of them does.
   const std::string method =

@@ -32,34 +32,51 @@ auto with_type(DType dtype, Visit visit) {
 
 bool is_narrow_real(DType dtype) { return is_real(dtype) && dtype != DType::f64; }
 
-void store_value(DType dtype, std::byte* data, std::size_t index, double value) {
+template <class Real>
+void store_value(DType dtype, std::byte* data, std::size_t index, Real value) {
   if (is_narrow_real(dtype)) {
     return plugin::store_element(dtype, data, static_cast<std::int64_t>(index), static_cast<float>(value));
   }
   with_type(dtype, [&]<class Element>(Element element) {
     using Limits = std::numeric_limits<Element>;
-    const bool fits = std::trunc(value) == value && value >= static_cast<double>(Limits::lowest()) &&
-                      value < std::ldexp(1.0, Limits::digits);
+    const bool fits = std::trunc(value) == value && value >= static_cast<Real>(Limits::lowest()) &&
+                      value < std::ldexp(Real{1}, Limits::digits);
     if (Limits::is_integer && !fits) reject("{} is not a value of type {}", value, name_of(dtype));
     element = static_cast<Element>(value);
     std::memcpy(data + index * sizeof element, &element, sizeof element);
   });
 }
 
-}  // namespace
-
-double load_value(DType dtype, std::span<const std::byte> bytes, std::size_t index) {
+template <class Real>
+Real load_as(DType dtype, std::span<const std::byte> bytes, std::size_t index) {
   if (is_narrow_real(dtype)) return plugin::load_element(dtype, bytes.data(), static_cast<std::int64_t>(index));
   return with_type(dtype, [&](auto element) {
     std::memcpy(&element, &bytes[index * sizeof element], sizeof element);
-    return static_cast<double>(element);
+    return static_cast<Real>(element);
   });
 }
 
-std::vector<std::byte> encode_values(DType dtype, std::span<const double> values) {
+template <class Real>
+std::vector<std::byte> encode_all(DType dtype, std::span<const Real> values) {
   std::vector<std::byte> bytes(values.size() * size_of(dtype));
   for (std::size_t index = 0; index < values.size(); ++index) store_value(dtype, bytes.data(), index, values[index]);
   return bytes;
+}
+
+}  // namespace
+
+double load_value(DType dtype, std::span<const std::byte> bytes, std::size_t index) {
+  return load_as<double>(dtype, bytes, index);
+}
+
+long double load_wide(DType dtype, std::span<const std::byte> bytes, std::size_t index) {
+  return load_as<long double>(dtype, bytes, index);
+}
+
+std::vector<std::byte> encode_values(DType dtype, std::span<const double> values) { return encode_all(dtype, values); }
+
+std::vector<std::byte> encode_values(DType dtype, std::span<const long double> values) {
+  return encode_all(dtype, values);
 }
 
 std::vector<std::byte> random_pattern(DType dtype, std::int64_t count, std::size_t seed) {

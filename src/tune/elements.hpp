@@ -10,9 +10,12 @@ namespace strop::detail {
 constexpr bool is_real(DType dtype) { return dtype == f32 || dtype == f16 || dtype == bf16 || dtype == DType::f64; }
 
 double load_value(DType dtype, std::span<const std::byte> bytes, std::size_t index);
+/// Likewise, without rounding an integer beyond 2^53.
+long double load_wide(DType dtype, std::span<const std::byte> bytes, std::size_t index);
 
 /// Throws for a value that an integer type cannot hold.
 std::vector<std::byte> encode_values(DType dtype, std::span<const double> values);
+std::vector<std::byte> encode_values(DType dtype, std::span<const long double> values);
 
 /// Values from -1 to 1, or integers from 0 to 99, which repeat to fill `count` elements.
 std::vector<std::byte> random_pattern(DType dtype, std::int64_t count, std::size_t seed);

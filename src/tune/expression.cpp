@@ -85,7 +85,7 @@ Value arithmetic(Op op, const Value& left, const Value& right) {
 std::partial_ordering order(const Value& left, const Value& right) {
   if (left.is_integer() && right.is_integer()) return left.integer() <=> right.integer();
   if (left.is_text()) return left.text() <=> right.text();
-  return left.number() <=> right.number();
+  return left.wide() <=> right.wide();
 }
 
 const Value& element(const List& list, std::int64_t index) {

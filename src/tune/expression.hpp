@@ -35,6 +35,7 @@ class Value {
   /// Each throws for a value of another kind. A real number with no fraction counts as an integer.
   std::int64_t integer() const { return is_integer() ? whole_ : converted(); }
   double number() const;
+  long double wide() const { return is_integer() ? static_cast<long double>(whole_) : number(); }  ///< Never rounds.
   const std::string& text() const;
   const List& list() const;
   Config::Value scalar() const;

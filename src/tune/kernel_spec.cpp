@@ -44,8 +44,6 @@ Config::Value as_stored(const std::string& name, const Config::Value& value) {
   return stored;
 }
 
-bool is_scalar(const KernelSpec::Argument& argument) { return argument.size.empty() && argument.data.empty(); }
-
 void validate_arguments(const KernelSpec& spec) {
   std::set<std::string_view> names;
   for (const KernelSpec::Argument& argument : spec.arguments) {
@@ -57,10 +55,13 @@ void validate_arguments(const KernelSpec& spec) {
         (argument.value.empty() || argument.output || argument.constant_memory || argument.random)) {
       reject("{} has no size, so it is a scalar, which needs a value and nothing else", name);
     }
-    if ((argument.value.empty() ? 0 : 1) + (argument.random ? 1 : 0) + (argument.data.empty() ? 0 : 1) > 1) {
+    if ((argument.value.empty() ? 0 : 1) + (argument.random ? 1 : 0) + (data_size(argument) == 0 ? 0 : 1) > 1) {
       reject("{} can have only one of a value, random values and a file", name);
     }
-    if (!argument.answer.empty() && !argument.output) reject("{} has an answer, but is no output", name);
+    if ((!argument.data.empty() && !argument.wide_data.empty()) ||
+        (!argument.answer.empty() && !argument.wide_answer.empty()))
+      reject("{} has its data or its answer in both widths", name);
+    if (answer_size(argument) != 0 && !argument.output) reject("{} has an answer, but is no output", name);
     if (argument.constant_memory && argument.output)
       reject("{} is in constant memory, so it cannot be an output", name);
     const auto takes_it = [&](const KernelSpec::Launch& launch) {

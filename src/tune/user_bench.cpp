@@ -17,17 +17,18 @@ std::optional<std::size_t> first_mismatch(DType dtype, std::span<const std::byte
                                           std::span<const std::byte> expected, const Fixture& fixture) {
   if (std::memcmp(actual.data(), expected.data(), actual.size()) == 0) return std::nullopt;
   const std::size_t size = size_of(dtype);
-  // A double cannot tell large integers apart.
-  const bool by_bits = !is_real(dtype) && fixture.atol == 0 && fixture.rtol == 0;
   for (std::size_t index = 0; index < actual.size() / size; ++index) {
-    if (by_bits && std::memcmp(&actual[index * size], &expected[index * size], size) != 0) return index;
-    const double got = load_value(dtype, actual, index);
-    const double wanted = load_value(dtype, expected, index);
+    const long double got = load_wide(dtype, actual, index);
+    const long double wanted = load_wide(dtype, expected, index);
     const bool close =
         std::isfinite(wanted) && std::abs(got - wanted) <= fixture.atol + fixture.rtol * std::abs(wanted);
     if (got != wanted && !close) return index;
   }
   return std::nullopt;
+}
+
+std::string text_of(DType dtype, std::span<const std::byte> bytes, std::size_t index) {
+  return fmt::format(fmt::runtime(is_real(dtype) ? "{:.9g}" : "{:.0f}"), load_wide(dtype, bytes, index));
 }
 
 }  // namespace
@@ -71,8 +72,8 @@ Measurement UserBench::judge_outputs() const {
     const std::vector<std::byte> actual = read(index);
     if (const std::optional<std::size_t> at = first_mismatch(tensor.dtype, actual, expected, fixtures_[index])) {
       return {.outcome = Outcome::wrong_result,
-              .reason = fmt::format("{}[{}] is {:.9g}, but {:.9g} is expected", name, *at,
-                                    load_value(tensor.dtype, actual, *at), load_value(tensor.dtype, expected, *at))};
+              .reason = fmt::format("{}[{}] is {}, but {} is expected", name, *at, text_of(tensor.dtype, actual, *at),
+                                    text_of(tensor.dtype, expected, *at))};
     }
   }
   return {};

@@ -1,6 +1,7 @@
 #include "tune/user_kernel.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "problem/fail.hpp"
 #include "runtime/text_file.hpp"
@@ -41,8 +42,20 @@ std::int64_t whole(const std::string& text, const Variables& variables, std::int
   return value.integer();
 }
 
-std::string digest_of(const std::vector<double>& values) {
-  return digest({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double)});
+/// An argument's data or its answer, in the argument's type.
+std::vector<std::byte> encode_given(DType dtype, std::span<const double> plain, std::span<const long double> wide) {
+  return wide.empty() ? encode_values(dtype, plain) : encode_values(dtype, wide);
+}
+
+std::string digest_of(std::span<const double> plain, std::span<const long double> wide) {
+  // A long double has padding, so it counts as a double and what that leaves.
+  std::vector<double> parts;
+  for (const long double value : wide) {
+    const auto rounded = static_cast<double>(value);
+    parts.insert(parts.end(), {rounded, static_cast<double>(value - rounded)});
+  }
+  const std::span<const double> values = wide.empty() ? plain : parts;
+  return digest({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
 }
 
 /// An absolute and a relative tolerance.
@@ -74,7 +87,7 @@ UserKernel::UserKernel(const KernelSpec& spec, const Target& target, const Famil
   add_arguments();
   for (const KernelSpec::Argument& argument : spec.arguments) {
     const auto* count = std::get_if<std::int64_t>(constants.find(argument.name));
-    const bool counts = argument.size.empty() && argument.data.empty() && !is_real(type_named(spec, argument.type));
+    const bool counts = is_scalar(argument) && !is_real(type_named(spec, argument.type));
     if (counts && count != nullptr) sizes.push_back(*count);
   }
   problem.attributes.push_back({"sizes", {}, fmt::format("[{}|]", fmt::join(sizes, ","))});
@@ -86,19 +99,18 @@ void UserKernel::add_arguments() {
   PlainProblem& problem = outline_.problem;
   for (const KernelSpec::Argument& argument : spec_.arguments) {
     const DType dtype = type_named(spec_, argument.type);
-    if (argument.size.empty() && argument.data.empty()) {
-      const double value = variables_.at(argument.name).number();
+    if (is_scalar(argument)) {
+      const long double value = variables_.at(argument.name).wide();
       encode_values(dtype, {&value, 1});  // Throws if it does not fit.
-      problem.scalars.emplace_back(argument.name, value);
+      problem.scalars.emplace_back(argument.name, static_cast<double>(value));
       continue;
     }
     const std::int64_t size = argument.size.empty()
-                                  ? std::ssize(argument.data)
+                                  ? static_cast<std::int64_t>(data_size(argument))
                                   : whole(argument.size, variables_, 1, "the size of " + argument.name);
-    for (const std::vector<double>* given : {&argument.data, &argument.answer}) {
-      if (given->empty() || std::ssize(*given) == size) continue;
-      reject("{} has {} elements, but its {} has {}", argument.name, size, given == &argument.data ? "file" : "answer",
-             given->size());
+    for (const auto& [what, given] : {std::pair{"file", data_size(argument)}, {"answer", answer_size(argument)}}) {
+      if (given != 0 && std::cmp_not_equal(given, size))
+        reject("{} has {} elements, but its {} has {}", argument.name, size, what, given);
     }
     problem.operands.push_back({argument.name, {dtype, {size}, {size == 1 ? 0 : 1}}, argument.output});
     problem.least_bytes += static_cast<double>(size * size_of(dtype));
@@ -123,7 +135,7 @@ void UserKernel::add_source() {
   attributes.push_back({"headers", {}, headers});
   attributes.push_back({"options", {}, fmt::to_string(fmt::join(options, "\n"))});
 
-  const auto lacks_answer = [](const KernelSpec::Argument& each) { return each.output && each.answer.empty(); };
+  const auto lacks_answer = [](const KernelSpec::Argument& each) { return each.output && answer_size(each) == 0; };
   const Config trusted = std::ranges::any_of(spec_.arguments, lacks_answer) ? space_.at(reference()) : Config();
   // The version covers all that a result depends on but where the files lie, and which other configs there are.
   std::string facts = fmt::format("{} {} {} {} {} {} {} {} {}", family_.version(), language_of(spec_), text, headers,
@@ -134,11 +146,13 @@ void UserKernel::add_source() {
   for (const KernelSpec::Argument& argument : spec_.arguments) {
     const std::string_view type = strop::name_of(type_named(spec_, argument.type));
     attributes.push_back({argument.name + ".type", {}, std::string(type)});
+    if (is_scalar(argument) && variables_.at(argument.name).is_integer())
+      attributes.push_back({argument.name + ".integer", {variables_.at(argument.name).integer()}});
     names.push_back(argument.name);
     if (argument.constant_memory) symbols.push_back(argument.name);
-    facts +=
-        fmt::format(" {} {} {} {:d}{:d}{:d} {} {}", argument.name, type, argument.value, argument.random,
-                    argument.output, argument.constant_memory, digest_of(argument.data), digest_of(argument.answer));
+    facts += fmt::format(" {} {} {} {:d}{:d}{:d} {} {}", argument.name, type, argument.value, argument.random,
+                         argument.output, argument.constant_memory, digest_of(argument.data, argument.wide_data),
+                         digest_of(argument.answer, argument.wide_answer));
   }
   attributes.push_back({"symbols", {}, fmt::to_string(fmt::join(symbols, "\n"))});
   attributes.push_back({"launches", {std::ssize(spec_.launches)}});
@@ -201,14 +215,16 @@ Field UserKernel::field() const {
 
 Fixture UserKernel::fixture(const KernelSpec::Argument& argument, const Tensor& tensor, std::size_t seed) const {
   const auto [atol, rtol] = usual_tolerance(tensor.dtype);
-  Fixture fixture{
-      {}, encode_values(tensor.dtype, argument.answer), spec_.atol.value_or(atol), spec_.rtol.value_or(rtol)};
-  if (!argument.data.empty()) {
-    fixture.pattern = encode_values(tensor.dtype, argument.data);
+  Fixture fixture{{},
+                  encode_given(tensor.dtype, argument.answer, argument.wide_answer),
+                  spec_.atol.value_or(atol),
+                  spec_.rtol.value_or(rtol)};
+  if (data_size(argument) != 0) {
+    fixture.pattern = encode_given(tensor.dtype, argument.data, argument.wide_data);
   } else if (argument.random || (argument.value.empty() && !argument.output)) {
     fixture.pattern = random_pattern(tensor.dtype, tensor.shape.front(), seed);
   } else {
-    const double value = argument.value.empty() ? 0 : Expression(argument.value).evaluate(variables_).number();
+    const long double value = argument.value.empty() ? 0 : Expression(argument.value).evaluate(variables_).wide();
     fixture.pattern = encode_values(tensor.dtype, std::vector(1024, value));
   }
   return fixture;
@@ -223,7 +239,7 @@ Experiment UserKernel::experiment() const {
     } catch (const Error& error) {
       reject("{}: {}", name, error.what());
     }
-    if (output && argument.answer.empty()) experiment.reference = trial(reference());
+    if (output && answer_size(argument) == 0) experiment.reference = trial(reference());
   }
   return experiment;
 }

@@ -10,6 +10,18 @@ namespace strop::detail {
 /// The operation of a user's kernel. plugins/common/user_kernel.hpp reads its attributes.
 inline constexpr std::string_view user_operation = "user";
 
+/// The length of an argument's data and of its answer, in whichever width they are given.
+inline std::size_t data_size(const KernelSpec::Argument& argument) {
+  return argument.data.size() + argument.wide_data.size();
+}
+inline std::size_t answer_size(const KernelSpec::Argument& argument) {
+  return argument.answer.size() + argument.wide_answer.size();
+}
+
+inline bool is_scalar(const KernelSpec::Argument& argument) {
+  return argument.size.empty() && data_size(argument) == 0;
+}
+
 /// A spec, checked and worked out for one device: its source as it is now, its arrays, and each config's launches.
 class UserKernel {
  public:

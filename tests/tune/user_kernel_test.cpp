@@ -309,6 +309,25 @@ TEST_F(UserSpec, ArraysComeFromNpyFilesWithAllTheirBits) {
   EXPECT_FALSE(tuning.measurements.at(1).ok());
 }
 
+TEST_F(UserSpec, IntegersKeepAllTheirBits) {
+  const std::string header = "{'descr': '<u8', 'fortran_order': False, 'shape': (1,), }\n";
+  directory().write("largest.npy", std::string("\x93NUMPY\x01\x00", 8) + static_cast<char>(header.size()) + '\0' +
+                                       header + std::string(8, '\xff'));
+  directory().write("odd.c", R"(void odd(long* y, long* listed, unsigned long* stored, long* filled, long scalar) {
+      y[0] = *listed % 10, y[1] = *stored % 10, y[2] = *filled % 10, y[3] = scalar % 10, y[4] = *listed - p; })");
+  const KernelSpec odd = KernelSpec::from_json(
+      R"({"kernel_name": "odd", "kernel_source": "odd.c", "tune_params": {"p": [0, 1]}, "atol": 0.5, "arguments": [
+          {"name": "y", "type": "i64", "size": 5, "answer": [3, 5, 3, 7, 9007199254740993]},
+          {"name": "listed", "type": "i64", "data": [9007199254740993]},
+          {"name": "stored", "type": "u64", "data": "largest.npy"},
+          {"name": "filled", "type": "i64", "size": 1, "value": "2**53 + 1"},
+          {"name": "scalar", "type": "i64", "value": 9223372036854775807}]})",
+      directory() / "");
+  const Tuning tuning = cpu().tune(odd);
+  EXPECT_EQ(result_of(tuning, "odd:p=0").reason, "");
+  EXPECT_EQ(result_of(tuning, "odd:p=1").reason, "y[4] is 9007199254740992, but 9007199254740993 is expected");
+}
+
 TEST_F(UserSpec, AFaultInTheSpecIsNamed) {
   const auto tune = [&](const std::function<void(KernelSpec&)>& change) {
     KernelSpec changed = spec();
