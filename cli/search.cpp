@@ -140,15 +140,12 @@ Exit replay(const Options& options) {
 
 /// One for each type.
 std::vector<KernelSpec> read_specs(const Options& options) {
-  KernelSpec spec = KernelSpec::load(options.spec);
+  Config constants;
   for (const std::string& setting : options.constants) {
     const Config given = Config::parse(setting);
-    for (const auto& [name, value] : given.entries()) {
-      if (spec.constants.find(name) == nullptr)
-        reject("--set names {}, but {} has no such constant", name, options.spec);
-      spec.constants.set(name, value);
-    }
+    for (const auto& [name, value] : given.entries()) constants.set(name, value);
   }
+  KernelSpec spec = KernelSpec::load(options.spec, constants);
   std::vector<KernelSpec> specs;
   specs.reserve(spec.types.size());
   for (const std::string& type : spec.types) specs.push_back(spec.with_type(type));

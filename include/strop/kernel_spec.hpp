@@ -53,6 +53,8 @@ struct STROP_API KernelSpec {
   /// Reads Strop's JSON form or a T1 file. Relative paths start at `directory`.
   static KernelSpec from_json(std::string_view text, const std::filesystem::path& directory = {});
   static KernelSpec load(const std::filesystem::path& file);
+  /// With other values for some of the file's `constants`, from which its parameters' values may follow.
+  static KernelSpec load(const std::filesystem::path& file, const Config& constants);
 
   /// This spec for one type alone.
   KernelSpec with_type(std::string type) const;

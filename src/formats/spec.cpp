@@ -157,7 +157,15 @@ void read_launches(const Node& root, KernelSpec& spec) {
   }
 }
 
-KernelSpec read_own(const Node& root, const fs::path& directory) {
+Config with_changes(Config constants, const Config& changes) {
+  for (const auto& [name, value] : changes.entries()) {
+    if (constants.find(name) == nullptr) reject("it has no constant named {}", name);
+    constants.set(name, value);
+  }
+  return constants;
+}
+
+KernelSpec read_own(const Node& root, const fs::path& directory, const Config& changes) {
   root.allow({"name",          "kernel_name",   "kernel_source",
               "lang",          "include_paths", "compiler_options",
               "constants",     "tune_params",   "default",
@@ -170,7 +178,7 @@ KernelSpec read_own(const Node& root, const fs::path& directory) {
                   .source = directory / root.required("kernel_source").text(),
                   .language = root["lang"].text(),
                   .compiler_options = root["compiler_options"].texts(),
-                  .constants = root["constants"].config(),
+                  .constants = with_changes(root["constants"].config(), changes),
                   .problem_size = expressions(root["problem_size"]),
                   .types = root["types"].texts(),
                   .atol = root["atol"].number(),
@@ -348,7 +356,7 @@ void read_t1_reference(const Node& node, const fs::path& directory, KernelSpec& 
   spec.rtol = rtol;
 }
 
-KernelSpec read_t1(const Node& root, const fs::path& directory) {
+KernelSpec read_t1(const Node& root, const fs::path& directory, const Config& changes) {
   const Node space = root["ConfigurationSpace"];
   const Node kernel = root["KernelSpecification"];
   KernelSpec spec{.source = kernel["KernelFile"] ? directory / kernel["KernelFile"].text() : fs::path(),
@@ -359,6 +367,7 @@ KernelSpec read_t1(const Node& root, const fs::path& directory) {
   for (const auto& [name, value] : root["BenchmarkConfig"].members()) {
     if (value.json().is_number()) spec.constants.set(name, value.value());
   }
+  spec.constants = with_changes(std::move(spec.constants), changes);
   for (const Node& node : space.required("TuningParameters").items())
     spec.parameters.push_back(read_t1_parameter(node, spec.constants));
   for (const Node& node : space["Conditions"].items())
@@ -368,19 +377,25 @@ KernelSpec read_t1(const Node& root, const fs::path& directory) {
   return spec;
 }
 
-}  // namespace
-
-KernelSpec KernelSpec::from_json(std::string_view text, const fs::path& directory) {
+KernelSpec read_spec(std::string_view text, const fs::path& directory, const Config& changes) {
   const formats::Json document = formats::parse_json(text);
   const Node root(document, "");
   if (root["cache"] || root["results"]) reject("it is a recorded search, not a spec: give it to --replay");
-  return root["ConfigurationSpace"] ? read_t1(root, directory) : read_own(root, directory);
+  return root["ConfigurationSpace"] ? read_t1(root, directory, changes) : read_own(root, directory, changes);
 }
 
-KernelSpec KernelSpec::load(const fs::path& file) {
+}  // namespace
+
+KernelSpec KernelSpec::from_json(std::string_view text, const fs::path& directory) {
+  return read_spec(text, directory, {});
+}
+
+KernelSpec KernelSpec::load(const fs::path& file) { return load(file, {}); }
+
+KernelSpec KernelSpec::load(const fs::path& file, const Config& constants) {
   const std::string text = read_text_file(file);
   try {
-    return from_json(text, file.parent_path());
+    return read_spec(text, file.parent_path(), constants);
   } catch (const Error& error) {
     reject("{}: {}", file.string(), error.what());
   }

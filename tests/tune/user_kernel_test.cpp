@@ -371,6 +371,13 @@ TEST_F(UserSpec, TheHeaderBuildsTheKernelWithoutStrop) {
   EXPECT_WORDS(run_strop(sandbox(), "search --header", {directory() / "size.c", file}).err, "would be written over");
 }
 
+TEST_F(UserSpec, AConstantThatIsSetReachesTheParameters) {
+  const auto file = directory().write("spec.json", R"json({"kernel_name": "k", "kernel_source": "k.c", "arguments": [],
+      "constants": {"most": 4}, "tune_params": {"p": "range(most)"}})json");
+  EXPECT_WORDS(run_strop(sandbox(), "search --dry-run --json --set most=77", {file}).out, R"("configs": 77)");
+  EXPECT_WORDS(run_strop(sandbox(), "search --dry-run --set least=1", {file}).err, "no constant named least");
+}
+
 TEST_F(UserSpec, TheExampleProgramLaunchesTheWinner) {
   const ScopedVariable database("STROP_DB", sandbox().database());
   const Finished run = Process({binary_directory() / "example_search", example_file("matmul.json")}).wait();
