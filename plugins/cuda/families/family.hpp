@@ -67,7 +67,7 @@ int vector_width(const Tensor& tensor, int most, const Dims& multiples);
 /// Why a family for `mma.sync` cannot take these inputs on this target; empty if it can.
 std::string refusal_of_mma(const Target& target, const Tensor& a, const Tensor& b, bool tf32 = false);
 
-/// Why a family for tensor cores cannot take these inputs; empty if it can. `tf32`: it may cut them to that.
+/// Why a family for tensor cores cannot take these inputs; empty if it can. `tf32`: it may round them to that.
 std::string refusal_of_types(const Tensor& a, const Tensor& b, bool tf32);
 
 inline Grid grid_of(const Slices& slices) { return {slices.blocks(), Slices::threads, slices.shared_bytes()}; }

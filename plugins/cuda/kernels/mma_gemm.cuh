@@ -72,6 +72,10 @@ class Stream {
                                       : place(line + lines_on, own_depth) + depth * row_bytes;
       ptx::load_matrices<!walk.along_depth>(words, stage + at);
     }
+    if constexpr (element_bytes == 4) {
+#pragma unroll
+      for (u32& word : words) word = ptx::round_to_tf32(word);
+    }
   }
 
  private:

@@ -45,7 +45,7 @@ __forceinline__ u32 opaque(u32 value) {
 
 /// Keeps a finished address whole, where the compiler would add its parts again at every use.
 template <class Element>
-__forceinline__ const Element* whole(const Element* address) {
+__forceinline__ Element* whole(Element* address) {
   asm("" : "+l"(address));
   return address;
 }
@@ -138,6 +138,12 @@ __forceinline__ u32 pack(float low, float high) {
 
 // Copies and tensor cores, from sm_80 on
 
+/// Rounds the bits of an f32 to TF32. The tensor cores would drop the low bits instead, and so shrink every product.
+__forceinline__ u32 round_to_tf32(u32 bits) {
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+  return bits;
+}
+
 /// Starts a copy of 4, 8 or 16 bytes to shared memory; unless `valid`, it writes zeros and reads nothing.
 template <int bytes>
 __forceinline__ void copy_async(void* shared, const void* global, bool valid) {
@@ -192,7 +198,7 @@ __forceinline__ void load_matrices(u32 (&words)[2], const void* row) {
   }
 }
 
-/// `sums` (16 x 8) += `a` (16 x 16) * `b` (16 x 8). For f32, which is cut to TF32, the depth is 8.
+/// `sums` (16 x 8) += `a` (16 x 16) * `b` (16 x 8). For f32, which stands for TF32, the depth is 8.
 template <DType type>
 __forceinline__ void mma(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
 #define STROP_MMA(depth, types)                                      \

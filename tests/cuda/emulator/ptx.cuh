@@ -32,6 +32,17 @@
 namespace strop::cuda {
 
 inline void __syncthreads() { emulator::sync_block(); }
+
+inline bool __syncthreads_or(bool condition) {
+  static bool any;
+  __syncthreads();
+  any = false;
+  __syncthreads();
+  any |= condition;
+  __syncthreads();
+  return any;
+}
+
 inline float __uint_as_float(u32 bits) { return __builtin_bit_cast(float, bits); }
 inline u32 __float_as_uint(float value) { return __builtin_bit_cast(u32, value); }
 inline void atomicMin(u64* address, u64 value) { *address = smaller(*address, value); }
@@ -41,7 +52,7 @@ namespace ptx {
 inline char* shared_memory() { return emulator::position.shared_memory; }
 
 template <class Element>
-const Element* whole(const Element* address) {
+Element* whole(Element* address) {
   return address;
 }
 
@@ -75,6 +86,10 @@ inline float at_least(float value, float bound) { return value < bound ? bound :
 inline float at_most(float value, float bound) { return value > bound ? bound : value; }
 inline float fast_exp2(float value) { return __builtin_exp2f(value); }
 inline float fast_reciprocal(float value) { return 1 / value; }
+
+inline u32 round_to_tf32(u32 bits) {
+  return (bits & 0x7fffffff) > 0x7f800000 ? 0x7fffe000 : (bits + 0x1000) & ~0x1fffU;
+}
 
 inline float f16_to_float(u16 bits) {
   if ((bits & 0x7c00) == 0x7c00) return __builtin_bit_cast(_Float16, bits);

@@ -31,7 +31,8 @@ RepackJob repack_job(const Matrix& matrix) {
 /// Where a pair of blocks shares the operand, each loads half of every box.
 TensorMap input_map(const Matrix& matrix, const Windowed* windowed, int lines, int tile_k, int sharers) {
   const auto [inner, outer] = matrix.across ? std::pair(64, tile_k / sharers) : std::pair(tile_k, lines / sharers);
-  return windowed != nullptr ? im2col_map(*windowed, inner, outer) : tiled_map(matrix.boxed, inner, outer);
+  return windowed != nullptr ? im2col_map(*windowed, inner, outer)
+                             : tiled_map(matrix.boxed, MapUse::factor, inner, outer);
 }
 
 void add_windows(Sm90ExtendedParams& params, const Product& product) {
@@ -77,7 +78,7 @@ Sm90Maps maps_of(const Product& product, const LaunchPlan& plan) {
   maps.a = input_map(product.a, of_b ? nullptr : windowed, plan.layout.a_rows, spec.tile_k, plan.choices.cluster_n);
   maps.b = input_map(product.b, of_b ? windowed : nullptr, spec.tile_n, spec.tile_k, plan.choices.cluster_m);
   if (spec.box_stores())
-    maps.out = tiled_map(plan.output.boxed, spec.chunk_columns(), 16, spec.chunk_bytes() % 64 == 0);
+    maps.out = tiled_map(plan.output.boxed, MapUse::output, spec.chunk_columns(), 16, spec.chunk_bytes() % 64 == 0);
   return maps;
 }
 

@@ -21,8 +21,9 @@ bool is_stride(std::int64_t elements, DType dtype) {
   return bytes >= 0 && bytes % 16 == 0 && bytes < std::int64_t{1} << 40U;
 }
 
-CUtensorMapDataType type_of(DType dtype) {
-  return dtype == f32 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+CUtensorMapDataType type_of(DType dtype, MapUse use) {
+  if (dtype != f32) return CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  return use == MapUse::factor ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
 }
 
 CUtensorMapSwizzle swizzle_for(int row_bytes) {
@@ -46,7 +47,7 @@ bool Boxed::reachable(int alignment) const {
                      [this](std::int64_t stride) { return is_stride(stride, dtype); });
 }
 
-TensorMap tiled_map(const Boxed& tensor, int inner, int outer, bool swizzled) {
+TensorMap tiled_map(const Boxed& tensor, MapUse use, int inner, int outer, bool swizzled) {
   const int element = size_of(tensor.dtype);
   std::array<cuuint64_t, 4> sizes{};
   std::array<cuuint64_t, 4> strides{};
@@ -55,7 +56,7 @@ TensorMap tiled_map(const Boxed& tensor, int inner, int outer, bool swizzled) {
   const std::array<cuuint32_t, 4> box{static_cast<cuuint32_t>(inner), static_cast<cuuint32_t>(outer), 1, 1};
   const std::array<cuuint32_t, 4> steps{1, 1, 1, 1};
   CUtensorMap map;
-  check(driver().cuTensorMapEncodeTiled(&map, type_of(tensor.dtype), 4, placeholder_address(), sizes.data(),
+  check(driver().cuTensorMapEncodeTiled(&map, type_of(tensor.dtype, use), 4, placeholder_address(), sizes.data(),
                                         &strides[1], box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
                                         swizzled ? swizzle_for(inner * element) : CU_TENSOR_MAP_SWIZZLE_NONE,
                                         promotion_for(tensor.sizes[0] * element), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
@@ -109,9 +110,9 @@ TensorMap im2col_map(const Windowed& input, int channels, int pixels) {
   strides.push_back(x.strides[0] * element);
   steps.push_back(1);
   CUtensorMap map;
-  check(driver().cuTensorMapEncodeIm2col(&map, type_of(x.dtype), sizes.size(), placeholder_address(), sizes.data(),
-                                         strides.data(), lower.data(), upper.data(), channels, pixels, steps.data(),
-                                         CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_for(channels * element),
+  check(driver().cuTensorMapEncodeIm2col(&map, type_of(x.dtype, MapUse::factor), sizes.size(), placeholder_address(),
+                                         sizes.data(), strides.data(), lower.data(), upper.data(), channels, pixels,
+                                         steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_for(channels * element),
                                          promotion_for(x.shape[1] * element), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe a convolution's input to the copy engine");
   return std::bit_cast<TensorMap>(map);

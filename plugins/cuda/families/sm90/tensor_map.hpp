@@ -20,8 +20,11 @@ struct Boxed {
   bool reachable(int alignment) const;
 };
 
+/// The copy engine rounds a factor in f32 to TF32 on its way. The tensor cores would drop the low bits instead.
+enum class MapUse { factor, output };
+
 /// Boxes of `inner` by `outer` elements. Rows of 32, 64 or 128 bytes can be swizzled.
-TensorMap tiled_map(const Boxed& tensor, int inner, int outer, bool swizzled = true);
+TensorMap tiled_map(const Boxed& tensor, MapUse use, int inner, int outer, bool swizzled = true);
 
 /// How windows slide along one dimension of an image.
 struct Slide {

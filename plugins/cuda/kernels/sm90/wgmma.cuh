@@ -89,7 +89,7 @@ __forceinline__ void settle(float (&sums)[count]) {
   }
 
 /// Starts `d = a * b`, or with `keep`, `d += a * b`. An operand is "across" if its depth runs across its rows, which
-/// only 16-bit types allow; f32 is cut to TF32.
+/// only 16-bit types allow; f32 stands for TF32.
 ///
 /// Thread t holds d[4 * j + 2 * h + e] for row t / 32 * 16 + t % 32 / 4 + 8 * h and column 8 * j + t % 4 * 2 + e.
 template <DType type, int columns, bool a_across, bool b_across>
