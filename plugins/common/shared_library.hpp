@@ -36,14 +36,6 @@ class SharedLibrary {
   void* handle_ = nullptr;
 };
 
-/// A toolkit library by its soname, then in the usual toolkit directories.
-inline std::vector<std::string> toolkit_library(const std::string& soname) {
-  std::vector<std::string> names{soname};
-  if (const char* home = std::getenv("CUDA_HOME")) names.push_back(std::string(home) + "/lib64/" + soname);
-  names.push_back("/usr/local/cuda/lib64/" + soname);
-  return names;
-}
-
 }  // namespace strop
 
 #define STROP_STRING(text) #text

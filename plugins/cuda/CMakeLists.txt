@@ -25,6 +25,7 @@ strop_add_plugin(cuda
   targets.cpp
   user_compiler.cpp
   user_source.cpp
+  visit.cpp
   ${families}
   ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 target_include_directories(strop_cuda SYSTEM PRIVATE ${STROP_XXHASH_INCLUDE})

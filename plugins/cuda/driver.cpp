@@ -9,13 +9,19 @@ namespace strop::cuda {
 
 const Driver& driver() {
   static const Driver opened = [] {
-    try {
-      return Driver{};
-    } catch (const Error& error) {
-      throw Error(error.code(), std::string("no NVIDIA driver: ") + error.what());
-    }
+    const SharedLibrary library = open_cuda_driver();
+    require_driver_for(12, "Strop");
+    return Driver{library};
   }();
   return opened;
+}
+
+void require_driver_for(int major, std::string_view user) {
+  static const int version = cuda_driver_version();
+  if (version / 1000 >= major) return;
+  throw Error(ErrorCode::unsupported,
+              fmt::format("the NVIDIA driver supports CUDA {}.{}, but {} needs CUDA {}.0 or later", version / 1000,
+                          version % 1000 / 10, user, major));
 }
 
 void check(CUresult result, const char* action) {

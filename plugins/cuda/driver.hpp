@@ -2,13 +2,15 @@
 #pragma once
 
 #include <cuda.h>
+#undef cuEventElapsedTime  // The header's own version of it needs a driver for CUDA 12.8.
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent stop);  // NOLINT: the driver's name.
 
-#include "common/shared_library.hpp"
+#include "common/cuda_library.hpp"
 
 namespace strop::cuda {
 
 struct Driver {
-  SharedLibrary library{"STROP_CUDA_DRIVER", {"libcuda.so.1"}};
+  SharedLibrary library;
 
   STROP_IMPORT(cuInit);
   STROP_IMPORT(cuGetErrorString);
@@ -29,6 +31,7 @@ struct Driver {
   STROP_IMPORT(cuStreamCreate);
   STROP_IMPORT(cuStreamDestroy);
   STROP_IMPORT(cuStreamSynchronize);
+  STROP_IMPORT(cuStreamWaitEvent);
   STROP_IMPORT(cuStreamIsCapturing);
   STROP_IMPORT(cuStreamBeginCapture);
   STROP_IMPORT(cuStreamEndCapture);
@@ -55,23 +58,14 @@ struct Driver {
 /// Opens the driver on first use. Throws the reason where there is none.
 const Driver& driver();
 
+/// Throws, with both versions, if the driver is too old for this major release of CUDA, which `user` needs.
+void require_driver_for(int major, std::string_view user);
+
 /// Throws, naming what was being done.
 void check(CUresult result, const char* action);
 
 /// A device's primary context, which Strop holds until the process ends, as the CUDA runtime does.
 CUcontext primary_context(int ordinal);
-
-/// While it lives, this thread may allocate and load without spoiling a graph capture that is under way.
-class RelaxedCapture {
- public:
-  RelaxedCapture() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-  ~RelaxedCapture() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
-
- private:
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-};
 
 bool is_capturing(void* stream) noexcept;
 

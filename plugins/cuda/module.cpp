@@ -4,8 +4,11 @@
 #include <array>
 
 #include "common/arithmetic.hpp"
+#include "cuda/compiler.hpp"
+#include "cuda/nvrtc.hpp"
 #include "cuda/sources.hpp"
 #include "cuda/targets.hpp"
+#include "cuda/visit.hpp"
 
 namespace strop::cuda {
 namespace {
@@ -16,20 +19,24 @@ bool has_dependent_launch(const Target& target) { return generation(target) >= 9
 
 thread_local bool Module::recording = false;
 
-Module::Module(int ordinal, std::string_view binary) : context_(primary_context(ordinal)) {
-  const RelaxedCapture relaxed;
-  check(driver().cuModuleLoadData(&handle_, std::string(binary).data()), "load a kernel");
+Module::Module(int ordinal, std::string_view binary) : ordinal_(ordinal) {
+  const CUresult result = driver().cuModuleLoadData(&handle_, std::string(binary).data());
+  if (result != CUDA_SUCCESS && !Compiler::version().empty())
+    require_driver_for(nvrtc::major_version(), "NVRTC " + nvrtc::version());
+  check(result, "load a kernel");
 }
 
 Module::~Module() {
-  const RelaxedCapture relaxed;
-  if (driver().cuCtxPushCurrent(context_) != CUDA_SUCCESS) return;
-  driver().cuModuleUnload(handle_);
-  driver().cuCtxPopCurrent(nullptr);
+  try {
+    const Visit visit = Visit::begin(ordinal_);
+    driver().cuModuleUnload(handle_);
+    visit.end();
+  } catch (const Error&) {
+    return;  // The device is lost, and the module with it.
+  }
 }
 
 CUfunction Module::function(const char* name) const {
-  const RelaxedCapture relaxed;
   CUfunction function = nullptr;
   check(driver().cuModuleGetFunction(&function, handle_, name), "find a kernel in its binary");
   return function;

@@ -28,7 +28,7 @@ class Module {
   static thread_local bool recording;
 
  private:
-  CUcontext context_;
+  int ordinal_;
   CUmodule handle_ = nullptr;
   mutable std::atomic<bool> captured_ = false;
 };

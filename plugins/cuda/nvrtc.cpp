@@ -1,18 +1,17 @@
 #include "cuda/nvrtc.hpp"
 
-#include <cuda.h>
 #include <fmt/format.h>
 #include <nvrtc.h>
 
 #include <memory>
 
-#include "common/shared_library.hpp"
+#include "common/cuda_library.hpp"
 
 namespace strop::cuda::nvrtc {
 namespace {
 
 struct Library {
-  SharedLibrary library{"STROP_NVRTC", toolkit_library(fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000))};
+  SharedLibrary library{"STROP_NVRTC", toolkit_library(cuda_sonames("libnvrtc"))};
 
   STROP_IMPORT(nvrtcVersion);
   STROP_IMPORT(nvrtcGetErrorString);
@@ -57,6 +56,8 @@ const std::string& version() {
   static const std::string text = fmt::format("{}.{}", version_numbers().first, version_numbers().second);
   return text;
 }
+
+int major_version() { return version_numbers().first; }
 
 Output compile(const std::string& source, std::vector<std::string> options) {
   // NVRTC's own cache would start the driver and write a second copy of each binary.

@@ -12,6 +12,7 @@ struct Output {
 
 /// Such as "13.0". Throws the reason where there is no NVRTC.
 const std::string& version();
+int major_version();
 
 /// `source` may include the embedded files. Throws `compile_failed` with the compiler's log.
 Output compile(const std::string& source, std::vector<std::string> options);

@@ -3,6 +3,7 @@
 #include "cuda/kernels/compare.hpp"
 #include "cuda/runtime.hpp"
 #include "cuda/targets.hpp"
+#include "cuda/visit.hpp"
 
 namespace strop::cuda {
 namespace {
@@ -35,7 +36,6 @@ Owned<CUgraph> capture(const std::function<void()>& enqueue, CUstream stream) {
 }
 
 void wait_for(Stream stream) {
-  const RelaxedCapture relaxed;
   check(driver().cuStreamSynchronize(static_cast<CUstream>(stream)), "finish the stream's work");
 }
 
@@ -87,30 +87,16 @@ class CudaPlatform final : public plugin::Platform {
 
   Target describe_architecture(std::string_view architecture) override { return architecture_target(architecture); }
 
-  void* enter(int ordinal) override {
-    CUcontext wanted = primary_context(ordinal);
-    CUcontext current = nullptr;
-    check(driver().cuCtxGetCurrent(&current), "read the current context");
-    if (current == wanted) return nullptr;
-    check(driver().cuCtxPushCurrent(wanted), "make the device current");
-    return wanted;
-  }
-
-  void leave(void* token) noexcept override {
-    if (token != nullptr) driver().cuCtxPopCurrent(nullptr);
-  }
+  void* enter(int ordinal) override { return std::bit_cast<void*>(Visit::begin(ordinal)); }
+  void leave(void* token) noexcept override { std::bit_cast<Visit>(token).end(); }
 
   void* allocate(std::size_t bytes) override {
-    const RelaxedCapture relaxed;
     CUdeviceptr memory = 0;
     check(driver().cuMemAlloc(&memory, bytes), fmt::format("allocate {} bytes", bytes).c_str());
     return std::bit_cast<void*>(memory);
   }
 
-  void release(void* memory) noexcept override {
-    const RelaxedCapture relaxed;
-    driver().cuMemFree(device_pointer(memory));
-  }
+  void release(void* memory) noexcept override { driver().cuMemFree(device_pointer(memory)); }
 
   Stream create_stream() override {
     CUstream stream = nullptr;

@@ -31,7 +31,10 @@ constexpr auto architectures = std::to_array<Architecture>({
     {89, 99, 512, 256, "RTX 4090", 128, 2.52, 72, 1008},
     {90, 227, 4096, 256, "H200", 132, 1.98, 60, 4800},
     {100, 227, 8192, 256, "B200", 148, 1.96, 126, 8000},
+    {103, 227, 8192, 256, "B300", 148, 2.03, 126, 8000},
+    {110, 227, 8192, 256, "Thor", 20, 1.57, 32, 273},
     {120, 99, 512, 256, "RTX 5090", 170, 2.41, 96, 1792},
+    {121, 99, 1024, 256, "GB10", 48, 2.42, 24, 273},
 });
 
 /// Under load, tensor cores run into the power limit, and memory loses time to refreshes and turning the bus around.
@@ -83,6 +86,8 @@ Target device_target(int ordinal) {
 }
 
 Target architecture_target(std::string_view name) {
+  // A suffix tells the compiler which instructions it may use, and names no other card.
+  if (name.ends_with('a') || name.ends_with('f')) name.remove_suffix(1);
   std::vector<std::string> known;
   for (const Architecture& each : architectures) {
     if (known.emplace_back(fmt::format("sm_{}", each.generation)) != name) continue;

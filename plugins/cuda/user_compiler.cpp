@@ -1,10 +1,9 @@
 #include "cuda/user_compiler.hpp"
 
-#include <cuda.h>
 #include <fmt/format.h>
 #include <nvrtc.h>
 
-#include "common/shared_library.hpp"
+#include "common/cuda_library.hpp"
 #include "cuda/compiler.hpp"
 #include "cuda/sources.hpp"
 
@@ -47,7 +46,7 @@ class Program {
 
  private:
   struct Api {
-    SharedLibrary library{"STROP_NVRTC", toolkit_library(fmt::format("libnvrtc.so.{}", CUDA_VERSION / 1000))};
+    SharedLibrary library{"STROP_NVRTC", toolkit_library(cuda_sonames("libnvrtc"))};
 
     STROP_IMPORT(nvrtcAddNameExpression);
     STROP_IMPORT(nvrtcCompileProgram);

@@ -65,7 +65,6 @@ class LoadedSource final : public plugin::Kernel {
  public:
   LoadedSource(const Target& target, const UserProgram& program, const UserBinary& binary, ModuleCache& modules)
       : launches_(program.launches), module_(modules.load(target.ordinal, binary.cubin)) {
-    const RelaxedCapture relaxed;
     for (std::size_t index = 0; index < launches_.size(); ++index) {
       functions_.push_back(module_->function(binary.entries.at(index).c_str()));
       require_launchable(target, launches_[index], functions_.back());

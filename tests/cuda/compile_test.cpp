@@ -105,6 +105,16 @@ TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
 INSTANTIATE_TEST_SUITE_P(, EachArchitecture, testing::Values("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_120"),
                          [](const auto& info) { return info.param; });
 
+TEST(Compiling, BlackwellsOtherChipsAndSuffixesAreKnown) {
+  const Sandbox sandbox;
+  for (const std::string name : {"sm_103", "sm_110", "sm_121", "sm_90a", "sm_100f"}) {
+    const Device device = sandbox.context().architecture(name);
+    EXPECT_EQ(device.target().architecture, name.substr(0, name.find_last_of("0123456789") + 1));
+    EXPECT_THAT(device.explain(problem_of(layers.front())).ranking, Not(IsEmpty())) << name;
+  }
+  EXPECT_ERROR(sandbox.context().architecture("sm_91"), invalid_argument, "sm_91", "sm_121");
+}
+
 TEST(Compiling, ASpillIsReported) {
   Compilations compilations;
   compilations.architecture("sm_90").compile(

@@ -13,7 +13,7 @@
 #include <vector>
 
 #pragma GCC visibility push(default)
-#include <cuda.h>
+#include "cuda/driver.hpp"
 #pragma GCC visibility pop
 
 #include "cuda/emulator/block.hpp"
@@ -68,6 +68,12 @@ struct CUevent_st {
 // The device
 
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
+
+CUresult cuDriverGetVersion(int* version) {
+  const char* given = std::getenv("STROP_EMULATED_CUDA");
+  return give(version, given != nullptr ? std::stoi(given) : CUDA_VERSION);
+}
+
 CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "the emulated driver refuses"); }
 CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { return give(device, ordinal); }
@@ -136,6 +142,7 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstr
 
 CUresult cuStreamCreate(CUstream* stream, unsigned) { return give(stream, new CUstream_st); }
 CUresult cuStreamDestroy(CUstream stream) { return destroy(stream); }
+CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return CUDA_SUCCESS; }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_SUCCESS; }
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) { return give(&stream->capture, CUgraph_st{}); }
 
