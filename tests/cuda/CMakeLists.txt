@@ -18,8 +18,8 @@ endif()
 set_property(SOURCE emulator/compiler.cpp PROPERTY COMPILE_DEFINITIONS
   STROP_SOURCE_DIR="${PROJECT_SOURCE_DIR}" STROP_KERNEL_COMMAND="${command}")
 
-strop_add_test(test_cuda SOURCES compile_test.cpp disk_cache_test.cpp stream_test.cpp LIBRARIES strop_cuda_driver)
-add_dependencies(test_cuda strop_plugins)
+strop_add_test(test_cuda SOURCES compile_test.cpp disk_cache_test.cpp stream_test.cpp versions_test.cpp LIBRARIES strop_cuda_driver)
+add_dependencies(test_cuda strop_cli strop_emulator)
 
 # The tests for "cuda:0" again, on the emulator. There they must not skip.
 set(emulated
@@ -31,12 +31,13 @@ add_test(NAME Emulated.Families COMMAND test_kernels --gtest_filter=Banded.*:Cha
 add_test(NAME Emulated.Layouts COMMAND test_kernels --gtest_filter=Layouts.*-*Depthwise*)
 add_test(NAME Emulated.DepthwiseLayouts COMMAND test_kernels --gtest_filter=Layouts.Depthwise*)
 add_test(NAME Emulated.Values COMMAND test_kernels --gtest_filter=Values.*/cuda)
+add_test(NAME Emulated.Nonfinite COMMAND test_kernels --gtest_filter=Nonfinite.*/cuda)
 add_test(NAME Emulated.Streams COMMAND test_cuda --gtest_filter=Streams.*)
 add_test(NAME Emulated.Graphs COMMAND test_graph --gtest_filter=*/cuda)
 add_test(NAME Emulated.Merges COMMAND test_merge --gtest_filter=Merges.*/cuda)
 set_tests_properties(
   Emulated.Directions Emulated.Families Emulated.Graphs Emulated.Merges Emulated.Problems Emulated.Values Emulated.Streams
-  Emulated.DepthwiseLayouts Emulated.Layouts PROPERTIES
+  Emulated.DepthwiseLayouts Emulated.Layouts Emulated.Nonfinite PROPERTIES
   ENVIRONMENT "${emulated}" LABELS emulated TIMEOUT 900 COST 100 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 # All families share the conversion, so one that takes each layer is enough.
 set_property(TEST Emulated.Layouts APPEND PROPERTY ENVIRONMENT STROP_TEST_FAMILY=cuda_mma_gemm)

@@ -42,7 +42,7 @@ TEST_P(Banded, Forward) {
   cases.emplace_back(convs[0], Data::random);
   cases.emplace_back(convs[1], Data::integers).share("residual", "y");
   // In the stack, this row is next to another image.
-  cases.emplace_back(convs[1], Data::integers).set("x", {0, 1, 19, 23}, NAN).tainted_image = 0;
+  cases.emplace_back(convs[1], Data::integers).set("x", {0, 1, 19, 23}, NAN);
   check_family("cuda_banded", cases, 3);
 }
 

@@ -1,7 +1,6 @@
 #include "kernels/case.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "formats/npy.hpp"
 #include "support/dice.hpp"
@@ -33,9 +32,6 @@ Case& Case::set(const std::string& operand, const Dims& index, float value) {
   for (std::size_t dim = 0; dim < shape.size(); ++dim) position = position * shape[dim] + index.at(dim);
   std::vector<float> all = values(operand);
   all.at(position) = value;
-  if (!std::isfinite(value) && problem.operation().starts_with("conv_") && operand == problem.operands()[0].name) {
-    tainted_image = index[problem.operation() == "conv_backward_weight" ? 1 : 0];
-  }
   note += " with " + std::to_string(value) + " in " + operand;
   return assign(operand, all);
 }

@@ -34,8 +34,7 @@ struct Case {
   std::vector<Scalar> scalars;  ///< Replace the problem's at run time.
   std::map<std::string, std::string> owners;
   std::optional<std::vector<float>> expected;
-  std::optional<std::int64_t> tainted_image;  ///< The image that holds a NaN or an infinity; for `dw`, the filter.
-  std::string note;                           ///< For failure messages, what the key does not say.
+  std::string note;  ///< For failure messages, what the key does not say.
 };
 
 /// Whether its activation keeps small integers exact.

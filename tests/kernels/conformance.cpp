@@ -20,7 +20,11 @@ const Context& lasting_context() {
 }
 
 PlanOptions named(const std::string& kernel) {
-  return {.select = Select::heuristic, .kernel = kernel, .allow_nondeterministic = true, .allow_dropped_nan = true};
+  return {.select = Select::heuristic,
+          .kernel = kernel,
+          .allow_nondeterministic = true,
+          .allow_dropped_nan = true,
+          .strict_nonfinite = false};
 }
 
 std::string text_of(const Config::Entry& entry) { return entry.name + "=" + Config::to_string(entry.value); }
@@ -157,8 +161,8 @@ void Conformance::check(const Case& given, const std::vector<Plan>& plans) {
         if (!tolerant) tolerant.emplace(cpu(), given, Oracle::Integers::within_tolerance);
         fault = tolerant->fault(first, traits);
       }
-      if (fault.empty() && candidate.engine == Engine::native && traits.nondeterministic)
-        fault = "is not deterministic";
+      if (candidate.engine == Engine::native && (traits.nondeterministic || traits.spreads_nonfinite))
+        fault = "has a trait that no native kernel may have";
       if (fault.empty() && !traits.nondeterministic && tight.run(plan, scalars, std::byte{0x3c}) != first) {
         fault = "gives other bits at other addresses, with other bytes in its workspace";
       }
@@ -196,6 +200,10 @@ void Conformance::check_family(const std::string& family, const std::vector<Case
   if (IsSkipped()) return;
   for (const Case& each : cases)
     EXPECT_FALSE(subject().explain(each.problem, named(family)).ranking.empty()) << each.problem.key();
+}
+
+void Conformance::only_native() {
+  std::erase_if(families_, [](const FamilyInfo& each) { return each.engine == Engine::vendor; });
 }
 
 bool Conformance::serves(std::string_view operation) const {

@@ -23,6 +23,9 @@ class Conformance : public DeviceTest {
   /// The same on one family, which must take each case. Skips if the device cannot run it.
   void check_family(const std::string& family, const std::vector<Case>& cases, int more);
 
+  /// From now on the vendors' families are left out.
+  void only_native();
+
   /// From now on each sampled config is specialised, where it can be.
   void specialise_all() { specialises_all_ = true; }
 

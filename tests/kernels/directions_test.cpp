@@ -24,16 +24,6 @@ std::vector<Problem> other_directions(const Conv& conv) {
   return {backward_data(conv), backward_weight(conv), transposed(conv)};
 }
 
-/// The seeds whose convolutions are quick for the reference.
-std::vector<Conv> small_random_convs(std::size_t count) {
-  std::vector<Conv> convs;
-  for (int seed = 0; convs.size() < count; ++seed) {
-    if (const Conv conv = random_conv(seed); Problem(conv).flops() < 2e6 && element_count(conv.x) < 50'000)
-      convs.push_back(conv);
-  }
-  return convs;
-}
-
 TEST_P(Directions, RandomProblems) {
   std::vector<Case> cases;
   for (const Conv& conv : small_random_convs(low_effort() ? 6 : 50)) {
@@ -79,6 +69,35 @@ TEST_P(Directions, TakeTf32) {
   ConvBackwardWeight weight = backward_weight(conv);
   data.tf32 = weight.tf32 = true;
   check({{conv, Data::random}, {data, Data::random}, {weight, Data::random}}, 2);
+}
+
+// The value lies just under one that TF32 holds. Cut off instead of rounded, it would lose a whole place.
+TEST_P(Directions, Tf32Rounds) {
+  constexpr float factor = 1 + 0x1p-10F - 0x1p-22F;
+  std::vector<Problem> problems;
+  for (const std::int64_t filter : {1, 3}) {
+    Conv conv = Layer{.c = 32, .k = 32, .h = 4, .w = 4, .filter = filter}.conv(f32);
+    conv.epilogue = {};
+    ConvBackwardData data = backward_data(conv);
+    ConvBackwardWeight weight = backward_weight(conv);
+    conv.tf32 = data.tf32 = weight.tf32 = true;
+    problems.insert(problems.end(), {conv, data, weight});
+    if (low_effort()) break;
+  }
+  for (const auto layout : {row_major, column_major})
+    problems.emplace_back(Gemm{.a = layout(f32, {64, 32}), .b = layout(f32, {32, 64}), .tf32 = true});
+  only_native();
+  const std::vector<std::vector<Plan>> plans = sample(problems, 1);
+  for (std::size_t index = 0; index < problems.size(); ++index) {
+    Case given(problems[index], Data::integers);
+    for (const Operand& operand : given.problem.operands().first(2)) given.fill(operand.name, factor);
+    for (const Plan& plan : plans[index]) {
+      const auto bytes = Stage(subject(), given.problem, given.inputs, 0).run(plan);
+      const float largest = std::ranges::max(formats::gather(given.output().tensor, bytes).values);
+      const double terms = largest / factor / factor;
+      EXPECT_NEAR(terms / std::round(terms), 1, 1e-4) << describe(plan);
+    }
+  }
 }
 
 // <conv(x, w), dy> = <x, dx> = <w, dw>, exactly, since the values are small integers and the outputs f32.
@@ -141,17 +160,6 @@ TEST_P(Directions, SumsStayInF32) {
   }
   const Layer deep{.n = 1, .c = 8, .k = 4096, .h = 2, .w = 4, .filter = 1};
   cases.emplace_back(backward_data(deep.conv()), Data::integers).fill("dy", 1).fill("w", 1).expect(4096);
-  check(cases);
-}
-
-TEST_P(Directions, ANanReachesWhatDependsOnItAndNothingElse) {
-  std::vector<Case> cases;
-  for (const Layer& layer : typical_layers()) {
-    for (const Problem& problem : other_directions(layer.conv())) {
-      cases.emplace_back(problem, Data::integers).set(problem.operands()[0].name, {1, 2, 2, 2}, NAN);
-    }
-    cases.emplace_back(transposed(layer.conv()), Data::integers).share("residual", "y");
-  }
   check(cases);
 }
 

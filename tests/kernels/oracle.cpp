@@ -81,6 +81,12 @@ plugin::Tolerance stated_tolerance(const Problem& problem) {
   return {1.5F * summation, 0x1p-20F};
 }
 
+bool has_nonfinite(const Case& given) {
+  return std::ranges::any_of(given.inputs, [&](const auto& input) {
+    return !std::ranges::all_of(given.values(input.first), [](float value) { return std::isfinite(value); });
+  });
+}
+
 Dims index_at(Dims shape, std::int64_t position) {
   for (std::size_t dim = shape.size(); dim-- > 0;) position /= std::exchange(shape[dim], position % shape[dim]);
   return shape;
@@ -90,7 +96,7 @@ Dims index_at(Dims shape, std::int64_t position) {
 
 Oracle::Oracle(const Device& cpu, const Case& given, Integers integers)
     : output_(given.output().tensor),
-      tainted_image_(given.tainted_image),
+      has_nonfinite_(has_nonfinite(given)),
       expected_(given.expected ? *given.expected : evaluate(cpu, given, false)),
       expected_bytes_(formats::scatter(output_, expected_)),
       gaps_(formats::scatter(output_, std::vector<float>(expected_.size()))),
@@ -120,10 +126,7 @@ std::string Oracle::fault(const std::vector<std::byte>& bytes, const Traits& tra
   for (std::int64_t at = 0; at < std::ssize(actual); ++at) {
     // The sign of a zero depends on the order of the terms, so it does not count.
     if (actual[at] == expected_[at] || (traits.drops_nan && std::isnan(expected_[at]))) continue;
-    if (std::isnan(actual[at])) {
-      if (std::isnan(expected_[at])) continue;
-      if (traits.spreads_nonfinite && index_at(output_.shape, at)[0] == tainted_image_) continue;
-    }
+    if (std::isnan(actual[at]) && (std::isnan(expected_[at]) || (traits.spreads_nonfinite && has_nonfinite_))) continue;
     if (!magnitude_.empty() &&
         plugin::within_tolerance(output_.dtype, actual[at], expected_[at], magnitude_[at], tolerance_)) {
       continue;

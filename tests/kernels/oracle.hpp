@@ -17,7 +17,7 @@ class Oracle {
 
  private:
   Tensor output_;
-  std::optional<std::int64_t> tainted_image_;
+  bool has_nonfinite_;  ///< Among its inputs.
   std::vector<float> expected_;
   std::vector<std::byte> expected_bytes_;
   std::vector<std::byte> gaps_;   ///< 0 in the elements, and all ones between them.

@@ -183,6 +183,15 @@ std::vector<Product> typical_products() {
 Conv random_conv(int seed) { return affordable(draw_conv, seed); }
 Gemm random_gemm(int seed) { return affordable(draw_gemm, seed); }
 
+std::vector<Conv> small_random_convs(std::size_t count) {
+  std::vector<Conv> convs;
+  for (int seed = 0; convs.size() < count; ++seed) {
+    if (const Conv conv = random_conv(seed); Problem(conv).flops() < 2e6 && element_count(conv.x) < 50'000)
+      convs.push_back(conv);
+  }
+  return convs;
+}
+
 ConvBackwardData backward_data(const Conv& conv) {
   return {conv.output(), conv.w, conv.x, conv.stride, conv.padding, conv.padding_after, conv.dilation, conv.groups};
 }

@@ -37,6 +37,8 @@ std::vector<Product> typical_products();
 /// Even seeds give what models run: 16 bits, channels last, packed, aligned, in multiples of 8. Odd ones give anything.
 Conv random_conv(int seed);
 Gemm random_gemm(int seed);
+/// Of the first seeds whose convolutions are quick for the reference.
+std::vector<Conv> small_random_convs(std::size_t count);
 
 /// The gradients of a convolution without its epilogue, and the transposed convolution back to its input with it.
 ConvBackwardData backward_data(const Conv& conv);

@@ -115,26 +115,6 @@ TEST_P(Values, BetaZeroNeverReadsC) {
   check_all();
 }
 
-TEST_P(Values, NonfiniteInputsReachWhatDependsOnThemAndNothingElse) {
-  for (const float value : {nan, infinity, -infinity}) {
-    for (const Layer& layer : typical_layers()) {
-      const Conv conv = layer.conv();
-      // The two corners at which one image meets the next in memory, and the middle.
-      add(conv).set("x", {0, layer.c - 1, layer.h - 1, layer.w - 1}, value).tainted_image = 0;
-      if (low_effort() && !std::isnan(value)) continue;
-      add(conv).set("x", {1, 0, 0, 0}, value).tainted_image = 1;
-      add(conv).set("x", {1, layer.c / 2, layer.h / 2, layer.w / 2}, value).tainted_image = 1;
-      add(conv).set("w", {5, 0, layer.filter / 2, layer.filter / 2}, value);  // This tap never meets the padding.
-      add(conv).set("bias", {7}, value).set("residual", {1, 2, 3, 4}, value);
-    }
-    for (const Product& product : typical_products()) {
-      add(product.gemm()).set("a", {1, 0}, value).set("b", {product.k - 1, 8}, value);
-      add(product.gemm()).set("bias", {7}, value).set("c", {2, product.n - 1}, value);
-    }
-  }
-  check_all(1);
-}
-
 TEST_P(Values, SumsAndAlphaStayInF32) {
   const Product product{.m = 8, .n = 24, .k = 4096};
   const auto gemm = [&](float factor, double alpha) -> Case& {

@@ -183,7 +183,6 @@ class Banded final : public JitFamily {
     const double chain = rounds * (2000 + 3.3 * issue + 2.5 * products(spec));
     const double memory_us = 1e6 * tensor_bytes(deepest_phase(problem)) / target.bandwidth;
     return {.us = 1.5 + 1e6 * smooth_max(busy, chain) / target.clock_hz + 0.8 * memory_us,
-            .traits = {.spreads_nonfinite = true},
             .tuned_only = spec.threads() != 4 * warp_size};
   }
 

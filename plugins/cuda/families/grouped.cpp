@@ -204,7 +204,6 @@ class Grouped final : public JitFamily {
     const double memory_us =
         1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth * (whole_lines ? 1.04 : 1.14);
     return {.us = 1.8 + 0.05 * rounds + smooth_max(1e6 * smooth_max(busy, chain, intake) / target.clock_hz, memory_us),
-            .traits = {.spreads_nonfinite = spec.group_in < 8 || spec.phase_count() > 1},
             .tuned_only = spec.columns > 32 || spec.stages > round_up(4, spec.open_rows()),
             .specialisable = !spec.transposed};
   }

@@ -184,7 +184,6 @@ class GroupedGradient final : public JitFamily {
     return {
         .us = 3.5 + smooth_max(smooth_max(busy, chain, intake) * cycle_us, memory_us) + partials * cycle_us,
         .workspace_bytes = static_cast<std::size_t>(launch.slices.bytes()),
-        .traits = {.spreads_nonfinite = true},
         .tuned_only = spec.stages != (spec.stride.rows == 1 ? 4 : 3) || (spec.stride.columns > 1 && spec.columns > 32)};
   }
 

@@ -177,7 +177,6 @@ class Stem final : public JitFamily {
     const double cycle_us = 1e6 / target.clock_hz;
     return {.us = 1.5 + smooth_max(busy * cycle_us, chain * cycle_us,
                                    1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth),
-            .traits = {.spreads_nonfinite = true},
             .specialisable = true};
   }
 

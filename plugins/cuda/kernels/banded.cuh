@@ -6,8 +6,9 @@
 // Sliding one filter row along the image rows is a product with a banded matrix, which holds that row in each of its
 // columns, one step further down each time. The band is dense for a wide filter, so the cost grows with the filter's
 // height and only slowly with its width. A warp's fragments interleave their rows: what one reads for a filter row is
-// then what the next reads for the row above, and is loaded once.
-#include "cuda/kernels/epilogue.cuh"
+// then what the next reads for the row above, and is loaded once. The zeros around the band matter where a value is not
+// finite: see plain.cuh.
+#include "cuda/kernels/plain.cuh"
 #include "cuda/kernels/rows.cuh"
 
 namespace strop::cuda {
@@ -72,8 +73,11 @@ __forceinline__ void fetch(const BandedParams& p, const Tile& tile, char* inputs
   ptx::commit_copies();
 }
 
+__forceinline__ u16 weight(const BandedParams& p, const Tile& tile, int row, int column) {
+  return static_cast<const u16*>(p.w)[p.first_tap + offset(p.w_strides, tile.channel, 0, row, column)];
+}
+
 __forceinline__ void lay_out_bands(const BandedParams& p, const Tile& tile, u32* bands) {
-  const u16* filter = static_cast<const u16*>(p.w) + tile.channel * p.w_strides.image + p.first_tap;
 #pragma unroll 4
   for (u32 index = threadIdx.x; index < spec.filter.rows * spec.band_words(); index += spec.threads()) {
     u32 pair[2] = {};
@@ -82,7 +86,7 @@ __forceinline__ void lay_out_bands(const BandedParams& p, const Tile& tile, u32*
       const u32 distance = index % spec.band_words() + half - spec.lead - 7 * spec.stride.columns;
       const u32 tap = distance / spec.dilation.columns;
       if (distance % spec.dilation.columns == 0 && tap < spec.filter.columns)
-        pair[half] = filter[offset(p.w_strides, 0, 0, index / spec.band_words(), tap)];
+        pair[half] = weight(p, tile, index / spec.band_words(), tap);
     }
     bands[index] = pair[0] | pair[1] << 16;
   }
@@ -186,6 +190,22 @@ __forceinline__ void write(const BandedParams& p, const Tile& tile, const char* 
   }
 }
 
+__forceinline__ void convolve_plainly(const BandedParams& p, const Tile& tile, Channel channel) {
+#pragma unroll 1
+  for (u32 index = threadIdx.x; index < spec.tile().rows * spec.tile().columns; index += spec.threads()) {
+    const auto [image, row] = p.pitch_out.divide(tile.row + index / spec.tile().columns);
+    const int column = tile.column + index % spec.tile().columns;
+    if (image >= p.images || row >= p.out_height || column >= p.out_width) continue;
+    const Point corner{image, p.multiplier.divide(tile.channel).quotient, row * spec.stride.rows - p.top,
+                       column * spec.stride.columns - p.left};
+    const float sum = window_sum(p, corner, spec.filter, 1, [&](int tap_row, int tap_column, int) {
+      return weight(p, tile, tap_row, tap_column);
+    });
+    const Point out{image, tile.channel, row, column};
+    Epilogue<spec.epilogue>{p.epilogue}.write<1>(&sum, &channel, out.in(p.out_strides), out.in(p.addend_strides));
+  }
+}
+
 extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
     convolve(BandedParams const __grid_constant__ p) {
   const Tile tile(p);
@@ -203,7 +223,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   __syncthreads();
   Sums sums = {};
   multiply(sums, shared, bands);
-  __syncthreads();
+  if (__syncthreads_or(has_nan(sums))) return convolve_plainly(p, tile, channel);
   finish(p, tile, sums, channel, shared);
   list_rows<spec.outputs()>(shared, {p.out_strides, p.pitch_out, p.images, 0, p.out_height, p.out_width}, tile.row);
   __syncthreads();

@@ -55,21 +55,12 @@ __forceinline__ int arranged_index(const Params& p, int row, int tap, int in, in
   return ((row * spec.columns.count + tap) * spec.group_in + in) * p.out.channels + out;
 }
 
-/// Along one dimension, the position in `in` that a tap joins to one in `out`; negative if none.
-template <Taps taps>
-__forceinline__ int under(int out, int tap, int padding, int size) {
-  int in = out * taps.stride - padding + tap * taps.dilation;
-  if constexpr (transposed) {
-    const int spread = out + padding - tap * taps.dilation;
-    in = spread % taps.stride == 0 ? spread / taps.stride : -1;
-  }
-  return in < size ? in : -1;
-}
-
 /// The row of `in` that a filter row joins to a row of `out`.
 struct RowUnder {
   int plane = 0;
   int row;
+  bool exists = true;  ///< In a transposed pass, the filter row may fall between two.
+  bool inside = true;  ///< Otherwise it is padding.
 
   __forceinline__ RowUnder(const Params& p, Place out, int filter_row) {
     const auto [plane_tap, row_tap] = split_row(filter_row);
@@ -77,7 +68,18 @@ struct RowUnder {
     row = under<spec.rows>(out.row, row_tap, p.top, p.in.height);
   }
 
-  __forceinline__ bool exists() const { return plane >= 0 && row >= 0; }
+ private:
+  template <Taps taps>
+  __forceinline__ int under(int out, int tap, int padding, int size) {
+    int in = out * taps.stride - padding + tap * taps.dilation;
+    if constexpr (transposed) {
+      const int spread = out + padding - tap * taps.dilation;
+      exists &= spread % taps.stride == 0;
+      in = spread / taps.stride;
+    }
+    inside &= static_cast<u32>(in) < static_cast<u32>(size);
+    return in;
+  }
 };
 
 /// Neighbouring pixels of a row, with zeros beyond its ends. Those that nothing uses are never loaded.
@@ -85,11 +87,12 @@ template <DType type, int count, int width>
 struct Pixels {
   float at[count][width] = {};
 
-  __forceinline__ Pixels(const Image& image, Place first) {
+  __forceinline__ Pixels(const Image& image, Place first, bool inside = true) {
+    const u32 end = inside ? image.width : 0;
     const auto* data = static_cast<const Storage<type>*>(image.data) + first.in(image.strides);
 #pragma unroll
     for (int i = 0; i < count; ++i) {
-      if (static_cast<u32>(first.column + i) < image.width) load<type>(at[i], data, i64{i} * image.strides.column);
+      if (static_cast<u32>(first.column + i) < end) load<type>(at[i], data, i64{i} * image.strides.column);
     }
   }
 };
@@ -97,9 +100,11 @@ struct Pixels {
 /// What one step reads of a row of `in`, for the run that starts at `out`.
 struct Window : Pixels<spec.in, spec.span(), spec.in_width()> {
   __forceinline__ Window(const Params& p, Place out, RowUnder row, int step)
-      : Pixels(p.in, {out.image, out.channel / spec.group_out * spec.group_in + step * spec.depth, row.plane, row.row,
-                      transposed ? (out.column + p.left) / spec.columns.stride - spec.lead()
-                                 : out.column * spec.columns.stride - p.left}) {}
+      : Pixels(p.in,
+               {out.image, out.channel / spec.group_out * spec.group_in + step * spec.depth, row.plane, row.row,
+                transposed ? (out.column + p.left) / spec.columns.stride - spec.lead()
+                           : out.column * spec.columns.stride - p.left},
+               row.inside) {}
 
   /// The step's channel `in` of the group that the thread's channel `out` belongs to.
   __forceinline__ float operator()(int pixel, int tap, int in, int out) const {
@@ -110,8 +115,8 @@ struct Window : Pixels<spec.in, spec.span(), spec.in_width()> {
 __forceinline__ void write_run(const Params& p, Place first, const float (&sums)[spec.run][spec.width]) {
   const Epilogue<spec.epilogue> epilogue{p.epilogue};
   // The residual may be the output, so no load could pass a store: all come first.
-  const Image residual{p.epilogue.addend, p.addend_strides, 0, 0, 0, epilogue.reads_addend() ? p.out.width : 0};
-  const Pixels<spec.epilogue.addend, spec.run, spec.width> addends(residual, first);
+  const Image residual{p.epilogue.addend, p.addend_strides, 0, 0, 0, p.out.width};
+  const Pixels<spec.epilogue.addend, spec.run, spec.width> addends(residual, first, epilogue.reads_addend());
   Channel channels[spec.width];
 #pragma unroll
   for (int i = 0; i < spec.width; ++i) channels[i] = epilogue.channel(first.channel + i);
@@ -147,7 +152,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
 #pragma unroll 1
   for (int filter_row = 0; filter_row < spec.filter_rows(); ++filter_row) {
     const RowUnder row(p, first, filter_row);
-    if (!row.exists()) continue;
+    if (!row.exists) continue;
 #pragma unroll 1
     for (int step = 0; step < spec.steps(); ++step) {
       const Window window(p, first, row, step);
@@ -205,7 +210,6 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     const auto [strip, out_row] = p.height.divide(index);
     const Place first = run_at(p, strip, out_row, channel);
     const RowUnder row(p, first, filter_row);
-    if (!row.exists()) continue;
     const Pixels<spec.epilogue.out, spec.run, spec.width> dy(p.out, first);
     const Window window(p, first, row, step);
 #pragma unroll

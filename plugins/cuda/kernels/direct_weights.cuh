@@ -4,8 +4,8 @@
 
 namespace strop::cuda {
 
-/// A warp's weights. `Layout::read(p, share, index)` gives the two that this lane holds in that register; `share`
-/// counts the warps whose weights differ.
+/// A warp's weights. `Layout::read(p, share, index, lane)` gives the two that a lane holds in that register;
+/// `share` counts the warps whose weights differ.
 template <class Layout>
 class Weights {
   static constexpr int vectors = ceil_div(Layout::registers, 4);
@@ -29,6 +29,18 @@ class Weights {
       held_[i] = spec.prepared ? prepared(p, share)[i * warp_size + lane()] : gather(p, share, i);
   }
 
+  /// Any register of any lane, from memory.
+  static __forceinline__ u32 read(const Params& p, int share, int index, int lane) {
+    if constexpr (!spec.prepared) return Layout::read(p, share, index, lane);
+    return prepared(p, share)[index / 4 * warp_size + lane].at[index % 4];
+  }
+
+  /// Adds zero times each weight, which is a NaN unless the weight is finite.
+  __forceinline__ void multiply_zeros(float (&sums)[4]) const {
+#pragma unroll
+    for (int i = 0; i < Layout::registers; ++i) ptx::mma<spec.input>(sums, {0, 0}, (*this)[i]);
+  }
+
   /// The whole of a kernel with one warp for each share.
   static __forceinline__ void prepare(const Params& p) {
     if constexpr (spec.prepared) {
@@ -47,7 +59,7 @@ class Weights {
     Four four{};
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      if (vector * 4 + i < Layout::registers) four.at[i] = Layout::read(p, share, vector * 4 + i);
+      if (vector * 4 + i < Layout::registers) four.at[i] = Layout::read(p, share, vector * 4 + i, lane());
     }
     return four;
   }

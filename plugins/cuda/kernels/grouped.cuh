@@ -8,8 +8,10 @@
 //
 // A transposed convolution is a forward one of stride 1 for each phase of its stride. Neighbouring blocks take the
 // phases, so that their interleaved pixels meet in L2; zeros fill up the filters of those that have fewer taps.
+//
+// Where a value is not finite, those zeros matter, and so do the rows of padding that are skipped: see plain.cuh.
 #include "cuda/kernels/direct_weights.cuh"
-#include "cuda/kernels/epilogue.cuh"
+#include "cuda/kernels/plain.cuh"
 #include "cuda/kernels/specialise.cuh"
 #include "cuda/kernels/strip.cuh"
 
@@ -24,8 +26,9 @@ struct Phases {
 
   __forceinline__ Phases(const GroupedParams& p, u32 index)
       : rows(spec.transposed ? p.row_phases[index / spec.phases.columns % spec.phases.rows]
-                             : GroupedPhase{p.out_height, p.top}),
-        columns(spec.transposed ? p.column_phases[index % spec.phases.columns] : GroupedPhase{p.out_width, p.left}) {}
+                             : GroupedPhase{p.out_height, p.top, spec.filter.rows}),
+        columns(spec.transposed ? p.column_phases[index % spec.phases.columns]
+                                : GroupedPhase{p.out_width, p.left, spec.filter.columns}) {}
 };
 
 /// Registers run over filter rows, slices, and octets of output channels. Shares run over filters, then phases.
@@ -37,7 +40,7 @@ struct WeightLayout {
 
   /// Every lane loads, and those that hold a zero drop what they get. Its own part of the address is the same for all
   /// taps, so a weight costs few instructions.
-  static __forceinline__ u32 read(const Params& p, u32 share, int index) {
+  static __forceinline__ u32 read(const Params& p, u32 share, int index, int lane) {
     const int slice = index / octets % spec.slices();
     const int row = index / octets / spec.slices();
     const int column = slice / unit_slices;
@@ -48,7 +51,7 @@ struct WeightLayout {
     const int channel_stride = spec.transposed ? static_cast<int>(strides.image) : strides.channel;
     const int tap = (has_row ? row * strides.row : 0) + (has_column ? column * strides.column : 0);
     const u32 filter =
-        smaller<u32>(share / spec.phase_count() * spec.warp_out + index % octets * 8 + lane() / 4, p.filters - 1);
+        smaller<u32>(share / spec.phase_count() * spec.warp_out + index % octets * 8 + lane / 4, p.filters - 1);
     const i64 origin = spec.transposed
                            ? rows.w + columns.w +
                                  offset(strides, filter / spec.group_out * spec.group_in, filter % spec.group_out, 0, 0)
@@ -56,7 +59,7 @@ struct WeightLayout {
     u32 word = 0;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const u32 channel = lane() % 4 * 2 + half;
+      const u32 channel = lane % 4 * 2 + half;
       const u16* first =
           ptx::whole(static_cast<const u16*>(p.w) + origin + i64{channel % spec.group_in} * channel_stride);
       const u32 weight = ptx::load_global(first + (tap + slice % unit_slices * 8 * channel_stride));
@@ -70,8 +73,8 @@ struct Block {
   Phases phases;
   int channels, first_column, first_row, rows;
 
-  __forceinline__ explicit Block(const GroupedParams& p) : phases(p, blockIdx.x) {
-    const Division first = p.channel_blocks.divide(blockIdx.x / spec.phase_count());
+  __forceinline__ Block(const GroupedParams& p, u32 index) : phases(p, index) {
+    const Division first = p.channel_blocks.divide(index / spec.phase_count());
     const auto [tile, strip] = p.strips.divide(first.quotient);
     channels = first.remainder;
     first_column = tile * spec.columns;
@@ -81,7 +84,15 @@ struct Block {
 
   /// Of this warp, among all along the filters.
   __forceinline__ int warp() const { return channels * spec.warps + threadIdx.x / warp_size; }
-  __forceinline__ int share() const { return warp() * spec.phase_count() + blockIdx.x % spec.phase_count(); }
+  __forceinline__ int share() const { return share_of(warp()); }
+  static __forceinline__ int share_of(int warp) { return warp * spec.phase_count() + blockIdx.x % spec.phase_count(); }
+
+  /// Whether each filter row meets some row of the image, and not only padding.
+  __forceinline__ bool uses_all_weights(const GroupedParams& p) const {
+    const int top = first_row * spec.stride.rows - phases.rows.padding;
+    return top + (rows - 1) * spec.stride.rows >= 0 && top + spec.rows_in(1) <= p.height &&
+           p.height >= spec.stride.rows;
+  }
 
   __forceinline__ Fetcher<x_staging> fetcher(const GroupedParams& p, char* ring) const {
     return {{p.x, p.x_strides, p.pitch_in, p.images, p.channels, p.height, p.width, phases.columns.padding},
@@ -92,6 +103,24 @@ struct Block {
 };
 
 using Row = float[fragments][octets][4];
+
+/// Notices an input or a weight that is not finite. That spoils a whole row or column of an mma's sums, so a lane looks
+/// at only two of its four, in one instruction. Sums so vast that their product overflows cost time, but do no harm.
+class Probe {
+ public:
+  __forceinline__ void add(const float (&sums)[4]) { total_ = fmaf(sums[0], sums[3], total_); }
+
+  __forceinline__ void add(const Row& row) {
+#pragma unroll
+    for (int i = 0; i < fragments * octets; ++i) add(row[i / octets][i % octets]);
+  }
+
+  /// A barrier too.
+  __forceinline__ bool any_in_block() const { return __syncthreads_or(has_nan(total_ * 0)); }
+
+ private:
+  float total_ = 0;
+};
 
 /// A warp's unfinished output rows. They take turns in one array of registers, as the input rows do in the ring;
 /// `turn` is the current stage, and must be known at compile time.
@@ -165,8 +194,9 @@ class Writer {
       const auto [image, column] = p.pitch_out.divide(block.first_column + vector / spec.out_vectors());
       valid_[i] = ptx::kept_by_lane(vector < spec.columns * spec.out_vectors() && image < p.images &&
                                     column < block.phases.columns.pixels && channel < p.filters);
-      to_[i] = static_cast<Storage<type>*>(p.epilogue.out) + offset(p.out_strides, image, 0, block.first_row, column) +
-               channel + block.phases.rows.out + block.phases.columns.out;
+      to_[i] = ptx::whole(static_cast<Storage<type>*>(p.epilogue.out) +
+                          offset(p.out_strides, image, 0, block.first_row, column) + channel + block.phases.rows.out +
+                          block.phases.columns.out);
     }
   }
 
@@ -221,11 +251,41 @@ class Writer {
   bool valid_[stores];
 };
 
+/// The block's rows from `first_row` on.
+__forceinline__ void convolve_plainly(const GroupedParams& p, int first_row) {
+  const Block block(p, ptx::kept(blockIdx.x));  // Afresh, or the main loop would hold it in registers.
+  const auto& [rows, columns] = block.phases;
+  const Epilogue<spec.epilogue> epilogue{p.epilogue};
+  ptx::await_copies<0>();
+#pragma unroll 1
+  for (int row = block.first_row + first_row; row < block.first_row + block.rows; ++row) {
+#pragma unroll 1
+    for (u32 index = threadIdx.x; index < spec.columns * spec.block_out(); index += spec.threads()) {
+      const int filter = block.channels * spec.block_out() + index % spec.block_out();
+      const auto [image, column] = p.pitch_out.divide(block.first_column + index / spec.block_out());
+      if (filter >= p.filters || image >= p.images || column >= columns.pixels) continue;
+      const Point corner{image, filter / spec.group_out * spec.group_in, row * spec.stride.rows - rows.padding,
+                         column * spec.stride.columns - columns.padding};
+      const auto weight = [&](int tap_row, int tap_column, int channel) -> u16 {
+        const int within = (corner.channel + channel) % spec.unit_in();
+        const int held = WeightLayout::index(tap_row, tap_column * unit_slices + within / 8, filter / 8 % octets);
+        const int lane = filter % 8 * 4 + within % 8 / 2;
+        return Weights<WeightLayout>::read(p, Block::share_of(filter / spec.warp_out), held, lane) >> within % 2 * 16;
+      };
+      const float sum = window_sum(p, corner, {rows.taps, columns.taps}, spec.group_in, weight);
+      const Channel channel = epilogue.channel(filter);
+      const Point out{image, filter, row, column};
+      epilogue.write<1>(&sum, &channel, rows.out + columns.out + out.in(p.out_strides),
+                        rows.addend + columns.addend + out.in(p.addend_strides));
+    }
+  }
+}
+
 extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
     convolve(GroupedParams const __grid_constant__ given) {
   const GroupedParams& p = specialised<GroupedSizes>(given, baked);
   constexpr int lag = spec.open_rows() - 1;
-  const Block block(p);
+  const Block block(p, blockIdx.x);
   if (spec.phases.rows > 1 && block.rows <= 0) return;  // Some phases are a row shorter than the first.
   char* shared = ptx::shared_memory();
   const auto fetcher = block.fetcher(p, shared);
@@ -242,27 +302,48 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   weights.load(p, block.share());
   const Writer writer(p, block, shared + spec.stages * x_staging.bytes());
   OpenRows rows(shared);
-  const int steps = block.rows + lag;
-#pragma unroll 1
-  for (int first = 0;; first += spec.stages) {
-#pragma unroll
-    for (int turn = 0; turn < spec.stages; ++turn) {
-      const int step = first + turn;
-      ptx::await_copies<spec.stages - 2>();
-      __syncthreads();
-      fetch(step + spec.stages - 1, (turn + spec.stages - 1) % spec.stages);
-      rows.open(turn);
-#pragma unroll
-      for (int row = 0; row < spec.stride.rows; ++row) {
-        if (fetcher.has_row(step, row)) rows.add(turn, row, weights);
-      }
-      if (step > lag) writer.write(step - lag - 1);  // While the tensor cores work.
-      if (step >= lag) writer.finish(step - lag, rows.aged(turn, lag));
-      if (step + 1 < steps) continue;
-      __syncthreads();
-      return writer.write(step - lag);
-    }
+  Probe probe;
+  // With a residual, what the skipped padding would add must be known before the first row is stored.
+  if (spec.epilogue.has_addend || !block.uses_all_weights(p)) {
+    float padding_terms[4] = {};
+    weights.multiply_zeros(padding_terms);
+    probe.add(padding_terms);
   }
+
+  // Gives the first row to compute again, or -1. The residual may be the output, so with one, no such row may be
+  // stored.
+  const auto walk = [&]() -> int {
+    const int steps = block.rows + lag;
+#pragma unroll 1
+    for (int first = 0;; first += spec.stages) {
+#pragma unroll
+      for (int turn = 0; turn < spec.stages; ++turn) {
+        const int step = first + turn;
+        ptx::await_copies<spec.stages - 2>();
+        if constexpr (!spec.epilogue.has_addend) {
+          __syncthreads();
+        } else if (probe.any_in_block()) {
+          return larger(step - lag - 1, 0);
+        }
+        fetch(step + spec.stages - 1, (turn + spec.stages - 1) % spec.stages);
+        rows.open(turn);
+#pragma unroll
+        for (int row = 0; row < spec.stride.rows; ++row) {
+          if (fetcher.has_row(step, row)) rows.add(turn, row, weights);
+        }
+        if (step > lag) writer.write(step - lag - 1);  // While the tensor cores work.
+        if (step >= lag) {
+          probe.add(rows.aged(turn, lag));
+          writer.finish(step - lag, rows.aged(turn, lag));
+        }
+        if (step + 1 < steps) continue;
+        if (probe.any_in_block()) return spec.epilogue.has_addend ? step - lag : 0;
+        writer.write(step - lag);
+        return -1;
+      }
+    }
+  };
+  if (const int again = walk(); again >= 0) convolve_plainly(p, again);
 }
 
 extern "C" __global__ void prepare(GroupedParams const __grid_constant__ p) { Weights<WeightLayout>::prepare(p); }

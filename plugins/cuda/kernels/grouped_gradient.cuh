@@ -6,6 +6,9 @@
 // A warp owns a few filters and keeps the sums of all their taps in registers. Each row of x is loaded once for each
 // filter column, and meets another row of dy for each filter row. Where groups are smaller than 8, only the block
 // diagonal of the sums is wanted. A second kernel adds the blocks' sums in order.
+//
+// Between images and between pieces, x meets zeros in place of dy. They matter where x is not finite: see plain.cuh.
+#include "cuda/kernels/plain.cuh"
 #include "cuda/kernels/slices.cuh"
 #include "cuda/kernels/strip.cuh"
 
@@ -118,17 +121,18 @@ class Sums {
       for (int pair = 0; pair < spec.slice_pairs(); ++pair) {
         u32 x[4];
         ptx::load_matrices<true>(x, x_reads_[pair] + start + fragment * 16 * x_staging.pixel_bytes());
-#pragma unroll
-        for (int row = spec.filter.rows - 1; row >= 0; --row) {
-          if (row * spec.dilation.rows % spec.stride.rows != row_in_step) continue;
-          const auto& dy = dy_[row * spec.dilation.rows / spec.stride.rows][fragment];
-#pragma unroll
-          for (int octet = 0; octet < octets; ++octet)
-            ptx::mma<spec.input>(sums_[row][pair][octet], x, dy[2 * octet], dy[2 * octet + 1]);
-        }
+        multiply(x, fragment, pair, row_in_step);
       }
     }
   }
+
+  /// A row of zeros adds nothing unless dy is not finite, and one pair of slices is enough to show that.
+  __forceinline__ void add_padding(int row_in_step) {
+#pragma unroll
+    for (int fragment = 0; fragment < fragments; ++fragment) multiply({}, fragment, 0, row_in_step);
+  }
+
+  __forceinline__ bool found_nan() const { return ptx::count_lanes(has_nan(sums_)) != 0; }
 
   /// A lane holds one channel of each slice, for two filters of each octet.
   __forceinline__ void write(const GroupedGradientParams& p, float* partial, int first_filter) const {
@@ -151,11 +155,53 @@ class Sums {
   }
 
  private:
+  __forceinline__ void multiply(const u32 (&x)[4], int fragment, int pair, int row_in_step) {
+#pragma unroll
+    for (int row = spec.filter.rows - 1; row >= 0; --row) {
+      if (row * spec.dilation.rows % spec.stride.rows != row_in_step) continue;
+      const auto& dy = dy_[row * spec.dilation.rows / spec.stride.rows][fragment];
+#pragma unroll
+      for (int octet = 0; octet < octets; ++octet)
+        ptx::mma<spec.input>(sums_[row][pair][octet], x, dy[2 * octet], dy[2 * octet + 1]);
+    }
+  }
+
   float sums_[spec.filter.rows][spec.slice_pairs()][octets][4] = {};
   u32 dy_[spec.open_rows()][fragments][2 * octets] = {};  ///< By age.
   const char* x_reads_[spec.slice_pairs()];               ///< This lane's row of the matrices of each pair of slices.
   const char* dy_read_;
 };
+
+/// A warp's share of a slice's sums.
+__forceinline__ void correlate_plainly(const GroupedGradientParams& p, int slice, float* partial, int first_filter) {
+  constexpr u32 tap_weights = spec.warp_out * spec.group_in;
+  const auto read = [](const Line& line, Point at) {
+    return padded(line.data, line.strides, {line.height, line.width}, at);
+  };
+#pragma unroll 1
+  for (u32 index = lane(); index < spec.filter.rows * spec.filter.columns * tap_weights; index += warp_size) {
+    const int tap = index / tap_weights;
+    const int weight = first_filter * spec.group_in + index % tap_weights;
+    const int filter = weight / spec.group_in;
+    if (filter >= p.dy.channels) continue;
+    const int channel = filter / spec.group_out * spec.group_in + weight % spec.group_in;
+    const int top = tap / spec.filter.columns * spec.dilation.rows - p.top;
+    const int left = tap % spec.filter.columns * spec.dilation.columns - p.x.left;
+    float sum = 0;
+#pragma unroll 1
+    for (int next = slice * p.block_rows; next < smaller((slice + 1) * p.block_rows, p.rows); ++next) {
+      const auto [tile, row] = p.out_height.divide(next);
+#pragma unroll 1
+      for (int i = 0; i < spec.columns; ++i) {
+        const auto [image, column] = p.dy.pitch.divide(tile * spec.columns + i);
+        if (image >= p.dy.images || column >= p.dy.width) continue;
+        sum = fmaf(read(p.x, {image, channel, top + row * spec.stride.rows, left + column * spec.stride.columns}),
+                   read(p.dy, {image, filter, row, column}), sum);
+      }
+    }
+    partial[i64{tap} * p.tap_weights.value + weight] = sum;
+  }
+}
 
 extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
     correlate(GroupedGradientParams const __grid_constant__ p) {
@@ -176,11 +222,13 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     sums.advance(stage, feeder.has_dy());
 #pragma unroll
     for (int row = 0; row < spec.stride.rows; ++row) {
-      if (feeder.has_x(row)) sums.add(stage, row);
+      feeder.has_x(row) ? sums.add(stage, row) : sums.add_padding(row);
     }
   }
-  sums.write(p, p.slices.sums + slice * p.slices.outputs,
-             channel_block * spec.block_out() + threadIdx.x / warp_size * spec.warp_out);
+  float* partial = p.slices.sums + slice * p.slices.outputs;
+  const int first_filter = channel_block * spec.block_out() + threadIdx.x / warp_size * spec.warp_out;
+  if (sums.found_nan()) return correlate_plainly(p, slice, partial, first_filter);
+  sums.write(p, partial, first_filter);
 }
 
 extern "C" __global__ void __launch_bounds__(Slices::threads) add_up(GroupedGradientParams const __grid_constant__ p) {

@@ -54,32 +54,30 @@ __forceinline__ void for_each_pixel(const ReferenceTensor& tensor, Place& at, Vi
   }
 }
 
-/// Moves `x` to where this pixel of y meets this tap. False in the padding.
-__forceinline__ bool find_x(const ReferenceParams& p, const Place& y, const Place& w, Place& x) {
-  bool inside = true;
+/// Moves `x` to where this pixel of y meets this tap, which may be padding.
+__forceinline__ void find_x(const ReferenceParams& p, const Place& y, const Place& w, Place& x) {
 #pragma unroll
-  for (int dim = 0; dim < 3; ++dim) {
+  for (int dim = 0; dim < 3; ++dim)
     x.pixel[dim] = y.pixel[dim] * p.stride[dim] - p.padding[dim] + w.pixel[dim] * p.dilation[dim];
-    inside &= x.pixel[dim] >= 0 && x.pixel[dim] < p.a.shape[dim + 2];
-  }
-  return inside;
 }
 
-/// Moves `y` to the pixel that this tap takes this pixel of x to, if there is one.
+/// Moves `y` to the pixel that this tap takes this pixel of x to, which may be padding. False between two pixels.
 __forceinline__ bool find_y(const ReferenceParams& p, const Place& x, const Place& w, Place& y) {
 #pragma unroll
   for (int dim = 0; dim < 3; ++dim) {
     y.pixel[dim] = x.pixel[dim] + p.padding[dim] - w.pixel[dim] * p.dilation[dim];
-    if (y.pixel[dim] < 0 || y.pixel[dim] % p.stride[dim] != 0) return false;
+    if (y.pixel[dim] % p.stride[dim] != 0) return false;
     y.pixel[dim] /= p.stride[dim];
-    if (y.pixel[dim] >= p.a.shape[dim + 2]) return false;
   }
   return true;
 }
 
-/// Adds `count` products, along these dimensions of the operands. Unless `inside`, those of `a` are padding.
-__forceinline__ void add_products(const ReferenceParams& p, Sum& sum, bool inside, const Place& a, int a_dim,
-                                  const Place& b, int b_dim, i64 count) {
+/// Adds `count` products, along these dimensions of the operands. Beyond its pixels, `a` is zero.
+__forceinline__ void add_products(const ReferenceParams& p, Sum& sum, const Place& a, int a_dim, const Place& b,
+                                  int b_dim, i64 count) {
+  bool inside = true;
+#pragma unroll
+  for (int dim = 0; dim < 3; ++dim) inside &= a.pixel[dim] >= 0 && a.pixel[dim] < p.a.shape[dim + 2];
   const i64 a_first = a.in(p.a);
   const i64 b_first = b.in(p.b);
 #pragma unroll 4
@@ -104,17 +102,23 @@ inline void convolve(const ReferenceParams& p, i64 thread) {
   if constexpr (spec.kind == ReferenceKind::forward) {
     Place x{out.outer, out.channel / filters * channels};
     Place w{out.channel};
-    for_each_pixel(p.b, w, [&] { add_products(p, sum, find_x(p, out, w, x), x, 1, w, 1, channels); });
+    for_each_pixel(p.b, w, [&] {
+      find_x(p, out, w, x);
+      add_products(p, sum, x, 1, w, 1, channels);
+    });
   } else if constexpr (spec.kind == ReferenceKind::data) {
     Place y{out.outer, out.channel / channels * filters};
     Place w{y.channel, out.channel % channels};
     for_each_pixel(p.b, w, [&] {
-      if (find_y(p, out, w, y)) add_products(p, sum, true, y, 1, w, 0, filters);
+      if (find_y(p, out, w, y)) add_products(p, sum, y, 1, w, 0, filters);
     });
   } else {
     Place x{0, out.outer / filters * channels + out.channel};
     Place y{0, out.outer};
-    for_each_pixel(p.b, y, [&] { add_products(p, sum, find_x(p, y, out, x), x, 0, y, 0, p.b.shape[0]); });
+    for_each_pixel(p.b, y, [&] {
+      find_x(p, y, out, x);
+      add_products(p, sum, x, 0, y, 0, p.b.shape[0]);
+    });
   }
   write_output(p, sum, out.channel, out.in(p.out), out.in(p.addend));
 }

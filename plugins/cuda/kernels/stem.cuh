@@ -3,9 +3,9 @@
 //   global --cp.async--> a tile of raw input rows, two stages --32-bit loads--> mma --> epilogue --> global
 //
 // Under one filter row, a window is one contiguous run of pixels and channels. So the mma's rows are overlapping views
-// of the staged image, nothing is rearranged, and weights of zero cover what a view holds beyond its window. Blocks are
-// persistent, since each warp keeps its filters in registers. Of a volume, a tile stages one plane for each of the
-// filter's.
+// of the staged image, nothing is rearranged, and what a view holds beyond its window is masked out, since it might be
+// a NaN. Blocks are persistent, since each warp keeps its filters in registers. Of a volume, a tile stages one plane
+// for each of the filter's.
 #include "cuda/kernels/direct_weights.cuh"
 #include "cuda/kernels/epilogue.cuh"
 #include "cuda/kernels/rows.cuh"
@@ -22,24 +22,39 @@ constexpr Division filter_row(int slice) {
   return spec.volume ? Division{row / spec.filter_rows, row % spec.filter_rows} : Division{0, row};
 }
 
+/// Whether an element of a view, counted from its window's start, lies under a tap.
+constexpr bool under_tap(int element) {
+  const int pixel = element / spec.channels;
+  return element >= 0 && pixel % spec.dilation_columns == 0 && pixel / spec.dilation_columns < spec.filter_columns;
+}
+
+/// Keeps those of this lane's two elements of a slice that lie under a tap. Most slices have no others.
+__forceinline__ u32 masked(u32 pair, int slice) {
+  u32 kept = 0;
+#pragma unroll
+  for (int i = 0; i < 8; ++i) kept |= under_tap(slice % spec.row_slices() * 8 + i - spec.lead) ? 1U << i : 0;
+  if (kept == 0xff) return pair;
+  const u32 own = kept >> lane() % 4 * 2;
+  return pair & ptx::opaque((own & 1) * 0xffff | (own >> 1 & 1) * 0xffff0000);
+}
+
 /// The filters are dealt to the mma's columns so that each lane ends up with neighbouring ones.
 struct WeightLayout {
   using Params = StemParams;
   static constexpr int registers = spec.weight_registers();
 
-  static __forceinline__ u32 read(const Params& p, int share, int index) {
-    return weight(p, share, index, 0) | weight(p, share, index, 1) << 16;
+  static __forceinline__ u32 read(const Params& p, int share, int index, int lane) {
+    return weight(p, share, index, lane, 0) | weight(p, share, index, lane, 1) << 16;
   }
 
-  static __forceinline__ u32 weight(const Params& p, int share, int index, int half) {
-    const int column = lane() / 4;
+  static __forceinline__ u32 weight(const Params& p, int share, int index, int lane, int half) {
+    const int column = lane / 4;
     const int filter = share * spec.warp_out + (column / 2 * octets + index % octets) * 2 + column % 2;
     const int slice = index / octets;
-    const int element = slice % spec.row_slices() * 8 + lane() % 4 * 2 + half - spec.lead;
+    const int element = slice % spec.row_slices() * 8 + lane % 4 * 2 + half - spec.lead;
     const int pixel = element / spec.channels;
     const auto [plane, row] = filter_row(slice);
-    const bool present = filter < p.filters && element >= 0 && pixel % spec.dilation_columns == 0 &&
-                         pixel / spec.dilation_columns < spec.filter_columns;
+    const bool present = filter < p.filters && under_tap(element);
     const i64 at = offset(p.w_strides, filter, element % spec.channels, row, pixel / spec.dilation_columns);
     return present ? static_cast<const u16*>(p.w)[at + i64{plane} * p.w_strides.plane] : 0;
   }
@@ -94,7 +109,7 @@ __forceinline__ void multiply(float (&sums)[octets][4], const u16* const (&windo
   const auto read = [&](int slice, int half) {
     const auto [plane, row] = filter_row(slice);
     const u16* pair = windows[half] + plane * plane_distance + row * row_distance + slice % spec.row_slices() * 8;
-    return spec.paired ? *reinterpret_cast<const u32*>(pair) : u32{pair[0]} | u32{pair[1]} << 16;
+    return masked(spec.paired ? *reinterpret_cast<const u32*>(pair) : u32{pair[0]} | u32{pair[1]} << 16, slice);
   };
 #pragma unroll
   for (int slice = 0; slice + 1 < spec.slices(); slice += 2) {

@@ -57,6 +57,7 @@ Element* whole(Element* address) {
 }
 
 inline u32 opaque(u32 value) { return value; }
+inline u32 kept(u32 value) { return value; }
 inline int kept_by_lane(int value) { return value; }
 inline char* kept_by_lane(char* shared) { return shared; }
 inline void await_earlier_grids() {}
