@@ -32,4 +32,12 @@ bool Nest::stays_inside() const {
   return true;
 }
 
+bool Nest::is_inside(const Quad& row, const Quad& tap) const {
+  for (int dim = 0; dim < 3; ++dim) {
+    const std::int64_t pixel = windows[dim].pixel(row[dim + 1], tap[dim]);
+    if (pixel < 0 || pixel >= windows[dim].input) return false;
+  }
+  return true;
+}
+
 }  // namespace strop::cpu

@@ -12,6 +12,8 @@ struct Nest {
 
   /// Whether no tap meets the padding.
   bool stays_inside() const;
+  /// Whether one tap of one row does not.
+  bool is_inside(const Quad& row, const Quad& tap) const;
 
   Contraction problem;
   Quad rows{1, 1, 1, 1};   ///< Images, then pixels.

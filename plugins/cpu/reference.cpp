@@ -99,12 +99,18 @@ std::int64_t depth_of(const plugin::Conv& conv) {
   return std::reduce(shape.begin() + 2, shape.end(), line, std::multiplies{});
 }
 
-/// A place in each of a convolution's tensors. Without `x` it lies in the padding.
+/// A place in each of a convolution's tensors. Without `x` or `y` it lies in the padding.
 struct Meeting {
   std::optional<std::int64_t> x;
   std::int64_t w;
-  std::int64_t y;
+  std::optional<std::int64_t> y;
 };
+
+std::optional<std::int64_t> moved(std::optional<std::int64_t> offset, const Tensor& image, std::size_t dim,
+                                  std::int64_t pixel) {
+  if (!offset || pixel < 0 || pixel >= image.shape[dim]) return std::nullopt;
+  return *offset + pixel * image.strides[dim];
+}
 
 /// In each spatial dimension, pixel p of y and tap t meet pixel p * stride - padding + t * dilation of x. Calls `visit`
 /// for each meeting that involves the output element `out`, from dimension `dim` inwards.
@@ -114,10 +120,8 @@ void for_each_meeting(const plugin::Conv& conv, const Index& out, std::size_t di
   const std::int64_t stride = conv.stride[dim - 2];
   const auto reach = [&](std::int64_t tap) { return tap * conv.dilation[dim - 2] - conv.padding[dim - 2]; };
   const auto meet = [&](std::int64_t pixel, std::int64_t tap) {
-    const std::int64_t at = pixel * stride + reach(tap);
-    const bool inside = outer.x && at >= 0 && at < conv.x.shape[dim];
-    const Meeting inner{inside ? std::optional(*outer.x + at * conv.x.strides[dim]) : std::nullopt,
-                        outer.w + tap * conv.w.strides[dim], outer.y + pixel * conv.y.strides[dim]};
+    const Meeting inner{moved(outer.x, conv.x, dim, pixel * stride + reach(tap)), outer.w + tap * conv.w.strides[dim],
+                        moved(outer.y, conv.y, dim, pixel)};
     for_each_meeting(conv, out, dim + 1, inner, visit);
   };
   if (conv.direction == Direction::weight) {
@@ -128,7 +132,7 @@ void for_each_meeting(const plugin::Conv& conv, const Index& out, std::size_t di
     const std::int64_t scaled = out[dim] - reach(tap);
     if (conv.direction == Direction::forward) {
       meet(out[dim], tap);
-    } else if (scaled >= 0 && scaled % stride == 0 && scaled / stride < conv.y.shape[dim]) {
+    } else if (scaled % stride == 0) {
       meet(scaled / stride, tap);
     }
   }

@@ -1,7 +1,9 @@
 // Depthwise convolution, and groups too small to fill a vector. Many groups lie side by side in each vector, and a job
 // computes some rows of the output for a block of channels. An f32, channels-last input is read where it lies; any
-// other is first converted, block by block. The padding is never written out, and never multiplied.
+// other is first converted, block by block. The padding is never written out, and the kernels skip it.
 #include <fmt/format.h>
+
+#include <cmath>
 
 #include "cpu/families/family.hpp"
 #include "cpu/output.hpp"
@@ -78,6 +80,8 @@ class Channels {
     if (const Range rest{job.columns.begin + direct, job.columns.size - direct}; rest.size > 0) {
       convolve(stage(x, job.rows, rest), weights + packed_size(direct), job.rows, rest, output);
     }
+    if (padded_ && !simd_.all_finite(weights, packed_size(job.columns.size) / simd_.lanes))
+      multiply_padding(arguments, weights, job);
   }
 
   /// In elements, for a whole block.
@@ -269,6 +273,26 @@ class Channels {
     }
   }
 
+  /// Where a weight that is not finite meets the padding, the sum is NaN, and no epilogue changes that.
+  void multiply_padding(const plugin::Arguments& arguments, const float* packed, const Jobs::Job& job) const {
+    const Contraction& problem = nest_.problem;
+    const Grid terms(nest_.depth, {1, 1, 1, 1});  // A tap and a rotation.
+    const Grid pixels(job.rows.size, {1, 1, 1, 1});
+    for (std::int64_t index = 0; index < packed_size(job.columns.size); ++index) {
+      if (std::isfinite(packed[index])) continue;
+      const Quad term = terms[index % packed_size(1) / simd_.lanes].begin;
+      const std::int64_t channel = job.columns.begin + index / packed_size(1) * simd_.lanes + index % simd_.lanes;
+      const std::int64_t filter = channel / group_ * group_ + (channel + term[3]) % group_;
+      for (std::int64_t pixel = 0; pixel < pixels.count(); ++pixel) {
+        Quad at = pixels[pixel].begin;
+        for (int dim = 0; dim < 4; ++dim) at[dim] += job.rows.begin[dim];
+        if (nest_.is_inside(at, term)) continue;
+        plugin::store_element(problem.out.dtype, problem.out.address(arguments),
+                              problem.origin.out + dot(at, nest_.out_steps) + filter * problem.columns.out, NAN);
+      }
+    }
+  }
+
   const Simd& simd_;
   std::int64_t l1_bytes_;
   Axis groups_;
@@ -278,6 +302,7 @@ class Channels {
   int tile_;
   Jobs jobs_;
   int slide_taps_ = 1;
+  bool padded_ = !nest_.stays_inside();
 };
 
 class Channelwise final : public PhasedFamily<Channels> {

@@ -30,47 +30,14 @@ class Gradient {
 
   void compute(const plugin::Arguments& arguments, const float* /*prepared*/, const Jobs::Job& job) const {
     const Contraction& problem = nest_.problem;
-    const auto& [front, down, across] = nest_.windows;
-    const auto& [planes, lines, pixels, images] = nest_.depth;
     const Range channels = job.columns;
-    const std::int64_t pitch = round_up(channels.size, simd_.lanes);
-    const Quad steps = packed_steps(nest_.rows, pitch);
+    const Quad steps = packed_steps(nest_.rows, round_up(channels.size, simd_.lanes));
     float* const sums = scratch(Scratch::sums, steps[0]);
     std::fill_n(sums, steps[0], 0.0F);
-    LongSums long_sums(sums, steps[0]);
-
-    const Source x = source_of(problem.a, arguments) + channels.begin * channels_.a;
-    const Source dy = source_of(problem.b, arguments) + channels.begin * channels_.b;
-    const Grid all({images, planes, lines, 1}, {1, 1, 1, 1});
-    for (std::int64_t index = 0; index < all.count(); ++index) {
-      const auto [image, plane, line, unused] = all[index].begin;
-      const Line gradients = fetch(dy + dot({plane, line, 0, image}, nest_.b_steps), {pixels, nest_.b_steps[2], pitch},
-                                   {channels.size, channels_.b, 1}, Scratch::b);
-      const Range tap_planes = within(front.pixel(0, plane), front.stride, nest_.rows[1], front.input);
-      const Range tap_rows = within(down.pixel(0, line), down.stride, nest_.rows[2], down.input);
-      for (std::int64_t t = tap_planes.begin; t < tap_planes.end(); ++t) {
-        for (std::int64_t r = tap_rows.begin; r < tap_rows.end(); ++r) {
-          const std::int64_t offset =
-              image * nest_.channel_step + dot({0, front.pixel(t, plane), down.pixel(r, line), 0}, nest_.image_steps);
-          const Line inputs = fetch(x + offset, {across.input, nest_.image_steps[3], pitch},
-                                    {channels.size, channels_.a, 1}, Scratch::a);
-          simd_.correlate({.x = inputs.data,
-                           .x_step = inputs.step,
-                           .width = across.input,
-                           .dy = gradients.data,
-                           .dy_step = gradients.step,
-                           .pixels = pixels,
-                           .left = -across.padding,
-                           .stride = across.dilation,
-                           .dilation = across.stride,
-                           .taps = nest_.rows[3],
-                           .vectors = pitch / simd_.lanes,
-                           .sums = sums + t * steps[1] + r * steps[2]});
-        }
-      }
-      long_sums.count(ceil_div(pixels, longest_chain));
-    }
-    long_sums.finish();
+    // Rows of padding add nothing unless dy is not finite, which the other rows show if they have met all of it.
+    const bool met_all = add_lines(arguments, channels, sums, Rows::inside);
+    if (!met_all || !simd_.all_finite(sums, steps[0] / simd_.lanes))
+      add_lines(arguments, channels, sums, Rows::padding);
     copy(simd_, {sums}, Destination{problem.out.address(arguments), problem.out.dtype, channels.begin * channels_.out},
          {nest_.rows, steps, nest_.out_steps}, {channels.size, 1, channels_.out});
   }
@@ -86,6 +53,56 @@ class Gradient {
     const float* data;
     std::int64_t step;
   };
+
+  enum class Rows : char { inside, padding };
+
+  /// Adds the products of dy with those rows of x. Gives whether each line of dy met one.
+  bool add_lines(const plugin::Arguments& arguments, Range channels, float* sums, Rows wanted) const {
+    const auto& [front, down, across] = nest_.windows;
+    const auto& [planes, lines, pixels, images] = nest_.depth;
+    const std::int64_t pitch = round_up(channels.size, simd_.lanes);
+    const Quad steps = packed_steps(nest_.rows, pitch);
+    LongSums long_sums(sums, steps[0]);
+    bool met_all = true;
+
+    const Source x = source_of(nest_.problem.a, arguments) + channels.begin * channels_.a;
+    const Source dy = source_of(nest_.problem.b, arguments) + channels.begin * channels_.b;
+    const Grid all({images, planes, lines, 1}, {1, 1, 1, 1});
+    for (std::int64_t index = 0; index < all.count(); ++index) {
+      const auto [image, plane, line, unused] = all[index].begin;
+      const Line gradients = fetch(dy + dot({plane, line, 0, image}, nest_.b_steps), {pixels, nest_.b_steps[2], pitch},
+                                   {channels.size, channels_.b, 1}, Scratch::b);
+      bool met = false;
+      for (std::int64_t t = 0; t < nest_.rows[1]; ++t) {
+        for (std::int64_t r = 0; r < nest_.rows[2]; ++r) {
+          const Quad at{0, front.pixel(t, plane), down.pixel(r, line), 0};
+          const bool inside = at[1] >= 0 && at[1] < front.input && at[2] >= 0 && at[2] < down.input;
+          if (inside != (wanted == Rows::inside)) continue;
+          met = true;
+          const Line inputs =
+              inside ? fetch(x + image * nest_.channel_step + dot(at, nest_.image_steps),
+                             {across.input, nest_.image_steps[3], pitch}, {channels.size, channels_.a, 1}, Scratch::a)
+                     : Line{};
+          simd_.correlate({.x = inputs.data,
+                           .x_step = inputs.step,
+                           .width = inside ? across.input : 0,
+                           .dy = gradients.data,
+                           .dy_step = gradients.step,
+                           .pixels = pixels,
+                           .left = -across.padding,
+                           .stride = across.dilation,
+                           .dilation = across.stride,
+                           .taps = nest_.rows[3],
+                           .vectors = pitch / simd_.lanes,
+                           .sums = sums + t * steps[1] + r * steps[2]});
+        }
+      }
+      met_all = met_all && met;
+      long_sums.count(ceil_div(pixels, longest_chain));
+    }
+    long_sums.finish();
+    return met_all;
+  }
 
   /// In place if it is whole vectors of f32.
   Line fetch(Source from, const Loop& pixels, const Loop& channels, Scratch use) const {

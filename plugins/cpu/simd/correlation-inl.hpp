@@ -17,8 +17,8 @@ HWY_NOINLINE void correlate_taps(const LineCorrelation& line, std::int64_t first
         const Vector gradient = load(line.dy + pixel * line.dy_step + column);
         STROP_UNROLL for (int tap = 0; tap < taps; ++tap) {
           const std::int64_t at = left + pixel * line.stride + tap * line.dilation;
-          if (inside || (at >= 0 && at < line.width))
-            sums[tap] = hn::MulAdd(load(line.x + at * line.x_step + column), gradient, sums[tap]);
+          const bool present = inside || (at >= 0 && at < line.width);
+          sums[tap] = hn::MulAdd(present ? load(line.x + at * line.x_step + column) : splat(0), gradient, sums[tap]);
         }
       }
     };

@@ -56,6 +56,7 @@ void offer(std::vector<Simd>& sets) {
                   correlate,
                   drain,
                   activate,
+                  all_finite,
                   copy});
 }
 

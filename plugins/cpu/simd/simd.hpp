@@ -141,6 +141,7 @@ struct Simd {
   /// Passes `rows` rows of `vectors` vectors that already lie at the sink's `out` through the sink.
   void (*drain)(const Sink&, std::int64_t rows, std::int64_t vectors);
   void (*activate)(Activation, float slope, float* values, std::int64_t vectors);
+  bool (*all_finite)(const float* values, std::int64_t vectors);
   /// One of the two types is f32.
   void (*copy)(const Plane<const void>& from, const Plane<void>& to, std::int64_t rows, std::int64_t columns);
 };

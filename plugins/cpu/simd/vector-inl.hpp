@@ -81,6 +81,12 @@ HWY_INLINE void store_first(Vector vector, Element<type>* to, std::int64_t count
   }
 }
 
+bool all_finite(const float* values, std::int64_t vectors) {
+  Vector any = splat(0);
+  for (; vectors > 0; --vectors, values += lanes) any = hn::Or(any, hn::Mul(load(values), splat(0)));
+  return hn::AllFalse(floats, hn::IsNaN(any));
+}
+
 /// Hides how a value came about. Left to itself, the compiler gives each address of an unrolled loop a register and an
 /// addition of its own, and runs out of registers.
 template <class Value>
