@@ -4,6 +4,7 @@
 #include "strop/names.hpp"
 #include "strop/plugin/element.hpp"
 #include "tune/elements.hpp"
+#include "tune/rule.hpp"
 #include "tune/sorted.hpp"
 
 namespace strop::detail {
@@ -17,7 +18,7 @@ OperationBench::OperationBench(std::shared_ptr<const Processor> device, const Pr
       outputs_.push_back(index);
     } else if (given != nullptr && given->contains(name)) {
       take_input(index, given->at(name));
-      judges_bias_ = false;
+      callers_data_ = true;
     } else {
       make_input(index);
     }
@@ -116,14 +117,17 @@ Measurement OperationBench::judge_rounded(std::size_t index) const {
   const auto& [name, tensor, is_output] = problem().operands()[index];
   const GuardedArray& output = operand(index);
   const int element = size_of(tensor.dtype);
-  const plugin::Tolerance tolerance = tolerance_of(problem());
+  plugin::Tolerance tolerance = tolerance_of(problem());
+  if (callers_data_ && processor()->target().platform != "cpu")
+    tolerance.per_magnitude += running_sum_allowance(problem());
   const auto* expected = static_cast<const float*>(expected_.data());
   const auto* magnitude = static_cast<const float*>(magnitude_.data());
   const std::int64_t first = processor()->compare(
       {sizeof(strop_comparison), name_of(tensor.dtype).data(), static_cast<std::int64_t>(output.slot_bytes()) / element,
        output.slot(), expected, magnitude, tolerance.per_magnitude, tolerance.absolute},
       stream());
-  if (first < 0) return judges_bias_ ? judge_bias(index) : Measurement{};
+  // Rounding may bias a caller's data too.
+  if (first < 0) return allows_tf32(problem()) && !callers_data_ ? judge_bias(index) : Measurement{};
 
   alignas(float) std::array<std::byte, sizeof(float)> actual{};
   float wanted = 0;

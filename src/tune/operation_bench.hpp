@@ -1,7 +1,6 @@
 #pragma once
 
 #include "problem/operation.hpp"
-#include "tune/rule.hpp"
 #include "tune/workbench.hpp"
 
 namespace strop::detail {
@@ -30,7 +29,7 @@ class OperationBench final : public Workbench {
   Measurement judge_rounded(std::size_t index) const;
   Measurement judge_bias(std::size_t index) const;
 
-  bool judges_bias_ = allows_tf32(problem());  ///< Never on a caller's data, which rounding may bias too.
+  bool callers_data_ = false;
   std::vector<std::size_t> outputs_;
   std::map<std::size_t, GuardedArray> exact_;  ///< The reference's outputs, if the operation is exact.
   Buffer expected_;   ///< Otherwise one f32 for each element of the output's slot, guards and gaps included.

@@ -8,6 +8,18 @@
 #include "tune/elements.hpp"
 
 namespace strop::detail {
+namespace {
+
+const Tensor& output_of(const Problem& problem) {
+  return std::ranges::find(problem.operands(), true, &Operand::output)->tensor;
+}
+
+/// The mean number of products in an output.
+double depth_of(const Problem& problem) {
+  return problem.flops() / 2 / static_cast<double>(std::max<std::int64_t>(element_count(output_of(problem)), 1));
+}
+
+}  // namespace
 
 Problem reference_problem(const Problem& problem) {
   auto data = std::make_shared<ProblemData>(problem.data());
@@ -38,6 +50,8 @@ plugin::Tolerance tolerance_of(const Problem& problem) {
   }
 }
 
+float running_sum_allowance(const Problem& problem) { return static_cast<float>(depth_of(problem) * 0x1p-25); }
+
 bool allows_tf32(const Problem& problem) { return problem.data().attribute("tf32") != nullptr; }
 
 void expose_cutting(std::span<std::byte> values) {
@@ -53,7 +67,7 @@ void expose_cutting(std::span<std::byte> values) {
 // The bias is the slope of the errors over the expected values. Cutting one operand makes it -2^-11 or less.
 std::optional<double> excess_bias(const Problem& problem, std::span<const std::byte> actual,
                                   std::span<const float> expected) {
-  const Tensor& output = std::ranges::find(problem.operands(), true, &Operand::output)->tensor;
+  const Tensor& output = output_of(problem);
   double power = 0;
   double drift = 0;
   double scatter = 0;
@@ -69,8 +83,7 @@ std::optional<double> excess_bias(const Problem& problem, std::span<const std::b
 
   // A tensor core cuts its sum after every 8 terms. Errors that are as likely up as down exceed six standard errors
   // less than once in 10^7, however few they are.
-  const double depth = problem.flops() / 2 / static_cast<double>(element_count(output));
-  const double allowed = 0x1p-12 + depth / 8 * 0x1p-24 + 6 * std::sqrt(scatter) / power;
+  const double allowed = 0x1p-12 + depth_of(problem) / 8 * 0x1p-24 + 6 * std::sqrt(scatter) / power;
   const double bias = drift / power;
   return std::abs(bias) > allowed ? std::optional(bias) : std::nullopt;
 }

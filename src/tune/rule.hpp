@@ -17,6 +17,9 @@ Problem reference_problem(const Problem& problem);
 /// |error| <= one ulp of the output + 2^-18 * magnitude (2^-9 for TF32) + an allowance for the activation.
 plugin::Tolerance tolerance_of(const Problem& problem);
 
+/// What a GPU's single running sum may lose beyond that, for each unit of magnitude, where the terms share a sign.
+float running_sum_allowance(const Problem& problem);
+
 bool allows_tf32(const Problem& problem);
 
 /// Moves each f32 value to just short of a TF32 value. Rounding it then loses nothing, and cutting it loses the most.

@@ -136,6 +136,14 @@ TEST_P(Values, SumsAndAlphaStayInF32) {
   check_all(2);
 }
 
+TEST_P(Values, ALongSumOfLikeTermsPassesItsCheck) {
+  const std::int64_t depth = low_effort() ? 2048 : 65'536;
+  Case given(Gemm{.a = row_major(f32, {32, depth}), .b = row_major(f32, {depth, 32})}, Data::integers);
+  given.fill("a", 1).fill("b", 0.1F);
+  const Measurement result = subject().verify(subject().plan(given.problem, {.workspace_limit = 0}), &given.inputs);
+  EXPECT_TRUE(result.ok()) << result.reason;
+}
+
 TEST_P(Values, EachOperandMayBeMisaligned) {
   with_each_operand(misaligned, [&](const Problem& problem, const std::string& /*name*/) { add(problem); });
   check_all();
