@@ -81,7 +81,7 @@ def lines_of(path: Path, benchmark: dict[str, Any]) -> Iterator[Line]:
     for row in benchmark["rows"]:
         if not row.get("verified"):
             sys.exit(f"{path}: {row['name']} is not verified")
-        if not row.get("peer_us"):
+        if not row.get("peer_us") or row.get("peer_starved"):
             print(f"{path}: {row['name']} is left out, as it has no vendor's time", file=sys.stderr)
             continue
         classes.setdefault(class_of(row, mixed_types), []).append(row["peer_us"] / row["us"])

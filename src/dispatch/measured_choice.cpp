@@ -90,7 +90,7 @@ bool MeasuredChoice::has_met_default(const Verdict& own) const {
   plain.heuristic = nullptr;
   if ((options_.heuristic && meets(plain)) || has_met(own, default_of(selector_))) return true;
 
-  // Pruning has not always left a mark, but a whole search has.
+  // A stored file may be pruned and have no mark of that. The mark of its whole search shows the same.
   const auto is_loser = [](const Record& record) { return record.measurement.ok() && !record.finalist; };
   if (std::ranges::any_of(own.records, is_loser)) return false;
   const PlanOptions whole{.strict_nonfinite = false};

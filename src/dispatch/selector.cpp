@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "problem/fail.hpp"
 #include "tune/digest.hpp"
@@ -14,6 +15,7 @@ constexpr double unknown_cost = std::numeric_limits<double>::max();
 /// How many of a neighbour's best records are weighed, and by how much one must seem faster to displace a better one.
 constexpr std::size_t borrowed_records = 16;
 constexpr double borrowed_margin = 1.1;
+constexpr std::string_view left_out = "kernels are left out";
 
 /// The records that passed: finalists first, and then the fastest. Each search and each engine has finalists of its
 /// own, so one that is far slower than a record that it has not met goes by its time alone.
@@ -102,7 +104,7 @@ std::optional<int> Selector::declared_priority(const Family& family, const Confi
 std::string Selector::objection(const Family& family) const {
   const Engine engine = family.info().engine;
   if (options_.engines == (engine == Engine::native ? Engines::vendor : Engines::native)) {
-    return fmt::format("{} kernels are left out", name_of(engine));
+    return fmt::format("{} {}", name_of(engine), left_out);
   }
   if (!declared_priority(family, nullptr)) return "is not in the kernel set for this signature and architecture";
   if (family.is_reference() && options_.kernel.empty() && !options_.kernel_set) {
@@ -340,8 +342,11 @@ Source Selector::source() const {
 
 void Selector::fail_unserved(const std::vector<Refusal>& failures) const {
   constexpr std::size_t most_reasons = 8;
+  // The families that the caller has left out must not crowd out those that were asked for.
+  std::vector<Refusal> refusals = refusals_;
+  std::ranges::stable_partition(refusals, [](const Refusal& each) { return !each.reason.ends_with(left_out); });
   std::vector<std::string> reasons;
-  for (const auto* list : {&failures, &refusals_}) {
+  for (const auto* list : {&failures, &std::as_const(refusals)}) {
     for (const auto& [name, reason] : *list) {
       if (reasons.size() < most_reasons) reasons.push_back(fmt::format("{}: {}", name, reason));
     }

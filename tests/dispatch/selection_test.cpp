@@ -84,6 +84,12 @@ TEST_F(Selection, AVendorServesUntunedOnlyWhenAskedFor) {
   EXPECT_EQ(chosen({.engines = Engines::vendor}), "toy_vendor:algorithm=0");
 }
 
+TEST_F(Selection, AnErrorGivesTheReasonsOfWhatWasAskedFor) {
+  const KernelSet none_of_them{{.family = "toy_fast"}};
+  EXPECT_ERROR(cpu.plan(small_gemm(), {.engines = Engines::vendor, .kernel_set = none_of_them}), unsupported,
+               "toy_vendor: is not in the kernel set");
+}
+
 TEST_F(Selection, TraitsThatBreakTheNumericsMustBeWaived) {
   EXPECT_EQ(chosen({.allow_nondeterministic = true}), "toy_wild:trait=nondeterministic");
   EXPECT_EQ(chosen({.allow_narrow_accumulator = true}), "toy_wild:trait=narrow");
