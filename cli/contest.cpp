@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "insight.hpp"
-#include "tune/search.hpp"
+#include "search/search.hpp"
 
 namespace strop::cli {
 namespace {

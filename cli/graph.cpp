@@ -1,12 +1,12 @@
 #include "graph.hpp"
 
 #include "array_files.hpp"
-#include "formats/json.hpp"
 #include "formats/packed_file.hpp"
 #include "graph/step.hpp"
 #include "output.hpp"
 #include "output_files.hpp"
 #include "problem/fail.hpp"
+#include "runtime/json.hpp"
 #include "runtime/text_file.hpp"
 
 namespace strop::cli {

@@ -1,7 +1,7 @@
 #include "output_files.hpp"
 
 #include "formats/header.hpp"
-#include "formats/json.hpp"
+#include "runtime/json.hpp"
 #include "tune/user_headers.hpp"
 
 namespace strop::cli {

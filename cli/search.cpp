@@ -5,12 +5,12 @@
 
 #include "formats/cells.hpp"
 #include "formats/header.hpp"
-#include "formats/json.hpp"
 #include "formats/packed_file.hpp"
 #include "formats/recording.hpp"
 #include "output.hpp"
 #include "output_files.hpp"
 #include "problem/fail.hpp"
+#include "runtime/json.hpp"
 
 namespace strop::cli {
 namespace {

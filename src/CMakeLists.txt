@@ -1,17 +1,17 @@
 # What the library and the file formats both use.
 add_library(strop_text STATIC
-  formats/cells.cpp formats/json.cpp formats/npy.cpp formats/problem_json.cpp runtime/held_signals.cpp
-  runtime/output_file.cpp runtime/text_file.cpp tune/expression.cpp tune/syntax.cpp)
+  formats/cells.cpp runtime/json.cpp formats/npy.cpp formats/problem_json.cpp runtime/held_signals.cpp
+  runtime/output_file.cpp runtime/text_file.cpp search/expression.cpp search/syntax.cpp)
 target_include_directories(strop_text PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(strop_text PUBLIC strop_fmt nlohmann_json::nlohmann_json)
 
 add_library(strop SHARED
-  problem/conv.cpp
-  problem/conv_geometry.cpp
-  problem/gemm.cpp
+  operations/conv/conv.cpp
+  operations/conv/geometry.cpp
+  operations/gemm/gemm.cpp
   problem/layout.cpp
-  problem/merge.cpp
-  problem/pointwise.cpp
+  operations/merge/merge.cpp
+  operations/pointwise/pointwise.cpp
   problem/problem.cpp
   problem/tensor.cpp
   runtime/buffer.cpp
@@ -19,34 +19,34 @@ add_library(strop SHARED
   runtime/plugin.cpp
   runtime/processor.cpp
   runtime/settings.cpp
-  tune/database.cpp
-  tune/database_file.cpp
-  tune/digest.cpp
-  tune/elements.cpp
+  store/database.cpp
+  store/database_file.cpp
+  runtime/digest.cpp
+  check/elements.cpp
   tune/experiment.cpp
   tune/field.cpp
-  tune/guarded_array.cpp
+  check/guarded_array.cpp
   tune/kernel_spec.cpp
   tune/ledger.cpp
-  tune/likeness.cpp
+  store/likeness.cpp
   tune/local_rig.cpp
-  tune/operation_bench.cpp
-  tune/rule.cpp
-  tune/search.cpp
-  tune/sorted.cpp
-  tune/space.cpp
-  tune/sqlite.cpp
-  tune/strategies/bayesian.cpp
-  tune/strategies/dual_annealing.cpp
-  tune/strategies/gaussian_process.cpp
-  tune/strategies/genetic.cpp
-  tune/strategies/searcher.cpp
-  tune/tables.cpp
-  tune/timing.cpp
+  check/operation_bench.cpp
+  check/rule.cpp
+  search/search.cpp
+  check/sorted.cpp
+  search/space.cpp
+  store/sqlite.cpp
+  search/bayesian.cpp
+  search/dual_annealing.cpp
+  search/gaussian_process.cpp
+  search/genetic.cpp
+  search/searcher.cpp
+  store/tables.cpp
+  check/timing.cpp
   tune/tuner.cpp
   tune/user_bench.cpp
   tune/user_kernel.cpp
-  tune/workbench.cpp
+  check/workbench.cpp
   tune/worker/channel.cpp
   tune/worker/isolated_rig.cpp
   tune/worker/serve.cpp
@@ -83,7 +83,7 @@ target_link_libraries(strop PRIVATE strop_text strop_cpu nlohmann_json::nlohmann
 target_link_options(strop PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(strop PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 set_property(SOURCE dispatch/context.cpp PROPERTY COMPILE_DEFINITIONS STROP_VERSION="${PROJECT_VERSION}")
-set_property(SOURCE tune/strategies/gaussian_process.cpp PROPERTY COMPILE_OPTIONS $<IF:$<CONFIG:Release>,-O3,${busy}>)
+set_property(SOURCE search/gaussian_process.cpp PROPERTY COMPILE_OPTIONS $<IF:$<CONFIG:Release>,-O3,${busy}>)
 
 # The process in which isolated tuning runs. The library looks for it beside its plug-ins.
 add_executable(strop_worker tune/worker/main.cpp)

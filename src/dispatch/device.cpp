@@ -2,12 +2,12 @@
 
 #include <deque>
 
+#include "check/operation_bench.hpp"
+#include "check/timing.hpp"
 #include "dispatch/dispatcher.hpp"
 #include "dispatch/recent.hpp"
 #include "problem/fail.hpp"
 #include "problem/operation.hpp"
-#include "tune/operation_bench.hpp"
-#include "tune/timing.hpp"
 
 namespace strop {
 namespace {

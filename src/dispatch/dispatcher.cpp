@@ -4,7 +4,7 @@
 
 #include "problem/fail.hpp"
 #include "runtime/parallel.hpp"
-#include "tune/search.hpp"
+#include "search/search.hpp"
 
 namespace strop::detail {
 namespace {

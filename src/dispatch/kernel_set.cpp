@@ -3,9 +3,9 @@
 #include <climits>
 #include <cmath>
 
-#include "formats/json.hpp"
 #include "problem/fail.hpp"
 #include "problem/operation.hpp"
+#include "runtime/json.hpp"
 #include "runtime/text_file.hpp"
 #include "strop/names.hpp"
 

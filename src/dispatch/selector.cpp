@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "check/timing.hpp"
 #include "problem/fail.hpp"
-#include "tune/digest.hpp"
-#include "tune/timing.hpp"
+#include "runtime/digest.hpp"
 
 namespace strop::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "runtime/family.hpp"
-#include "tune/database.hpp"
+#include "store/database.hpp"
 
 namespace strop::detail {
 

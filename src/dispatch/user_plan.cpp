@@ -1,8 +1,8 @@
 // Tunes and plans users' own kernels.
 #include "dispatch/dispatcher.hpp"
 #include "problem/fail.hpp"
-#include "tune/digest.hpp"
-#include "tune/search.hpp"
+#include "runtime/digest.hpp"
+#include "search/search.hpp"
 #include "tune/user_kernel.hpp"
 
 namespace strop {

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "formats/json.hpp"
+#include "runtime/json.hpp"
 
 namespace strop::formats {
 

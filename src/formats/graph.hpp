@@ -1,7 +1,7 @@
 // What the files of a graph and of a built graph share.
 #pragma once
 
-#include "formats/json.hpp"
+#include "runtime/json.hpp"
 #include "strop/graph.hpp"
 
 namespace strop::formats {

@@ -6,8 +6,8 @@
 #include "graph/built_graph.hpp"
 #include "graph/step.hpp"
 #include "problem/fail.hpp"
+#include "runtime/digest.hpp"
 #include "runtime/text_file.hpp"
-#include "tune/digest.hpp"
 
 namespace strop::formats {
 namespace {

@@ -1,7 +1,7 @@
 // The tuning database as JSON.
 #pragma once
 
-#include "formats/json.hpp"
+#include "runtime/json.hpp"
 #include "strop/database.hpp"
 
 namespace strop::formats {

@@ -1,7 +1,7 @@
 // Any problem exactly, as JSON: its operation, operands, attributes and scalars.
 #pragma once
 
-#include "formats/json.hpp"
+#include "runtime/json.hpp"
 #include "strop/problem.hpp"
 
 namespace strop::formats {

@@ -3,9 +3,9 @@
 #include <chrono>
 #include <map>
 
-#include "formats/json.hpp"
 #include "formats/packed_file.hpp"
 #include "problem/fail.hpp"
+#include "runtime/json.hpp"
 
 namespace strop::formats {
 namespace {

@@ -1,13 +1,13 @@
 // Reads the spec of a user's kernel: Strop's own JSON, which uses Kernel Tuner's words, and the T1 format.
 #include <cmath>
 
+#include "check/elements.hpp"
 #include "formats/cells.hpp"
-#include "formats/json.hpp"
 #include "formats/npy.hpp"
 #include "problem/fail.hpp"
+#include "runtime/json.hpp"
 #include "runtime/text_file.hpp"
 #include "strop/kernel_spec.hpp"
-#include "tune/elements.hpp"
 #include "tune/user_kernel.hpp"
 
 namespace strop {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "problem/conv_geometry.hpp"
+#include "operations/conv/geometry.hpp"
 #include "problem/fail.hpp"
 #include "problem/layout.hpp"
 #include "strop/conv.hpp"

@@ -2,11 +2,11 @@
 // on the data that reaches it, and a whole run must then give the very bits that the steps did.
 #include <cmath>
 
+#include "check/elements.hpp"
 #include "graph/built_graph.hpp"
 #include "graph/step.hpp"
 #include "problem/fail.hpp"
 #include "problem/operation.hpp"
-#include "tune/elements.hpp"
 
 namespace strop {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "tune/search.hpp"
+#include "search/search.hpp"
 
 namespace strop::detail {
 namespace {

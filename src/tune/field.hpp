@@ -1,8 +1,8 @@
 #pragma once
 
 #include "runtime/family.hpp"
+#include "search/grid.hpp"
 #include "tune/experiment.hpp"
-#include "tune/grid.hpp"
 
 namespace strop::detail {
 

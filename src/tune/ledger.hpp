@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "tune/database.hpp"
+#include "search/search.hpp"
+#include "store/database.hpp"
 #include "tune/field.hpp"
-#include "tune/search.hpp"
 
 namespace strop::detail {
 

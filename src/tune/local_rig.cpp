@@ -1,9 +1,9 @@
 #include "tune/local_rig.hpp"
 
+#include "check/operation_bench.hpp"
+#include "check/timing.hpp"
 #include "problem/fail.hpp"
 #include "runtime/parallel.hpp"
-#include "tune/operation_bench.hpp"
-#include "tune/timing.hpp"
 #include "tune/user_bench.hpp"
 
 namespace strop::detail {

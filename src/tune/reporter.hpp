@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <thread>
 
+#include "search/deadline.hpp"
 #include "strop/error.hpp"
 #include "strop/measurement.hpp"
-#include "tune/deadline.hpp"
 
 namespace strop::detail {
 

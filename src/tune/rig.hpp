@@ -2,8 +2,8 @@
 
 #include <span>
 
+#include "search/deadline.hpp"
 #include "strop/measurement.hpp"
-#include "tune/deadline.hpp"
 #include "tune/experiment.hpp"
 
 namespace strop::detail {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "check/timing.hpp"
 #include "problem/fail.hpp"
 #include "runtime/parallel.hpp"
 #include "tune/ledger.hpp"
 #include "tune/local_rig.hpp"
 #include "tune/reporter.hpp"
-#include "tune/timing.hpp"
 #include "tune/worker/isolated_rig.hpp"
 
 namespace strop::detail {

@@ -3,7 +3,7 @@
 
 #include "runtime/family.hpp"
 #include "runtime/fork.hpp"
-#include "tune/database.hpp"
+#include "store/database.hpp"
 #include "tune/field.hpp"
 #include "tune/worker/worker.hpp"
 

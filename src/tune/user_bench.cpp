@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "check/elements.hpp"
 #include "problem/fail.hpp"
-#include "tune/elements.hpp"
 
 namespace strop::detail {
 namespace {

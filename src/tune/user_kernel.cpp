@@ -3,11 +3,11 @@
 #include <cmath>
 #include <utility>
 
+#include "check/elements.hpp"
 #include "problem/fail.hpp"
+#include "runtime/digest.hpp"
 #include "runtime/text_file.hpp"
 #include "strop/names.hpp"
-#include "tune/digest.hpp"
-#include "tune/elements.hpp"
 #include "tune/user_headers.hpp"
 
 namespace strop::detail {

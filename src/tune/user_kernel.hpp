@@ -1,9 +1,9 @@
 #pragma once
 
+#include "search/expression.hpp"
+#include "store/tables.hpp"
 #include "strop/kernel_spec.hpp"
-#include "tune/expression.hpp"
 #include "tune/field.hpp"
-#include "tune/tables.hpp"
 
 namespace strop::detail {
 

@@ -6,12 +6,12 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
 endif()
 
 file(GLOB parsers RELATIVE ${PROJECT_SOURCE_DIR}/src
-  ${PROJECT_SOURCE_DIR}/src/formats/workload/*.cpp ${PROJECT_SOURCE_DIR}/src/problem/*.cpp)
+  ${PROJECT_SOURCE_DIR}/src/formats/workload/*.cpp ${PROJECT_SOURCE_DIR}/src/problem/*.cpp ${PROJECT_SOURCE_DIR}/src/operations/*/*.cpp)
 list(APPEND parsers
   formats/benchmark.cpp formats/report.cpp
-  formats/cells.cpp formats/json.cpp formats/npy.cpp formats/problem_json.cpp formats/recording.cpp formats/row.cpp
+  formats/cells.cpp runtime/json.cpp formats/npy.cpp formats/problem_json.cpp formats/recording.cpp formats/row.cpp
   formats/row_of.cpp formats/spec.cpp formats/workload.cpp runtime/text_file.cpp
-  tune/expression.cpp tune/kernel_spec.cpp tune/search.cpp tune/space.cpp tune/syntax.cpp)
+  search/expression.cpp tune/kernel_spec.cpp search/search.cpp search/space.cpp search/syntax.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/src/)
 add_library(strop_fuzzed STATIC EXCLUDE_FROM_ALL targets.cpp ${parsers})
 target_include_directories(strop_fuzzed PUBLIC

@@ -7,8 +7,8 @@
 #include "formats/problem_json.hpp"
 #include "formats/recording.hpp"
 #include "formats/workload.hpp"
+#include "search/expression.hpp"
 #include "strop/kernel_spec.hpp"
-#include "tune/expression.hpp"
 
 namespace strop::fuzz {
 namespace {

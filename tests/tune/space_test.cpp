@@ -1,7 +1,7 @@
 // Expressions, spaces, and the files that describe them.
 #include "runtime/text_file.hpp"
+#include "search/expression.hpp"
 #include "support/dice.hpp"
-#include "tune/expression.hpp"
 #include "tune/helpers.hpp"
 
 namespace strop::test {

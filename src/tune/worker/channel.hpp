@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "tune/deadline.hpp"
+#include "search/deadline.hpp"
 #include "tune/worker/protocol.hpp"
 
 namespace strop::detail {

@@ -1,0 +1,98 @@
+#include "check/elements.hpp"
+
+#include <cstring>
+#include <random>
+
+#include "problem/fail.hpp"
+#include "strop/names.hpp"
+#include "strop/plugin/element.hpp"
+
+namespace strop::detail {
+namespace {
+
+/// Large tensors repeat their random values with this period. It is prime, so that no stride lines up with it.
+constexpr std::int64_t random_period = 131'071;
+
+/// Calls `visit` with a value of the C++ type that `dtype` stands for, which is none of f32, f16 and bf16.
+template <class Visit>
+auto with_type(DType dtype, Visit visit) {
+  switch (dtype) {
+    case DType::f64: return visit(double{});
+    case DType::i8: return visit(std::int8_t{});
+    case DType::i16: return visit(std::int16_t{});
+    case DType::i32: return visit(std::int32_t{});
+    case DType::i64: return visit(std::int64_t{});
+    case DType::u8: return visit(std::uint8_t{});
+    case DType::u16: return visit(std::uint16_t{});
+    case DType::u32: return visit(std::uint32_t{});
+    case DType::u64: return visit(std::uint64_t{});
+    default: fail(ErrorCode::unsupported, "values of type {} cannot be made or compared", name_of(dtype));
+  }
+}
+
+bool is_narrow_real(DType dtype) { return is_real(dtype) && dtype != DType::f64; }
+
+template <class Real>
+void store_value(DType dtype, std::byte* data, std::size_t index, Real value) {
+  if (is_narrow_real(dtype)) {
+    return plugin::store_element(dtype, data, static_cast<std::int64_t>(index), static_cast<float>(value));
+  }
+  with_type(dtype, [&]<class Element>(Element element) {
+    using Limits = std::numeric_limits<Element>;
+    const bool fits = std::trunc(value) == value && value >= static_cast<Real>(Limits::lowest()) &&
+                      value < std::ldexp(Real{1}, Limits::digits);
+    if (Limits::is_integer && !fits) reject("{} is not a value of type {}", value, name_of(dtype));
+    element = static_cast<Element>(value);
+    std::memcpy(data + index * sizeof element, &element, sizeof element);
+  });
+}
+
+template <class Real>
+Real load_as(DType dtype, std::span<const std::byte> bytes, std::size_t index) {
+  if (is_narrow_real(dtype)) return plugin::load_element(dtype, bytes.data(), static_cast<std::int64_t>(index));
+  return with_type(dtype, [&](auto element) {
+    std::memcpy(&element, &bytes[index * sizeof element], sizeof element);
+    return static_cast<Real>(element);
+  });
+}
+
+template <class Real>
+std::vector<std::byte> encode_all(DType dtype, std::span<const Real> values) {
+  std::vector<std::byte> bytes(values.size() * size_of(dtype));
+  for (std::size_t index = 0; index < values.size(); ++index) store_value(dtype, bytes.data(), index, values[index]);
+  return bytes;
+}
+
+}  // namespace
+
+double load_value(DType dtype, std::span<const std::byte> bytes, std::size_t index) {
+  return load_as<double>(dtype, bytes, index);
+}
+
+long double load_wide(DType dtype, std::span<const std::byte> bytes, std::size_t index) {
+  return load_as<long double>(dtype, bytes, index);
+}
+
+std::vector<std::byte> encode_values(DType dtype, std::span<const double> values) { return encode_all(dtype, values); }
+
+std::vector<std::byte> encode_values(DType dtype, std::span<const long double> values) {
+  return encode_all(dtype, values);
+}
+
+std::vector<std::byte> random_pattern(DType dtype, std::int64_t count, std::size_t seed) {
+  std::vector<double> values(std::min(random_period, count));
+  std::mt19937 generator(seed);
+  for (double& value : values) {
+    value = is_real(dtype) ? static_cast<double>(generator()) * 0x1p-31 - 1 : static_cast<double>(generator() % 100);
+  }
+  return encode_values(dtype, values);
+}
+
+std::vector<std::byte> random_bits(DType dtype, std::int64_t count, std::size_t seed) {
+  std::vector<std::byte> bytes(std::min(random_period, count) * size_of(dtype));
+  std::mt19937 generator(seed);
+  for (std::byte& byte : bytes) byte = static_cast<std::byte>(generator());
+  return bytes;
+}
+
+}  // namespace strop::detail

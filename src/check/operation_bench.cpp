@@ -1,0 +1,164 @@
+#include "check/operation_bench.hpp"
+
+#include "check/elements.hpp"
+#include "check/rule.hpp"
+#include "check/sorted.hpp"
+#include "problem/fail.hpp"
+#include "strop/names.hpp"
+#include "strop/plugin/element.hpp"
+
+namespace strop::detail {
+
+OperationBench::OperationBench(std::shared_ptr<const Processor> device, const Problem& solved, const Family& reference,
+                               const HostData* given, const Proceed& proceed)
+    : Workbench(std::move(device), solved, GuardedArray::usual_guard_bytes) {
+  for (std::size_t index = 0; index < solved.operands().size(); ++index) {
+    const auto& [name, tensor, output] = solved.operands()[index];
+    if (output) {
+      outputs_.push_back(index);
+    } else if (given != nullptr && given->contains(name)) {
+      take_input(index, given->at(name));
+      callers_data_ = true;
+    } else {
+      make_input(index);
+    }
+  }
+  compute_reference(reference, proceed);
+  keep_inputs();
+}
+
+void OperationBench::take_input(std::size_t index, std::span<const std::byte> bytes) const {
+  const auto& [name, tensor, output] = problem().operands()[index];
+  if (const std::int64_t size = footprint(tensor).bytes(); std::ssize(bytes) != size) {
+    reject("{}: {} bytes are given for {}, but its footprint has {}", problem().operation(), bytes.size(), name, size);
+  }
+  if (must_be_sorted(name)) {
+    const bool descending = contents().descending;
+    if (const std::optional<std::int64_t> at = first_out_of_order(tensor, descending, bytes)) {
+      reject("{}: {} must be in {} order, but the key at index {} is {} than the one before it", problem().operation(),
+             name, descending ? "descending" : "ascending", *at, descending ? "larger" : "smaller");
+    }
+  }
+  operand(index).write(bytes);
+}
+
+void OperationBench::make_input(std::size_t index) const {
+  const auto& [name, tensor, output] = problem().operands()[index];
+  const std::size_t seed = index + 1;
+  if (must_be_sorted(name)) return operand(index).write(random_sorted(tensor, contents().descending, seed));
+  const std::int64_t count = footprint(tensor).bytes() / size_of(tensor.dtype);
+  std::vector<std::byte> pattern = (contents().exact ? random_bits : random_pattern)(tensor.dtype, count, seed);
+  if (allows_tf32(problem()) && tensor.dtype == f32) expose_cutting(pattern);
+  operand(index).tile(pattern);
+}
+
+void OperationBench::compute_reference(const Family& reference, const Proceed& proceed) {
+  const bool exact = contents().exact;
+  Call run = call();
+  for (const std::size_t index : outputs_) {
+    const Tensor& tensor = problem().operands()[index].tensor;
+    if (exact) {
+      run.tensors[index] = exact_.try_emplace(index, processor(), tensor, 1, stream()).first->second.origin();
+      continue;
+    }
+    const GuardedArray& output = operand(index);
+    const int element = size_of(tensor.dtype);
+    const auto mirror = [&](Buffer& buffer) {
+      buffer = Buffer(processor(), output.slot_bytes() / element * sizeof(float));
+      processor()->fill(buffer.data(), GuardedArray::poison_byte, buffer.size(), stream());
+      return static_cast<float*>(buffer.data()) + (output.origin() - output.slot()) / element;
+    };
+    run.tensors[index] = mirror(expected_);
+    run.tensors.push_back(mirror(magnitude_));
+  }
+
+  std::int64_t place = 0;
+  const Buffer cursor(processor(), sizeof place);
+  processor()->fill(cursor.data(), 0, sizeof place, stream());
+  if (!exact) run.tensors.push_back(cursor.data());
+
+  const Task task(processor(), exact ? problem() : reference_problem(problem()));
+  const auto kernel = reference.build(task, reference.space(task).at(0));
+  do {
+    kernel->run(run.arguments(nullptr, nullptr, stream()));
+    processor()->copy(&place, cursor.data(), sizeof place, stream());
+    processor()->synchronize(stream());
+  } while (place != 0 && (!proceed || proceed()));
+}
+
+void OperationBench::reset_outputs() const {
+  for (const std::size_t index : outputs_) operand(index).poison();
+}
+
+Measurement OperationBench::judge_outputs() const {
+  for (const std::size_t index : outputs_) {
+    Measurement result = exact_.contains(index) ? judge_exact(index, exact_.at(index)) : judge_rounded(index);
+    if (!result.ok()) return result;
+  }
+  return {};
+}
+
+Measurement OperationBench::judge_exact(std::size_t index, const GuardedArray& expected) const {
+  const auto& [name, tensor, is_output] = problem().operands()[index];
+  const GuardedArray& output = operand(index);
+  if (output.equals(expected)) return {};
+  if (!output.guards_intact()) return {.outcome = Outcome::out_of_bounds, .reason = "writes outside " + name};
+  const int element = size_of(tensor.dtype);
+  const std::int64_t first = processor()->compare(
+      {sizeof(strop_comparison), name_of(tensor.dtype).data(), static_cast<std::int64_t>(output.slot_bytes()) / element,
+       output.slot(), expected.slot(), nullptr, 0, 0},
+      stream());
+  return {.outcome = Outcome::wrong_result,
+          .reason = fmt::format("{} at offset {} differs from the reference's", name,
+                                first - (output.origin() - output.slot()) / element)};
+}
+
+Measurement OperationBench::judge_rounded(std::size_t index) const {
+  const auto& [name, tensor, is_output] = problem().operands()[index];
+  const GuardedArray& output = operand(index);
+  const int element = size_of(tensor.dtype);
+  plugin::Tolerance tolerance = tolerance_of(problem());
+  if (callers_data_ && processor()->target().platform != "cpu")
+    tolerance.per_magnitude += running_sum_allowance(problem());
+  const auto* expected = static_cast<const float*>(expected_.data());
+  const auto* magnitude = static_cast<const float*>(magnitude_.data());
+  const std::int64_t first = processor()->compare(
+      {sizeof(strop_comparison), name_of(tensor.dtype).data(), static_cast<std::int64_t>(output.slot_bytes()) / element,
+       output.slot(), expected, magnitude, tolerance.per_magnitude, tolerance.absolute},
+      stream());
+  // Rounding may bias a caller's data too.
+  if (first < 0) return allows_tf32(problem()) && !callers_data_ ? judge_bias(index) : Measurement{};
+
+  alignas(float) std::array<std::byte, sizeof(float)> actual{};
+  float wanted = 0;
+  std::int32_t magnitude_bits = 0;
+  processor()->copy(actual.data(), output.slot() + first * element, element, stream());
+  processor()->copy(&wanted, expected + first, sizeof wanted, stream());
+  processor()->copy(&magnitude_bits, magnitude + first, sizeof magnitude_bits, stream());
+  processor()->synchronize(stream());
+  const std::int64_t offset = first - (output.origin() - output.slot()) / element;
+  if (magnitude_bits == -1) {
+    return {.outcome = Outcome::out_of_bounds, .reason = fmt::format("writes outside {}, at offset {}", name, offset)};
+  }
+  return {.outcome = Outcome::wrong_result,
+          .reason = fmt::format("{} at offset {} is {}, but the reference gives {}", name, offset,
+                                plugin::load_element(tensor.dtype, actual.data(), 0), wanted)};
+}
+
+Measurement OperationBench::judge_bias(std::size_t index) const {
+  constexpr std::size_t most_sampled = 1U << 14U;
+  const auto& [name, tensor, is_output] = problem().operands()[index];
+  const std::size_t element = size_of(tensor.dtype);
+  std::vector<float> expected(std::min(most_sampled, operand(index).slot_bytes() / element));
+  std::vector<std::byte> actual(expected.size() * element);
+  processor()->copy(actual.data(), operand(index).slot(), actual.size(), stream());
+  processor()->copy(expected.data(), expected_.data(), expected.size() * sizeof(float), stream());
+  processor()->synchronize(stream());
+  const std::optional<double> bias = excess_bias(problem(), actual, expected);
+  if (!bias) return {};
+  return {.outcome = Outcome::wrong_result,
+          .reason = fmt::format("{} is biased by {:+.2g}%, as when inputs are cut to TF32 and not rounded", name,
+                                100 * *bias)};
+}
+
+}  // namespace strop::detail

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "check/workbench.hpp"
+#include "problem/operation.hpp"
+
+namespace strop::detail {
+
+/// Holds an operation's kernels against the device's reference: bit for bit if it is exact, else by the rule of
+/// rule.hpp.
+class OperationBench final : public Workbench {
+ public:
+  using Proceed = std::function<bool()>;
+
+  /// Inputs that `given` names are taken from it; the others are random. `proceed` is asked between the slices of a
+  /// reference that has them. Once it says no, the outputs that are left need only be written, and be numbers.
+  OperationBench(std::shared_ptr<const Processor> device, const Problem& solved, const Family& reference,
+                 const HostData* given = nullptr, const Proceed& proceed = {});
+
+ private:
+  const Contents& contents() const { return problem().data().contents; }
+  bool must_be_sorted(const std::string& input) const { return std::ranges::count(contents().sorted, input) != 0; }
+
+  void take_input(std::size_t index, std::span<const std::byte> bytes) const;
+  void make_input(std::size_t index) const;
+  void compute_reference(const Family& reference, const Proceed& proceed);
+  void reset_outputs() const override;
+  Measurement judge_outputs() const override;
+  Measurement judge_exact(std::size_t index, const GuardedArray& expected) const;
+  Measurement judge_rounded(std::size_t index) const;
+  Measurement judge_bias(std::size_t index) const;
+
+  bool callers_data_ = false;
+  std::vector<std::size_t> outputs_;
+  std::map<std::size_t, GuardedArray> exact_;  ///< The reference's outputs, if the operation is exact.
+  Buffer expected_;   ///< Otherwise one f32 for each element of the output's slot, guards and gaps included.
+  Buffer magnitude_;  ///< Likewise.
+};
+
+}  // namespace strop::detail

@@ -1,0 +1,91 @@
+#include "check/rule.hpp"
+
+#include <cmath>
+#include <cstring>
+
+#include "check/elements.hpp"
+#include "problem/operation.hpp"
+#include "strop/names.hpp"
+
+namespace strop::detail {
+namespace {
+
+const Tensor& output_of(const Problem& problem) {
+  return std::ranges::find(problem.operands(), true, &Operand::output)->tensor;
+}
+
+/// The mean number of products in an output.
+double depth_of(const Problem& problem) {
+  return problem.flops() / 2 / static_cast<double>(std::max<std::int64_t>(element_count(output_of(problem)), 1));
+}
+
+}  // namespace
+
+Problem reference_problem(const Problem& problem) {
+  auto data = std::make_shared<ProblemData>(problem.data());
+  Tensor& output = std::ranges::find(data->operands, true, &Operand::output)->tensor;
+  output.dtype = f32;
+  output.alignment = size_of(f32);
+  data->operands.push_back({"magnitude", output, true});
+  data->operands.push_back({"cursor", row_major(DType::i64, {1}), false});
+  return seal(std::move(data));
+}
+
+plugin::Tolerance tolerance_of(const Problem& problem) {
+  const float summation = allows_tf32(problem) ? 0x1p-9F : 0x1p-18F;
+  const Attribute* activation = problem.data().attribute("activation");
+  if (activation == nullptr) return {summation, 0};
+
+  // An activation stretches the sum's error by its steepest slope. The smooth ones may use the hardware's
+  // approximate exponential and reciprocal, which are good to about 2^-22.
+  switch (parse_activation(activation->text).value_or(Activation::none)) {
+    case Activation::none:
+    case Activation::relu:
+    case Activation::relu6: return {summation, 0};
+    case Activation::leaky_relu: {
+      const double slope = std::ranges::find(problem.scalars(), "slope", &Scalar::name)->value;
+      return {summation * static_cast<float>(std::max(1.0, std::abs(slope))), 0};
+    }
+    default: return {summation * 1.5F, 0x1p-20F};
+  }
+}
+
+float running_sum_allowance(const Problem& problem) { return static_cast<float>(depth_of(problem) * 0x1p-25); }
+
+bool allows_tf32(const Problem& problem) { return problem.data().attribute("tf32") != nullptr; }
+
+void expose_cutting(std::span<std::byte> values) {
+  constexpr std::uint32_t beyond_tf32 = (1U << 13U) - 1;
+  for (std::size_t at = 0; at < values.size(); at += sizeof(float)) {
+    std::uint32_t bits = 0;
+    std::memcpy(&bits, &values[at], sizeof bits);
+    bits |= beyond_tf32;
+    std::memcpy(&values[at], &bits, sizeof bits);
+  }
+}
+
+// The bias is the slope of the errors over the expected values. Cutting one operand makes it -2^-11 or less.
+std::optional<double> excess_bias(const Problem& problem, std::span<const std::byte> actual,
+                                  std::span<const float> expected) {
+  const Tensor& output = output_of(problem);
+  double power = 0;
+  double drift = 0;
+  double scatter = 0;
+  for (std::size_t index = 0; index < expected.size(); ++index) {
+    const double wanted = expected[index];
+    const double term = (load_value(output.dtype, actual, index) - wanted) * wanted;
+    if (!std::isfinite(term)) continue;  // A guard, a gap or an overflow.
+    power += wanted * wanted;
+    drift += term;
+    scatter += term * term;
+  }
+  if (power == 0) return std::nullopt;
+
+  // A tensor core cuts its sum after every 8 terms. Errors that are as likely up as down exceed six standard errors
+  // less than once in 10^7, however few they are.
+  const double allowed = 0x1p-12 + depth_of(problem) / 8 * 0x1p-24 + 6 * std::sqrt(scatter) / power;
+  const double bias = drift / power;
+  return std::abs(bias) > allowed ? std::optional(bias) : std::nullopt;
+}
+
+}  // namespace strop::detail

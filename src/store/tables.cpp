@@ -1,0 +1,217 @@
+#include "store/tables.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <random>
+
+#include "problem/fail.hpp"
+#include "runtime/held_signals.hpp"
+#include "store/likeness.hpp"
+
+namespace strop::detail {
+
+Subject::Subject(const Problem& problem, const Target& target)
+    : problem(problem.key()), device(fmt::format("{}|{}|{}", target.architecture, target.units, target.model)) {}
+
+void sort_by_trust(std::vector<Record>& records) {
+  std::ranges::stable_sort(records, {}, [](const Record& record) {
+    return std::tuple(!record.measurement.ok(), !record.finalist, record.measurement.us);
+  });
+}
+
+bool is_superseded(const Record& record, std::span<const Record> all) {
+  return std::ranges::any_of(all, [&](const Record& other) {
+    return other.tuned_at > record.tuned_at && other.version != record.version &&
+           family_of(other.measurement.kernel) == family_of(record.measurement.kernel);
+  });
+}
+
+std::int64_t microseconds_since_1970() {
+  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+}
+
+namespace tables {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::int64_t application_id = 0x53747270;  // "Strp"
+constexpr std::int64_t format_version = 1;
+/// On each side of a problem's volume.
+constexpr std::int64_t most_relatives = 64;
+
+// The journal stays SQLite's default, not WAL: that works on network file systems and from read-only directories.
+constexpr const char* schema = R"(
+  CREATE TABLE IF NOT EXISTS subjects (
+    id INTEGER PRIMARY KEY, problem TEXT NOT NULL, device TEXT NOT NULL, kind TEXT NOT NULL, volume REAL NOT NULL,
+    UNIQUE (problem, device));
+  CREATE INDEX IF NOT EXISTS subjects_by_volume ON subjects (kind, device, volume);
+  CREATE TABLE IF NOT EXISTS measurements (
+    subject INTEGER NOT NULL REFERENCES subjects, candidate TEXT NOT NULL, version TEXT NOT NULL,
+    outcome TEXT NOT NULL, reason TEXT NOT NULL, us REAL NOT NULL, spread REAL NOT NULL,
+    workspace_bytes INTEGER NOT NULL, finalist INTEGER NOT NULL, tuned_at INTEGER NOT NULL, estimate_us REAL NOT NULL,
+    PRIMARY KEY (subject, candidate, version)) WITHOUT ROWID;
+  CREATE TABLE IF NOT EXISTS searches (
+    subject INTEGER NOT NULL REFERENCES subjects, scope TEXT NOT NULL,
+    PRIMARY KEY (subject, scope)) WITHOUT ROWID;
+)";
+
+// The waiting file is emptied and not removed, since other processes may have it open.
+constexpr const char* move_waiting = R"(
+  BEGIN EXCLUSIVE;
+  INSERT OR IGNORE INTO main.subjects SELECT NULL, problem, device, kind, volume FROM waiting.subjects;
+  INSERT OR REPLACE INTO main.measurements
+    SELECT own.id, candidate, version, outcome, reason, us, spread, workspace_bytes, finalist, tuned_at, estimate_us
+    FROM waiting.measurements JOIN waiting.subjects AS other ON subject = other.id
+    JOIN main.subjects AS own USING (problem, device);
+  INSERT OR IGNORE INTO main.searches
+    SELECT own.id, scope FROM waiting.searches JOIN waiting.subjects AS other ON subject = other.id
+    JOIN main.subjects AS own USING (problem, device);
+  DELETE FROM waiting.measurements;
+  DELETE FROM waiting.searches;
+  DELETE FROM waiting.subjects;
+  COMMIT;
+)";
+
+/// The subject's row, which is made if need be.
+std::int64_t enrol(const Connection& connection, const Subject& subject) {
+  const Likeness likeness(subject.problem);
+  connection
+      .query("INSERT OR IGNORE INTO subjects VALUES (NULL, ?, ?, ?, ?)", subject.problem, subject.device, likeness.kind,
+             likeness.volume())
+      .step();
+  auto row =
+      connection.query("SELECT id FROM subjects WHERE problem = ? AND device = ?", subject.problem, subject.device);
+  row.step();
+  return row.integer(0);
+}
+
+}  // namespace
+
+void initialize(const Connection& connection) {
+  connection.transaction([&] {
+    connection.execute(schema);
+    connection.execute(
+        fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", application_id, format_version).c_str());
+  });
+}
+
+// Publishes the file whole, so that a process that races this one never finds it empty.
+void create_file(const fs::path& path) {
+  const fs::path directory = fs::absolute(path).parent_path();
+  if (fs::create_directories(directory)) fs::permissions(directory, fs::perms::owner_all);
+  const fs::path draft = fmt::format("{}.{:x}.new", path.string(), std::random_device{}());
+  const HeldSignals held;
+  std::error_code error;
+  try {
+    initialize(Connection(draft, Connection::Mode::create));
+    fs::create_hard_link(draft, path, error);
+    if (error && !fs::exists(path)) initialize(Connection(path, Connection::Mode::create));  // No hard links here.
+  } catch (...) {
+    fs::remove(draft, error);
+    throw;
+  }
+  fs::remove(draft, error);
+}
+
+void check_format(const Connection& connection, const fs::path& path) {
+  if (connection.integer("PRAGMA application_id") != application_id) {
+    fail(ErrorCode::io_failed, "it is not a Strop database");
+  }
+  if (const std::int64_t version = connection.integer("PRAGMA user_version"); version != format_version) {
+    fail(ErrorCode::io_failed, "it has format version {}, but this release knows {}", version, format_version);
+  }
+  // SQLite notices missing pages, but reads the missing end of the last one as zeros.
+  if (fs::file_size(path) % connection.integer("PRAGMA page_size") != 0) fail(ErrorCode::io_failed, "it is cut short");
+}
+
+fs::path waiting_path(const fs::path& path) {
+  std::error_code unreachable;
+  fs::path real = fs::weakly_canonical(path, unreachable);
+  return real.empty() ? real : real += "-waiting";
+}
+
+bool is_empty(const Connection& connection) { return !connection.query("SELECT 1 FROM subjects LIMIT 1").step(); }
+
+void take_in_waiting(const fs::path& path, bool patient) {
+  const fs::path waiting = waiting_path(path);
+  if (!fs::exists(waiting)) return;
+  const Connection source(waiting, Connection::Mode::write);
+  check_format(source, waiting);
+  if (is_empty(source)) return;
+  const Connection connection(path, Connection::Mode::write);
+  connection.set_patient(patient);
+  check_format(connection, path);
+  connection.query("ATTACH ? AS waiting", waiting.string()).step();
+  connection.execute(move_waiting);
+}
+
+std::vector<Record> records(const Connection& connection, const Subject& subject) {
+  auto row = connection.query(
+      "SELECT candidate, outcome, reason, us, spread, workspace_bytes, version, finalist, tuned_at, estimate_us "
+      "FROM subjects JOIN measurements ON subject = id WHERE problem = ? AND device = ?",
+      subject.problem, subject.device);
+  std::vector<Record> found;
+  while (row.step()) {
+    const Outcome outcome = parse_outcome(row.text(1)).value_or(Outcome::run_failed);
+    found.push_back(
+        {{row.text(0), outcome, row.text(2), row.real(3), row.real(4), static_cast<std::size_t>(row.integer(5))},
+         row.text(6),
+         row.integer(7) != 0,
+         row.integer(8),
+         row.real(9)});
+  }
+  return found;
+}
+
+std::vector<std::string> searches(const Connection& connection, const Subject& subject) {
+  auto row =
+      connection.query("SELECT scope FROM subjects JOIN searches ON subject = id WHERE problem = ? AND device = ?",
+                       subject.problem, subject.device);
+  std::vector<std::string> scopes;
+  while (row.step()) scopes.push_back(row.text(0));
+  return scopes;
+}
+
+std::size_t add_records(const Connection& connection, const Subject& subject, std::span<const Record> records,
+                        bool keep_later) {
+  const std::int64_t id = enrol(connection, subject);
+  auto insert = connection.query(
+      "INSERT OR REPLACE INTO measurements SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11 "
+      "WHERE NOT (?12 AND EXISTS (SELECT 1 FROM measurements "
+      "WHERE subject = ?1 AND candidate = ?2 AND version = ?3 AND tuned_at >= ?10))");
+  std::size_t taken = 0;
+  for (const auto& [measured, version, finalist, tuned_at, estimate_us] : records) {
+    insert
+        .bind(id, measured.kernel, version, name_of(measured.outcome), measured.reason, measured.us, measured.spread,
+              static_cast<std::int64_t>(measured.workspace_bytes), std::int64_t{finalist ? 1 : 0}, tuned_at,
+              estimate_us, std::int64_t{keep_later ? 1 : 0})
+        .step();
+    taken += connection.changes();
+  }
+  return taken;
+}
+
+void add_search(const Connection& connection, const Subject& subject, const std::string& scope) {
+  connection.query("INSERT OR IGNORE INTO searches VALUES (?, ?)", enrol(connection, subject), scope).step();
+}
+
+std::vector<Subject> relatives(const Connection& connection, const Subject& subject, double widest_gap,
+                               std::string_view family) {
+  const Likeness likeness(subject.problem);
+  const std::string sql = fmt::format(
+      "SELECT * FROM ({0} AND volume >= ?3 AND volume <= ?3 + ?4 ORDER BY volume LIMIT ?5) UNION ALL "
+      "SELECT * FROM ({0} AND volume < ?3 AND volume >= ?3 - ?4 ORDER BY volume DESC LIMIT ?5) UNION ALL "
+      "SELECT problem, device FROM subjects WHERE problem = ?6 AND device != ?2",
+      "SELECT problem, device FROM subjects WHERE kind = ?1 AND device = ?2 AND (?7 = '' "
+      "OR EXISTS (SELECT 1 FROM measurements WHERE subject = id AND candidate BETWEEN ?7 AND ?7 || ';') "
+      "OR EXISTS (SELECT 1 FROM searches WHERE subject = id AND scope = ?8))");
+  auto row = connection.query(sql.c_str(), likeness.kind, subject.device, likeness.volume(), widest_gap, most_relatives,
+                              subject.problem, family, pruned_mark(family));
+  std::vector<Subject> found;
+  while (row.step()) found.emplace_back(row.text(0), row.text(1));
+  return found;
+}
+
+}  // namespace tables
+}  // namespace strop::detail
