@@ -150,7 +150,7 @@ Exit explain_graph(const Options& options) {
   const Graph graph = Graph::load(file);
   const Setup setup(options);
   GraphReport report(setup.device);
-  if (options.architecture.empty() && formats::parse_json(detail::read_text_file(file)).contains("built")) {
+  if (options.architecture.empty() && parse_json(detail::read_text_file(file)).contains("built")) {
     report.add(GraphPlan::load(file, setup.device, setup.plan));
   } else {
     for (const GraphStep& step : graph.steps()) {

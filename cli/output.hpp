@@ -3,13 +3,11 @@
 
 #include <chrono>
 #include <deque>
-#include <nlohmann/json.hpp>
 
 #include "commands.hpp"
+#include "runtime/json.hpp"
 
 namespace strop::cli {
-
-using Json = nlohmann::ordered_json;
 
 /// Names come from users' files, and must not steer the terminal: control characters become spaces.
 std::string printable(std::string text, bool keep_lines = false);

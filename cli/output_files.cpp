@@ -25,9 +25,9 @@ std::vector<detail::KeptFile> spec_files(const std::filesystem::path& file, cons
   }
   // A spec holds its arrays' values, so only its file knows where they came from. A pipe cannot be read again.
   if (!std::filesystem::is_regular_file(file)) return files;
-  const formats::Json document = formats::parse_json(detail::read_text_file(file));
+  const Json document = parse_json(detail::read_text_file(file));
   for (std::vector left{&document}; !left.empty();) {
-    const formats::Json& node = *left.back();
+    const Json& node = *left.back();
     left.pop_back();
     for (const auto& item : node.items()) {
       if (item.value().is_structured()) left.push_back(&item.value());

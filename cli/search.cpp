@@ -46,7 +46,7 @@ Json run_of(const Tuning& tuning, const Recording::Entry* best, bool all) {
            {"failures", std::ranges::count(tuning.measurements, false, &Measurement::ok)}};
   if (best != nullptr) {
     run.update({{"best_time", best->milliseconds},
-                {"best_config", formats::to_json(best->config)},
+                {"best_config", to_json(best->config)},
                 {"kernel", best->result.kernel},
                 {"us", best->result.us},
                 {"spread", best->result.spread}});

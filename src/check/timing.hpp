@@ -14,9 +14,6 @@ inline constexpr Effort search_effort{300, 3};
 inline constexpr Effort final_effort{1500, 7};
 inline constexpr Effort report_effort{2000, 15};
 
-/// A candidate that is slower than the best by more than this is not timed again.
-inline constexpr double finalist_factor = 1.25;
-
 struct Timed {
   Workbench* bench;
   const Kernel* kernel;

@@ -13,7 +13,6 @@ namespace strop {
 namespace {
 
 using detail::reject;
-using formats::Json;
 
 constexpr std::string_view format_name = "strop-kernel-set";
 constexpr int format_version = 1;
@@ -51,14 +50,14 @@ Json write_kernel(const DeclaredKernel& kernel) {
   return entry;
 }
 
-int read_integer(const formats::Node& node) {
+int read_integer(const JsonNode& node) {
   const double number = node.number().value_or(0);
   if (std::trunc(number) != number || number < INT_MIN || number > INT_MAX) node.refuse("a whole number of 32 bits");
   return static_cast<int>(number);
 }
 
 /// Either the text form, or an object of values.
-Config read_config(const formats::Node& node) {
+Config read_config(const JsonNode& node) {
   if (!node.json().is_object()) return Config::parse(node.text());
   std::vector<std::string> parts;
   for (const auto& [name, value] : node.members()) {
@@ -70,8 +69,8 @@ Config read_config(const formats::Node& node) {
 }
 
 DeclaredKernel read_kernel(const Json& json) {
-  if (!json.is_object()) formats::Node(json, "it").refuse("an object");
-  const formats::Node entry(json, "");
+  if (!json.is_object()) JsonNode(json, "it").refuse("an object");
+  const JsonNode entry(json, "");
   entry.allow({"operation", "dtype", "layout", "dimensions", "family", "config", "architecture", "priority"});
   const std::string dtype = entry["dtype"].text();
   if (!dtype.empty() && !parse_dtype(dtype)) reject("dtype is '{}', which names no type", dtype);
@@ -83,8 +82,8 @@ DeclaredKernel read_kernel(const Json& json) {
 }
 
 std::vector<DeclaredKernel> read_kernels(std::string_view text) try {
-  const Json document = formats::parse_json(text);
-  const formats::Node root(document, "");
+  const Json document = parse_json(text);
+  const JsonNode root(document, "");
   if (root["format"] && root["format"].json() != format_name) root["format"].refuse(format_name);
   if (root["version"] && root["version"].json() != format_version) {
     reject("it has format version {}, but this release knows only the number {}", root["version"].json().dump(),

@@ -5,8 +5,9 @@
 
 #include <cstring>
 
-#include "formats/problem_json.hpp"
+#include "dispatch/workload_format.hpp"
 #include "problem/fail.hpp"
+#include "runtime/json.hpp"
 
 namespace strop::detail {
 namespace {
@@ -14,8 +15,8 @@ namespace {
 constexpr std::string_view record_closing = "\n]}\n";
 
 std::string record_entry(const Problem& problem, std::int64_t count) {
-  formats::Json entry{{"count", count}};
-  entry.update(formats::to_json(problem));
+  Json entry{{"count", count}};
+  entry.update(to_json(problem));
   return ",\n" + entry.dump();
 }
 
@@ -39,12 +40,11 @@ class RecordFile {
     const off_t size = lseek(descriptor_, 0, SEEK_END);
     require(size >= 0);
     const off_t end = size == 0 ? 0 : size - std::ssize(record_closing);
-    if (size != 0 && !(holds(0, formats::workload_opening) && holds(end, record_closing))) {
+    if (size != 0 && !(holds(0, workload_opening) && holds(end, record_closing))) {
       fail(ErrorCode::io_failed, "it is not a recorded workload, and is left as it is");
     }
-    const std::string text = size == 0
-                                 ? fmt::format("{}{}{}", formats::workload_opening, entries.substr(1), record_closing)
-                                 : fmt::format("{}{}", entries, record_closing);
+    const std::string text = size == 0 ? fmt::format("{}{}{}", workload_opening, entries.substr(1), record_closing)
+                                       : fmt::format("{}{}", entries, record_closing);
     errno = ENOSPC;  // For a write that is cut short.
     if (put(end, text)) return;
     const int cause = errno;

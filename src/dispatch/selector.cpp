@@ -4,7 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "check/timing.hpp"
 #include "problem/fail.hpp"
 #include "runtime/digest.hpp"
 

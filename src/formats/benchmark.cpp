@@ -14,10 +14,10 @@ constexpr int benchmark_version = 1;
 constexpr double spreads_of_noise = 1.5;
 constexpr double most_noise = 1;
 
-std::string text_at(const Json& row, const std::string& key) { return Node(row, "")[key].text(); }
-double number_at(const Json& row, const std::string& key) { return Node(row, "")[key].number().value_or(0); }
+std::string text_at(const Json& row, const std::string& key) { return JsonNode(row, "")[key].text(); }
+double number_at(const Json& row, const std::string& key) { return JsonNode(row, "")[key].number().value_or(0); }
 
-void check_result(const Node& row) {
+void check_result(const JsonNode& row) {
   row.required("name");
   if (!row.json().contains("us"))
     detail::reject("{} has no time, so this is not from `strop bench --json`", row.place());
@@ -54,15 +54,15 @@ bool is_benchmark(std::string_view text) {
 Json parse_benchmark(std::string_view text, const std::string& source) {
   try {
     Json document = parse_json(text);
-    const Node root(document, "");
+    const JsonNode root(document, "");
     if (root["format"] && root["format"].json() != benchmark_format) root["format"].refuse(benchmark_format);
     if (root["version"] && root["version"].number() != benchmark_version) {
       root["version"].refuse(fmt::format("{} for this release", benchmark_version));
     }
     root["model"].text();
-    const Node rows = root.required("rows");
+    const JsonNode rows = root.required("rows");
     if (!rows.json().is_array() || rows.json().empty()) rows.refuse("a list of results");
-    for (const Node& row : rows.items()) check_result(row);
+    for (const JsonNode& row : rows.items()) check_result(row);
     return document;
   } catch (const Error& error) {
     detail::reject("{}: {}", source, error.what());

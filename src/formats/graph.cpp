@@ -65,32 +65,32 @@ Json node_entry(const GraphNode& node, std::span<const GraphNode> nodes) {
 
 // Reading
 
-std::int64_t read_whole(const Node& value) {
+std::int64_t read_whole(const JsonNode& value) {
   if (value.json().is_number_integer()) return std::get<std::int64_t>(value.value());
   const double number = value.json().is_number() ? *value.number() : 0.5;
   if (std::trunc(number) != number || std::abs(number) > 0x1p53) value.refuse("a whole number, without quotes");
   return static_cast<std::int64_t>(number);
 }
 
-Dims read_dims(const Node& list) {
+Dims read_dims(const JsonNode& list) {
   Dims values;
-  for (const Node& item : list.items()) values.push_back(read_whole(item));
+  for (const JsonNode& item : list.items()) values.push_back(read_whole(item));
   return values;
 }
 
-float read_float(const Node& value, float fallback) {
+float read_float(const JsonNode& value, float fallback) {
   const double number = value.number().value_or(fallback);
   if (std::abs(number) > FLT_MAX) value.refuse("within the range of f32");
   return static_cast<float>(number);
 }
 
-std::optional<DType> read_dtype(const Node& value) {
+std::optional<DType> read_dtype(const JsonNode& value) {
   const std::optional<DType> dtype = parse_dtype(lower_case(value.text()));
   if (value && !dtype) value.refuse("f32, f16 or bf16");
   return dtype;
 }
 
-std::optional<Layout> read_layout(const Node& value) {
+std::optional<Layout> read_layout(const JsonNode& value) {
   if (!value) return std::nullopt;
   const std::string word = lower_case(value.text());
   if (word == "nchw") return Layout::row_major;
@@ -99,25 +99,25 @@ std::optional<Layout> read_layout(const Node& value) {
   value.refuse("row_major (nchw), column_major or channels_last (nhwc)");
 }
 
-std::string read_name(const Node& entry) {
+std::string read_name(const JsonNode& entry) {
   if (entry.json().is_string()) return entry.text();
-  const Node name = entry.required("name");
+  const JsonNode name = entry.required("name");
   if (name.text().empty()) name.refuse("a name");
   return name.text();
 }
 
 /// An output may be given by its name alone.
-TensorSpec read_tensor(const Node& entry, bool input) {
+TensorSpec read_tensor(const JsonNode& entry, bool input) {
   TensorSpec spec{.name = read_name(entry)};
   if (!input && entry.json().is_string()) return spec;
   return reading(spec.name, [&] {
     entry.allow({"name", "id", "dtype", "shape", "strides", "layout", "alignment", "constant"});
-    if (const Node id = entry["id"]) spec.id = read_whole(id);
+    if (const JsonNode id = entry["id"]) spec.id = read_whole(id);
     spec.dtype = read_dtype(entry["dtype"]);
     spec.shape = read_dims(input ? entry.required("shape") : entry["shape"]);
     spec.strides = read_dims(entry["strides"]);
     spec.layout = read_layout(entry["layout"]);
-    if (const Node alignment = entry["alignment"]) {
+    if (const JsonNode alignment = entry["alignment"]) {
       if (!std::in_range<int>(read_whole(alignment))) alignment.refuse("a small power of two");
       spec.alignment = static_cast<int>(read_whole(alignment));
     }
@@ -132,7 +132,7 @@ struct NodeEntry {
   std::vector<std::string> operands;
 };
 
-void read_operation(const Node& op, GraphNode& node) {
+void read_operation(const JsonNode& op, GraphNode& node) {
   const std::string word = lower_case(op.text());
   const std::optional<NodeKind> kind = detail::value_in<NodeKind>(detail::node_kind_names, word);
   const std::optional<Activation> activation = parse_activation(word);
@@ -144,7 +144,7 @@ void read_operation(const Node& op, GraphNode& node) {
   node.activation = activation.value_or(Activation::none);
 }
 
-void read_settings(const Node& entry, GraphNode& node) {
+void read_settings(const JsonNode& entry, GraphNode& node) {
   if (is_gradient(node.kind)) {
     entry.allow({"name", "op", "inputs", "shape", "stride", "padding", "padding_after", "dilation", "groups"});
     node.gradient_shape = read_dims(entry.required("shape"));
@@ -160,15 +160,15 @@ void read_settings(const Node& entry, GraphNode& node) {
     entry.allow({"name", "op", "inputs"});
   }
   for (const auto& [key, list] : window_lists) node.window.*list = read_dims(entry[key]);
-  if (const Node groups = entry["groups"]) node.window.groups = read_whole(groups);
+  if (const JsonNode groups = entry["groups"]) node.window.groups = read_whole(groups);
 }
 
-NodeEntry read_node(const Node& entry) {
+NodeEntry read_node(const JsonNode& entry) {
   GraphNode node{.declared = {.name = read_name(entry)}};
   return reading(node.name(), [&] {
     read_operation(entry.required("op"), node);
     read_settings(entry, node);
-    const Node inputs = entry.required("inputs");
+    const JsonNode inputs = entry.required("inputs");
     const std::size_t count = inputs.items().size();
     if (node.kind == NodeKind::batch_norm) {
       if (count != 5) inputs.refuse("the names of x, scale, bias, mean and variance");
@@ -234,15 +234,15 @@ class NodeSorter {
   std::map<std::string_view, std::size_t> by_name_;
 };
 
-std::vector<NodeEntry> read_entries(const Node& document) {
+std::vector<NodeEntry> read_entries(const JsonNode& document) {
   std::vector<NodeEntry> entries;
-  for (const Node& item : document.required("inputs").items())
+  for (const JsonNode& item : document.required("inputs").items())
     entries.push_back({{.declared = read_tensor(item, true)}, {}});
-  for (const Node& item : document.required("nodes").items()) entries.push_back(read_node(item));
+  for (const JsonNode& item : document.required("nodes").items()) entries.push_back(read_node(item));
 
   std::map<std::string, GraphNode*> by_name;
   for (NodeEntry& entry : entries) by_name[entry.node.name()] = &entry.node;
-  for (const Node& item : document.required("outputs").items()) {
+  for (const JsonNode& item : document.required("outputs").items()) {
     TensorSpec spec = read_tensor(item, false);
     GraphNode* node = by_name[spec.name];
     if (node == nullptr || node->kind == NodeKind::input) reject("graph: the output '{}' is no node", spec.name);
@@ -286,8 +286,8 @@ std::string dump_by_lines(const Json& document) {
   return fmt::format("{{\n  {}\n}}\n", fmt::join(members, ",\n  "));
 }
 
-Graph read_graph(const Node& document) {
-  if (const Node format = document.required("format"); format.text() != graph_format) format.refuse(graph_format);
+Graph read_graph(const JsonNode& document) {
+  if (const JsonNode format = document.required("format"); format.text() != graph_format) format.refuse(graph_format);
   if (const std::int64_t version = read_whole(document.required("version")); version != graph_version) {
     reject("it has format version {}, but this release knows only version {}", version, graph_version);
   }
@@ -315,7 +315,7 @@ namespace strop {
 
 std::string Graph::to_json() const { return formats::dump_by_lines(formats::graph_document(*this)); }
 
-Graph Graph::from_json(std::string_view text) { return formats::read_graph({formats::parse_json(text), ""}); }
+Graph Graph::from_json(std::string_view text) { return formats::read_graph({parse_json(text), ""}); }
 
 Graph Graph::load(const std::filesystem::path& file) {
   const std::string text = detail::read_text_file(file);

@@ -12,7 +12,7 @@ Json graph_document(const Graph& graph);
 std::string dump_by_lines(const Json& document);
 
 /// Checks the format and the version too.
-Graph read_graph(const Node& document);
+Graph read_graph(const JsonNode& document);
 
 /// Runs `read`, and puts `place` before the message of any error.
 template <class Read>

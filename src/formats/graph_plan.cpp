@@ -42,16 +42,16 @@ std::string describe_target(std::string_view model, std::string_view architectur
   return fmt::format("{} ({})", model, architecture);
 }
 
-detail::SavedKernels read_kernels(const Node& document) {
+detail::SavedKernels read_kernels(const JsonNode& document) {
   std::vector<std::shared_ptr<const std::string>> binaries;
-  for (const Node& item : document.required("binaries").items()) {
+  for (const JsonNode& item : document.required("binaries").items()) {
     binaries.push_back(std::make_shared<std::string>(from_hex(item.text())));
   }
   detail::SavedKernels kernels;
-  for (const Node& entry : document.required("kernels").items()) {
+  for (const JsonNode& entry : document.required("kernels").items()) {
     reading(entry.required("step").text(), [&] {
       entry.allow({"step", "problem", "kernel", "version", "binary", "digest"});
-      const Node binary = entry.required("binary");
+      const JsonNode binary = entry.required("binary");
       if (!binary.json().is_number_unsigned() || binary.json().get<std::size_t>() >= binaries.size()) {
         binary.refuse("the index of one of the binaries");
       }
@@ -73,7 +73,6 @@ detail::SavedKernels read_kernels(const Node& document) {
 namespace strop {
 
 std::string GraphPlan::to_json() const {
-  using formats::Json;
   const Target& target = built_->device.target();
   Json kernels = Json::array();
   Json binaries = Json::array();
@@ -107,17 +106,17 @@ std::string GraphPlan::to_json() const {
 }
 
 GraphPlan GraphPlan::from_json(std::string_view text, const Device& device, const PlanOptions& options) {
-  const formats::Json json = formats::parse_json(text);
-  const formats::Node document(json, "");
+  const Json json = parse_json(text);
+  const JsonNode document(json, "");
   const Graph graph = formats::read_graph(document);
   if (!document["built"] && !document["kernels"]) return graph.build(device, options);
 
-  const formats::Node built = document.required("built");
+  const JsonNode built = document.required("built");
   built.allow({"model", "architecture", "units", "fusion"});
   detail::SavedKernels kernels = formats::read_kernels(document);
   std::string there = formats::describe_target(built.required("model").text(), built.required("architecture").text());
   std::string here = formats::describe_target(device.target().model, device.target().architecture);
-  if (const formats::Node units = built["units"]; units && units.json() != device.target().units) {
+  if (const JsonNode units = built["units"]; units && units.json() != device.target().units) {
     there += fmt::format(" with {} units", units.json().dump());
     here += fmt::format(" with {} units", device.target().units);
   }

@@ -11,13 +11,13 @@ constexpr std::string_view format_name = "strop-tuning";
 constexpr int format_version = 1;
 
 /// Microseconds since 1970 are below 2^53 for two more centuries.
-std::int64_t count_of(const Node& node) {
+std::int64_t count_of(const JsonNode& node) {
   const double number = node.number().value_or(0);
   if (number < 0 || number > 0x1p53 || std::trunc(number) != number) node.refuse("a whole number that is not negative");
   return static_cast<std::int64_t>(number);
 }
 
-Record read_record(const Node& node) {
+Record read_record(const JsonNode& node) {
   node.allow({"kernel", "outcome", "reason", "us", "spread", "workspace_bytes", "version", "finalist", "tuned_at",
               "estimate_us"});
   const std::optional<Outcome> outcome = parse_outcome(node.required("outcome").text());
@@ -56,16 +56,16 @@ Json to_json(const History& history) {
 
 std::vector<History> parse_export(std::string_view text) {
   const Json document = parse_json(text);
-  const Node root(document, "");
+  const JsonNode root(document, "");
   if (root["format"].json() != format_name) detail::reject("it is not an export of a Strop database");
   if (root["version"].json() != format_version)
     root["version"].refuse(fmt::format("{} for this release", format_version));
   std::vector<History> histories;
-  for (const Node& node : root.required("histories").items()) {
+  for (const JsonNode& node : root.required("histories").items()) {
     node.allow({"problem", "device", "searches", "records"});
     History& history = histories.emplace_back(
         History{node.required("problem").text(), node.required("device").text(), {}, node["searches"].texts()});
-    for (const Node& record : node.required("records").items()) history.records.push_back(read_record(record));
+    for (const JsonNode& record : node.required("records").items()) history.records.push_back(read_record(record));
   }
   return histories;
 }

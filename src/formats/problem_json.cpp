@@ -13,9 +13,9 @@ namespace {
 
 using detail::reject;
 
-std::int64_t whole_number(const Node& node) { return parse_integer(node.place(), Config::to_string(node.value())); }
+std::int64_t whole_number(const JsonNode& node) { return parse_integer(node.place(), Config::to_string(node.value())); }
 
-Dims whole_numbers(const Node& node) {
+Dims whole_numbers(const JsonNode& node) {
   const auto number = [](const Json& item) { return item.get<std::int64_t>(); };
   const auto is_small = [&](const Json& item) { return item.is_number_unsigned() && number(item) >= 0; };
   Dims values;
@@ -25,12 +25,12 @@ Dims whole_numbers(const Node& node) {
     std::ranges::transform(*list, values.begin(), number);
     return values;
   }
-  for (const Node& item : node.items()) values.push_back(whole_number(item));
+  for (const JsonNode& item : node.items()) values.push_back(whole_number(item));
   return values;
 }
 
 /// Without `any_type`, it must have one that Strop computes in.
-DType read_dtype(const Node& node, bool any_type) {
+DType read_dtype(const JsonNode& node, bool any_type) {
   const std::string name = node.text();
   if (const std::optional<DType> own = parse_dtype(name); own == f32 || own == f16 || own == bf16) return *own;
   Cells type;
@@ -41,10 +41,10 @@ DType read_dtype(const Node& node, bool any_type) {
   return *dtype;
 }
 
-Tensor read_tensor(const Node& node, bool any_type) {
+Tensor read_tensor(const JsonNode& node, bool any_type) {
   node.allow({"dtype", "shape", "strides", "alignment", "constant"});
   const DType dtype = read_dtype(node.required("dtype"), any_type);
-  const Node given = node["alignment"];
+  const JsonNode given = node["alignment"];
   const std::int64_t alignment = given ? whole_number(given) : full_alignment;
   if (alignment < 1 || alignment > 1 << 30) given.refuse("a power of two");
   return {dtype, whole_numbers(node.required("shape")), whole_numbers(node["strides"]), static_cast<int>(alignment),
@@ -54,11 +54,11 @@ Tensor read_tensor(const Node& node, bool any_type) {
 /// The members of one object, of which each must be asked for.
 class Members {
  public:
-  explicit Members(Node node) : node_(std::move(node)) { asked_.reserve(12); }
+  explicit Members(JsonNode node) : node_(std::move(node)) { asked_.reserve(12); }
 
-  Node operator[](std::string_view name) { return node_[asked_.emplace_back(name)]; }
+  JsonNode operator[](std::string_view name) { return node_[asked_.emplace_back(name)]; }
   bool has(std::string_view name) const { return node_.json().contains(name); }
-  Node required(std::string_view name) { return node_.required(asked_.emplace_back(name)); }
+  JsonNode required(std::string_view name) { return node_.required(asked_.emplace_back(name)); }
 
   void require_all_used() const {
     for (const auto& member : node_.json().items()) {
@@ -69,7 +69,7 @@ class Members {
   }
 
  private:
-  Node node_;
+  JsonNode node_;
   std::vector<std::string_view> asked_;
 };
 
@@ -77,7 +77,7 @@ class Members {
 struct Parts {
   Tensor tensor(std::string_view name) { return read_tensor(operands.required(name), any_type); }
   std::optional<Tensor> optional(std::string_view name) {
-    const Node node = operands[name];
+    const JsonNode node = operands[name];
     return node ? std::optional(read_tensor(node, any_type)) : std::nullopt;
   }
   EpilogueOperand fused(std::string_view name) {
@@ -87,19 +87,19 @@ struct Parts {
 
   Dims integers(std::string_view name) { return whole_numbers(attributes[name]); }
   std::int64_t integer(std::string_view name, std::int64_t fallback) {
-    const Node node = attributes[name];
+    const JsonNode node = attributes[name];
     return node ? whole_number(node) : fallback;
   }
   bool flag(std::string_view name) { return attributes[name].flag(); }
   Activation activation() {
-    const Node node = attributes["activation"];
+    const JsonNode node = attributes["activation"];
     const std::optional<Activation> found = parse_activation(node ? lower_case(node.text()) : "none");
     if (!found) node.refuse(fmt::format("one of {}", fmt::join(detail::activation_names, ", ")));
     return *found;
   }
 
   std::optional<float> scalar(std::string_view name) {
-    const Node node = scalars[name];
+    const JsonNode node = scalars[name];
     if (!scalars.has(name)) return std::nullopt;
     const double value =
         node.json().is_number_float() ? *node.number() : parse_real(node.place(), Config::to_string(node.value()));
@@ -188,27 +188,7 @@ constexpr auto makers = std::to_array<Maker>({{"conv", make_layer<Conv>},
 
 }  // namespace
 
-Json to_json(const Problem& problem) {
-  Json json = Json::object();
-  json["op"] = problem.operation();
-  for (const auto& [name, tensor, output] : problem.operands()) {
-    Json& operand = json["operands"][name];
-    operand["dtype"] = name_of(tensor.dtype);
-    operand["shape"] = tensor.shape;
-    operand["strides"] = tensor.strides;
-    if (tensor.alignment != full_alignment) operand["alignment"] = tensor.alignment;
-    if (tensor.constant) operand["constant"] = true;
-  }
-  for (const auto& [name, values, text] : problem.attributes()) {
-    json["attributes"][name] = !text.empty() ? Json(text) : values.size() == 1 ? Json(values[0]) : Json(values);
-  }
-  for (const auto& [name, value] : problem.scalars()) {
-    if (std::isfinite(value)) json["scalars"][std::string(name)] = value;
-  }
-  return json;
-}
-
-Problem read_problem(const Node& node) {
+Problem read_problem(const JsonNode& node) {
   const std::string operation = lower_case(node.required("op").text());
   const auto* maker = std::ranges::find(makers, operation, &Maker::operation);
   if (maker == makers.end()) detail::fail(ErrorCode::unsupported, "there is no operation '{}'", operation);

@@ -1,4 +1,4 @@
-// Any problem exactly, as JSON: its operation, operands, attributes and scalars.
+// Reads a problem in the exact form that `to_json` gives it.
 #pragma once
 
 #include "runtime/json.hpp"
@@ -6,15 +6,8 @@
 
 namespace strop::formats {
 
-inline constexpr std::string_view workload_format = "strop-workload";
-inline constexpr int workload_version = 1;
-/// How Strop starts a JSON workload, whose problems follow one to a line.
-inline constexpr std::string_view workload_opening = R"({"format": "strop-workload", "version": 1, "problems": [)";
-
-Json to_json(const Problem& problem);
-
 /// Validates as the operation's own struct does. An operation that this release lacks is `unsupported`.
-Problem read_problem(const Node& node);
+Problem read_problem(const JsonNode& node);
 
 /// The problem that has this key, with the default scalars.
 Problem problem_of_key(std::string_view key);

@@ -58,7 +58,7 @@ std::string without_nonfinite(std::string_view text) {
 }
 
 /// A value that a config's text can hold. Python's tuples and None become words.
-Config::Value parameter_value(const Node& node) {
+Config::Value parameter_value(const JsonNode& node) {
   std::string text = node.json().is_primitive() && node ? node.expression() : node.json().dump();
   std::ranges::replace(text, ',', ';');
   return Config::parse("value=" + text).entries().front().value;
@@ -66,13 +66,13 @@ Config::Value parameter_value(const Node& node) {
 
 /// Some tuners write 32 as 32.0 now and then. A real number stays one unless the file gives its parameter that integer
 /// too.
-void restore_integers(const Node& tune_params, std::vector<Entry>& entries) {
+void restore_integers(const JsonNode& tune_params, std::vector<Entry>& entries) {
   std::map<std::pair<std::string, double>, std::int64_t> integers;
   const auto note = [&](const std::string& name, const Config::Value& value) {
     if (const auto* whole = std::get_if<std::int64_t>(&value)) integers[{name, static_cast<double>(*whole)}] = *whole;
   };
   for (const auto& [name, values] : tune_params.members()) {
-    for (const Node& value : values.items()) note(name, parameter_value(value));
+    for (const JsonNode& value : values.items()) note(name, parameter_value(value));
   }
   for (const Entry& entry : entries) {
     for (const auto& [name, value] : entry.config.entries()) note(name, value);
@@ -89,7 +89,7 @@ void restore_integers(const Node& tune_params, std::vector<Entry>& entries) {
 }
 
 /// `time` is a number, or a word for a failure. Strop's own files say more in `outcome`, `reason` and `spread`.
-Entry entry_of(Config config, const Node& item, const Node& time, double unit, std::optional<Outcome> failure) {
+Entry entry_of(Config config, const JsonNode& item, const JsonNode& time, double unit, std::optional<Outcome> failure) {
   Measurement result{.kernel = config.to_string()};
   const Config::Value given = time ? parameter_value(time) : Config::Value("no time");
   const bool is_word = std::holds_alternative<std::string>(given);
@@ -107,7 +107,7 @@ Entry entry_of(Config config, const Node& item, const Node& time, double unit, s
   return {std::move(config), std::move(result), milliseconds};
 }
 
-void read_cache(const Node& root, const std::vector<std::pair<std::string, Json>>& items, Recording& recording) {
+void read_cache(const JsonNode& root, const std::vector<std::pair<std::string, Json>>& items, Recording& recording) {
   std::vector<std::string> names = root["tune_params_keys"].texts();
   for (const auto& [name, values] : root["tune_params"].members()) {
     if (!root["tune_params_keys"]) names.push_back(name);
@@ -118,7 +118,7 @@ void read_cache(const Node& root, const std::vector<std::pair<std::string, Json>
       recording.warnings.push_back(fmt::format("its objective is {}, but time is what counts here", objective));
   }
   for (const auto& [key, json] : items) {
-    const Node item(json, fmt::format("cache[\"{}\"]", key));
+    const JsonNode item(json, fmt::format("cache[\"{}\"]", key));
     Config config;
     for (const std::string& name : names) {
       if (!json.contains(name)) reject("{} is missing", item[name].place());
@@ -132,7 +132,7 @@ void read_cache(const Node& root, const std::vector<std::pair<std::string, Json>
   }
 }
 
-double milliseconds_in(const Node& unit) {
+double milliseconds_in(const JsonNode& unit) {
   static const std::map<std::string, double> units{
       {"s", 1e3},          {"seconds", 1e3},     {"", 1},      {"ms", 1},
       {"milliseconds", 1}, {"miliseconds", 1},   {"us", 1e-3}, {"microseconds", 1e-3},
@@ -142,22 +142,22 @@ double milliseconds_in(const Node& unit) {
   return found->second;
 }
 
-void read_t4(const Node& root, const std::vector<std::pair<std::string, Json>>& items, Recording& recording) {
+void read_t4(const JsonNode& root, const std::vector<std::pair<std::string, Json>>& items, Recording& recording) {
   for (std::size_t index = 0; index < items.size(); ++index) {
-    const Node item(items[index].second, fmt::format("results[{}]", index));
+    const JsonNode item(items[index].second, fmt::format("results[{}]", index));
     const std::string invalidity = item["invalidity"].text();
     if (invalidity == "constraints") continue;
     Config config;
     for (const auto& [name, value] : item.required("configuration").members()) config.set(name, parameter_value(value));
     std::optional<Outcome> failure;
-    const Node correctness = item["correctness"];
+    const JsonNode correctness = item["correctness"];
     if (correctness.json().is_boolean() ? !correctness.flag() : correctness.number() == 0)
       failure = Outcome::wrong_result;
     if (!invalidity.empty() && invalidity != "correct") failure = failure_named(invalidity, &Failure::in_t4);
-    const std::vector<Node> measurements = item["measurements"].items();
-    const auto time = std::ranges::find(measurements, "time", [](const Node& each) { return each["name"].text(); });
+    const std::vector<JsonNode> measurements = item["measurements"].items();
+    const auto time = std::ranges::find(measurements, "time", [](const JsonNode& each) { return each["name"].text(); });
     if (time == measurements.end() && !failure) reject("{} has no measurement named time", item.place());
-    const Node measured = time != measurements.end() ? *time : item["no measurement"];
+    const JsonNode measured = time != measurements.end() ? *time : item["no measurement"];
     const double unit =
         milliseconds_in(measured["unit"].text().empty() ? root["metadata"]["timeunit"] : measured["unit"]);
     recording.entries.push_back(entry_of(std::move(config), item, measured["value"], unit, failure));
@@ -303,8 +303,8 @@ Recording parse_recording(std::string_view text) {
                       }};
   const bool finite = text.find("NaN") == std::string_view::npos && text.find("Infinity") == std::string_view::npos;
   const Json document = finite ? parse_json(text, &streaming) : parse_json(without_nonfinite(text), &streaming);
-  const Node root(document, "");
-  const Node about = root["cache"] ? root : root["metadata"];
+  const JsonNode root(document, "");
+  const JsonNode about = root["cache"] ? root : root["metadata"];
   Recording recording{about["device_name"].text(), about["kernel_name"].text()};
   if (root["cache"]) {
     read_cache(root, items, recording);

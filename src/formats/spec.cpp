@@ -14,13 +14,12 @@ namespace strop {
 namespace {
 
 using namespace detail;
-using formats::Node;
 
 namespace fs = std::filesystem;
 
 /// Runs `step`, and names the node in what it throws.
 template <class Step>
-auto at(const Node& node, Step step) {
+auto at(const JsonNode& node, Step step) {
   try {
     return step();
   } catch (const Error& error) {
@@ -29,15 +28,15 @@ auto at(const Node& node, Step step) {
 }
 
 /// Checks its syntax now, while its place is known.
-std::string expression(const Node& node) {
+std::string expression(const JsonNode& node) {
   std::string text = node.expression();
   if (node) at(node, [&] { return Expression(text); });
   return text;
 }
 
-std::vector<std::string> expressions(const Node& list) {
+std::vector<std::string> expressions(const JsonNode& list) {
   std::vector<std::string> texts;
-  for (const Node& item : list.items()) {
+  for (const JsonNode& item : list.items()) {
     if (!item) item.refuse("a number or an expression");
     texts.push_back(expression(item));
   }
@@ -45,10 +44,10 @@ std::vector<std::string> expressions(const Node& list) {
 }
 
 /// A list, or an expression that gives one.
-std::vector<Config::Value> read_values(const Node& node, const Config& constants) {
+std::vector<Config::Value> read_values(const JsonNode& node, const Config& constants) {
   std::vector<Config::Value> values;
   if (!node.json().is_string()) {
-    for (const Node& item : node.items()) values.push_back(item.value());
+    for (const JsonNode& item : node.items()) values.push_back(item.value());
     return values;
   }
   Variables variables;
@@ -72,7 +71,7 @@ Config::Value matching(const Parameter& parameter, const Config::Value& value) {
 }
 
 /// Values for some of the parameters.
-Config read_choice(const Node& node, const std::vector<Parameter>& parameters) {
+Config read_choice(const JsonNode& node, const std::vector<Parameter>& parameters) {
   Config config;
   for (const auto& [name, member] : node.members()) {
     const auto parameter = std::ranges::find(parameters, name, &Parameter::name);
@@ -87,12 +86,12 @@ Config read_choice(const Node& node, const std::vector<Parameter>& parameters) {
   return config;
 }
 
-std::vector<long double> read_array(const Node& node, const fs::path& directory) {
+std::vector<long double> read_array(const JsonNode& node, const fs::path& directory) {
   std::vector<long double> values;
   if (node.json().is_string()) {
     values = at(node, [&] { return formats::read_npy_exactly(directory / node.text()); });
   } else {
-    for (const Node& item : node.items()) {
+    for (const JsonNode& item : node.items()) {
       if (!item.json().is_number()) item.refuse("a number");
       values.push_back(item.json().get<long double>());
     }
@@ -111,7 +110,7 @@ void keep(std::vector<long double> values, std::vector<double>& plain, std::vect
   }
 }
 
-KernelSpec::Argument read_argument(const Node& node, const fs::path& directory) {
+KernelSpec::Argument read_argument(const JsonNode& node, const fs::path& directory) {
   node.allow({"name", "type", "size", "value", "random", "data", "output", "answer", "constant_memory"});
   KernelSpec::Argument argument{.name = node.required("name").text(),
                                 .type = node.required("type").text(),
@@ -126,11 +125,11 @@ KernelSpec::Argument read_argument(const Node& node, const fs::path& directory) 
 }
 
 /// An empty list divides by nothing, which is not the default.
-std::vector<std::string> read_divisors(const Node& node) {
+std::vector<std::string> read_divisors(const JsonNode& node) {
   return node && node.items().empty() ? std::vector<std::string>{"1"} : expressions(node);
 }
 
-KernelSpec::Launch read_launch(const Node& node) {
+KernelSpec::Launch read_launch(const JsonNode& node) {
   KernelSpec::Launch launch{.kernel_name = node.required("kernel_name").text(),
                             .grid_div = {read_divisors(node["grid_div_x"]), read_divisors(node["grid_div_y"]),
                                          read_divisors(node["grid_div_z"])},
@@ -142,13 +141,13 @@ KernelSpec::Launch read_launch(const Node& node) {
   return launch;
 }
 
-void read_launches(const Node& root, KernelSpec& spec) {
+void read_launches(const JsonNode& root, KernelSpec& spec) {
   if (!root["launches"]) return spec.launches.push_back(read_launch(root));
   for (const char* key :
        {"kernel_name", "grid_div_x", "grid_div_y", "grid_div_z", "block_size_names", "shared_memory"}) {
     if (root[key]) reject("{} stands beside launches, but belongs in each of them", key);
   }
-  for (const Node& node : root["launches"].items()) {
+  for (const JsonNode& node : root["launches"].items()) {
     node.allow({"kernel_name", "problem_size", "grid_div_x", "grid_div_y", "grid_div_z", "block_size_names",
                 "shared_memory", "arguments"});
     KernelSpec::Launch& launch = spec.launches.emplace_back(read_launch(node));
@@ -165,7 +164,7 @@ Config with_changes(Config constants, const Config& changes) {
   return constants;
 }
 
-KernelSpec read_own(const Node& root, const fs::path& directory, const Config& changes) {
+KernelSpec read_own(const JsonNode& root, const fs::path& directory, const Config& changes) {
   root.allow({"name",          "kernel_name",   "kernel_source",
               "lang",          "include_paths", "compiler_options",
               "constants",     "tune_params",   "default",
@@ -193,7 +192,8 @@ KernelSpec read_own(const Node& root, const fs::path& directory, const Config& c
   }
   spec.reference = read_choice(root["reference"], spec.parameters);
   for (std::string& text : expressions(root["restrictions"])) spec.restrictions.emplace_back(std::move(text));
-  for (const Node& node : root.required("arguments").items()) spec.arguments.push_back(read_argument(node, directory));
+  for (const JsonNode& node : root.required("arguments").items())
+    spec.arguments.push_back(read_argument(node, directory));
   read_launches(root, spec);
   return spec;
 }
@@ -204,12 +204,12 @@ KernelSpec read_own(const Node& root, const fs::path& directory, const Config& c
 constexpr std::int64_t most_t1_elements = std::int64_t{1} << 27U;
 
 /// One of `words`, or empty if it is absent.
-std::string read_word(const Node& node, std::initializer_list<std::string_view> words) {
+std::string read_word(const JsonNode& node, std::initializer_list<std::string_view> words) {
   if (node && std::ranges::count(words, node.text()) == 0) node.refuse(fmt::to_string(fmt::join(words, " or ")));
   return node.text();
 }
 
-Parameter read_t1_parameter(const Node& node, const Config& constants) {
+Parameter read_t1_parameter(const JsonNode& node, const Config& constants) {
   Parameter parameter{node.required("Name").text(), read_values(node.required("Values"), constants)};
   const std::string type = node["Type"].text();
   for (Config::Value& value : parameter.values) {
@@ -218,19 +218,19 @@ Parameter read_t1_parameter(const Node& node, const Config& constants) {
     if ((type == "int" || type == "uint") && std::trunc(given.number()) == given.number()) value = given.integer();
     if (type == "float" || type == "double") value = given.number();
   }
-  for (const Node& value : node["Default"].items()) parameter.default_value = matching(parameter, value.value());
+  for (const JsonNode& value : node["Default"].items()) parameter.default_value = matching(parameter, value.value());
   return parameter;
 }
 
 // Real files have a GlobalSize that is wrong where ProblemSize is right, so it serves only in that one's absence.
-KernelSpec::Launch read_t1_launch(const Node& kernel) {
+KernelSpec::Launch read_t1_launch(const JsonNode& kernel) {
   KernelSpec::Launch launch{.kernel_name = kernel["KernelName"].text(),
                             .shared_bytes = expression(kernel["SharedMemory"])};
   if (const std::vector<std::string> types = kernel["KernelTypeNames"].texts(); !types.empty())
     launch.kernel_name += fmt::format("<{}>", fmt::join(types, ", "));
   const std::string size_type = read_word(kernel["GlobalSizeType"], {"OpenCL", "CUDA", "Vulkan"});
   const bool counts_blocks = formats::lower_case(size_type.empty() ? kernel["Language"].text() : size_type) != "opencl";
-  const auto size_in = [](const Node& size) { return size ? expression(size) : "1"; };
+  const auto size_in = [](const JsonNode& size) { return size ? expression(size) : "1"; };
   for (std::size_t dim = 0; dim < 3; ++dim) {
     const std::string axis(1, "XYZ"[dim]);
     if (kernel["ProblemSize"]) {
@@ -245,22 +245,22 @@ KernelSpec::Launch read_t1_launch(const Node& kernel) {
   return launch;
 }
 
-std::string read_t1_type(const Node& node) {
-  const Node type = node.required("Type");
+std::string read_t1_type(const JsonNode& node) {
+  const JsonNode type = node.required("Type");
   if (type.text() == "float16") type.refuse("half or float, since in T1 that word means 16 floats");
-  if (const Node size = node["TypeSize"]) {
+  if (const JsonNode size = node["TypeSize"]) {
     const int bytes = at(type, [&] { return size_of(type_named({}, type.text())); });
     if (size.number() != bytes) size.refuse(fmt::format("{}, the size of its Type", bytes));
   }
   return type.text();
 }
 
-std::string read_fill(const Node& node) {
+std::string read_fill(const JsonNode& node) {
   return read_word(node["FillType"], {"Constant", "Random", "Generator", "BinaryRaw"});
 }
 
 /// Without the data of a Generator or a BinaryRaw file, whose size may depend on the other arguments.
-KernelSpec::Argument read_t1_argument(const Node& node, std::string_view memory) {
+KernelSpec::Argument read_t1_argument(const JsonNode& node, std::string_view memory) {
   KernelSpec::Argument argument{.name = node.required("Name").text(), .type = read_t1_type(node)};
   if (memory == "Scalar") {
     argument.value = expression(node.required("FillValue"));
@@ -279,10 +279,10 @@ KernelSpec::Argument read_t1_argument(const Node& node, std::string_view memory)
 }
 
 /// The elements that `node` gives for an array like `argument`.
-std::vector<long double> read_t1_elements(const Node& node, const KernelSpec::Argument& argument,
+std::vector<long double> read_t1_elements(const JsonNode& node, const KernelSpec::Argument& argument,
                                           const KernelSpec& spec, const fs::path& directory) {
   const std::string fill = read_word(node.required("FillType"), {"Constant", "Generator", "BinaryRaw"});
-  const Node source = node.required(fill == "Constant" ? "FillValue" : "DataSource");
+  const JsonNode source = node.required(fill == "Constant" ? "FillValue" : "DataSource");
   return at(source, [&] {
     Variables variables = array_variables(detail::constants_of(spec, {}), spec.parameters);
     const std::int64_t size = Expression(argument.size).evaluate(variables).integer();
@@ -309,11 +309,11 @@ std::vector<long double> read_t1_elements(const Node& node, const KernelSpec::Ar
 }
 
 /// A Local argument is dynamic shared memory, and a Symbol a `__constant__` variable. The kernel takes neither.
-void read_t1_arguments(const Node& list, const fs::path& directory, KernelSpec& spec) {
+void read_t1_arguments(const JsonNode& list, const fs::path& directory, KernelSpec& spec) {
   KernelSpec::Launch& launch = spec.launches.front();
   std::vector<std::string> passed;
-  std::vector<std::pair<std::size_t, Node>> with_data;
-  for (const Node& node : list.items()) {
+  std::vector<std::pair<std::size_t, JsonNode>> with_data;
+  for (const JsonNode& node : list.items()) {
     const std::string memory = read_word(node["MemoryType"], {"Scalar", "Vector", "Local", "Symbol"});
     if (memory == "Local") {
       const int bytes = at(node, [&] { return size_of(type_named(spec, read_t1_type(node))); });
@@ -333,8 +333,8 @@ void read_t1_arguments(const Node& list, const fs::path& directory, KernelSpec& 
   }
 }
 
-void read_t1_reference(const Node& node, const fs::path& directory, KernelSpec& spec) {
-  const Node name = node.required("TargetName");
+void read_t1_reference(const JsonNode& node, const fs::path& directory, KernelSpec& spec) {
+  const JsonNode name = node.required("TargetName");
   const auto target = std::ranges::find(spec.arguments, name.text(), &KernelSpec::Argument::name);
   if (target == spec.arguments.end() || target->size.empty() || answer_size(*target) != 0)
     name.refuse("the Name of an array that has no other reference");
@@ -356,9 +356,9 @@ void read_t1_reference(const Node& node, const fs::path& directory, KernelSpec& 
   spec.rtol = rtol;
 }
 
-KernelSpec read_t1(const Node& root, const fs::path& directory, const Config& changes) {
-  const Node space = root["ConfigurationSpace"];
-  const Node kernel = root["KernelSpecification"];
+KernelSpec read_t1(const JsonNode& root, const fs::path& directory, const Config& changes) {
+  const JsonNode space = root["ConfigurationSpace"];
+  const JsonNode kernel = root["KernelSpecification"];
   KernelSpec spec{.source = kernel["KernelFile"] ? directory / kernel["KernelFile"].text() : fs::path(),
                   .language = kernel["Language"].text(),
                   .compiler_options = kernel["CompilerOptions"].texts(),
@@ -368,18 +368,18 @@ KernelSpec read_t1(const Node& root, const fs::path& directory, const Config& ch
     if (value.json().is_number()) spec.constants.set(name, value.value());
   }
   spec.constants = with_changes(std::move(spec.constants), changes);
-  for (const Node& node : space.required("TuningParameters").items())
+  for (const JsonNode& node : space.required("TuningParameters").items())
     spec.parameters.push_back(read_t1_parameter(node, spec.constants));
-  for (const Node& node : space["Conditions"].items())
+  for (const JsonNode& node : space["Conditions"].items())
     spec.restrictions.emplace_back(expression(node.required("Expression")));
   read_t1_arguments(kernel["Arguments"], directory, spec);
-  for (const Node& node : kernel["ReferenceArguments"].items()) read_t1_reference(node, directory, spec);
+  for (const JsonNode& node : kernel["ReferenceArguments"].items()) read_t1_reference(node, directory, spec);
   return spec;
 }
 
 KernelSpec read_spec(std::string_view text, const fs::path& directory, const Config& changes) {
-  const formats::Json document = formats::parse_json(text);
-  const Node root(document, "");
+  const Json document = parse_json(text);
+  const JsonNode root(document, "");
   if (root["cache"] || root["results"]) reject("it is a recorded search, not a spec: give it to --replay");
   return root["ConfigurationSpace"] ? read_t1(root, directory, changes) : read_own(root, directory, changes);
 }

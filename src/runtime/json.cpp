@@ -1,8 +1,11 @@
 #include "runtime/json.hpp"
 
-#include "problem/fail.hpp"
+#include <cmath>
 
-namespace strop::formats {
+#include "problem/fail.hpp"
+#include "strop/names.hpp"
+
+namespace strop {
 namespace {
 
 using detail::reject;
@@ -139,11 +142,11 @@ Json parse_json(std::string_view text, Streaming* streaming) {
   return root;
 }
 
-void Node::refuse(std::string_view wanted) const {
+void JsonNode::refuse(std::string_view wanted) const {
   reject("{} is {:.60}, but must be {}", place_, json_->dump(-1, ' ', false, Json::error_handler_t::replace), wanted);
 }
 
-Node Node::operator[](std::string_view key) const {
+JsonNode JsonNode::operator[](std::string_view key) const {
   static const Json absent;
   if (*this && !json_->is_object()) refuse("an object");
   std::string place;
@@ -158,20 +161,20 @@ Node Node::operator[](std::string_view key) const {
   return {absent, std::move(place)};
 }
 
-Node Node::required(std::string_view key) const {
-  Node member = (*this)[key];
+JsonNode JsonNode::required(std::string_view key) const {
+  JsonNode member = (*this)[key];
   if (!member) reject("{} is missing", member.place_);
   return member;
 }
 
-std::vector<std::pair<std::string, Node>> Node::members() const {
+std::vector<std::pair<std::string, JsonNode>> JsonNode::members() const {
   if (*this && !json_->is_object()) refuse("an object");
-  std::vector<std::pair<std::string, Node>> all;
+  std::vector<std::pair<std::string, JsonNode>> all;
   for (const auto& member : json_->items()) all.emplace_back(member.key(), (*this)[member.key()]);
   return all;
 }
 
-void Node::allow(std::initializer_list<std::string_view> keys) const {
+void JsonNode::allow(std::initializer_list<std::string_view> keys) const {
   if (!*this) return;
   if (!json_->is_object()) refuse("an object");
   for (const auto& [key, value] : json_->get_ref<const Json::object_t&>()) {
@@ -180,44 +183,44 @@ void Node::allow(std::initializer_list<std::string_view> keys) const {
   }
 }
 
-std::vector<Node> Node::items() const {
+std::vector<JsonNode> JsonNode::items() const {
   if (*this && !json_->is_array()) return {*this};
-  std::vector<Node> all;
+  std::vector<JsonNode> all;
   for (const Json& item : *json_) all.emplace_back(item, fmt::format("{}[{}]", place_, all.size()));
   return all;
 }
 
-std::string Node::text() const {
+std::string JsonNode::text() const {
   if (*this && !json_->is_string()) refuse("a string");
   return *this ? json_->get<std::string>() : "";
 }
 
-bool Node::flag() const {
+bool JsonNode::flag() const {
   if (!*this) return false;
   if (!json_->is_boolean() && *json_ != 0 && *json_ != 1) refuse("true or false");
   return *json_ == true || *json_ == 1;
 }
 
-std::optional<double> Node::number() const {
+std::optional<double> JsonNode::number() const {
   if (*this && !json_->is_number()) refuse("a number");
   return *this ? std::optional(json_->get<double>()) : std::nullopt;
 }
 
-std::string Node::expression() const { return *this ? Config::to_string(value()) : ""; }
+std::string JsonNode::expression() const { return *this ? Config::to_string(value()) : ""; }
 
-std::vector<std::string> Node::texts() const {
+std::vector<std::string> JsonNode::texts() const {
   std::vector<std::string> all;
-  for (const Node& item : items()) all.push_back(item.text());
+  for (const JsonNode& item : items()) all.push_back(item.text());
   return all;
 }
 
-std::vector<std::string> Node::expressions() const {
+std::vector<std::string> JsonNode::expressions() const {
   std::vector<std::string> all;
-  for (const Node& item : items()) all.push_back(Config::to_string(item.value()));
+  for (const JsonNode& item : items()) all.push_back(Config::to_string(item.value()));
   return all;
 }
 
-Config::Value Node::value() const {
+Config::Value JsonNode::value() const {
   if (json_->is_string()) return text();
   if (json_->is_boolean()) return std::int64_t{flag() ? 1 : 0};
   if (!json_->is_number()) refuse("a number or a string");
@@ -226,10 +229,10 @@ Config::Value Node::value() const {
   return json_->get<std::int64_t>();
 }
 
-Config Node::config() const {
+Config JsonNode::config() const {
   Config config;
   for (const auto& [name, member] : members()) {
-    const std::vector<Node> values = member.json_->is_array() ? member.items() : std::vector{member};
+    const std::vector<JsonNode> values = member.json_->is_array() ? member.items() : std::vector{member};
     if (values.size() + config.entries().size() > most_members) refuse("smaller");
     for (std::size_t index = 0; index < values.size(); ++index) {
       config.set(member.json_->is_array() ? fmt::format("{}[{}]", name, index) : name, values[index].value());
@@ -246,4 +249,24 @@ Json to_json(const Config& config) {
   return object;
 }
 
-}  // namespace strop::formats
+Json to_json(const Problem& problem) {
+  Json json = Json::object();
+  json["op"] = problem.operation();
+  for (const auto& [name, tensor, output] : problem.operands()) {
+    Json& operand = json["operands"][name];
+    operand["dtype"] = name_of(tensor.dtype);
+    operand["shape"] = tensor.shape;
+    operand["strides"] = tensor.strides;
+    if (tensor.alignment != full_alignment) operand["alignment"] = tensor.alignment;
+    if (tensor.constant) operand["constant"] = true;
+  }
+  for (const auto& [name, values, text] : problem.attributes()) {
+    json["attributes"][name] = !text.empty() ? Json(text) : values.size() == 1 ? Json(values[0]) : Json(values);
+  }
+  for (const auto& [name, value] : problem.scalars()) {
+    if (std::isfinite(value)) json["scalars"][std::string(name)] = value;
+  }
+  return json;
+}
+
+}  // namespace strop

@@ -5,8 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "strop/config.hpp"
+#include "strop/problem.hpp"
 
-namespace strop::formats {
+namespace strop {
 
 using Json = nlohmann::ordered_json;
 
@@ -22,23 +23,23 @@ struct Streaming {
 Json parse_json(std::string_view text, Streaming* streaming = nullptr);
 
 /// A value in a document, which knows its place there.
-class Node {
+class JsonNode {
  public:
-  Node(const Json& json, std::string place) : json_(&json), place_(std::move(place)) {}
+  JsonNode(const Json& json, std::string place) : json_(&json), place_(std::move(place)) {}
 
   const Json& json() const { return *json_; }
   /// Whether it is there, and not null.
   explicit operator bool() const { return !json_->is_null(); }
 
   /// A member, which may be absent.
-  Node operator[](std::string_view key) const;
-  Node required(std::string_view key) const;
+  JsonNode operator[](std::string_view key) const;
+  JsonNode required(std::string_view key) const;
   /// An object's members. An absent object has none.
-  std::vector<std::pair<std::string, Node>> members() const;
+  std::vector<std::pair<std::string, JsonNode>> members() const;
   /// Refuses any member but these.
   void allow(std::initializer_list<std::string_view> keys) const;
   /// A list's items. An absent list has none, and any other value stands for a list of itself.
-  std::vector<Node> items() const;
+  std::vector<JsonNode> items() const;
 
   /// Each gives an empty, false or absent value where there is none.
   std::string text() const;
@@ -64,5 +65,7 @@ class Node {
 };
 
 Json to_json(const Config& config);
+/// Any problem exactly: its operation, operands, attributes and scalars.
+Json to_json(const Problem& problem);
 
-}  // namespace strop::formats
+}  // namespace strop

@@ -1,7 +1,6 @@
 #include <cmath>
 #include <map>
 
-#include "check/timing.hpp"
 #include "problem/fail.hpp"
 #include "store/tables.hpp"
 #include "strop/database.hpp"

@@ -11,6 +11,9 @@
 
 namespace strop::detail {
 
+/// A candidate that is slower than the best by more than this is no finalist, and is not timed again.
+inline constexpr double finalist_factor = 1.25;
+
 /// Whose measurements: a problem's on a model of device. Every ordinal of that model shares them.
 struct Subject {
   Subject(const Problem& problem, const Target& target);

@@ -4,6 +4,7 @@
 #include "check/timing.hpp"
 #include "problem/fail.hpp"
 #include "runtime/parallel.hpp"
+#include "store/tables.hpp"
 #include "tune/user_bench.hpp"
 
 namespace strop::detail {

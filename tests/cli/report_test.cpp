@@ -122,8 +122,8 @@ TEST_F(Report, AChangeCountsBeyondTheNoise) {
     double spread;
     const char* verdict;
   };
-  const formats::Json old{{"name", "old name"}, {"key", "k"}, {"us", 100}, {"spread", 0.01}};
-  const formats::Baseline baseline({{"rows", formats::Json::array({old})}}, "old.json", 0.05);
+  const strop::Json old{{"name", "old name"}, {"key", "k"}, {"us", 100}, {"spread", 0.01}};
+  const formats::Baseline baseline({{"rows", strop::Json::array({old})}}, "old.json", 0.05);
   for (const auto [us, spread, verdict] : {Case{104, 0, "same"},
                                            {106, 0, "slower"},
                                            {96, 0, "same"},
@@ -132,9 +132,9 @@ TEST_F(Report, AChangeCountsBeyondTheNoise) {
                                            {116, 0.09, "slower"},
                                            {201, 50, "slower"},
                                            {0, 0, "failed"}}) {
-    formats::Json now{{"rows",
-                       {{{"name", "renamed"}, {"key", "k"}, {"us", us}, {"spread", spread}},
-                        {{"name", "old name"}, {"key", "another"}, {"us", 999}}}}};
+    strop::Json now{{"rows",
+                     {{{"name", "renamed"}, {"key", "k"}, {"us", us}, {"spread", spread}},
+                      {{"name", "old name"}, {"key", "another"}, {"us", 999}}}}};
     const std::size_t regressions = baseline.judge(now);
     EXPECT_EQ(now["rows"][0]["verdict"], verdict) << us;
     EXPECT_EQ(now["rows"][1]["verdict"], "new");

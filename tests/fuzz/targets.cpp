@@ -40,7 +40,7 @@ bool workload(std::string_view start, std::string_view text) {
   };
   require(std::ranges::equal(rows, formats::parse_workload(written.str(), "list").rows(), same), "a list reads back");
   for (const formats::Row& row : rows) {
-    const formats::Json exact = formats::to_json(row.problem);
+    const Json exact = to_json(row.problem);
     require(formats::identical(formats::read_problem({exact, ""}), row.problem), "the exact form reads back");
     require(formats::problem_of_key(row.problem.key()) == row.problem, "a key reads back");
     require(formats::identical(formats::row_of(row.problem).problem, row.problem), "a problem's row holds it");
@@ -107,10 +107,8 @@ bool benchmark(std::string_view text) {
   auto read = attempt([&] { return formats::parse_benchmark(text, "fuzz"); });
   if (!read) return false;
   formats::Baseline(*read, "fuzz", 0).judge(*read);
-  const auto tags = [](const formats::Json& results) {
-    return std::ranges::count(formats::format_report(results), '<');
-  };
-  static const auto own_tags = tags(formats::Json::object());
+  const auto tags = [](const Json& results) { return std::ranges::count(formats::format_report(results), '<'); };
+  static const auto own_tags = tags(Json::object());
   require(tags(*read) == own_tags, "no text becomes a tag");
   require(formats::format_csv(*read).find(",\"=") == std::string::npos, "no text becomes a formula");
   return true;

@@ -1,6 +1,7 @@
 // Strop's JSON workloads. A problem has a row's columns as its keys, or is given exactly, with `operands`.
 #include <ostream>
 
+#include "dispatch/workload_format.hpp"
 #include "formats/problem_json.hpp"
 #include "formats/workload/readers.hpp"
 #include "formats/workload/spelling.hpp"
@@ -11,15 +12,15 @@ namespace {
 
 using detail::reject;
 
-std::string cell_of(const Json& value, const std::string& key) { return Node(value, key).expression(); }
+std::string cell_of(const Json& value, const std::string& key) { return JsonNode(value, key).expression(); }
 
 /// The columns that `list` writes beside the operands are for the reader's eye. An edit to them must not pass
 /// unnoticed.
 Row read_exact(const Json& item) {
-  const Node node(item, "");
+  const JsonNode node(item, "");
   Row row = row_of(read_problem(node));
   row.name = node["name"].expression();
-  if (const Node count = node["count"]) row.count = parse_integer("count", count.expression());
+  if (const JsonNode count = node["count"]) row.count = parse_integer("count", count.expression());
   if (row.count < 0) reject("count is {}, but cannot be negative", row.count);
   for (const auto& member : item.items()) {
     const std::string_view key = member.key();
@@ -36,7 +37,7 @@ Row read_exact(const Json& item) {
 }
 
 void read_item(const Json& item, Intake& intake) {
-  if (!item.is_object()) Node(item, "it").refuse("an object");
+  if (!item.is_object()) JsonNode(item, "it").refuse("an object");
   if (item.contains("operands")) return intake.add(read_exact(item));
   Cells cells;
   for (const auto& member : item.items()) {
@@ -51,7 +52,7 @@ void read_item(const Json& item, Intake& intake) {
   intake.add(cells);
 }
 
-void check_envelope(const Node& root) {
+void check_envelope(const JsonNode& root) {
   if (root["format"] && root["format"].json() != workload_format) root["format"].refuse(workload_format);
   if (root["version"] && parse_integer("version", root["version"].expression()) != workload_version) {
     root["version"].refuse(fmt::format("{} for this release", workload_version));
@@ -119,7 +120,7 @@ void read_json_workload(std::string_view text, Intake& intake) {
   intake.at(0, [&] {
     Streaming streaming{{"problems"}, take};
     const Json document = parse_json(text, &streaming);
-    check_envelope(Node(document, ""));
+    check_envelope(JsonNode(document, ""));
     if (failure) reject("{}", *failure);
     if (streaming.cut_short) reject("it is cut short after {} of its problems", index);
   });
