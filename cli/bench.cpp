@@ -5,8 +5,8 @@
 
 #include "contest.hpp"
 #include "formats/packed_file.hpp"
-#include "formats/problem_json.hpp"
 #include "insight.hpp"
+#include "operations/list.hpp"
 #include "output_files.hpp"
 #include "problem/fail.hpp"
 #include "runtime/text_file.hpp"
@@ -109,7 +109,7 @@ formats::Workload tuned_workload(const Setup& setup) {
   formats::Workload workload;
   const auto add = [&](const History& history) {
     try {
-      workload.add(formats::row_of(formats::problem_of_key(history.problem)));
+      workload.add(formats::row_of(detail::problem_of_key(history.problem)));
     } catch (const Error& error) {
       workload.skips.push_back({path.string(), 0, error.what()});
     }

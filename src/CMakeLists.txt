@@ -1,52 +1,55 @@
 # What the library and the file formats both use.
 add_library(strop_text STATIC
-  formats/cells.cpp runtime/json.cpp formats/npy.cpp formats/problem_json.cpp runtime/held_signals.cpp
-  runtime/output_file.cpp runtime/text_file.cpp search/expression.cpp search/syntax.cpp)
+  formats/cells.cpp formats/npy.cpp runtime/held_signals.cpp runtime/json.cpp runtime/output_file.cpp
+  runtime/text_file.cpp search/expression.cpp search/syntax.cpp)
 target_include_directories(strop_text PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(strop_text PUBLIC strop_fmt nlohmann_json::nlohmann_json)
 
 add_library(strop SHARED
+  problem/description.cpp
+  problem/key.cpp
+  problem/layout.cpp
+  problem/problem.cpp
+  problem/tensor.cpp
   operations/conv/conv.cpp
   operations/conv/geometry.cpp
   operations/gemm/gemm.cpp
-  problem/layout.cpp
+  operations/list.cpp
   operations/merge/merge.cpp
   operations/pointwise/pointwise.cpp
-  problem/problem.cpp
-  problem/tensor.cpp
   runtime/buffer.cpp
+  runtime/digest.cpp
   runtime/family.cpp
   runtime/plugin.cpp
   runtime/processor.cpp
   runtime/settings.cpp
-  store/database.cpp
-  store/database_file.cpp
-  runtime/digest.cpp
   check/elements.cpp
-  tune/experiment.cpp
-  tune/field.cpp
   check/guarded_array.cpp
-  tune/kernel_spec.cpp
-  tune/ledger.cpp
-  store/likeness.cpp
-  tune/local_rig.cpp
   check/operation_bench.cpp
   check/rule.cpp
-  search/search.cpp
   check/sorted.cpp
-  search/space.cpp
-  store/sqlite.cpp
+  check/timing.cpp
+  check/workbench.cpp
   search/bayesian.cpp
   search/dual_annealing.cpp
   search/gaussian_process.cpp
   search/genetic.cpp
+  search/search.cpp
   search/searcher.cpp
+  search/space.cpp
+  store/database.cpp
+  store/database_file.cpp
+  store/likeness.cpp
+  store/sqlite.cpp
   store/tables.cpp
-  check/timing.cpp
+  tune/experiment.cpp
+  tune/field.cpp
+  tune/kernel_spec.cpp
+  tune/ledger.cpp
+  tune/local_rig.cpp
   tune/tuner.cpp
   tune/user_bench.cpp
   tune/user_kernel.cpp
-  check/workbench.cpp
   tune/worker/channel.cpp
   tune/worker/isolated_rig.cpp
   tune/worker/serve.cpp
@@ -101,7 +104,7 @@ add_library(strop_report_sources STATIC ${CMAKE_CURRENT_BINARY_DIR}/report_sourc
 target_include_directories(strop_report_sources PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 
 add_library(strop_formats STATIC
-  formats/benchmark.cpp formats/report.cpp
+  formats/benchmark.cpp formats/problem_json.cpp formats/report.cpp
   formats/bucket.cpp formats/defaults.cpp formats/header.cpp formats/history.cpp formats/packed_file.cpp formats/recording.cpp
   formats/row.cpp formats/row_of.cpp formats/workload.cpp
   formats/workload/blas.cpp formats/workload/intake.cpp formats/workload/json.cpp formats/workload/log.cpp

@@ -88,6 +88,11 @@ std::vector<std::byte> random_pattern(DType dtype, std::int64_t count, std::size
   return encode_values(dtype, values);
 }
 
+void make_positive(DType dtype, std::span<std::byte> values) {
+  for (std::size_t index = 0; index < values.size() / size_of(dtype); ++index)
+    store_value(dtype, values.data(), index, 1 + load_value(dtype, values, index) / 2);
+}
+
 std::vector<std::byte> random_bits(DType dtype, std::int64_t count, std::size_t seed) {
   std::vector<std::byte> bytes(std::min(random_period, count) * size_of(dtype));
   std::mt19937 generator(seed);

@@ -32,11 +32,10 @@ void OperationBench::take_input(std::size_t index, std::span<const std::byte> by
   if (const std::int64_t size = footprint(tensor).bytes(); std::ssize(bytes) != size) {
     reject("{}: {} bytes are given for {}, but its footprint has {}", problem().operation(), bytes.size(), name, size);
   }
-  if (must_be_sorted(name)) {
-    const bool descending = contents().descending;
-    if (const std::optional<std::int64_t> at = first_out_of_order(tensor, descending, bytes)) {
+  if (schema().domain_of(name) == Domain::sorted) {
+    if (const std::optional<std::int64_t> at = first_out_of_order(tensor, descending(), bytes)) {
       reject("{}: {} must be in {} order, but the key at index {} is {} than the one before it", problem().operation(),
-             name, descending ? "descending" : "ascending", *at, descending ? "larger" : "smaller");
+             name, descending() ? "descending" : "ascending", *at, descending() ? "larger" : "smaller");
     }
   }
   operand(index).write(bytes);
@@ -45,15 +44,17 @@ void OperationBench::take_input(std::size_t index, std::span<const std::byte> by
 void OperationBench::make_input(std::size_t index) const {
   const auto& [name, tensor, output] = problem().operands()[index];
   const std::size_t seed = index + 1;
-  if (must_be_sorted(name)) return operand(index).write(random_sorted(tensor, contents().descending, seed));
+  const Domain domain = schema().domain_of(name);
+  if (domain == Domain::sorted) return operand(index).write(random_sorted(tensor, descending(), seed));
   const std::int64_t count = footprint(tensor).bytes() / size_of(tensor.dtype);
-  std::vector<std::byte> pattern = (contents().exact ? random_bits : random_pattern)(tensor.dtype, count, seed);
+  std::vector<std::byte> pattern = (schema().exact ? random_bits : random_pattern)(tensor.dtype, count, seed);
+  if (domain == Domain::positive) make_positive(tensor.dtype, pattern);
   if (allows_tf32(problem()) && tensor.dtype == f32) expose_cutting(pattern);
   operand(index).tile(pattern);
 }
 
 void OperationBench::compute_reference(const Family& reference, const Proceed& proceed) {
-  const bool exact = contents().exact;
+  const bool exact = schema().exact;
   Call run = call();
   for (const std::size_t index : outputs_) {
     const Tensor& tensor = problem().operands()[index].tensor;

@@ -17,8 +17,8 @@ class OperationBench final : public Workbench {
                  const HostData* given = nullptr, const Proceed& proceed = {});
 
  private:
-  const Contents& contents() const { return problem().data().contents; }
-  bool must_be_sorted(const std::string& input) const { return std::ranges::count(contents().sorted, input) != 0; }
+  const Schema& schema() const { return *problem().data().schema; }
+  bool descending() const { return problem().data().attribute("descending") != nullptr; }
 
   void take_input(std::size_t index, std::span<const std::byte> bytes) const;
   void make_input(std::size_t index) const;

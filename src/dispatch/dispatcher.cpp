@@ -196,7 +196,7 @@ Tuning Dispatcher::tune(const Task& task, const PlanOptions& options, Selector& 
   const std::string& trusted = reference(task.problem()).info().name;
   Tuning tuning = tuner_.tune({.subject = {task.problem(), processor_->target()},
                                .scope = options.heuristic ? "" : timed_scope(selector.scope(), options),
-                               .experiment = {PlainProblem::of(task.problem()), {trusted, trusted}},
+                               .experiment = {Description::of(task.problem()), {trusted, trusted}},
                                .fields = fields_of(contenders),
                                .specialised = fields_of(baked)},
                               options, deadline);

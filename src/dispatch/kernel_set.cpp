@@ -3,6 +3,7 @@
 #include <climits>
 #include <cmath>
 
+#include "operations/list.hpp"
 #include "problem/fail.hpp"
 #include "problem/operation.hpp"
 #include "runtime/json.hpp"
@@ -26,13 +27,10 @@ struct Form {
 
 std::vector<Form> all_forms() {
   std::vector<Form> forms;
-  for (const char* operation : {"conv", "conv_transpose", "conv_backward_data", "conv_backward_weight"}) {
-    for (const std::string_view layout : {"nwc", "ncw", "nhwc", "nchw", "ndhwc", "ncdhw"}) {
-      forms.push_back({operation, layout, static_cast<int>(layout.size()) - 2});
-    }
+  for (const detail::Schema* schema : detail::schemas()) {
+    for (const auto& [layout, dimensions] : schema->layouts) forms.push_back({schema->name, layout, dimensions});
+    if (schema->layouts.empty()) forms.push_back({schema->name});
   }
-  for (const char* layout : {"nn", "nt", "tn", "tt"}) forms.push_back({"gemm", layout, 2});
-  forms.insert(forms.end(), {{"merge"}, {"pointwise"}});
   return forms;
 }
 
@@ -129,8 +127,8 @@ void check_signature(const Signature& signature) {
   narrow(forms, "dimensions", &Form::dimensions, dimensions);
   if (!dtype || dtype == f32 || dtype == f16 || dtype == bf16) return;
   if (size_of(*dtype) == 0) reject("dtype is {}, which names no type", static_cast<int>(*dtype));
-  if (std::ranges::count(forms, "merge", &Form::operation) == 0) {
-    reject("dtype is {}, which only a merge can have", name_of(*dtype));
+  if (std::ranges::none_of(forms, [](const Form& form) { return detail::schema_named(form.operation).exact; })) {
+    reject("dtype is {}, but the operation takes only f32, f16 and bf16", name_of(*dtype));
   }
 }
 
@@ -164,7 +162,7 @@ void check_kernel(const DeclaredKernel& kernel) {
 }  // namespace
 
 bool Signature::matches(const Problem& problem) const {
-  const detail::Operation& its = *problem.data().operation;
+  const detail::Schema& its = *problem.data().schema;
   return (operation.empty() || operation == its.name) &&
          (!dtype || *dtype == problem.operands().front().tensor.dtype) &&
          (dimensions == 0 || dimensions == its.dimensions(problem)) &&

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/problem_json.hpp"
+#include "operations/list.hpp"
 #include "problem/fail.hpp"
 #include "tune/field.hpp"
 
@@ -124,7 +124,7 @@ bool MeasuredChoice::can_lend(const Verdict& lender) const {
   const Contender& rival = *default_of(selector_);
   if (has_met(lender, &rival)) return true;
   if (is_brief(lender.subject, lender.records, *rival.family)) return false;
-  const Task task(task_.processor(), formats::problem_of_key(lender.subject.problem));
+  const Task task(task_.processor(), problem_of_key(lender.subject.problem));
   Selector selector(task, families_, options_);
   return !selector.untuned().empty() && has_met(lender, &selector.untuned().front());
 }

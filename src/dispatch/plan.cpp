@@ -35,7 +35,7 @@ Addresses bind_operands(const Problem& problem, const Choice& choice, std::span<
   }
   for (std::size_t slot = 0; slot < operands.size(); ++slot) {
     const bool replaced =
-        choice.kernel->prepared_bytes() != 0 && operands[slot].name == problem.data().operation->weights;
+        choice.kernel->prepared_bytes() != 0 && operands[slot].name == problem.data().schema->preparable();
     if (replaced && addresses[slot] == nullptr) continue;
     check_buffer(problem, operands[slot].name, addresses[slot], choice.footprints[slot].bytes(),
                  operands[slot].tensor.alignment);
@@ -45,7 +45,7 @@ Addresses bind_operands(const Problem& problem, const Choice& choice, std::span<
 
 void check_overlaps(const Problem& problem, const Choice& choice, const Addresses& addresses) {
   const std::span<const Operand> operands = problem.operands();
-  const std::string_view in_place = problem.data().operation->in_place;
+  const std::string_view in_place = problem.data().schema->in_place();
   for (std::size_t out = 0; out < operands.size(); ++out) {
     if (!operands[out].output) continue;
     for (std::size_t in = 0; in < operands.size(); ++in) {
@@ -120,7 +120,7 @@ std::size_t Plan::prepared_bytes() const { return choice_->kernel->prepared_byte
 
 void Plan::prepare(const void* weights, void* buffer, Stream stream) const {
   if (prepared_bytes() == 0) return;
-  const Operand* operand = problem_.find(problem_.data().operation->weights);
+  const Operand* operand = problem_.find(problem_.data().schema->preparable());
   const std::size_t slot = operand - problem_.operands().data();
   check_buffer(problem_, operand->name, weights, choice_->footprints[slot].bytes(), operand->tensor.alignment);
   check_buffer(problem_, "the prepared buffer", buffer, prepared_bytes(), full_alignment);

@@ -1,13 +1,13 @@
 #include "dispatch/stored_winner.hpp"
 
 #include "dispatch/dispatcher.hpp"
-#include "formats/problem_json.hpp"
+#include "operations/list.hpp"
 
 namespace strop::detail {
 namespace {
 
 std::optional<Problem> operation_of(const History& history) try {
-  return formats::problem_of_key(history.problem);
+  return problem_of_key(history.problem);
 } catch (const Error&) {
   return std::nullopt;
 }

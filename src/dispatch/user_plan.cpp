@@ -95,7 +95,7 @@ Candidate Device::compile(const KernelSpec& spec, const PlanOptions& options) co
   const Field field = kernel.field();
   const Point point = choose(kernel, field, options, dispatcher_->library().database).first;
   Candidate candidate{field.family, field.space.at(point)};
-  family.compile(Task(dispatcher_->processor(), kernel.outline().problem_of(field.trial(point))), candidate.config);
+  family.compile(Task(dispatcher_->processor(), kernel.outline().problem_for(field.trial(point))), candidate.config);
   return candidate;
 }
 
@@ -116,7 +116,7 @@ Plan Device::plan(const KernelSpec& spec, const PlanOptions& options) const {
     });
   }
   const auto [point, source] = choose(kernel, field, options, database);
-  const Task task(dispatcher_->processor(), kernel.outline().problem_of(field.trial(point)));
+  const Task task(dispatcher_->processor(), kernel.outline().problem_for(field.trial(point)));
   Candidate candidate{field.family, field.space.at(point)};
   auto built = family.build(task, candidate.config);
   return {task.problem(), std::make_shared<Choice>(task.problem(), std::move(candidate), source, std::move(built))};

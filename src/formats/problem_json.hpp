@@ -9,7 +9,4 @@ namespace strop::formats {
 /// Validates as the operation's own struct does. An operation that this release lacks is `unsupported`.
 Problem read_problem(const JsonNode& node);
 
-/// The problem that has this key, with the default scalars.
-Problem problem_of_key(std::string_view key);
-
 }  // namespace strop::formats

@@ -147,7 +147,7 @@ void list_callers_slots(BuiltGraph& built) {
 }  // namespace
 
 bool is_prepared(const GraphStep& step, std::size_t operand) {
-  return step.problem.operands()[operand].name == step.problem.data().operation->weights &&
+  return step.problem.operands()[operand].name == step.problem.data().schema->preparable() &&
          step.plan->prepared_bytes() != 0;
 }
 

@@ -22,11 +22,12 @@ Bytes random_operand(const Problem& problem, const Operand& operand, const Tenso
   const std::int64_t count = footprint(tensor).bytes() / size_of(tensor.dtype);
   const Bytes pattern = random_pattern(f32, count, seed);
   const double terms = problem.flops() / 2 / static_cast<double>(element_count(problem.operands().back().tensor));
-  const bool weights = operand.name == problem.data().operation->weights && terms > 1;
+  const bool weights = operand.name == problem.data().schema->preparable() && terms > 1;
+  const bool positive = problem.data().schema->domain_of(operand.name) == Domain::positive;
   std::vector<double> values(pattern.size() / sizeof(float));
   for (std::size_t index = 0; index < values.size(); ++index) {
     const double value = load_value(f32, pattern, index);
-    values[index] = operand.name == "variance" ? 1 + value / 2 : weights ? value * std::sqrt(3 / terms) : value;
+    values[index] = positive ? 1 + value / 2 : weights ? value * std::sqrt(3 / terms) : value;
   }
   const Bytes period = encode_values(tensor.dtype, values);
   Bytes bytes(footprint(tensor).bytes());

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <cstdlib>
-#include <iterator>
 
 #include "problem/fail.hpp"
 #include "problem/hash.hpp"
@@ -12,12 +11,12 @@
 
 namespace strop {
 
-std::string_view Problem::operation() const { return data_->operation->name; }
+std::string_view Problem::operation() const { return data_->schema->name; }
 std::span<const Operand> Problem::operands() const { return data_->operands; }
 std::span<const Attribute> Problem::attributes() const { return data_->attributes; }
 std::span<const Scalar> Problem::scalars() const { return data_->scalars; }
-double Problem::flops() const { return data_->operation->flops(*this); }
-double Problem::least_bytes() const { return data_->operation->least_bytes(*this); }
+double Problem::flops() const { return data_->schema->flops(*this); }
+double Problem::least_bytes() const { return data_->schema->least_bytes(*this); }
 
 const Operand* Problem::find(std::string_view name) const {
   const auto found = std::ranges::find(data_->operands, name, &Operand::name);
@@ -29,30 +28,16 @@ const Tensor& Problem::tensor(std::string_view name) const {
   detail::reject("{}: the problem has no operand named {}", operation(), name);
 }
 
-// Databases store this text, so its form is part of their format.
-std::string Problem::key() const {
-  std::string key(operation());
-  const auto out = std::back_inserter(key);
-  for (const auto& [name, tensor, output] : operands()) {
-    fmt::format_to(out, " {}={}[{}|{}]@{}{}", name, name_of(tensor.dtype), fmt::join(tensor.shape, ","),
-                   fmt::join(tensor.strides, ","), tensor.alignment, tensor.constant ? "c" : "");
-  }
-  for (const auto& [name, values, text] : attributes()) {
-    fmt::format_to(out, " {}={}{}", name, fmt::join(values, ","), text);
-  }
-  return key;
-}
-
 bool Problem::operator==(const Problem& other) const {
   const detail::ProblemData& theirs = *other.data_;
-  return data_ == other.data_ || (data_->hash == theirs.hash && data_->operation == theirs.operation &&
+  return data_ == other.data_ || (data_->hash == theirs.hash && data_->schema == theirs.schema &&
                                   data_->operands == theirs.operands && data_->attributes == theirs.attributes);
 }
 
 namespace detail {
 
-ProblemBuilder::ProblemBuilder(const Operation& operation) : data_(std::make_shared<ProblemData>()) {
-  data_->operation = &operation;
+ProblemBuilder::ProblemBuilder(const Schema& schema) : data_(std::make_shared<ProblemData>()) {
+  data_->schema = &schema;
   data_->operands.reserve(6);
   data_->attributes.reserve(8);
 }
@@ -63,8 +48,8 @@ void ProblemBuilder::input(std::string_view name, Tensor tensor) {
 }
 
 void ProblemBuilder::output(std::string_view name, Tensor tensor) {
-  if (tensor.constant) reject("{}: {} is an output, so it cannot be constant", data_->operation->name, name);
-  require_distinct_elements({data_->operation->name, name}, tensor);
+  if (tensor.constant) reject("{}: {} is an output, so it cannot be constant", data_->schema->name, name);
+  require_distinct_elements({data_->schema->name, name}, tensor);
   canonicalize(tensor);
   data_->operands.push_back({std::string(name), std::move(tensor), true});
 }
@@ -83,7 +68,7 @@ void ProblemBuilder::channel_vector(std::string_view name, const EpilogueOperand
                                     DType usual) {
   if (!operand) return;
   const std::optional<Tensor>& given = operand.tensor();
-  const Role role{data_->operation->name, name};
+  const Role role{data_->schema->name, name};
   input(name, given ? broadcast(role, validated(role, *given), {channels}) : row_major(usual, {channels}));
 }
 
@@ -91,12 +76,12 @@ void ProblemBuilder::activation(const Epilogue& epilogue) {
   if (epilogue.activation == Activation::none) return;
   const std::string_view name = name_of(epilogue.activation);
   if (parse_activation(name) != epilogue.activation) {
-    reject("{}: {} names no activation", data_->operation->name, static_cast<int>(epilogue.activation));
+    reject("{}: {} names no activation", data_->schema->name, static_cast<int>(epilogue.activation));
   }
   data_->attributes.push_back({"activation", {}, std::string(name)});
   if (epilogue.activation != leaky_relu) return;
   if (!std::isfinite(epilogue.slope)) {
-    reject("{}: leaky_relu's slope is {}, but must be finite", data_->operation->name, epilogue.slope);
+    reject("{}: leaky_relu's slope is {}, but must be finite", data_->schema->name, epilogue.slope);
   }
   scalar("slope", epilogue.slope);
 }

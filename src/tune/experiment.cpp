@@ -1,50 +1,31 @@
 #include "tune/experiment.hpp"
 
-#include "problem/operation.hpp"
+#include "operations/list.hpp"
 
 namespace strop::detail {
 namespace {
 
-/// Stands in for the operation of one problem, and owns the names that the problem only views.
-struct StandIn : Operation {
-  PlainProblem plain;
-  ProblemData data{};
-};
+constexpr Schema user_schema{user_operation};
 
-double stated_bytes(const Problem& problem) {
-  return static_cast<const StandIn*>(problem.data().operation)->plain.least_bytes;
-}
+/// Owns the names of the scalars, which a problem only views.
+struct UserProblem {
+  Description description;
+  ProblemData data{&user_schema, std::move(description.operands), std::move(description.attributes), {}};
+};
 
 }  // namespace
 
-PlainProblem PlainProblem::of(const Problem& problem) {
-  PlainProblem plain{std::string(problem.operation()), problem.data().operands, problem.data().attributes};
-  for (const auto& [name, value] : problem.scalars()) plain.scalars.emplace_back(name, value);
-  plain.least_bytes = problem.least_bytes();
-  plain.contents = problem.data().contents;
-  return plain;
-}
-
-Problem PlainProblem::problem() const {
-  const auto own =
-      std::make_shared<StandIn>(StandIn{{.name = {},
-                                         .weights = {},
-                                         .in_place = "the output itself",
-                                         .flops = [](const Problem&) { return 0.0; },
-                                         .least_bytes = stated_bytes,
-                                         .dimensions = [](const Problem&) { return 0; },
-                                         .has_layout = [](const Problem&, std::string_view) { return false; }},
-                                        *this});
-  own->name = own->plain.operation;
-  own->data = {own.get(), std::move(own->plain.operands), std::move(own->plain.attributes), {}, contents};
-  for (const auto& [name, value] : own->plain.scalars) own->data.scalars.push_back({name, value});
+Problem problem_of(const Description& description) {
+  if (description.operation != user_operation) return make_problem(description);
+  const auto own = std::make_shared<UserProblem>(UserProblem{description});
+  for (const auto& [name, value] : own->description.scalars) own->data.scalars.push_back({name, value});
   return seal({own, &own->data});
 }
 
-Problem Experiment::problem_of(const Trial& trial) const {
-  PlainProblem plain = problem;
-  plain.attributes.insert(plain.attributes.end(), trial.attributes.begin(), trial.attributes.end());
-  return plain.problem();
+Problem Experiment::problem_for(const Trial& trial) const {
+  Description whole = problem;
+  whole.attributes.insert(whole.attributes.end(), trial.attributes.begin(), trial.attributes.end());
+  return problem_of(whole);
 }
 
 }  // namespace strop::detail

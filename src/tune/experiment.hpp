@@ -7,18 +7,11 @@
 
 namespace strop::detail {
 
-/// A problem without its operation's code.
-struct PlainProblem {
-  std::string operation{};
-  std::vector<Operand> operands{};
-  std::vector<Attribute> attributes{};
-  std::vector<std::pair<std::string, double>> scalars{};
-  double least_bytes = 0;
-  Contents contents{};
+/// What a user's own kernel has in place of an operation's name.
+inline constexpr std::string_view user_operation = "user";
 
-  static PlainProblem of(const Problem& problem);
-  Problem problem() const;
-};
+/// An operation's problem, or that of a user's kernel, which has no schema and is taken as it is.
+Problem problem_of(const Description& description);
 
 /// A candidate to build.
 struct Trial {
@@ -37,14 +30,14 @@ struct Fixture {
 };
 
 struct Experiment {
-  PlainProblem problem{};
+  Description problem{};
   /// For an operation, the family that solves its `reference_problem`. For a user's kernel, the trusted config; or
   /// nothing, if every output has an answer.
   Trial reference{};
   std::vector<Fixture> fixtures{};  ///< One for each operand of a user's kernel, and none for an operation.
 
   bool is_users() const { return !fixtures.empty(); }
-  Problem problem_of(const Trial& trial) const;
+  Problem problem_for(const Trial& trial) const;
 };
 
 }  // namespace strop::detail

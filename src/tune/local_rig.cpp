@@ -49,7 +49,7 @@ Workbench& LocalRig::bench(const Deadline& deadline) {
   const Trial& reference = experiment_.reference;
   if (!experiment_.is_users()) {
     const Deadline share(deadline.remaining() / 2);
-    bench_ = std::make_unique<OperationBench>(processor_, experiment_.problem.problem(), family(reference.family),
+    bench_ = std::make_unique<OperationBench>(processor_, problem_of(experiment_.problem), family(reference.family),
                                               nullptr, [&] { return proceed(share); });
   } else if (reference.name.empty()) {
     bench_ = std::make_unique<UserBench>(processor_, experiment_, nullptr);
@@ -68,7 +68,7 @@ Workbench& LocalRig::bench(const Deadline& deadline) {
 const LocalRig::Built& LocalRig::built(const Trial& trial, Built& slot) const {
   if (slot.kernel || !slot.error.empty()) return slot;
   try {
-    const Task task(processor_, experiment_.problem_of(trial));
+    const Task task(processor_, experiment_.problem_for(trial));
     slot.kernel = family(trial.family).build(task, Config::parse(trial.config));
   } catch (const Error& error) {
     slot.error = error.what();

@@ -34,7 +34,7 @@ std::string text_of(DType dtype, std::span<const std::byte> bytes, std::size_t i
 }  // namespace
 
 UserBench::UserBench(std::shared_ptr<const Processor> device, const Experiment& experiment, const Kernel* reference)
-    : Workbench(std::move(device), experiment.problem.problem(), guard_bytes), fixtures_(experiment.fixtures) {
+    : Workbench(std::move(device), problem_of(experiment.problem), guard_bytes), fixtures_(experiment.fixtures) {
   for (std::size_t index = 0; index < fixtures_.size(); ++index) operand(index).tile(fixtures_[index].pattern);
   keep_inputs();
   if (reference != nullptr) {

@@ -76,7 +76,7 @@ UserKernel::UserKernel(const KernelSpec& spec, const Target& target, const Famil
   if (space_.size() == 0) reject("{}: its restrictions leave no config", name_);
   const Config constants = constants_of(spec, target);
   variables_ = array_variables(constants, space_.parameters());
-  PlainProblem& problem = outline_.problem;
+  Description& problem = outline_.problem;
   problem = {.operation = std::string(user_operation), .attributes = {{"name", {}, name_}}};
   if (!spec.types.empty())
     problem.attributes.push_back({"type", {}, std::string(strop::name_of(type_named(spec, "T")))});
@@ -91,12 +91,12 @@ UserKernel::UserKernel(const KernelSpec& spec, const Target& target, const Famil
     if (counts && count != nullptr) sizes.push_back(*count);
   }
   problem.attributes.push_back({"sizes", {}, fmt::format("[{}|]", fmt::join(sizes, ","))});
-  subject_ = {problem.problem(), target};
+  subject_ = {problem_of(problem), target};
   add_source();
 }
 
 void UserKernel::add_arguments() {
-  PlainProblem& problem = outline_.problem;
+  Description& problem = outline_.problem;
   for (const KernelSpec::Argument& argument : spec_.arguments) {
     const DType dtype = type_named(spec_, argument.type);
     if (is_scalar(argument)) {
@@ -113,7 +113,6 @@ void UserKernel::add_arguments() {
         reject("{} has {} elements, but its {} has {}", argument.name, size, what, given);
     }
     problem.operands.push_back({argument.name, {dtype, {size}, {size == 1 ? 0 : 1}}, argument.output});
-    problem.least_bytes += static_cast<double>(size * size_of(dtype));
   }
 }
 

@@ -112,7 +112,7 @@ TEST(KernelSet, RefusesAKernelThatNothingCouldMatch) {
       {R"("operation": "gemm", "layout": "nhwc")", "write nn or nt or tn or tt"},
       {R"("operation": "merge", "layout": "nn")", "layout is nn"},
       {R"("layout": "nhwc", "dimensions": 3)", "dimensions is 3"},
-      {R"("operation": "gemm", "dtype": "f64")", "only a merge"},
+      {R"("operation": "gemm", "dtype": "f64")", "takes only f32, f16 and bf16"},
       {R"("architecture": "sm90")", "as in sm_90"},
       {R"("architecture": "sm_9.0")", "as in sm_90"},
       {R"("architecture": "sm_90a")", "as in sm_90"}};

@@ -107,6 +107,14 @@ TEST_P(Verify, TakesAndGivesHostData) {
   EXPECT_ERROR(device().verify(plan, &data), invalid_argument, "no operand named q");
 }
 
+TEST_P(Verify, MakesVariancesThatHaveARoot) {
+  const Problem problem = Pointwise{.x = row_major(f32, {300}), .variance = row_major(f32, {300})};
+  HostData data{{"out", {}}};
+  EXPECT_TRUE(device().verify(device().plan(problem), &data).ok());
+  const std::vector<float> values = formats::gather(problem.tensor("out"), data["out"]).values;
+  EXPECT_EQ(std::ranges::count_if(values, [](float value) { return std::isfinite(value); }), 300);
+}
+
 STROP_TEST_ON_EACH_DEVICE(Verify);
 
 }  // namespace

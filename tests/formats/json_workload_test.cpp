@@ -6,6 +6,7 @@
 #include "formats/problem_json.hpp"
 #include "formats/recording.hpp"
 #include "formats/workload.hpp"
+#include "operations/list.hpp"
 #include "support/command.hpp"
 #include "support/errors.hpp"
 #include "support/sandbox.hpp"
@@ -64,7 +65,7 @@ TEST(JsonWorkload, HoldsAnOperationThatHasNoColumns) {
   Workload workload;
   workload.add(row_of(problem));
   EXPECT_TRUE(identical(parse_workload(printed(workload), "listed").row(0).problem, problem));
-  EXPECT_EQ(problem_of_key(problem.key()), problem);
+  EXPECT_EQ(detail::problem_of_key(problem.key()), problem);
 }
 
 TEST(JsonWorkload, NamesThePlaceOfAFault) {

@@ -6,7 +6,8 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
 endif()
 
 file(GLOB parsers RELATIVE ${PROJECT_SOURCE_DIR}/src
-  ${PROJECT_SOURCE_DIR}/src/formats/workload/*.cpp ${PROJECT_SOURCE_DIR}/src/problem/*.cpp ${PROJECT_SOURCE_DIR}/src/operations/*/*.cpp)
+  ${PROJECT_SOURCE_DIR}/src/formats/workload/*.cpp ${PROJECT_SOURCE_DIR}/src/problem/*.cpp
+  ${PROJECT_SOURCE_DIR}/src/operations/*.cpp ${PROJECT_SOURCE_DIR}/src/operations/*/*.cpp)
 list(APPEND parsers
   formats/benchmark.cpp formats/report.cpp
   formats/cells.cpp runtime/json.cpp formats/npy.cpp formats/problem_json.cpp formats/recording.cpp formats/row.cpp

@@ -7,6 +7,7 @@
 #include "formats/problem_json.hpp"
 #include "formats/recording.hpp"
 #include "formats/workload.hpp"
+#include "operations/list.hpp"
 #include "search/expression.hpp"
 #include "strop/kernel_spec.hpp"
 
@@ -42,7 +43,7 @@ bool workload(std::string_view start, std::string_view text) {
   for (const formats::Row& row : rows) {
     const Json exact = to_json(row.problem);
     require(formats::identical(formats::read_problem({exact, ""}), row.problem), "the exact form reads back");
-    require(formats::problem_of_key(row.problem.key()) == row.problem, "a key reads back");
+    require(detail::problem_of_key(row.problem.key()) == row.problem, "a key reads back");
     require(formats::identical(formats::row_of(row.problem).problem, row.problem), "a problem's row holds it");
   }
   return true;

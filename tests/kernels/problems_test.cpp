@@ -2,8 +2,10 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/npy.hpp"
+#include "formats/row.hpp"
 #include "kernels/conformance.hpp"
 #include "kernels/shapes.hpp"
+#include "operations/list.hpp"
 #include "runtime/text_file.hpp"
 
 namespace strop::test {
@@ -151,6 +153,23 @@ TEST_P(Problems, SpecialisedKernels) {
 }
 
 STROP_TEST_ON_EACH_DEVICE(Problems);
+
+// The tuner's worker, keys and files all rely on this.
+TEST(Descriptions, MakeTheProblemThatTheyDescribe) {
+  std::vector<Problem> problems{
+      Pointwise{.x = nhwc(f16, {2, 3, 4, 5}), .variance = Tensor{f32, {3, 1, 1}}, .activation = leaky_relu, .slope = 2},
+      Merge{.keys1 = {DType::i128, {5}}, .keys2 = {DType::i128, {0}}, .descending = true}};
+  for (int seed = 0; seed < 100; ++seed) {
+    const Conv conv = random_conv(seed);
+    problems.insert(problems.end(),
+                    {conv, transposed(conv), backward_data(conv), backward_weight(conv), random_gemm(seed)});
+  }
+  for (const Problem& problem : problems) {
+    const Problem made = detail::make_problem(detail::Description::of(problem));
+    EXPECT_TRUE(formats::identical(made, problem)) << problem.key();
+    EXPECT_EQ(detail::problem_of_key(problem.key()), problem);
+  }
+}
 
 }  // namespace
 }  // namespace strop::test

@@ -1,5 +1,5 @@
-#include "formats/problem_json.hpp"
 #include "formats/workload.hpp"
+#include "operations/list.hpp"
 #include "support/errors.hpp"
 #include "support/sandbox.hpp"
 
@@ -18,7 +18,7 @@ TEST(MergeProblems, HaveAKeyAndCosts) {
             "merge keys1=i16[3|1]@16 keys2=i16[5|-2]@16 keys=i16[8|1]@16 values1=f64[3|1]@16 values2=f64[5|1]@16 "
             "values=f64[8|1]@16 descending=1");
   EXPECT_EQ(problem.least_bytes(), 2 * 8 * 10);
-  EXPECT_EQ(formats::problem_of_key(problem.key()), problem);
+  EXPECT_EQ(detail::problem_of_key(problem.key()), problem);
   EXPECT_TRUE(formats::row_of(problem).exact);
 }
 

@@ -1,6 +1,5 @@
 #include "operations/conv/geometry.hpp"
 
-#include <array>
 #include <numeric>
 
 #include "problem/fail.hpp"
@@ -161,13 +160,12 @@ double conv_least_bytes(const ConvRoles& roles, const Problem& problem) {
 int conv_dimensions(const Problem& problem) { return static_cast<int>(problem.operands()[0].tensor.shape.size()) - 2; }
 
 bool conv_has_layout(const Problem& problem, std::string_view layout) {
-  constexpr std::array<std::string_view, 3> first{"ncw", "nchw", "ncdhw"};
-  constexpr std::array<std::string_view, 3> last{"nwc", "nhwc", "ndhwc"};
   const int rank = conv_dimensions(problem);
-  if (layout != first[rank - 1] && layout != last[rank - 1]) return false;
+  const auto* known = std::ranges::find(conv_layouts, layout, &LayoutSchema::name);
+  if (known == conv_layouts.end() || known->dimensions != rank) return false;
   Dims order(rank + 2);
   std::iota(order.begin(), order.end(), 0);
-  if (layout == last[rank - 1]) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  if (layout.ends_with('c')) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   return has_order(problem.operands()[0].tensor, order);
 }
 

@@ -1,6 +1,8 @@
 // The rules that every kind of convolution shares, in the words of the forward one.
 #pragma once
 
+#include <array>
+
 #include "problem/operation.hpp"
 
 namespace strop::detail {
@@ -57,6 +59,10 @@ class ConvGeometry {
 
 /// A packed tensor with the type and the channel order of `image`.
 Tensor packed_like(const Tensor& image, Dims shape);
+
+/// Channels last, then channels first, for one to three dimensions.
+inline constexpr auto conv_layouts =
+    std::to_array<LayoutSchema>({{"nwc", 1}, {"ncw", 1}, {"nhwc", 2}, {"nchw", 2}, {"ndhwc", 3}, {"ncdhw", 3}});
 
 double conv_flops(const ConvRoles& roles, const Problem& problem);
 double conv_least_bytes(const ConvRoles& roles, const Problem& problem);

@@ -1,5 +1,7 @@
 #include "strop/gemm.hpp"
 
+#include <array>
+
 #include "problem/fail.hpp"
 #include "problem/layout.hpp"
 #include "problem/operation.hpp"
@@ -80,10 +82,39 @@ bool gemm_has_layout(const Problem& problem, std::string_view layout) {
   return layout.size() == 2 && stored(problem.tensor("a"), layout[0]) && stored(problem.tensor("b"), layout[1]);
 }
 
-constexpr Operation gemm_operation{
-    "gemm", "b", "c", gemm_flops, operand_bytes, [](const Problem&) { return 2; }, gemm_has_layout};
+Problem make_gemm(const Description& given) {
+  return Gemm{given.tensor("a"),
+              given.tensor("b"),
+              given.optional("c"),
+              given.optional("d"),
+              given.scalar("alpha").value_or(1),
+              given.scalar("beta"),
+              given.epilogue(),
+              given.flag("tf32")};
+}
+
+constexpr auto gemm_operands = std::to_array<OperandSchema>(
+    {{"a"}, {.name = "b", .preparable = true}, {.name = "c", .may_be_output = true}, {"bias"}, {"d"}});
+constexpr auto gemm_attributes = std::to_array<AttributeSchema>(
+    {{"activation", AttributeSchema::Kind::word}, {"tf32", AttributeSchema::Kind::flag}});
+constexpr auto gemm_scalars = std::to_array<std::string_view>({"alpha", "beta", "slope"});
+constexpr auto gemm_layouts = std::to_array<LayoutSchema>({{"nn", 2}, {"nt", 2}, {"tn", 2}, {"tt", 2}});
 
 }  // namespace
+
+namespace detail {
+
+extern constexpr Schema gemm_schema{.name = "gemm",
+                                    .operands = gemm_operands,
+                                    .attributes = gemm_attributes,
+                                    .scalars = gemm_scalars,
+                                    .layouts = gemm_layouts,
+                                    .make = make_gemm,
+                                    .flops = gemm_flops,
+                                    .has_layout = gemm_has_layout,
+                                    .dimensions = [](const Problem&) { return 2; }};
+
+}  // namespace detail
 
 Tensor Gemm::output() const { return product_of(*this).d; }
 
@@ -99,7 +130,7 @@ Gemm::operator Problem() const {
   const float weight = beta.value_or(c ? 1 : 0);
   const std::int64_t n = product.b.shape.back();
 
-  ProblemBuilder problem(gemm_operation);
+  ProblemBuilder problem(gemm_schema);
   problem.input("a", std::move(product.a));
   problem.input("b", std::move(product.b));
   if (c) {

@@ -1,5 +1,7 @@
 #include "strop/merge.hpp"
 
+#include <array>
+
 #include "problem/fail.hpp"
 #include "problem/layout.hpp"
 #include "problem/operation.hpp"
@@ -30,18 +32,26 @@ void add_column(ProblemBuilder& problem, const std::string& name, const Tensor& 
   problem.output(name, out);
 }
 
-constexpr Operation merge_operation{.name = "merge",
-                                    .weights = {},
-                                    .in_place = {},
-                                    .flops = [](const Problem&) { return 0.0; },
-                                    .least_bytes = operand_bytes,
-                                    .dimensions = [](const Problem&) { return 0; },
-                                    .has_layout = [](const Problem&, std::string_view) { return false; }};
+Problem make_merge(const Description& given) {
+  return Merge{given.tensor("keys1"),  given.tensor("keys2"),    given.optional("values1"), given.optional("values2"),
+               given.optional("keys"), given.optional("values"), given.flag("descending")};
+}
+
+constexpr auto merge_operands = std::to_array<OperandSchema>(
+    {{"keys1", Domain::sorted}, {"keys2", Domain::sorted}, {"keys"}, {"values1"}, {"values2"}, {"values"}});
+constexpr auto merge_attributes = std::to_array<AttributeSchema>({{"descending", AttributeSchema::Kind::flag}});
 
 }  // namespace
 
+namespace detail {
+
+extern constexpr Schema merge_schema{
+    .name = "merge", .operands = merge_operands, .attributes = merge_attributes, .exact = true, .make = make_merge};
+
+}  // namespace detail
+
 Merge::operator Problem() const {
-  ProblemBuilder problem(merge_operation);
+  ProblemBuilder problem(merge_schema);
   add_column(problem, "keys", keys1, keys2, keys);
   if (values1 || values2 || values) {
     if (!values1 || !values2) reject("merge: values{} is missing, but both inputs need values", values1 ? 2 : 1);
@@ -54,7 +64,6 @@ Merge::operator Problem() const {
     add_column(problem, "values", *values1, *values2, values);
   }
   problem.flag("descending", descending);
-  problem.contents({.exact = true, .sorted = {"keys1", "keys2"}, .descending = descending});
   return problem.finish();
 }
 

@@ -1,5 +1,6 @@
 #include "strop/pointwise.hpp"
 
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -111,15 +112,36 @@ double pointwise_flops(const Problem& problem) {
   return static_cast<double>(element_count(problem.tensor("out"))) * static_cast<double>(problem.operands().size() - 1);
 }
 
-constexpr Operation pointwise_operation{.name = "pointwise",
-                                        .weights = {},
-                                        .in_place = "x",
-                                        .flops = pointwise_flops,
-                                        .least_bytes = operand_bytes,
-                                        .dimensions = [](const Problem&) { return 0; },
-                                        .has_layout = [](const Problem&, std::string_view) { return false; }};
+Problem make_pointwise(const Description& given) {
+  const Epilogue epilogue = given.epilogue();
+  return Pointwise{.x = given.tensor("x"),
+                   .scale = given.optional("scale"),
+                   .variance = given.optional("variance"),
+                   .bias = given.optional("bias"),
+                   .out = given.optional("out"),
+                   .activation = epilogue.activation,
+                   .slope = epilogue.slope,
+                   .alpha = given.scalar("alpha").value_or(1),
+                   .epsilon = given.scalar("epsilon").value_or(Pointwise().epsilon)};
+}
+
+constexpr auto pointwise_operands = std::to_array<OperandSchema>(
+    {{.name = "x", .may_be_output = true}, {"scale"}, {"variance", Domain::positive}, {"bias"}, {"out"}});
+constexpr auto pointwise_attributes = std::to_array<AttributeSchema>({{"activation", AttributeSchema::Kind::word}});
+constexpr auto pointwise_scalars = std::to_array<std::string_view>({"alpha", "epsilon", "slope"});
 
 }  // namespace
+
+namespace detail {
+
+extern constexpr Schema pointwise_schema{.name = "pointwise",
+                                         .operands = pointwise_operands,
+                                         .attributes = pointwise_attributes,
+                                         .scalars = pointwise_scalars,
+                                         .make = make_pointwise,
+                                         .flops = pointwise_flops};
+
+}  // namespace detail
 
 Tensor Pointwise::output() const { return operands_of(*this).back().tensor; }
 
@@ -130,7 +152,7 @@ Pointwise::operator Problem() const {
   const std::vector<Operand> operands = operands_of(*this);
   require_distinct_elements({"pointwise", "out"}, operands.back().tensor);
 
-  ProblemBuilder problem(pointwise_operation);
+  ProblemBuilder problem(pointwise_schema);
   for (auto& [name, tensor, is_output] : flattened(operands)) {
     if (is_output) {
       problem.output(name, std::move(tensor));

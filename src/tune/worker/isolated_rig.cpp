@@ -55,7 +55,7 @@ void IsolatedRig::set_up(const Deadline& deadline) {
   try {
     if (experiment_.is_users() && !reference.name.empty()) request_build({&reference, 1}, Deadline());
     // An operation's reference is trusted to end, however long it takes.
-    const double copying = experiment_.problem.least_bytes / slowest_copy_bytes_per_second;
+    const double copying = problem_of(experiment_.problem).least_bytes() / slowest_copy_bytes_per_second;
     const Deadline clock;
     worker_.call(Message(Topic::set_up, deadline.remaining()), experiment_.is_users() ? timeout + copying : infinity);
     patience_ = timeout + 2 * clock.elapsed();

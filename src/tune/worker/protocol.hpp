@@ -46,13 +46,14 @@ auto members(Struct& whole) {
   if constexpr (std::is_same_v<Type, WorkerSettings>) {
     auto& [a, b, c, d, e, f, g, h] = whole;
     return std::tie(a, b, c, d, e, f, g, h);
-  } else if constexpr (std::is_same_v<Type, Measurement> || std::is_same_v<Type, PlainProblem>) {
+  } else if constexpr (std::is_same_v<Type, Measurement>) {
     auto& [a, b, c, d, e, f] = whole;
     return std::tie(a, b, c, d, e, f);
   } else if constexpr (std::is_same_v<Type, Tensor>) {
     auto& [a, b, c, d, e] = whole;
     return std::tie(a, b, c, d, e);
-  } else if constexpr (std::is_same_v<Type, Trial> || std::is_same_v<Type, Fixture>) {
+  } else if constexpr (std::is_same_v<Type, Trial> || std::is_same_v<Type, Fixture> ||
+                       std::is_same_v<Type, Description>) {
     auto& [a, b, c, d] = whole;
     return std::tie(a, b, c, d);
   } else if constexpr (requires { whole.second; }) {
