@@ -39,19 +39,19 @@ add_library(strop SHARED
   search/space.cpp
   store/database.cpp
   store/database_file.cpp
-  store/likeness.cpp
+  store/key_features.cpp
   store/sqlite.cpp
   store/tables.cpp
   tune/experiment.cpp
-  tune/field.cpp
+  tune/candidate_set.cpp
   tune/kernel_spec.cpp
-  tune/ledger.cpp
-  tune/local_rig.cpp
+  tune/results.cpp
+  tune/local_runner.cpp
   tune/tuner.cpp
   tune/user_bench.cpp
   tune/user_kernel.cpp
   tune/worker/channel.cpp
-  tune/worker/isolated_rig.cpp
+  tune/worker/isolated_runner.cpp
   tune/worker/serve.cpp
   tune/worker/worker.cpp
   dispatch/arguments.cpp
@@ -107,7 +107,7 @@ add_library(strop_formats STATIC
   formats/benchmark.cpp formats/problem_json.cpp formats/report.cpp
   formats/bucket.cpp formats/defaults.cpp formats/header.cpp formats/history.cpp formats/packed_file.cpp formats/recording.cpp
   formats/row.cpp formats/row_of.cpp formats/workload.cpp
-  formats/workload/blas.cpp formats/workload/intake.cpp formats/workload/json.cpp formats/workload/log.cpp
+  formats/workload/blas.cpp formats/workload/row_sink.cpp formats/workload/json.cpp formats/workload/log.cpp
   formats/workload/miopen.cpp formats/workload/shell.cpp formats/workload/spelling.cpp formats/workload/table.cpp
   formats/workload/tunable_op.cpp formats/workload/words.cpp)
 target_link_libraries(strop_formats PUBLIC strop_text strop PRIVATE strop_report_sources ZLIB::ZLIB)

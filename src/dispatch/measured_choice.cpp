@@ -4,7 +4,7 @@
 
 #include "operations/list.hpp"
 #include "problem/fail.hpp"
-#include "tune/field.hpp"
+#include "tune/candidate_set.hpp"
 
 namespace strop::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "problem/fail.hpp"
-#include "store/likeness.hpp"
+#include "store/key_features.hpp"
 
 namespace strop::detail {
 

@@ -6,7 +6,7 @@
 
 #include "problem/fail.hpp"
 #include "runtime/held_signals.hpp"
-#include "store/likeness.hpp"
+#include "store/key_features.hpp"
 
 namespace strop::detail {
 

@@ -6,10 +6,10 @@
 #include "check/timing.hpp"
 #include "problem/fail.hpp"
 #include "runtime/parallel.hpp"
-#include "tune/ledger.hpp"
-#include "tune/local_rig.hpp"
+#include "tune/local_runner.hpp"
 #include "tune/reporter.hpp"
-#include "tune/worker/isolated_rig.hpp"
+#include "tune/results.hpp"
+#include "tune/worker/isolated_runner.hpp"
 
 namespace strop::detail {
 namespace {

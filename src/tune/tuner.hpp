@@ -4,7 +4,7 @@
 #include "runtime/family.hpp"
 #include "runtime/fork.hpp"
 #include "store/database.hpp"
-#include "tune/field.hpp"
+#include "tune/candidate_set.hpp"
 #include "tune/worker/worker.hpp"
 
 namespace strop::detail {

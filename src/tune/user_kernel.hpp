@@ -3,7 +3,7 @@
 #include "search/expression.hpp"
 #include "store/tables.hpp"
 #include "strop/kernel_spec.hpp"
-#include "tune/field.hpp"
+#include "tune/candidate_set.hpp"
 
 namespace strop::detail {
 

@@ -1,7 +1,7 @@
 // The formats of workloads. Each but JSON's exact form is turned into the cells of a CSV row.
 #pragma once
 
-#include "formats/workload/intake.hpp"
+#include "formats/workload/row_sink.hpp"
 
 namespace strop::formats {
 

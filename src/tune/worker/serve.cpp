@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "strop/plugin/abi.hpp"
-#include "tune/local_rig.hpp"
+#include "tune/local_runner.hpp"
 #include "tune/worker/channel.hpp"
 
 namespace strop::detail {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "check/workbench.hpp"
-#include "tune/rig.hpp"
+#include "tune/runner.hpp"
 
 namespace strop::detail {
 

@@ -1,4 +1,4 @@
-#include "tune/ledger.hpp"
+#include "tune/results.hpp"
 
 namespace strop::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "tune/field.hpp"
+#include "tune/candidate_set.hpp"
 
 #include <map>
 

@@ -4,7 +4,7 @@
 
 #include "search/search.hpp"
 #include "store/database.hpp"
-#include "tune/field.hpp"
+#include "tune/candidate_set.hpp"
 
 namespace strop::detail {
 

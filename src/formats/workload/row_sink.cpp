@@ -1,4 +1,4 @@
-#include "formats/workload/intake.hpp"
+#include "formats/workload/row_sink.hpp"
 
 #include "problem/fail.hpp"
 

@@ -1,6 +1,6 @@
-#include "tune/worker/isolated_rig.hpp"
+#include "tune/worker/isolated_runner.hpp"
 
-#include "tune/local_rig.hpp"
+#include "tune/local_runner.hpp"
 
 namespace strop::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "tune/rig.hpp"
+#include "tune/runner.hpp"
 #include "tune/worker/worker.hpp"
 
 namespace strop::detail {

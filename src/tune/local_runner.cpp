@@ -1,4 +1,4 @@
-#include "tune/local_rig.hpp"
+#include "tune/local_runner.hpp"
 
 #include "check/operation_bench.hpp"
 #include "check/timing.hpp"

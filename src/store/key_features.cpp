@@ -1,4 +1,4 @@
-#include "store/likeness.hpp"
+#include "store/key_features.hpp"
 
 #include <algorithm>
 #include <charconv>
