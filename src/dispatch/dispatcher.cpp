@@ -17,7 +17,7 @@ bool is_same(const Candidate& one, const Candidate& other) {
 std::optional<std::pair<Contender, Source>> first_choice(const MeasuredChoice& measured, Selector& selector) {
   if (const Contender* contender = measured.contender()) return std::pair(*contender, measured.source());
   for (const Contender& contender : selector.ranked()) {
-    if (measured.conviction(contender).empty()) return std::pair(contender, selector.source());
+    if (measured.failure_of(contender).empty()) return std::pair(contender, selector.source());
   }
   return std::nullopt;
 }
@@ -84,7 +84,7 @@ std::shared_ptr<const Choice> Dispatcher::choose(const Task& task, const PlanOpt
   }
   for (const Contender& contender : selector.ranked()) {
     if (failures.size() >= patience) break;
-    if (std::string reason = known.conviction(contender); !reason.empty()) {
+    if (std::string reason = known.failure_of(contender); !reason.empty()) {
       failures.push_back({contender.candidate.name(), std::move(reason)});
     } else if (auto choice = build(contender, selector.source())) {
       return choice;
@@ -132,7 +132,7 @@ Explanation Dispatcher::explain(const Problem& problem, const PlanOptions& optio
   }
   explanation.source = chosen != nullptr ? known.source() : selector.source();
   for (Contender& contender : ranking) {
-    if (std::string reason = known.conviction(contender); !reason.empty()) {
+    if (std::string reason = known.failure_of(contender); !reason.empty()) {
       explanation.refusals.push_back({contender.candidate.name(), std::move(reason)});
       continue;
     }
@@ -197,8 +197,8 @@ Tuning Dispatcher::tune(const Task& task, const PlanOptions& options, Selector& 
   Tuning tuning = tuner_.tune({.subject = {task.problem(), processor_->target()},
                                .scope = options.heuristic ? "" : timed_scope(selector.scope(), options),
                                .experiment = {Description::of(task.problem()), {trusted, trusted}},
-                               .fields = fields_of(contenders),
-                               .specialised = fields_of(baked)},
+                               .sets = candidate_sets(contenders),
+                               .specialised = candidate_sets(baked)},
                               options, deadline);
   before.note_search(tuning);
   cache_.erase(task.problem());

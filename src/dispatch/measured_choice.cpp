@@ -59,7 +59,7 @@ const Record* MeasuredChoice::record_of(const Contender& contender) const {
   return found == records_.end() ? nullptr : &*found;
 }
 
-std::string MeasuredChoice::conviction(const Contender& contender) const {
+std::string MeasuredChoice::failure_of(const Contender& contender) const {
   const Record* record = record_of(contender);
   if (record == nullptr || record->measurement.ok() || record->measurement.outcome == Outcome::build_failed) return {};
   return "failed in tuning: " + record->measurement.reason;
@@ -120,31 +120,31 @@ std::vector<const Family*> MeasuredChoice::gaps_of(const Verdict& verdict) const
 
 /// The default may be no candidate there, or an unlikely one. Then it is enough that its family was searched well, and
 /// that nothing kept the neighbour's own default out.
-bool MeasuredChoice::can_lend(const Verdict& lender) const {
+bool MeasuredChoice::can_follow(const Verdict& neighbour) const {
   const Contender& rival = *default_of(selector_);
-  if (has_met(lender, &rival)) return true;
-  if (is_brief(lender.subject, lender.records, *rival.family)) return false;
-  const Task task(task_.processor(), problem_of_key(lender.subject.problem));
+  if (has_met(neighbour, &rival)) return true;
+  if (is_brief(neighbour.subject, neighbour.records, *rival.family)) return false;
+  const Task task(task_.processor(), problem_of_key(neighbour.subject.problem));
   Selector selector(task, families_, options_);
-  return !selector.untuned().empty() && has_met(lender, &selector.untuned().front());
+  return !selector.untuned().empty() && has_met(neighbour, &selector.untuned().front());
 }
 
-/// Whether the lender has tried both winners, and the nearer search only its own.
-bool MeasuredChoice::overrules(const Verdict& lender, const Verdict& nearer) const {
-  const Record* beaten = any_record(lender.records, general_name(nearer.winner.candidate));
-  if (beaten == nullptr || any_record(nearer.records, lender.winner.candidate.name()) != nullptr) return false;
+/// Whether the neighbour has tried both winners, and the nearer search only its own.
+bool MeasuredChoice::overrules(const Verdict& neighbour, const Verdict& nearer) const {
+  const Record* beaten = any_record(neighbour.records, general_name(nearer.winner.candidate));
+  if (beaten == nullptr || any_record(nearer.records, neighbour.winner.candidate.name()) != nullptr) return false;
   // What is measured elsewhere later does not unsettle a problem's own winner.
   return !is_own() || beaten->tuned_at <= any_record(records_, nearer.winner.candidate.name())->tuned_at;
 }
 
-/// The nearest neighbour that can lend does so. After that, one can only fill a gap, by having tried twice as much.
+/// The nearest neighbour that can be followed is. After that, one can only fill a gap, by having tried twice as much.
 void MeasuredChoice::consult_neighbours() {
   const Contender* rival = default_of(selector_);
   std::vector<const Family*> gaps;
   if (best_) gaps = gaps_of(*best_);
   if (rival == nullptr || (best_ && gaps.empty())) return;
   int thorough = 0;
-  for (Subject& subject : database_.lenders(subject_, rival->candidate.family)) {
+  for (Subject& subject : database_.tuned_neighbours(subject_, rival->candidate.family)) {
     if (thorough == most_thorough_neighbours || (best_ && gaps.empty())) return;
     std::vector<Record> records = database_.records(subject);
     std::erase_if(records, [&, version = rival->family->version()](const Record& record) {
@@ -156,11 +156,11 @@ void MeasuredChoice::consult_neighbours() {
     };
     if (best_ && !is_brief(subject, records, *rival->family)) ++thorough;
     if (best_ && std::ranges::none_of(gaps, fills)) continue;
-    std::optional<Contender> winner = selector_.borrowed(records);
-    if (!winner || !conviction(*winner).empty() || (best_ && !fills(winner->family))) continue;
-    Verdict lender{std::move(subject), std::move(records), *std::move(winner)};
-    if ((best_ && !overrules(lender, *best_)) || !can_lend(lender)) continue;
-    best_ = std::move(lender);
+    std::optional<Contender> winner = selector_.from_neighbour(records);
+    if (!winner || !failure_of(*winner).empty() || (best_ && !fills(winner->family))) continue;
+    Verdict neighbour{std::move(subject), std::move(records), *std::move(winner)};
+    if ((best_ && !overrules(neighbour, *best_)) || !can_follow(neighbour)) continue;
+    best_ = std::move(neighbour);
     gaps = gaps_of(*best_);
   }
 }

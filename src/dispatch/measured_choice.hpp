@@ -24,7 +24,7 @@ class MeasuredChoice {
   /// The problem's record of this contender's present version, or null.
   const Record* record_of(const Contender& contender) const;
   /// Why a contender that was once caught misbehaving is never chosen; empty if it was not.
-  std::string conviction(const Contender& contender) const;
+  std::string failure_of(const Contender& contender) const;
 
   /// Every eligible candidate in the order that a search should try them. What the request gets now goes first, so that
   /// the shortest search cannot end with something worse.
@@ -46,8 +46,8 @@ class MeasuredChoice {
   bool is_brief(const Subject& subject, std::span<const Record> records, const Family& family) const;
   /// The families that were searched only briefly, or not at all.
   std::vector<const Family*> gaps_of(const Verdict& verdict) const;
-  bool can_lend(const Verdict& lender) const;
-  bool overrules(const Verdict& lender, const Verdict& nearer) const;
+  bool can_follow(const Verdict& neighbour) const;
+  bool overrules(const Verdict& neighbour, const Verdict& nearer) const;
   void consult_neighbours();
 
   Database& database_;

@@ -12,8 +12,8 @@ namespace {
 
 constexpr double unknown_cost = std::numeric_limits<double>::max();
 /// How many of a neighbour's best records are weighed, and by how much one must seem faster to displace a better one.
-constexpr std::size_t borrowed_records = 16;
-constexpr double borrowed_margin = 1.1;
+constexpr std::size_t neighbour_records = 16;
+constexpr double neighbour_margin = 1.1;
 constexpr std::string_view left_out = "kernels are left out";
 
 /// The records that passed: finalists first, and then the fastest. Each search and each engine has finalists of its
@@ -234,7 +234,7 @@ std::optional<Contender> Selector::stored(std::span<const Record> records) {
   return std::nullopt;
 }
 
-std::optional<Contender> Selector::borrowed(std::span<const Record> records) {
+std::optional<Contender> Selector::from_neighbour(std::span<const Record> records) {
   // A vendor's kernel that had no rival there has not shown itself to be the best.
   const auto is_rival = [&](const Record& record) { return record.estimate_us > 0 && is_current(record); };
   const bool contested = options_.engines == Engines::vendor || std::ranges::any_of(records, is_rival);
@@ -242,7 +242,7 @@ std::optional<Contender> Selector::borrowed(std::span<const Record> records) {
   double best_us = 0;
   std::size_t weighed = 0;
   for (const Record* each : by_merit(records)) {
-    if (best && ++weighed == borrowed_records) break;
+    if (best && ++weighed == neighbour_records) break;
     const Record& record = *each;
     if (!is_current(record)) continue;
     const Family* family = family_for(record);
@@ -251,7 +251,7 @@ std::optional<Contender> Selector::borrowed(std::span<const Record> records) {
     if (!contender || contender->candidate.estimate.tuned_only) continue;
     const std::optional<double>& estimate = contender->candidate.estimate.us;
     const double us = estimate && record.estimate_us > 0 ? record.measurement.us * *estimate / record.estimate_us : 0;
-    if (best && (us == 0 || us * borrowed_margin >= best_us)) continue;
+    if (best && (us == 0 || us * neighbour_margin >= best_us)) continue;
     best = std::move(contender);
     best_us = us;
   }

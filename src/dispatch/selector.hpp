@@ -22,7 +22,7 @@ class Selector {
   std::optional<Contender> stored(std::span<const Record> records);
 
   /// The best of another problem's records for this one, each scaled by the ratio of its estimates for the two.
-  std::optional<Contender> borrowed(std::span<const Record> records);
+  std::optional<Contender> from_neighbour(std::span<const Record> records);
 
   /// The eligible candidates by the request's policy, the choice first.
   const std::vector<Contender>& untuned();

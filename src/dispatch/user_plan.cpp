@@ -19,9 +19,9 @@ const Family& builder_of(const KernelSpec& spec, const Dispatcher& dispatcher) {
   return *family;
 }
 
-std::string scope_of(const Field& field, const PlanOptions& options) {
-  const Grid& grid = field.space.grid();
-  std::string text = field.version + course_of(options);
+std::string scope_of(const CandidateSet& set, const PlanOptions& options) {
+  const Grid& grid = set.space.grid();
+  std::string text = set.version + course_of(options);
   for (const Parameter& parameter : grid.parameters) {
     for (const Config::Value& value : parameter.values) text += " " + parameter.name + Config::to_string(value);
   }
@@ -33,15 +33,14 @@ Tuning run_search(Dispatcher& dispatcher, const UserKernel& kernel, const PlanOp
                   const Deadline& deadline) {
   validate(options.budget);
   dispatcher.processor()->require_device();
-  const Field field = kernel.field();
+  const CandidateSet set = kernel.set();
   return dispatcher.tuner().tune(
-      {kernel.subject(), timed_scope(scope_of(field, options), options), kernel.experiment(), {field}}, options,
-      deadline);
+      {kernel.subject(), timed_scope(scope_of(set, options), options), kernel.experiment(), {set}}, options, deadline);
 }
 
 /// The best stored config that is still legal. One of another version serves until this one has been tuned.
-std::optional<Point> stored_point(const Field& field, std::vector<Record> records) {
-  const auto is_current = [&](const Record& record) { return record.version == field.version; };
+std::optional<Point> stored_point(const CandidateSet& set, std::vector<Record> records) {
+  const auto is_current = [&](const Record& record) { return record.version == set.version; };
   if (std::ranges::any_of(records, is_current)) {
     std::erase_if(records, std::not_fn(is_current));
   } else {
@@ -50,27 +49,27 @@ std::optional<Point> stored_point(const Field& field, std::vector<Record> record
   }
   for (const Record& record : records) {
     if (!record.measurement.ok()) continue;
-    if (const std::optional<Point> point = field.space.find(config_of(record.measurement.kernel))) return point;
+    if (const std::optional<Point> point = set.space.find(config_of(record.measurement.kernel))) return point;
   }
   return std::nullopt;
 }
 
-std::pair<Point, Source> choose(const UserKernel& kernel, const Field& field, const PlanOptions& options,
+std::pair<Point, Source> choose(const UserKernel& kernel, const CandidateSet& set, const PlanOptions& options,
                                 Database& database) {
   if (!options.kernel.empty()) {
-    const std::optional<Point> named = field.space.find(config_of(options.kernel));
-    if (!named || family_of(options.kernel) != field.family) {
-      reject("'{}' is no candidate; one that there is, is '{}'", options.kernel, field.trial(0).name);
+    const std::optional<Point> named = set.space.find(config_of(options.kernel));
+    if (!named || family_of(options.kernel) != set.family) {
+      reject("'{}' is no candidate; one that there is, is '{}'", options.kernel, set.trial(0).name);
     }
     return {*named, Source::named};
   }
-  const Point usual = field.space.default_index().value_or(kernel.reference());
+  const Point usual = set.space.default_index().value_or(kernel.reference());
   if (options.select != Select::automatic && options.select != Select::tune) return {usual, Source::heuristic};
   const std::vector<Record> records = database.records(kernel.subject());
-  if (const std::optional<Point> stored = stored_point(field, records)) return {*stored, Source::database};
+  if (const std::optional<Point> stored = stored_point(set, records)) return {*stored, Source::database};
   for (const Record& record : records) {
     const Measurement& measured = record.measurement;
-    if (record.version == field.version && !measured.ok() && measured.kernel == field.trial(usual).name) {
+    if (record.version == set.version && !measured.ok() && measured.kernel == set.trial(usual).name) {
       fail(ErrorCode::unsupported, "no config has passed, and {} failed in tuning: {}", measured.kernel,
            measured.reason);
     }
@@ -92,10 +91,10 @@ Tuning Device::tune(const KernelSpec& spec, const PlanOptions& options) const {
 Candidate Device::compile(const KernelSpec& spec, const PlanOptions& options) const {
   const Family& family = builder_of(spec, *dispatcher_);
   const UserKernel kernel(spec, target(), family);
-  const Field field = kernel.field();
-  const Point point = choose(kernel, field, options, dispatcher_->library().database).first;
-  Candidate candidate{field.family, field.space.at(point)};
-  family.compile(Task(dispatcher_->processor(), kernel.outline().problem_for(field.trial(point))), candidate.config);
+  const CandidateSet set = kernel.set();
+  const Point point = choose(kernel, set, options, dispatcher_->library().database).first;
+  Candidate candidate{set.family, set.space.at(point)};
+  family.compile(Task(dispatcher_->processor(), kernel.outline().problem_for(set.trial(point))), candidate.config);
   return candidate;
 }
 
@@ -103,21 +102,21 @@ Plan Device::plan(const KernelSpec& spec, const PlanOptions& options) const {
   const Deadline deadline(options.budget.seconds);
   const Family& family = builder_of(spec, *dispatcher_);
   const UserKernel kernel(spec, target(), family);
-  const Field field = kernel.field();
+  const CandidateSet set = kernel.set();
   Database& database = dispatcher_->library().database;
   if (options.select == Select::tune && options.kernel.empty() &&
-      !is_searched(database, kernel.subject(), scope_of(field, options), options) &&
+      !is_searched(database, kernel.subject(), scope_of(set, options), options) &&
       !dispatcher_->processor()->is_capturing(options.stream)) {
-    dispatcher_->tuner().try_search(field.family, [&] {
+    dispatcher_->tuner().try_search(set.family, [&] {
       const Tuning tuning = run_search(*dispatcher_, kernel, options, deadline);
       if (const Measurement& best = tuning.measurements.at(0); !best.ok()) {
         fail(ErrorCode::unsupported, "no config passed; {}: {}", best.kernel, best.reason);
       }
     });
   }
-  const auto [point, source] = choose(kernel, field, options, database);
-  const Task task(dispatcher_->processor(), kernel.outline().problem_for(field.trial(point)));
-  Candidate candidate{field.family, field.space.at(point)};
+  const auto [point, source] = choose(kernel, set, options, database);
+  const Task task(dispatcher_->processor(), kernel.outline().problem_for(set.trial(point)));
+  Candidate candidate{set.family, set.space.at(point)};
   auto built = family.build(task, candidate.config);
   return {task.problem(), std::make_shared<Choice>(task.problem(), std::move(candidate), source, std::move(built))};
 }

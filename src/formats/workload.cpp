@@ -26,15 +26,15 @@ std::size_t full_hash(const Problem& problem) {
 void read_any(std::string_view text, const std::string& source, const RowDefaults& defaults, Workload& workload) {
   const auto seen = [&workload] { return workload.entries().size() + workload.joined() + workload.skips.size(); };
   const std::size_t before = seen();
-  Intake intake(workload, source, defaults);
+  RowSink sink(workload, source, defaults);
   if (is_json_workload(text)) {
-    read_json_workload(text, intake);
+    read_json_workload(text, sink);
   } else if (const std::optional<char> delimiter = table_delimiter(text)) {
-    read_table(text, *delimiter, intake);
+    read_table(text, *delimiter, sink);
   } else if (is_log(text)) {
-    read_log(text, intake);
+    read_log(text, sink);
   } else {
-    read_word_lines(text, intake);
+    read_word_lines(text, sink);
   }
   if (seen() == before) reject("{}: it holds no problem", source);
 }

@@ -152,12 +152,12 @@ void Database::mark_searched(const Subject& subject, const std::string& scope) {
 }
 
 std::vector<Subject> Database::neighbours(const Subject& subject, double ratio, std::string_view family) {
-  const std::vector<double> own = Likeness(subject.problem).sizes;
+  const std::vector<double> own = KeyFeatures(subject.problem).sizes;
   const double reach = std::log2(ratio) + 1e-9;
   std::set<std::pair<double, Subject>> by_distance;
   read([&](const Connection& connection) {
     for (Subject& other : tables::relatives(connection, subject, reach * static_cast<double>(own.size()), family)) {
-      const std::vector<double> sizes = Likeness(other.problem).sizes;
+      const std::vector<double> sizes = KeyFeatures(other.problem).sizes;
       if (other == subject || sizes.size() != own.size()) continue;
       double distance = other.device == subject.device ? 0 : 1;
       bool within = true;
@@ -174,12 +174,12 @@ std::vector<Subject> Database::neighbours(const Subject& subject, double ratio, 
   return found;
 }
 
-std::vector<Subject> Database::lenders(const Subject& subject, std::string_view family) {
-  constexpr double lending_ratio = 2;
-  constexpr std::size_t most_lenders = 8;
+std::vector<Subject> Database::tuned_neighbours(const Subject& subject, std::string_view family) {
+  constexpr double largest_ratio = 2;
+  constexpr std::size_t most_found = 8;
   std::vector<Subject> found;
-  for (Subject& other : neighbours(subject, lending_ratio, family)) {
-    if (other.device == subject.device && found.size() < most_lenders) found.push_back(std::move(other));
+  for (Subject& other : neighbours(subject, largest_ratio, family)) {
+    if (other.device == subject.device && found.size() < most_found) found.push_back(std::move(other));
   }
   return found;
 }

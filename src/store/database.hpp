@@ -26,7 +26,7 @@ class Database {
   /// this problem on other models of device. A `family` leaves out those for which it has not been tried.
   std::vector<Subject> neighbours(const Subject& subject, double ratio, std::string_view family = {});
   /// The few neighbours on this model of device that are close enough for their winners to be used untried.
-  std::vector<Subject> lenders(const Subject& subject, std::string_view family);
+  std::vector<Subject> tuned_neighbours(const Subject& subject, std::string_view family);
 
  private:
   struct Layer {

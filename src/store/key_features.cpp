@@ -24,7 +24,7 @@ std::vector<double> magnitudes(std::string_view list) {
 }  // namespace
 
 // A tensor in a key reads `x=f16[shape|strides]@16`.
-Likeness::Likeness(std::string_view key) {
+KeyFeatures::KeyFeatures(std::string_view key) {
   for (;;) {
     const std::size_t open = key.find('[');
     const std::size_t bar = key.find('|', open);
@@ -42,6 +42,6 @@ Likeness::Likeness(std::string_view key) {
   kind.append(key);
 }
 
-double Likeness::volume() const { return std::accumulate(sizes.begin(), sizes.end(), 0.0); }
+double KeyFeatures::volume() const { return std::accumulate(sizes.begin(), sizes.end(), 0.0); }
 
 }  // namespace strop::detail

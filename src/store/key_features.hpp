@@ -7,8 +7,8 @@
 namespace strop::detail {
 
 /// A problem's key in two parts: its sizes, and all else. Problems of one kind can learn from each other.
-struct Likeness {
-  explicit Likeness(std::string_view key);
+struct KeyFeatures {
+  explicit KeyFeatures(std::string_view key);
 
   /// The sum of `sizes`. Close problems have close volumes, which lets an index find them.
   double volume() const;

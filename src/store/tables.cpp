@@ -75,10 +75,10 @@ constexpr const char* move_waiting = R"(
 
 /// The subject's row, which is made if need be.
 std::int64_t enrol(const Connection& connection, const Subject& subject) {
-  const Likeness likeness(subject.problem);
+  const KeyFeatures features(subject.problem);
   connection
-      .query("INSERT OR IGNORE INTO subjects VALUES (NULL, ?, ?, ?, ?)", subject.problem, subject.device, likeness.kind,
-             likeness.volume())
+      .query("INSERT OR IGNORE INTO subjects VALUES (NULL, ?, ?, ?, ?)", subject.problem, subject.device, features.kind,
+             features.volume())
       .step();
   auto row =
       connection.query("SELECT id FROM subjects WHERE problem = ? AND device = ?", subject.problem, subject.device);
@@ -198,7 +198,7 @@ void add_search(const Connection& connection, const Subject& subject, const std:
 
 std::vector<Subject> relatives(const Connection& connection, const Subject& subject, double widest_gap,
                                std::string_view family) {
-  const Likeness likeness(subject.problem);
+  const KeyFeatures features(subject.problem);
   const std::string sql = fmt::format(
       "SELECT * FROM ({0} AND volume >= ?3 AND volume <= ?3 + ?4 ORDER BY volume LIMIT ?5) UNION ALL "
       "SELECT * FROM ({0} AND volume < ?3 AND volume >= ?3 - ?4 ORDER BY volume DESC LIMIT ?5) UNION ALL "
@@ -206,7 +206,7 @@ std::vector<Subject> relatives(const Connection& connection, const Subject& subj
       "SELECT problem, device FROM subjects WHERE kind = ?1 AND device = ?2 AND (?7 = '' "
       "OR EXISTS (SELECT 1 FROM measurements WHERE subject = id AND candidate BETWEEN ?7 AND ?7 || ';') "
       "OR EXISTS (SELECT 1 FROM searches WHERE subject = id AND scope = ?8))");
-  auto row = connection.query(sql.c_str(), likeness.kind, subject.device, likeness.volume(), widest_gap, most_relatives,
+  auto row = connection.query(sql.c_str(), features.kind, subject.device, features.volume(), widest_gap, most_relatives,
                               subject.problem, family, pruned_mark(family));
   std::vector<Subject> found;
   while (row.step()) found.emplace_back(row.text(0), row.text(1));

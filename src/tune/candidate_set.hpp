@@ -10,7 +10,7 @@ namespace strop::detail {
 inline constexpr std::size_t default_evaluations = 112;
 
 /// One family's candidates for a problem: a built-in family's, or the configs of a user's kernel.
-struct Field {
+struct CandidateSet {
   std::string family;
   std::string version;
   Engine engine;
@@ -21,13 +21,13 @@ struct Field {
   std::optional<std::size_t> usual_evaluations{};  ///< For a search that has no budget.
 };
 
-/// A field for each family among contenders that stand in the heuristic's order, and that outlive the fields.
-std::vector<Field> fields_of(std::span<const Contender> ranked);
+/// A set for each family among contenders that stand in the heuristic's order, and that outlive the sets.
+std::vector<CandidateSet> candidate_sets(std::span<const Contender> ranked);
 
 /// The best-ranked candidates of each family, as many as a search would try.
 std::vector<Contender> shortlist(std::span<const Contender> ranked, const PlanOptions& options);
 
 /// How many of its configs a search tries.
-std::size_t allowance(const Field& field, const PlanOptions& options);
+std::size_t allowance(const CandidateSet& set, const PlanOptions& options);
 
 }  // namespace strop::detail

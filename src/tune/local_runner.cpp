@@ -31,20 +31,20 @@ void fail_reference(const Trial& reference, ErrorCode code, std::string_view rea
   fail(code, "the reference, {}, fails: {}", reference.name, reason);
 }
 
-LocalRig::LocalRig(std::shared_ptr<const Processor> processor, std::span<const Family> families, Experiment experiment,
-                   std::function<void()> pulse)
+LocalRunner::LocalRunner(std::shared_ptr<const Processor> processor, std::span<const Family> families,
+                         Experiment experiment, std::function<void()> pulse)
     : processor_(std::move(processor)),
       families_(families),
       experiment_(std::move(experiment)),
       pulse_(std::move(pulse)) {}
 
-const Family& LocalRig::family(const std::string& name) const {
+const Family& LocalRunner::family(const std::string& name) const {
   const auto found = std::ranges::find(families_, name, [](const Family& each) { return each.info().name; });
   if (found == families_.end()) fail(ErrorCode::unsupported, "no plug-in offers the family {}", name);
   return *found;
 }
 
-Workbench& LocalRig::bench(const Deadline& deadline) {
+Workbench& LocalRunner::bench(const Deadline& deadline) {
   if (bench_) return *bench_;
   const Trial& reference = experiment_.reference;
   if (!experiment_.is_users()) {
@@ -65,7 +65,7 @@ Workbench& LocalRig::bench(const Deadline& deadline) {
   return *bench_;
 }
 
-const LocalRig::Built& LocalRig::built(const Trial& trial, Built& slot) const {
+const LocalRunner::Built& LocalRunner::built(const Trial& trial, Built& slot) const {
   if (slot.kernel || !slot.error.empty()) return slot;
   try {
     const Task task(processor_, experiment_.problem_for(trial));
@@ -76,19 +76,19 @@ const LocalRig::Built& LocalRig::built(const Trial& trial, Built& slot) const {
   return slot;
 }
 
-bool LocalRig::proceed(const Deadline& deadline) const {
+bool LocalRunner::proceed(const Deadline& deadline) const {
   if (pulse_) pulse_();
   return !deadline.passed();
 }
 
-void LocalRig::build(std::span<const Trial> trials, const Deadline& deadline) {
+void LocalRunner::build(std::span<const Trial> trials, const Deadline& deadline) {
   for (const Trial& trial : trials) built_.try_emplace(trial.name);
   for_each_index(trials.size(), [&](std::size_t index) {
     if (proceed(deadline)) built(trials[index], built_.at(trials[index].name));
   });
 }
 
-Measurement LocalRig::run(const Kernel& kernel, double best_us, const Deadline& deadline) {
+Measurement LocalRunner::run(const Kernel& kernel, double best_us, const Deadline& deadline) {
   Workbench& data = bench(deadline);
   Measurement result;
   try {
@@ -109,8 +109,8 @@ Measurement LocalRig::run(const Kernel& kernel, double best_us, const Deadline& 
   return result;
 }
 
-std::optional<Measurement> LocalRig::measure(const Trial& trial, double best_us, const Deadline& deadline,
-                                             bool /*needed*/) {
+std::optional<Measurement> LocalRunner::measure(const Trial& trial, double best_us, const Deadline& deadline,
+                                                bool /*needed*/) {
   bench(deadline);  // A reference that fails ends the search, even if nothing else builds.
   const Built& made = built(trial, built_[trial.name]);
   Measurement result{.outcome = Outcome::build_failed, .reason = made.error};
@@ -122,8 +122,9 @@ std::optional<Measurement> LocalRig::measure(const Trial& trial, double best_us,
   return result;
 }
 
-std::optional<std::vector<Measurement>> LocalRig::compare(std::span<const Trial> trials,
-                                                          std::vector<Measurement> earlier, const Deadline& deadline) {
+std::optional<std::vector<Measurement>> LocalRunner::compare(std::span<const Trial> trials,
+                                                             std::vector<Measurement> earlier,
+                                                             const Deadline& deadline) {
   build(trials, Deadline());
   std::vector<Timed> kernels;
   for (std::size_t index = 0; index < trials.size(); ++index) {

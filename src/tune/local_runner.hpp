@@ -5,12 +5,12 @@
 
 namespace strop::detail {
 
-/// The rig that does the work. A worker holds one too.
-class LocalRig final : public Rig {
+/// The runner that does the work. A worker holds one too.
+class LocalRunner final : public Runner {
  public:
   /// `pulse` is called between one run on the device and the next, as a sign of life. It may throw, but no `Error`.
-  LocalRig(std::shared_ptr<const Processor> processor, std::span<const Family> families, Experiment experiment,
-           std::function<void()> pulse = {});
+  LocalRunner(std::shared_ptr<const Processor> processor, std::span<const Family> families, Experiment experiment,
+              std::function<void()> pulse = {});
 
   /// Makes the data and the reference's result, if that has not been done. A reference in slices gets half of the time.
   Workbench& bench(const Deadline& deadline);

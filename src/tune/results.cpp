@@ -7,18 +7,18 @@ constexpr double save_interval_seconds = 0.1;
 
 }  // namespace
 
-Ledger::Ledger(Database& database, Subject subject, std::span<const Field> fields, bool retry_builds)
-    : database_(database), subject_(std::move(subject)), fields_(fields) {
+Results::Results(Database& database, Subject subject, std::span<const CandidateSet> sets, bool retry_builds)
+    : database_(database), subject_(std::move(subject)), sets_(sets) {
   for (Record& record : database.records(subject_)) {
     const Outcome outcome = record.measurement.outcome;
     if (outcome == Outcome::run_failed || (outcome == Outcome::build_failed && retry_builds)) continue;
     const std::optional<Pick> pick = locate(record.measurement.kernel);
-    if (pick && record.version == fields[pick->course].version) records_.emplace(*pick, std::move(record));
+    if (pick && record.version == sets[pick->course].version) records_.emplace(*pick, std::move(record));
   }
 }
 
 // What was measured is kept even when an exception ends the search.
-Ledger::~Ledger() {
+Results::~Results() {
   try {
     save();
   } catch (...) {
@@ -26,17 +26,17 @@ Ledger::~Ledger() {
   }
 }
 
-std::optional<Pick> Ledger::locate(std::string_view name) const try {
-  for (std::size_t index = 0; index < fields_.size(); ++index) {
-    if (fields_[index].family != family_of(name)) continue;
-    if (const std::optional<Point> point = fields_[index].space.find(config_of(name))) return Pick{index, *point};
+std::optional<Pick> Results::locate(std::string_view name) const try {
+  for (std::size_t index = 0; index < sets_.size(); ++index) {
+    if (sets_[index].family != family_of(name)) continue;
+    if (const std::optional<Point> point = sets_[index].space.find(config_of(name))) return Pick{index, *point};
   }
   return std::nullopt;
 } catch (const Error&) {
   return std::nullopt;
 }
 
-std::vector<Pick> Ledger::standings(bool trusted_first) const {
+std::vector<Pick> Results::standings(bool trusted_first) const {
   std::vector<Pick> picks;
   picks.reserve(records_.size());
   for (const auto& [pick, record] : records_) picks.push_back(pick);
@@ -46,19 +46,19 @@ std::vector<Pick> Ledger::standings(bool trusted_first) const {
   return picks;
 }
 
-void Ledger::add(Pick pick, Measurement measurement, bool finalist) {
-  const Field& field = fields_[pick.course];
-  const double estimate_us = field.estimates.empty() ? 0 : field.estimates[pick.point];
-  unsaved_.push_back(records_[pick] = {std::move(measurement), field.version, finalist, started_, estimate_us});
+void Results::add(Pick pick, Measurement measurement, bool finalist) {
+  const CandidateSet& set = sets_[pick.course];
+  const double estimate_us = set.estimates.empty() ? 0 : set.estimates[pick.point];
+  unsaved_.push_back(records_[pick] = {std::move(measurement), set.version, finalist, started_, estimate_us});
 }
 
-void Ledger::save() {
+void Results::save() {
   database_.store(subject_, unsaved_);
   unsaved_.clear();
   next_save_ = Deadline(save_interval_seconds);
 }
 
-void Ledger::save_soon() {
+void Results::save_soon() {
   if (next_save_.passed()) save();
 }
 

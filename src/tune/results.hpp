@@ -9,20 +9,20 @@
 namespace strop::detail {
 
 /// Every candidate's latest result, and its way into the database.
-class Ledger {
+class Results {
  public:
   /// A run can fail for want of memory, so such records are forgotten. With `retry_builds`, so are failed builds.
-  Ledger(Database& database, Subject subject, std::span<const Field> fields, bool retry_builds);
-  Ledger(const Ledger&) = delete;
-  Ledger& operator=(const Ledger&) = delete;
-  ~Ledger();
+  Results(Database& database, Subject subject, std::span<const CandidateSet> sets, bool retry_builds);
+  Results(const Results&) = delete;
+  Results& operator=(const Results&) = delete;
+  ~Results();
 
   const std::map<Pick, Record>& records() const { return records_; }
   const Record& at(Pick pick) const { return records_.at(pick); }
   /// The fastest first and failures last; with `trusted_first`, the order in which the dispatcher picks.
   std::vector<Pick> standings(bool trusted_first) const;
 
-  /// Where the candidate of this name stands among the fields.
+  /// Where the candidate of this name stands among the sets.
   std::optional<Pick> locate(std::string_view name) const;
 
   void add(Pick pick, Measurement measurement, bool finalist);
@@ -35,7 +35,7 @@ class Ledger {
  private:
   Database& database_;
   Subject subject_;
-  std::span<const Field> fields_;
+  std::span<const CandidateSet> sets_;
   std::map<Pick, Record> records_;
   std::vector<Record> unsaved_;
   Deadline next_save_{0};

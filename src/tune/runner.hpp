@@ -9,10 +9,10 @@
 namespace strop::detail {
 
 /// Where an experiment's trials are built, checked and timed: in this process, or in a worker. A trial's failure is a
-/// result; a rig throws only when it cannot serve any.
-class Rig {
+/// result; a runner throws only when it cannot serve any.
+class Runner {
  public:
-  virtual ~Rig() = default;
+  virtual ~Runner() = default;
 
   /// Builds on all cores what is about to be measured.
   virtual void build(std::span<const Trial> trials, const Deadline& deadline) = 0;

@@ -34,56 +34,56 @@ bool only_ties(const Measurement& challenger, const Measurement& holder) {
   return holder.ok() && lead >= 0 && lead <= margin * holder.us;
 }
 
-std::vector<Field> joined(std::vector<Field> first, const std::vector<Field>& second) {
+std::vector<CandidateSet> joined(std::vector<CandidateSet> first, const std::vector<CandidateSet>& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
 
-/// One search, from the plan for each field to the finals.
-class Sitting final : public Evaluator {
+/// One search, from the plan for each set to the finals.
+class TuningRun final : public Evaluator {
  public:
-  Sitting(const Assignment& assignment, const PlanOptions& options, const Deadline& deadline, Database& database,
-          Rig& rig, Reporter& reporter, bool can_compile)
+  TuningRun(const Assignment& assignment, const PlanOptions& options, const Deadline& deadline, Database& database,
+            Runner& runner, Reporter& reporter, bool can_compile)
       : subject_(assignment.subject),
-        fields_(joined(assignment.fields, assignment.specialised)),
-        searched_fields_(assignment.fields.size()),
+        sets_(joined(assignment.sets, assignment.specialised)),
+        searched_sets_(assignment.sets.size()),
         options_(options),
         deadline_(deadline),
         database_(database),
-        rig_(rig),
+        runner_(runner),
         reporter_(reporter),
         can_compile_(can_compile),
-        ledger_(database, subject_, fields_, !database.searched(subject_, assignment.scope)) {
-    for (const Pick pick : ledger_.standings(true)) {
+        results_(database, subject_, sets_, !database.searched(subject_, assignment.scope)) {
+    for (const Pick pick : results_.standings(true)) {
       if (!is_eligible(pick)) continue;
       note_time(pick);
-      if (ledger_.at(pick).finalist) incumbents_.try_emplace(engine_of(pick), pick);
+      if (results_.at(pick).finalist) incumbents_.try_emplace(engine_of(pick), pick);
     }
   }
 
   Tuning run() {
-    const bool specialises = can_compile_ && fields_.size() > searched_fields_;
+    const bool specialises = can_compile_ && sets_.size() > searched_sets_;
     const std::size_t budget = specialises ? options_.budget.evaluations.value_or(0) : 0;
     const std::size_t reserve = std::min(finalists_per_engine, budget / specialised_share);
-    search_fields(reserve);
+    search_sets(reserve);
     if (specialises && has_unsettled_results()) specialise_finalists();
-    if (reserve != 0) search_fields(0);  // With what the finalists have left of it.
-    ledger_.save();
+    if (reserve != 0) search_sets(0);  // With what the finalists have left of it.
+    results_.save();
     if (has_unsettled_results()) hold_finals();
-    ledger_.save();
+    results_.save();
 
     Tuning tuning{.evaluations = done_};
-    for (const Pick pick : ledger_.standings(true)) {
-      const Measurement& measurement = ledger_.at(pick).measurement;
+    for (const Pick pick : results_.standings(true)) {
+      const Measurement& measurement = results_.at(pick).measurement;
       if (measurement.workspace_bytes <= options_.workspace_limit) tuning.measurements.push_back(measurement);
     }
     return tuning;
   }
 
  private:
-  Engine engine_of(Pick pick) const { return fields_[pick.course].engine; }
-  bool is_baked(Pick pick) const { return pick.course >= searched_fields_; }
-  Trial trial_of(Pick pick) const { return fields_[pick.course].trial(pick.point); }
+  Engine engine_of(Pick pick) const { return sets_[pick.course].engine; }
+  bool is_baked(Pick pick) const { return pick.course >= searched_sets_; }
+  Trial trial_of(Pick pick) const { return sets_[pick.course].trial(pick.point); }
 
   std::vector<Trial> trials_of(std::span<const Pick> picks) const {
     std::vector<Trial> trials;
@@ -93,14 +93,14 @@ class Sitting final : public Evaluator {
   }
 
   bool is_eligible(Pick pick) const {
-    const Measurement& measurement = ledger_.at(pick).measurement;
+    const Measurement& measurement = results_.at(pick).measurement;
     return measurement.ok() && measurement.workspace_bytes <= options_.workspace_limit;
   }
 
   /// Each engine has its own best, since the benchmark wants the winner of each.
   double best_us(Engine engine) const { return best_us_.contains(engine) ? best_us_.at(engine) : infinity; }
   void note_time(Pick pick) {
-    best_us_[engine_of(pick)] = std::min(best_us(engine_of(pick)), ledger_.at(pick).measurement.us);
+    best_us_[engine_of(pick)] = std::min(best_us(engine_of(pick)), results_.at(pick).measurement.us);
   }
 
   /// What has won elsewhere: here with an older source or compiler, then on the nearest neighbours.
@@ -113,7 +113,7 @@ class Sitting final : public Evaluator {
       std::size_t place = 0;
       for (const Record& record : database_.records(source)) {
         if (!record.finalist) break;
-        const std::optional<Pick> pick = ledger_.locate(record.measurement.kernel);
+        const std::optional<Pick> pick = results_.locate(record.measurement.kernel);
         if (pick && !is_baked(*pick)) placed.emplace_back(place++, *pick);
       }
     }
@@ -128,45 +128,45 @@ class Sitting final : public Evaluator {
     return picks;
   }
 
-  /// The part of a field's ranking that is measured whatever the results.
-  std::span<const Point> opening(const Field& field, std::size_t allowed) const {
+  /// The part of a set's ranking that is measured whatever the results.
+  std::span<const Point> opening(const CandidateSet& set, std::size_t allowed) const {
     std::size_t length =
         options_.strategy == Strategy::automatic || options_.strategy == Strategy::exhaustive ? allowed : 1;
-    if (options_.strategy == Strategy::automatic && can_compile_ && !field.estimates.empty()) {
+    if (options_.strategy == Strategy::automatic && can_compile_ && !set.estimates.empty()) {
       const std::size_t ranked = options_.budget.evaluations.value_or(default_evaluations);
-      if (ranked < field.space.size()) length = ranked - ranked / model_share;
+      if (ranked < set.space.size()) length = ranked - ranked / model_share;
     }
-    return std::span(field.ranking).first(std::min({length, allowed, field.ranking.size()}));
+    return std::span(set.ranking).first(std::min({length, allowed, set.ranking.size()}));
   }
 
   /// Of a family's general configs, or of its specialised ones.
   std::size_t results_of(const std::string& family, bool baked) const {
-    return std::ranges::count_if(ledger_.records(), [&](const auto& each) {
-      return is_baked(each.first) == baked && fields_[each.first.course].family == family;
+    return std::ranges::count_if(results_.records(), [&](const auto& each) {
+      return is_baked(each.first) == baked && sets_[each.first.course].family == family;
     });
   }
 
   /// The default goes first, then the hints, then the rest of the opening, then what the strategy picks.
   Course plan_course(std::size_t index, std::span<const Pick> hinted, std::size_t reserve) const {
-    const Field& field = fields_[index];
-    std::size_t allowed = allowance(field, options_);
+    const CandidateSet& set = sets_[index];
+    std::size_t allowed = allowance(set, options_);
     if (const std::optional<std::size_t> budget = options_.budget.evaluations) {
-      allowed = std::min(allowed, *budget - std::min(*budget, reserve + results_of(field.family, true)));
+      allowed = std::min(allowed, *budget - std::min(*budget, reserve + results_of(set.family, true)));
     }
-    const std::span<const Point> head = opening(field, allowed);
+    const std::span<const Point> head = opening(set, allowed);
     const auto in_head = [head](Point point) { return std::ranges::find(head, point) != head.end(); };
-    const std::ranges::subrange known(ledger_.records().lower_bound({index, 0}),
-                                      ledger_.records().lower_bound({index + 1, 0}));
+    const std::ranges::subrange known(results_.records().lower_bound({index, 0}),
+                                      results_.records().lower_bound({index + 1, 0}));
 
-    Briefing briefing{field.space, {head.begin(), head.end()}, field.estimates, options_.seed};
+    Briefing briefing{set.space, {head.begin(), head.end()}, set.estimates, options_.seed};
     auto place = static_cast<std::ptrdiff_t>(std::min<std::size_t>(head.size(), 1));
     for (const Pick hint : hinted) {
       if (hint.course != index || !known.empty() || (!head.empty() && hint.point == head.front())) continue;
       briefing.first.insert(briefing.first.begin() + place++, hint.point);
       // Unless the caller has set a number, a hint does not push out what the estimates favour.
-      if (!options_.budget.evaluations && field.usual_evaluations && !in_head(hint.point)) ++allowed;
+      if (!options_.budget.evaluations && set.usual_evaluations && !in_head(hint.point)) ++allowed;
     }
-    const Strategy strategy = resolve(options_.strategy, options_.budget, allowed, field.space.size());
+    const Strategy strategy = resolve(options_.strategy, options_.budget, allowed, set.space.size());
     Course course{make_searcher(strategy, std::move(briefing)), 0};
 
     // Stored results count against the budget, but those of some other search do not push out the opening.
@@ -177,14 +177,14 @@ class Sitting final : public Evaluator {
       ++(in_head(pick.point) ? within : beyond);
     }
     const std::size_t spent = within + std::min(beyond, allowed - head.size() + most_hints);
-    course.evaluations = std::min(allowed - std::min(allowed, spent), field.space.size() - within - beyond);
+    course.evaluations = std::min(allowed - std::min(allowed, spent), set.space.size() - within - beyond);
     return course;
   }
 
-  void search_fields(std::size_t reserve) {
+  void search_sets(std::size_t reserve) {
     const std::vector<Pick> hinted = hints();
     std::vector<Course> courses;
-    for (std::size_t index = 0; index < searched_fields_; ++index) {
+    for (std::size_t index = 0; index < searched_sets_; ++index) {
       total_ += courses.emplace_back(plan_course(index, hinted, reserve)).evaluations;
     }
     reporter_.expect(total_);
@@ -207,31 +207,31 @@ class Sitting final : public Evaluator {
   }
 
   void prepare(std::span<const Pick> picks) override {
-    ledger_.save_soon();
-    if (!out_of_time()) rig_.build(trials_of(picks), deadline_);
+    results_.save_soon();
+    if (!out_of_time()) runner_.build(trials_of(picks), deadline_);
   }
 
   std::optional<double> evaluate(Pick pick) override {
     if (out_of_time()) return std::nullopt;
     const Engine engine = engine_of(pick);
-    std::optional<Measurement> result = rig_.measure(trial_of(pick), best_us(engine), deadline_, is_empty_handed());
+    std::optional<Measurement> result = runner_.measure(trial_of(pick), best_us(engine), deadline_, is_empty_handed());
     if (!result) return std::nullopt;
-    ledger_.add(pick, *std::move(result), false);
-    if (!can_compile_ && ledger_.at(pick).measurement.outcome == Outcome::build_failed) ledger_.withhold();
-    ledger_.save_soon();
+    results_.add(pick, *std::move(result), false);
+    if (!can_compile_ && results_.at(pick).measurement.outcome == Outcome::build_failed) results_.withhold();
+    results_.save_soon();
     if (is_eligible(pick)) {
       note_time(pick);
       incumbents_.try_emplace(engine, pick);
     }
-    reporter_.report({++done_, total_, ledger_.at(pick).measurement});
-    return cost_of(ledger_.at(pick).measurement);
+    reporter_.report({++done_, total_, results_.at(pick).measurement});
+    return cost_of(results_.at(pick).measurement);
   }
 
   /// Whether something has passed since the last finals, as when a search was killed before its own.
   bool has_unsettled_results() const {
     std::int64_t settled = -1;
     std::int64_t latest = -1;
-    for (const auto& [pick, record] : ledger_.records()) {
+    for (const auto& [pick, record] : results_.records()) {
       if (record.finalist) settled = std::max(settled, record.tuned_at);
       if (is_eligible(pick)) latest = std::max(latest, record.tuned_at);
     }
@@ -239,16 +239,16 @@ class Sitting final : public Evaluator {
   }
 
   /// The fastest few of each engine, as many specialised ones, its incumbent, and every earlier finalist, so that all
-  /// trusted times come from one sitting.
+  /// trusted times come from one run.
   std::vector<Pick> finalists() const {
     std::map<std::pair<Engine, bool>, std::size_t> placed;
     std::vector<Pick> picks;
-    for (const Pick pick : ledger_.standings(false)) {
+    for (const Pick pick : results_.standings(false)) {
       if (!is_eligible(pick)) continue;
       const Engine engine = engine_of(pick);
       std::size_t& ahead = placed[{engine, is_baked(pick)}];
-      const bool close = ledger_.at(pick).measurement.us <= finalist_factor * best_us(engine);
-      if (ledger_.at(pick).finalist || (close && (ahead < finalists_per_engine || is_incumbent(pick)))) {
+      const bool close = results_.at(pick).measurement.us <= finalist_factor * best_us(engine);
+      if (results_.at(pick).finalist || (close && (ahead < finalists_per_engine || is_incumbent(pick)))) {
         ++ahead;
         picks.push_back(pick);
       }
@@ -257,17 +257,17 @@ class Sitting final : public Evaluator {
   }
 
   std::optional<Pick> baked_form(Pick general) const {
-    if (searched_fields_ == fields_.size() || is_baked(general)) return std::nullopt;
+    if (searched_sets_ == sets_.size() || is_baked(general)) return std::nullopt;
     const Trial trial = trial_of(general);
-    return ledger_.locate(Candidate{trial.family, specialised(Config::parse(trial.config))}.name());
+    return results_.locate(Candidate{trial.family, specialised(Config::parse(trial.config))}.name());
   }
 
   void specialise_finalists() {
     std::vector<Pick> picks;
     for (const Pick finalist : finalists()) {
       const std::optional<Pick> baked = baked_form(finalist);
-      if (!baked || ledger_.records().contains(*baked)) continue;
-      const std::string& family = fields_[baked->course].family;
+      if (!baked || results_.records().contains(*baked)) continue;
+      const std::string& family = sets_[baked->course].family;
       const std::size_t spent = results_of(family, false) + results_of(family, true) +
                                 std::ranges::count(picks, baked->course, &Pick::course);
       if (!options_.budget.evaluations || spent < *options_.budget.evaluations) picks.push_back(*baked);
@@ -285,8 +285,8 @@ class Sitting final : public Evaluator {
 
   /// A trial that fails here is never chosen, even if it passes the briefer run that is to give the reason.
   Measurement time_alone(const Trial& trial, const Measurement& earlier) {
-    if (const auto alone = rig_.compare({&trial, 1}, {earlier}, deadline_)) return alone->front();
-    const std::optional<Measurement> again = rig_.measure(trial, infinity, deadline_, false);
+    if (const auto alone = runner_.compare({&trial, 1}, {earlier}, deadline_)) return alone->front();
+    const std::optional<Measurement> again = runner_.measure(trial, infinity, deadline_, false);
     if (!again || deadline_.passed()) return earlier;
     return again->ok() ? Measurement{trial.name, Outcome::crashed, "fails when it is run many times"} : *again;
   }
@@ -301,9 +301,9 @@ class Sitting final : public Evaluator {
   /// The finalists' times in alternation or, if one of them fails at that, each one's result alone.
   std::vector<Measurement> final_times(std::span<const Pick> picks) {
     std::vector<Measurement> times;
-    for (const Pick pick : picks) times.push_back(ledger_.at(pick).measurement);
+    for (const Pick pick : picks) times.push_back(results_.at(pick).measurement);
     if (picks.size() < 2 || !has_time_for(times)) return times;
-    if (auto compared = rig_.compare(trials_of(picks), times, deadline_)) return *std::move(compared);
+    if (auto compared = runner_.compare(trials_of(picks), times, deadline_)) return *std::move(compared);
     for (std::size_t index = 0; index < picks.size() && !deadline_.passed(); ++index) {
       times[index] = time_alone(trial_of(picks[index]), times[index]);
     }
@@ -330,19 +330,19 @@ class Sitting final : public Evaluator {
       if (trusted[index]) defend(index, [baked = baked_form(picks[index])](Pick pick) { return pick == baked; });
     }
     for (std::size_t index = 0; index < picks.size(); ++index)
-      ledger_.add(picks[index], times[index], trusted[index] && times[index].ok());
+      results_.add(picks[index], times[index], trusted[index] && times[index].ok());
   }
 
   const Subject& subject_;
-  std::vector<Field> fields_;
-  std::size_t searched_fields_;  ///< The specialised ones follow.
+  std::vector<CandidateSet> sets_;
+  std::size_t searched_sets_;  ///< The specialised ones follow.
   const PlanOptions& options_;
   const Deadline& deadline_;
   Database& database_;
-  Rig& rig_;
+  Runner& runner_;
   Reporter& reporter_;
   bool can_compile_;  ///< Else the search keeps to the ranking, which `compile` has cached, and a miss is no fault.
-  Ledger ledger_;
+  Results results_;
   std::map<Engine, double> best_us_;
   std::map<Engine, Pick> incumbents_;  ///< The stored winner, else the first to pass.
   std::size_t done_ = 0;
@@ -364,13 +364,14 @@ Tuning Tuner::tune(Assignment assignment, const PlanOptions& options, const Dead
   const auto pulse = [&reporter] { reporter.pulse(); };
   timing_mutex_.lock(pulse);
   const std::scoped_lock lock(std::adopt_lock, timing_mutex_);
-  std::unique_ptr<Rig> rig;
+  std::unique_ptr<Runner> runner;
   if (settings_->isolate) {
-    rig = std::make_unique<IsolatedRig>(worker_, std::move(assignment.experiment), pulse);
+    runner = std::make_unique<IsolatedRunner>(worker_, std::move(assignment.experiment), pulse);
   } else {
-    rig = std::make_unique<LocalRig>(processor_, families_, std::move(assignment.experiment), pulse);
+    runner = std::make_unique<LocalRunner>(processor_, families_, std::move(assignment.experiment), pulse);
   }
-  Tuning tuning = Sitting(assignment, options, deadline, database_, *rig, reporter, !settings_->never_compile).run();
+  Tuning tuning =
+      TuningRun(assignment, options, deadline, database_, *runner, reporter, !settings_->never_compile).run();
   const bool has_winner = !tuning.measurements.empty() && tuning.measurements.front().ok();
   if (has_winner && !assignment.scope.empty() && !database_.searched(assignment.subject, assignment.scope)) {
     database_.mark_searched(assignment.subject, assignment.scope);

@@ -1,4 +1,4 @@
-// Tunes a problem among fields of candidates, with the database as its memory.
+// Tunes a problem among sets of candidates, with the database as its memory.
 #pragma once
 
 #include "runtime/family.hpp"
@@ -12,10 +12,10 @@ namespace strop::detail {
 /// What is to be tuned.
 struct Assignment {
   Subject subject;
-  std::string scope;  ///< Stands for the fields and the options, once their search has run to its end. May be empty.
+  std::string scope;  ///< Stands for the sets and the options, once their search has run to its end. May be empty.
   Experiment experiment;
-  std::vector<Field> fields;
-  std::vector<Field> specialised{};  ///< Each costs a compilation, so only the finalists' forms are tried.
+  std::vector<CandidateSet> sets;
+  std::vector<CandidateSet> specialised{};  ///< Each costs a compilation, so only the finalists' forms are tried.
 };
 
 /// One device's tuner. It runs one search at a time.

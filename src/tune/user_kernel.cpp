@@ -206,10 +206,10 @@ Point UserKernel::reference() const {
   reject("{}: the reference, {}, is not a legal config", name_, config.to_string());
 }
 
-Field UserKernel::field() const {
-  Field field{name_, version_, Engine::native, space_, [this](Point point) { return trial(point); }};
-  if (const std::optional<Point> usual = space_.default_index()) field.ranking.push_back(*usual);
-  return field;
+CandidateSet UserKernel::set() const {
+  CandidateSet set{name_, version_, Engine::native, space_, [this](Point point) { return trial(point); }};
+  if (const std::optional<Point> usual = space_.default_index()) set.ranking.push_back(*usual);
+  return set;
 }
 
 Fixture UserKernel::fixture(const KernelSpec::Argument& argument, const Tensor& tensor, std::size_t seed) const {

@@ -28,7 +28,7 @@ class UserKernel {
 
   const Subject& subject() const { return subject_; }
   /// Lasts as long as this.
-  Field field() const;
+  CandidateSet set() const;
   /// Without the data, which only a search needs.
   const Experiment& outline() const { return outline_; }
   Experiment experiment() const;

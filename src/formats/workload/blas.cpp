@@ -82,7 +82,7 @@ std::string read_bench_epilogue(Flags& flags, bool bias) {
   return bias ? "bias_" + activation : activation;
 }
 
-void read_bench_gemm(Flags& flags, const Routine& routine, Intake& intake) {
+void read_bench_gemm(Flags& flags, const Routine& routine, RowSink& sink) {
   for (const Flag flag : bench_extensions) {
     if (flags.is_on(flag)) fail(ErrorCode::unsupported, "Strop has nothing like --{}", flag.name);
   }
@@ -110,7 +110,7 @@ void read_bench_gemm(Flags& flags, const Routine& routine, Intake& intake) {
   // The benchmarks raise a leading dimension that is too small.
   const auto leading = [&](std::string_view name, std::int64_t rows, std::int64_t fallback) {
     const std::int64_t given = flags.integer({name}).value_or(fallback);
-    if (given < rows && given != 0) intake.warn(fmt::format("--{} is {}, and is raised to {}", name, given, rows));
+    if (given < rows && given != 0) sink.warn(fmt::format("--{} is {}, and is raised to {}", name, given, rows));
     return std::max(given, rows);
   };
   cells.add("ldb", leading("lda", a == 'n' ? m : k, 0));
@@ -132,8 +132,8 @@ void read_bench_gemm(Flags& flags, const Routine& routine, Intake& intake) {
   if (stride_c != 0 || stride_d != 0) stride("stride_c", stride_c);
   if (stride_d != 0) stride("stride_d", stride_d);
 
-  flags.require_understood(bench_settings, intake);
-  intake.add(cells);
+  flags.require_understood(bench_settings, sink);
+  sink.add(cells);
 }
 
 void require_problem_in_flags(Flags& flags) {
@@ -143,7 +143,7 @@ void require_problem_in_flags(Flags& flags) {
 
 }  // namespace
 
-void read_rocblas_bench(Words words, Intake& intake) {
+void read_rocblas_bench(Words words, RowSink& sink) {
   Flags flags(words);
   require_problem_in_flags(flags);
   const std::string function = flags.word({"function", 'f'}, "gemm");
@@ -152,15 +152,15 @@ void read_rocblas_bench(Words words, Intake& intake) {
   if (stem != "gemm" && stem != "gemm_strided_batched") {
     fail(ErrorCode::unsupported, "{} is not a plain or strided GEMM", function);
   }
-  read_bench_gemm(flags, {"f32", stem != "gemm", has_d}, intake);
+  read_bench_gemm(flags, {"f32", stem != "gemm", has_d}, sink);
 }
 
-void read_hipblaslt_bench(Words words, Intake& intake) {
+void read_hipblaslt_bench(Words words, RowSink& sink) {
   Flags flags(words);
   require_problem_in_flags(flags);
   const std::string function = flags.word({"function", 'f'}, "matmul");
   if (function != "matmul") fail(ErrorCode::unsupported, "{} is not a GEMM", function);
-  read_bench_gemm(flags, {"f16", true, true}, intake);
+  read_bench_gemm(flags, {"f16", true, true}, sink);
 }
 
 }  // namespace strop::formats

@@ -36,9 +36,9 @@ Row read_exact(const Json& item) {
   return row;
 }
 
-void read_item(const Json& item, Intake& intake) {
+void read_item(const Json& item, RowSink& sink) {
   if (!item.is_object()) JsonNode(item, "it").refuse("an object");
-  if (item.contains("operands")) return intake.add(read_exact(item));
+  if (item.contains("operands")) return sink.add(read_exact(item));
   Cells cells;
   for (const auto& member : item.items()) {
     if (const std::string column = column_name(member.key()); is_known_column(column)) {
@@ -46,10 +46,10 @@ void read_item(const Json& item, Intake& intake) {
     } else if (const std::string meant = intended_column(column); !meant.empty()) {
       reject("there is no column '{}'; did you mean {}?", member.key(), meant);
     } else {
-      intake.warn_once(fmt::format("the key '{}' is ignored", member.key()));
+      sink.warn_once(fmt::format("the key '{}' is ignored", member.key()));
     }
   }
-  intake.add(cells);
+  sink.add(cells);
 }
 
 void check_envelope(const JsonNode& root) {
@@ -100,24 +100,24 @@ bool is_json_workload(std::string_view text) {
   return text.find("\"problems\"") != std::string_view::npos || !is_log(text);
 }
 
-void read_json_workload(std::string_view text, Intake& intake) {
+void read_json_workload(std::string_view text, RowSink& sink) {
   // A later version's problems may fail in any way, so the version is looked at before such a failure is told.
   std::optional<std::string> failure;
   std::size_t index = 0;
   const auto take = [&](const std::string& /*key*/, const Json& item) {
     try {
-      if (!failure) read_item(item, intake);
+      if (!failure) read_item(item, sink);
     } catch (const Error& error) {
       std::string message = fmt::format("problems[{}]: {}", index, error.what());
       if (error.code() == ErrorCode::unsupported) {
-        intake.skip(std::move(message));
+        sink.skip(std::move(message));
       } else {
         failure = std::move(message);
       }
     }
     ++index;
   };
-  intake.at(0, [&] {
+  sink.at(0, [&] {
     Streaming streaming{{"problems"}, take};
     const Json document = parse_json(text, &streaming);
     check_envelope(JsonNode(document, ""));

@@ -9,7 +9,7 @@ using WordList = std::vector<std::string_view>;
 
 /// A call of a known tool within a line's words.
 struct Invocation {
-  void (*read)(Words, Intake&);
+  void (*read)(Words, RowSink&);
   std::size_t first_argument;
 };
 
@@ -92,7 +92,7 @@ WordList take_arguments(Words words, std::size_t& at) {
 }
 
 /// Returns whether there were any.
-bool read_commands(Words words, Intake& intake) {
+bool read_commands(Words words, RowSink& sink) {
   bool found = false;
   for (std::size_t at = 0; at < words.size() && !(found && words[at].starts_with('#'));) {
     const std::optional<Invocation> invocation = invocation_at(words, at);
@@ -101,17 +101,17 @@ bool read_commands(Words words, Intake& intake) {
       continue;
     }
     if (at == 1 && words[0].find_first_not_of("0123456789") == std::string_view::npos) {
-      intake.warn_once("a number before a command is not taken for its count; repeat the line instead");
+      sink.warn_once("a number before a command is not taken for its count; repeat the line instead");
     }
     const std::size_t start = std::exchange(at, invocation->first_argument);
     const WordList arguments = take_arguments(words, at);
     at = std::max(at, start + 1);
     found = true;
     try {
-      invocation->read(arguments, intake);
+      invocation->read(arguments, sink);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::unsupported) throw;
-      intake.skip(error.what());
+      sink.skip(error.what());
     }
   }
   return found;
@@ -136,21 +136,21 @@ bool is_log(std::string_view text) {
   return false;
 }
 
-void read_log(std::string_view text, Intake& intake) {
+void read_log(std::string_view text, RowSink& sink) {
   WordList words;
   bool after_command = false;
   for (Lines lines(text); !lines.done();) {
-    intake.at(lines.number(), [&] {
+    sink.at(lines.number(), [&] {
       const bool may_be_wrapped = std::exchange(after_command, false);
       const std::string_view line = trimmed(lines.next());
       if (line.empty() || is_comment(line)) return;
       require_short_line(split_continued(line, lines, words));
-      after_command = read_commands(words, intake);
+      after_command = read_commands(words, sink);
       if (after_command) return;
-      if (const std::optional<TunableOp> op = find_tunable_op(line)) return read_tunable_op(*op, intake);
+      if (const std::optional<TunableOp> op = find_tunable_op(line)) return read_tunable_op(*op, sink);
       if (is_strop_problem(words)) {
         Cells cells = cells_of_words(fmt::to_string(fmt::join(words, " ")));
-        intake.add(cells);
+        sink.add(cells);
       } else if (may_be_wrapped && words.size() > 1 && is_flag(words[0]) && words[0] != "->" &&
                  (words[0].size() == 2 || words[0][1] == '-')) {
         detail::reject("the line starts with the flag {}, but the command above does not end in a backslash", words[0]);

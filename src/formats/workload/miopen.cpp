@@ -108,7 +108,7 @@ DriverConv mirrored(DriverConv conv) {
   return conv;
 }
 
-void add_conv(const DriverConv& conv, std::string_view operation, bool bias, Intake& intake) {
+void add_conv(const DriverConv& conv, std::string_view operation, bool bias, RowSink& sink) {
   Cells cells;
   cells.add("op", operation);
   cells.add("dtype", conv.dtype);
@@ -125,12 +125,12 @@ void add_conv(const DriverConv& conv, std::string_view operation, bool bias, Int
     for (std::size_t index = 0; index < count; ++index) cells.add(names->columns[index], values[index]);
   }
   if (bias) cells.add("epilogue", "bias");
-  intake.add(cells);
+  sink.add(cells);
 }
 
 }  // namespace
 
-void read_miopen_driver(Words words, Intake& intake) {
+void read_miopen_driver(Words words, RowSink& sink) {
   if (words.empty()) return;
   const std::string_view dtype = driver_dtype(words.front());
   Flags flags(words.subspan(1));
@@ -159,15 +159,15 @@ void read_miopen_driver(Words words, Intake& intake) {
   const std::int64_t passes = flags.integer({"forw", 'F'}).value_or(0);
   if (passes > 7) reject("--forw is {}, but must be a sum of 1, 2 and 4, or 0 for all three", passes);
   const bool bias = flags.integer({"bias", 'b'}) > 0;
-  flags.require_understood(driver_settings, intake);
+  flags.require_understood(driver_settings, sink);
 
   const auto wants = [passes](int pass) { return passes == 0 || (passes & pass) != 0; };
   const bool transposed = mode == "trans";
   if (!transposed) apply_pad_mode(pad_mode, conv.extents);
-  if (wants(1)) add_conv(conv, transposed ? "conv_transpose" : "conv", bias, intake);
+  if (wants(1)) add_conv(conv, transposed ? "conv_transpose" : "conv", bias, sink);
   if (transposed && passes != 1) conv = mirrored(std::move(conv));
-  if (wants(2)) add_conv(conv, transposed ? "conv" : "conv_backward_data", false, intake);
-  if (wants(4)) add_conv(conv, "conv_backward_weight", false, intake);
+  if (wants(2)) add_conv(conv, transposed ? "conv" : "conv_backward_data", false, sink);
+  if (wants(4)) add_conv(conv, "conv_backward_weight", false, sink);
 }
 
 }  // namespace strop::formats

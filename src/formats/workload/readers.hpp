@@ -6,25 +6,25 @@
 namespace strop::formats {
 
 bool is_json_workload(std::string_view text);
-void read_json_workload(std::string_view text, Intake& intake);
+void read_json_workload(std::string_view text, RowSink& sink);
 
 /// Strop's CSV, which has a header among its first lines.
 std::optional<char> table_delimiter(std::string_view text);
-void read_table(std::string_view text, char delimiter, Intake& intake);
+void read_table(std::string_view text, char delimiter, RowSink& sink);
 
 /// Problems such as `gemm m=64 n=64 k=64`.
 Cells cells_of_words(std::string_view line);
-void read_word_lines(std::string_view text, Intake& intake);
+void read_word_lines(std::string_view text, RowSink& sink);
 
 /// A text in which other tools' problems stand among other lines.
 bool is_log(std::string_view text);
-void read_log(std::string_view text, Intake& intake);
+void read_log(std::string_view text, RowSink& sink);
 
 /// These take a command's words after the program's name.
 using Words = std::span<const std::string_view>;
-void read_miopen_driver(Words words, Intake& intake);
-void read_rocblas_bench(Words words, Intake& intake);
-void read_hipblaslt_bench(Words words, Intake& intake);
+void read_miopen_driver(Words words, RowSink& sink);
+void read_rocblas_bench(Words words, RowSink& sink);
+void read_hipblaslt_bench(Words words, RowSink& sink);
 
 /// The first two fields of a row of PyTorch's TunableOp.
 struct TunableOp {
@@ -32,6 +32,6 @@ struct TunableOp {
   std::string_view key;   ///< `tn_4096_72_11008`
 };
 std::optional<TunableOp> find_tunable_op(std::string_view line);
-void read_tunable_op(const TunableOp& op, Intake& intake);
+void read_tunable_op(const TunableOp& op, RowSink& sink);
 
 }  // namespace strop::formats

@@ -8,7 +8,7 @@ std::string place_of(const std::string& source, std::size_t line) {
   return line == 0 ? source : fmt::format("{}:{}", source, line);
 }
 
-void Intake::at(std::size_t line, const std::function<void()>& read) {
+void RowSink::at(std::size_t line, const std::function<void()>& read) {
   line_ = line;
   try {
     read();
@@ -18,11 +18,11 @@ void Intake::at(std::size_t line, const std::function<void()>& read) {
   }
 }
 
-void Intake::warn(std::string_view message) {
+void RowSink::warn(std::string_view message) {
   workload_.warnings.push_back(fmt::format("{}: {}", place_of(source_, line_), message));
 }
 
-void Intake::warn_once(const std::string& message) {
+void RowSink::warn_once(const std::string& message) {
   if (warned_.insert(message).second) warn(message);
 }
 

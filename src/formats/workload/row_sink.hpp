@@ -14,9 +14,9 @@ inline constexpr std::size_t longest_line = std::size_t{1} << 20U;
 std::string place_of(const std::string& source, std::size_t line);
 
 /// Where a reader puts what it finds in one file.
-class Intake {
+class RowSink {
  public:
-  Intake(Workload& workload, std::string source, const RowDefaults& defaults)
+  RowSink(Workload& workload, std::string source, const RowDefaults& defaults)
       : workload_(workload), source_(std::move(source)), defaults_(defaults) {}
 
   /// Runs `read` for one line. If that finds its problem `unsupported`, the line is skipped; any other error gains the

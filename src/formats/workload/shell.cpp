@@ -100,7 +100,7 @@ bool Flags::is_on(const Flag& flag) {
   return given != nullptr && given->value != "0" && !same_word(given->value, "false");
 }
 
-void Flags::require_understood(std::span<const Flag> harmless, Intake& intake) const {
+void Flags::require_understood(std::span<const Flag> harmless, RowSink& sink) const {
   if (!stray_.empty()) reject("'{}' belongs to no flag", stray_);
   for (std::size_t index = 0; index < given_.size(); ++index) {
     const Given& given = given_[index];
@@ -108,12 +108,12 @@ void Flags::require_understood(std::span<const Flag> harmless, Intake& intake) c
     if (given.asked || std::ranges::any_of(harmless, is_given)) continue;
     if (!given.written.starts_with("--")) reject("there is no flag {}", given.written);
     const std::string warning = fmt::format("the flag {} is unknown, and ignored", given.written);
-    if (intake.has_warned(warning)) continue;
+    if (sink.has_warned(warning)) continue;
     if (const std::string_view meant = nearest_name(lower_case(without_dashes(given.written)), asked_);
         !meant.empty()) {
       reject("there is no flag {}; did you mean --{}?", given.written, meant);
     }
-    intake.warn_once(warning);
+    sink.warn_once(warning);
   }
 }
 

@@ -32,7 +32,7 @@ class Flags {
 
   /// Refuses a word that belongs to no flag, and a flag that no getter has asked for, unless it is `harmless`. One
   /// that is long and resembles none that is known may be from a later release, and only gets a warning.
-  void require_understood(std::span<const Flag> harmless, Intake& intake) const;
+  void require_understood(std::span<const Flag> harmless, RowSink& sink) const;
 
  private:
   struct Given {

@@ -63,7 +63,7 @@ bool is_header(const Fields& cells) {
 }
 
 /// The columns' names, with an empty one for each that is not Strop's.
-Fields read_header(const Fields& cells, Intake& intake) {
+Fields read_header(const Fields& cells, RowSink& sink) {
   Fields columns;
   for (const std::string& cell : cells) {
     std::string column = column_name(cell);
@@ -73,7 +73,7 @@ Fields read_header(const Fields& cells, Intake& intake) {
       if (const std::string meant = intended_column(column); !meant.empty()) {
         reject("there is no column '{}'; did you mean {}?", trimmed(cell), meant);
       }
-      intake.warn(fmt::format("the column '{}' is ignored", trimmed(cell)));
+      sink.warn(fmt::format("the column '{}' is ignored", trimmed(cell)));
       column.clear();
     }
     columns.push_back(std::move(column));
@@ -81,7 +81,7 @@ Fields read_header(const Fields& cells, Intake& intake) {
   return columns;
 }
 
-void read_record(const Fields& values, const Fields& columns, bool decimal_comma, Intake& intake) {
+void read_record(const Fields& values, const Fields& columns, bool decimal_comma, RowSink& sink) {
   Cells cells(decimal_comma);
   bool is_short = false;
   for (std::size_t index = 0; index < std::max(values.size(), columns.size()); ++index) {
@@ -94,10 +94,10 @@ void read_record(const Fields& values, const Fields& columns, bool decimal_comma
     if (!is_short) cells.add(columns[index], values[index]);
   }
   if (is_short) {  // A lost delimiter shifts every later cell, and a file may have been cut short.
-    intake.warn(fmt::format("the row has {} cells, but the header has {}; the rest take their defaults", values.size(),
-                            columns.size()));
+    sink.warn(fmt::format("the row has {} cells, but the header has {}; the rest take their defaults", values.size(),
+                          columns.size()));
   }
-  intake.add(cells);
+  sink.add(cells);
 }
 
 }  // namespace
@@ -121,17 +121,17 @@ std::optional<char> table_delimiter(std::string_view text) {
   return std::nullopt;
 }
 
-void read_table(std::string_view text, char delimiter, Intake& intake) {
+void read_table(std::string_view text, char delimiter, RowSink& sink) {
   Fields header;
   Fields columns;
   for (Records records(text, delimiter); !records.rest().empty();) {
-    intake.at(records.line(), [&] {
+    sink.at(records.line(), [&] {
       const Fields& values = records.next();
       if (header.empty() && is_header(values)) {
         header = values;
-        columns = read_header(header, intake);
+        columns = read_header(header, sink);
       } else if (!header.empty() && !is_blank(values) && values != header) {
-        read_record(values, columns, delimiter != ',', intake);
+        read_record(values, columns, delimiter != ',', sink);
       }
     });
   }

@@ -73,7 +73,7 @@ std::optional<TunableOp> find_tunable_op(std::string_view line) {
   return std::nullopt;
 }
 
-void read_tunable_op(const TunableOp& op, Intake& intake) {
+void read_tunable_op(const TunableOp& op, RowSink& sink) {
   const std::string name = lower_case(op.name);
   std::string_view rest = name;
   const std::string_view kind = take_field(rest, "_");
@@ -96,7 +96,7 @@ void read_tunable_op(const TunableOp& op, Intake& intake) {
   cells.add("layout", std::string{transposition[1], transposition[0]});
   cells.add("epilogue", bias ? "bias" : "none");
   add_key(lower_case(op.key), transposition, batched, cells);
-  intake.add(cells);
+  sink.add(cells);
 }
 
 }  // namespace strop::formats

@@ -24,9 +24,9 @@ Cells cells_of_words(std::string_view line) {
   return cells;
 }
 
-void read_word_lines(std::string_view text, Intake& intake) {
+void read_word_lines(std::string_view text, RowSink& sink) {
   for (Lines lines(text); !lines.done();) {
-    intake.at(lines.number(), [&] {
+    sink.at(lines.number(), [&] {
       std::string line(trimmed(lines.next()));
       while (!line.starts_with('#') && line.ends_with('\\') && line.size() <= longest_line) {
         line.back() = ' ';
@@ -40,7 +40,7 @@ void read_word_lines(std::string_view text, Intake& intake) {
             "'gemm m=64 n=64 k=64'; and no line is from MIOpenDriver, rocblas-bench, hipblaslt-bench or TunableOp");
       }
       Cells cells = cells_of_words(line);
-      intake.add(cells);
+      sink.add(cells);
     });
   }
 }

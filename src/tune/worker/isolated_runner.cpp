@@ -11,12 +11,12 @@ constexpr double slowest_copy_bytes_per_second = 1e8;
 
 }  // namespace
 
-IsolatedRig::IsolatedRig(Worker& worker, Experiment experiment, std::function<void()> pulse)
+IsolatedRunner::IsolatedRunner(Worker& worker, Experiment experiment, std::function<void()> pulse)
     : worker_(worker), experiment_(std::move(experiment)) {
   worker_.while_waiting(std::move(pulse));
 }
 
-IsolatedRig::~IsolatedRig() {
+IsolatedRunner::~IsolatedRunner() {
   worker_.while_waiting({});
   try {
     if (begun_ && worker_.running()) worker_.call(Message(Topic::end), build_timeouts * worker_.timeout_seconds());
@@ -26,11 +26,11 @@ IsolatedRig::~IsolatedRig() {
 }
 
 // A request may overrun the budget by about what a new worker would cost.
-Deadline IsolatedRig::with_grace(const Deadline& deadline) const {
+Deadline IsolatedRunner::with_grace(const Deadline& deadline) const {
   return Deadline(std::max(deadline.remaining(), 0.0) + (worker_.runs_on_host() ? 0.5 : 3));
 }
 
-void IsolatedRig::begin() {
+void IsolatedRunner::begin() {
   if (begun_ && worker_.running()) return;
   patience_.reset();
   built_.clear();
@@ -47,7 +47,7 @@ void IsolatedRig::begin() {
   }
 }
 
-void IsolatedRig::set_up(const Deadline& deadline) {
+void IsolatedRunner::set_up(const Deadline& deadline) {
   begin();
   if (patience_) return;
   const Trial& reference = experiment_.reference;
@@ -64,7 +64,7 @@ void IsolatedRig::set_up(const Deadline& deadline) {
   }
 }
 
-void IsolatedRig::request_build(std::span<const Trial> trials, const Deadline& deadline) {
+void IsolatedRunner::request_build(std::span<const Trial> trials, const Deadline& deadline) {
   // A family's build that is under way is left to finish, since it may be loading a library that the next one needs.
   worker_.call(Message(Topic::build, trials, deadline.remaining()), build_timeouts * worker_.timeout_seconds(),
                experiment_.is_users() ? with_grace(deadline) : Deadline());
@@ -73,7 +73,7 @@ void IsolatedRig::request_build(std::span<const Trial> trials, const Deadline& d
   }
 }
 
-void IsolatedRig::build(std::span<const Trial> trials, const Deadline& deadline) {
+void IsolatedRunner::build(std::span<const Trial> trials, const Deadline& deadline) {
   begin();
   try {
     request_build(trials, deadline);
@@ -82,8 +82,8 @@ void IsolatedRig::build(std::span<const Trial> trials, const Deadline& deadline)
   }
 }
 
-std::optional<Measurement> IsolatedRig::measure(const Trial& trial, double best_us, const Deadline& deadline,
-                                                bool needed) {
+std::optional<Measurement> IsolatedRunner::measure(const Trial& trial, double best_us, const Deadline& deadline,
+                                                   bool needed) {
   set_up(deadline);
   const Deadline limit = needed ? Deadline() : deadline;
   std::string_view phase = "its build ";
@@ -105,9 +105,9 @@ std::optional<Measurement> IsolatedRig::measure(const Trial& trial, double best_
   }
 }
 
-std::optional<std::vector<Measurement>> IsolatedRig::compare(std::span<const Trial> trials,
-                                                             std::vector<Measurement> earlier,
-                                                             const Deadline& deadline) {
+std::optional<std::vector<Measurement>> IsolatedRunner::compare(std::span<const Trial> trials,
+                                                                std::vector<Measurement> earlier,
+                                                                const Deadline& deadline) {
   set_up(deadline);
   try {
     request_build(trials, deadline);

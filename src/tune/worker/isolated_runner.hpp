@@ -8,13 +8,13 @@
 namespace strop::detail {
 
 /// Passes each request to a worker. When that dies, the trial at hand takes the blame and the next gets a new worker.
-class IsolatedRig final : public Rig {
+class IsolatedRunner final : public Runner {
  public:
   /// `pulse` is called while the worker is busy. It may throw, but no `Error`.
-  IsolatedRig(Worker& worker, Experiment experiment, std::function<void()> pulse);
-  IsolatedRig(const IsolatedRig&) = delete;
-  IsolatedRig& operator=(const IsolatedRig&) = delete;
-  ~IsolatedRig() override;
+  IsolatedRunner(Worker& worker, Experiment experiment, std::function<void()> pulse);
+  IsolatedRunner(const IsolatedRunner&) = delete;
+  IsolatedRunner& operator=(const IsolatedRunner&) = delete;
+  ~IsolatedRunner() override;
 
   void build(std::span<const Trial> trials, const Deadline& deadline) override;
   std::optional<Measurement> measure(const Trial& trial, double best_us, const Deadline& deadline,

@@ -1,4 +1,4 @@
-// The worker's side: it answers requests with a rig of its own.
+// The worker's side: it answers requests with a runner of its own.
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/resource.h>
@@ -34,26 +34,26 @@ class Server {
   Message answer(Message& request) {
     switch (request.take<Topic>()) {
       case Topic::start: start(request.take<WorkerSettings>()); break;
-      case Topic::begin: rig_.emplace(processor_, families_, request.take<Experiment>(), [this] { pulse(); }); break;
-      case Topic::set_up: rig_.value().bench(Deadline(request.take<double>())); break;
+      case Topic::begin: runner_.emplace(processor_, families_, request.take<Experiment>(), [this] { pulse(); }); break;
+      case Topic::set_up: runner_.value().bench(Deadline(request.take<double>())); break;
       case Topic::build: {
         const auto trials = request.take<std::vector<Trial>>();
-        rig_.value().build(trials, Deadline(request.take<double>()));
+        runner_.value().build(trials, Deadline(request.take<double>()));
         break;
       }
       case Topic::measure: {
         const auto trial = request.take<Trial>();
         const auto best_us = request.take<double>();
         const Deadline deadline(request.take<double>());
-        return Message(Topic::done, rig_.value().measure(trial, best_us, deadline, true).value());
+        return Message(Topic::done, runner_.value().measure(trial, best_us, deadline, true).value());
       }
       case Topic::compare: {
         const auto trials = request.take<std::vector<Trial>>();
         const auto earlier = request.take<std::vector<Measurement>>();
-        const auto results = rig_.value().compare(trials, earlier, Deadline(request.take<double>()));
+        const auto results = runner_.value().compare(trials, earlier, Deadline(request.take<double>()));
         return Message(Topic::done, results.value_or(std::vector<Measurement>{}));
       }
-      default: rig_.reset();
+      default: runner_.reset();
     }
     return Message(Topic::done);
   }
@@ -97,7 +97,7 @@ class Server {
   double pulse_seconds_ = 0;
   std::vector<Family> families_;
   std::shared_ptr<const Processor> processor_;
-  std::optional<LocalRig> rig_;
+  std::optional<LocalRunner> runner_;
 };
 
 /// Ends this process and its compilers once the tuner has gone, even while a kernel hangs.
