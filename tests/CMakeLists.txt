@@ -43,6 +43,7 @@ strop_add_test(test_core SOURCES
   dispatch/registry_test.cpp
   dispatch/selection_test.cpp
   dispatch/verify_test.cpp
+  docs/layers_test.cpp
   docs/samples_test.cpp
   formats/json_workload_test.cpp
   formats/logs_test.cpp
