@@ -49,32 +49,18 @@ void require_some(const Workload& workload) {
 
 std::string Skip::to_string() const { return fmt::format("{}: {}", place_of(source, line), reason); }
 
-void Workload::grow_slots() {
-  for (const Slot slot : std::exchange(slots_, std::vector<Slot>(4 * entries_.size() + 16))) {
-    if (slot.hash == 0) continue;
-    std::size_t at = slot.hash % slots_.size();
-    while (slots_[at].hash != 0) at = (at + 1) % slots_.size();
-    slots_[at] = slot;
-  }
-}
-
 void Workload::add(Row row) {
-  if (2 * entries_.size() >= slots_.size()) grow_slots();
-  const std::uint64_t mixed = (full_hash(row.problem) ^ std::hash<std::string>{}(row.name)) * 0x9e3779b97f4a7c15;
-  const auto hash = std::max(1U, static_cast<std::uint32_t>(mixed >> 32U));
-  std::size_t at = hash % slots_.size();
-  for (; slots_[at].hash != 0; at = (at + 1) % slots_.size()) {
-    if (slots_[at].hash != hash) continue;
-    Entry& entry = entries_[slots_[at].entry];
+  const std::size_t hash = full_hash(row.problem) ^ std::hash<std::string>{}(row.name);
+  for (auto [at, end] = by_hash_.equal_range(hash); at != end; ++at) {
+    Entry& entry = entries_[at->second];
     const bool same_words = !entry.exact && !row.exact && entry.columns == row.columns;
-    if (entry.name != row.name || !(same_words || identical(this->row(slots_[at].entry).problem, row.problem)))
-      continue;
+    if (entry.name != row.name || !(same_words || identical(this->row(at->second).problem, row.problem))) continue;
     if (__builtin_add_overflow(entry.count, row.count, &entry.count)) reject("the counts add up to more than 2^63");
     ++joined_;
     return;
   }
   if (observer_) observer_(row);
-  slots_[at] = {hash, static_cast<std::uint32_t>(entries_.size())};
+  by_hash_.emplace(hash, entries_.size());
   entries_.push_back({std::move(row.name), row.count, std::move(row.columns),
                       row.exact ? std::optional(std::move(row.problem)) : std::nullopt});
 }

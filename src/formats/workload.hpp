@@ -4,6 +4,7 @@
 #include <functional>
 #include <iosfwd>
 #include <nlohmann/json_fwd.hpp>
+#include <unordered_map>
 
 #include "formats/row.hpp"
 
@@ -52,17 +53,9 @@ class Workload {
   std::vector<std::string> warnings;
 
  private:
-  /// A place in the hash table. An entry whose place is taken has the next that is free.
-  struct Slot {
-    std::uint32_t hash = 0;  ///< Not 0 once it is taken.
-    std::uint32_t entry = 0;
-  };
-
-  void grow_slots();
-
   Observer observer_;
   std::vector<Entry> entries_;
-  std::vector<Slot> slots_;
+  std::unordered_multimap<std::size_t, std::size_t> by_hash_;  ///< Gives places in `entries_`.
   std::size_t joined_ = 0;
 };
 
