@@ -78,9 +78,13 @@ TEST_P(CommandsOn, TuneCompilesAheadButNothingTwice) {
   ASSERT_EQ(tuned.status, 0) << tuned;
   std::set<std::string> keys;
   constexpr std::string_view mark = "compiled ";
-  for (std::size_t at = tuned.err.find(mark); at != std::string::npos; at = tuned.err.find(mark, at + 1))
+  int ahead = 0;
+  for (std::size_t at = tuned.err.find(mark); at != std::string::npos; at = tuned.err.find(mark, at + 1)) {
     EXPECT_TRUE(keys.insert(tuned.err.substr(at + mark.size(), 32)).second) << tuned;
+    ahead += tuned.err.substr(0, at).ends_with("worker: ") ? 0 : 1;
+  }
   EXPECT_GE(keys.size(), 3U);
+  EXPECT_GE(ahead, 2) << "a candidate of each row is compiled before the worker needs it\n" << tuned;
 }
 
 TEST_P(CommandsOn, BenchGivesTimesAndTheFloor) {

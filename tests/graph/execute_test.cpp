@@ -52,10 +52,10 @@ Values two_blocks_by_hand(const Values& in) {
 /// Nodes of every kind that keep one shape, so that any may follow any other.
 class RandomGraph {
  public:
-  RandomGraph(std::uint64_t seed, DType dtype, bool transposes) : dice_(seed), graph_({.dtype = dtype}) {
+  RandomGraph(std::uint64_t seed, DType dtype) : dice_(seed), graph_({.dtype = dtype}) {
     images_.push_back(input("x", shape_, false));
     for (std::int64_t count = dice_.between(2, 10); count > 0; --count) {
-      images_.push_back(any_node(transposes));
+      images_.push_back(any_node());
       if (count == 1 || dice_.one_in(8)) graph_.output(images_.back(), {.layout = any_layout()});
     }
   }
@@ -78,14 +78,13 @@ class RandomGraph {
     return dice_.one_in(6) ? graph_.activation(w, leaky_relu, {.slope = 0.5F}) : w;
   }
 
-  TensorId any_node(bool transposes) {
+  TensorId any_node() {
     const TensorId x = dice_.one_in(6) ? any_image() : images_.back();
     const ConvNode same{.padding = {1}};
     switch (images_.size() == 1 ? dice_.between(0, 3) : dice_.between(0, 13)) {
       case 0:
-        if (transposes && dice_.one_in(3)) return graph_.conv_backward_data(x, weights({8, 8, 3, 3}), shape_, same);
-        if (transposes) return graph_.conv_transpose(x, weights({8, 8, 3, 3}), same);
-        [[fallthrough]];
+        if (dice_.one_in(3)) return graph_.conv_backward_data(x, weights({8, 8, 3, 3}), shape_, same);
+        return graph_.conv_transpose(x, weights({8, 8, 3, 3}), same);
       case 1:
       case 2: return graph_.conv(x, weights({8, 8, 3, 3}), same);
       case 3: return graph_.matmul(x, weights({5, 5}));
@@ -115,12 +114,6 @@ class Graphs : public DeviceTest {
   Values run(const Graph& graph, const Values& inputs, Fusion fusion = Fusion::on) const {
     return GraphBench(device(), graph.build(device(), {}, fusion), inputs).run();
   }
-
-  bool serves(const std::string& operation) const {
-    const FamilyFilter filter{.operation = operation, .platform = device().target().platform};
-    return std::ranges::any_of(context().registry().filtered(filter).families,
-                               [](const FamilyInfo& family) { return !family.name.ends_with("_reference"); });
-  }
 };
 
 TEST_P(Graphs, GiveTheValuesOfTheDefinitions) {
@@ -134,8 +127,6 @@ TEST_P(Graphs, GiveTheValuesOfTheDefinitions) {
 
 // The gradients are the convolution's adjoints: <conv(x, w), dy> = <x, dx> = <w, dw>.
 TEST_P(Graphs, TakeConvolutionsInEveryDirection) {
-  const bool served = serves("conv_transpose") && serves("conv_backward_data") && serves("conv_backward_weight");
-  if (!served && GetParam() != "cpu") GTEST_SKIP() << device().id() << " lacks a family for one of the directions";
   Graph graph;
   const ConvNode window{.stride = {2}, .padding = {1}, .groups = 2};
   const TensorId x = graph.input("x", nhwc(f32, {2, 4, 7, 5}));
@@ -146,7 +137,7 @@ TEST_P(Graphs, TakeConvolutionsInEveryDirection) {
   graph.output(graph.conv_backward_data(dy, w, graph.tensor(x).shape, window), {"dx"});
   graph.output(graph.conv_backward_weight(dy, x, graph.tensor(w).shape, window), {"dw"});
   Values all = random_inputs(graph);
-  all.merge(GraphBench(device(), graph.build(device(), {.kernel = served ? "" : "cpu_reference"}), all).run());
+  all.merge(GraphBench(device(), graph.build(device()), all).run());
   const auto dot = [&](const char* first, const char* second) {
     return std::inner_product(all[first].begin(), all[first].end(), all[second].begin(), 0.0);
   };
@@ -159,16 +150,15 @@ TEST_P(Graphs, RandomOnesGiveTheSameValuesFusedAndUnfused) {
   // Thousands of tiny launches would each wait for the CPU's threads, which takes long on a busy machine.
   const ScopedVariable threads("STROP_NUM_THREADS", "1");
   const Device serial = sandbox().context().device(GetParam());
-  const bool transposes = serves("conv_transpose") && serves("conv_backward_data");
   const std::array<std::pair<DType, double>, 3> tolerances{{{f32, 0x1p-18}, {f16, 0x1p-8}, {bf16, 0x1p-5}}};
   detail::for_each_index(GetParam() == "cpu" ? 0 : count, [&](std::size_t seed) {  // Compiles on all cores.
-    const Graph graph = RandomGraph(static_cast<int>(seed), tolerances[seed % 3].first, transposes).graph();
+    const Graph graph = RandomGraph(static_cast<int>(seed), tolerances[seed % 3].first).graph();
     for (const Fusion fusion : {Fusion::on, Fusion::off}) graph.build(serial, {}, fusion);
   });
   std::size_t saved_launches = 0;
   for (int seed = 0; seed < count; ++seed) {
     const auto [dtype, tolerance] = tolerances[seed % 3];
-    const Graph graph = RandomGraph(seed, dtype, transposes).graph();
+    const Graph graph = RandomGraph(seed, dtype).graph();
     const Values inputs = random_inputs(graph, seed);
     const GraphPlan fused = graph.build(serial);
     const GraphPlan apart = graph.build(serial, {}, Fusion::off);

@@ -206,11 +206,6 @@ void Conformance::only_native() {
   std::erase_if(families_, [](const FamilyInfo& each) { return each.engine == Engine::vendor; });
 }
 
-bool Conformance::serves(std::string_view operation) const {
-  return std::ranges::any_of(
-      families_, [&](const FamilyInfo& each) { return std::ranges::count(each.operations, operation) != 0; });
-}
-
 void Conformance::expect_each_family_ran(const std::string& operation) const {
   for (const FamilyInfo& family : families_) {
     if (std::ranges::count(family.operations, operation) == 0) continue;

@@ -29,9 +29,6 @@ class Conformance : public DeviceTest {
   /// From now on each sampled config is specialised, where it can be.
   void specialise_all() { specialises_all_ = true; }
 
-  /// Whether the device has a family for the operation.
-  bool serves(std::string_view operation) const;
-
   /// Fails unless this test has run each native family of the device for the operation, and each vendor family that
   /// offered a candidate.
   void expect_each_family_ran(const std::string& operation) const;

@@ -12,13 +12,7 @@
 namespace strop::test {
 namespace {
 
-class Directions : public Conformance {
- protected:
-  void SetUp() override {
-    Conformance::SetUp();
-    if (!IsSkipped() && !serves("conv_backward_data")) GTEST_SKIP() << "no family of this device computes gradients";
-  }
-};
+class Directions : public Conformance {};
 
 std::vector<Problem> other_directions(const Conv& conv) {
   return {backward_data(conv), backward_weight(conv), transposed(conv)};

@@ -79,9 +79,9 @@ TEST_P(Problems, OnnxCases) {
         folder.string().find("all_attributes") == std::string::npos) {
       continue;
     }
-    if (Case found = read_onnx(folder); serves(found.problem.operation())) cases.push_back(std::move(found));
+    cases.push_back(read_onnx(folder));
   }
-  EXPECT_GE(cases.size(), low_effort() ? 5 : serves("conv_transpose") ? 68 : 54);
+  EXPECT_GE(cases.size(), low_effort() ? 5 : 68);
   check(cases);
 }
 

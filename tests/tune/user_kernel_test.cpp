@@ -134,11 +134,7 @@ TEST(UserSource, CompilesForAGpuThatIsNotThere) {
     return Context(options).architecture("sm_90").compile(spec).name();
   };
   const KernelSpec transpose = KernelSpec::load(example_file("transpose.json"));
-  try {
-    Context(options).architecture("sm_90").compile(cpu_gemm());
-  } catch (const Error& error) {
-    GTEST_SKIP() << error.what();
-  }
+  if (Context(options).registry().filtered({.platform = "cuda"}).families.empty()) GTEST_SKIP() << "built without CUDA";
   EXPECT_EQ(compile(transpose.with_type("f64")), "transpose:block_size_x=32,block_size_y=8,padding=0");
   KernelSpec spec = two_steps(true);
   EXPECT_EQ(compile(spec), "pairs:block_size_x=64,loop_unroll_factor=0");

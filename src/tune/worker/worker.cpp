@@ -125,7 +125,8 @@ Message Worker::call(const Message& request, double patience, const Deadline& de
     }
     if (topic == Topic::log) {
       const auto level = message->take<LogLevel>();
-      settings_->log.write(level, message->take<std::string>());
+      // A warning keeps its text, so that it is given once whichever process meets it.
+      settings_->log.write(level, (level == LogLevel::warning ? "" : "worker: ") + message->take<std::string>());
     }
   }
 }
