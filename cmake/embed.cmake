@@ -2,6 +2,7 @@
 # HEADER declares `SourceFile` and `embedded_files` in NAMESPACE.
 set(entries "")
 foreach(file IN LISTS FILES)
+  cmake_path(NORMAL_PATH file)
   foreach(root IN LISTS ROOTS)
     cmake_path(IS_PREFIX root ${file} below)
     if(below)

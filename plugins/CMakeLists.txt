@@ -7,7 +7,7 @@ if(STROP_HAS_CUDA)
   add_subdirectory(cuda)
   # Each family is a unit of its own. clang-tidy could not read GCC's precompiled header in the build that it checks.
   if(STROP_SANITIZE)
-    target_precompile_headers(strop_cuda PRIVATE <fmt/format.h> cuda/families/family.hpp)
+    target_precompile_headers(strop_cuda PRIVATE <fmt/format.h> gpu/runtime/family.hpp)
   endif()
 endif()
 add_subdirectory(vendor)

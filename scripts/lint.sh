@@ -40,7 +40,7 @@ clang_format=$(tool clang-format 16)
 # It checks the units that the build compiles, most of which include a folder's sources. Device code is NVRTC's to check.
 clang_tidy=$(tool clang-tidy 22 16)
 root=$(sed 's/[][\.*+?^$(){}|]/\\&/g' <<<"$PWD")
-headers="^$root/((bench|cli|examples|include|python|src|tests|plugins/(common|cpu|cuda/families|vendor))/|plugins/cuda/[^/]*$)"
+headers="^$root/((bench|cli|examples|include|python|src|tests|plugins)/)"
 wanted=$(printf '%s\n' "${sources[@]/#/$PWD/}")
 mapfile -t units < <(sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/compile_commands.json | sort -u | while read -r unit; do
   if grep -qFx "$unit" <<<"$wanted" || grep -qsF "$wanted" "$unit"; then echo "$unit"; fi

@@ -1,7 +1,7 @@
 set(computing copy.cpp long_sums.cpp machine.cpp nest.cpp output.cpp patch.cpp pool.cpp threads.cpp simd/simd.cpp
   families/channelwise.cpp families/depthwise_gradient.cpp families/packed_gemm.cpp families/pointwise.cpp
   families/skinny_gemm.cpp merge/family.cpp merge/vector.cpp)
-add_library(strop_cpu STATIC ${computing} merge/reference.cpp
+add_library(strop_cpu STATIC ${computing} merge_reference.cpp
   platform.cpp plugin.cpp pointwise_reference.cpp reference.cpp sweep.cpp user_source.cpp)
 target_link_libraries(strop_cpu PRIVATE strop_plugin_common hwy::hwy Threads::Threads)
 set_source_files_properties(merge/vector.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

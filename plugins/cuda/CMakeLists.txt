@@ -3,25 +3,21 @@ add_library(strop_cuda_driver STATIC driver.cpp)
 target_include_directories(strop_cuda_driver SYSTEM PUBLIC ${STROP_CUDA_INCLUDE})
 target_link_libraries(strop_cuda_driver PUBLIC strop_plugin_common)
 
-file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cuh kernels/*.hpp)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ../*.cuh ../gpu/*spec.hpp ../gpu/device/*.hpp *spec.hpp)
 list(APPEND kernels
   ${PROJECT_SOURCE_DIR}/include/strop/types.hpp
   ${PROJECT_SOURCE_DIR}/include/strop/plugin/order.hpp
   ${PROJECT_SOURCE_DIR}/include/strop/plugin/tolerance.hpp
   ${PROJECT_SOURCE_DIR}/plugins/common/arithmetic.hpp)
 add_custom_command(OUTPUT embedded.cpp DEPENDS ${kernels} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake VERBATIM
-  COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.cpp -DHEADER=cuda/sources.hpp -DNAMESPACE=strop::cuda "-DFILES=${kernels}"
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.cpp -DHEADER=gpu/runtime/sources.hpp -DNAMESPACE=strop::cuda "-DFILES=${kernels}"
           "-DROOTS=${PROJECT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/plugins" -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 
-file(GLOB_RECURSE families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} families/*.cpp)
+file(GLOB_RECURSE families CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ../gpu/*.cpp hopper/*.cpp sm90_gemm/*.cpp)
 strop_add_plugin(cuda
-  compiler.cpp
-  disk_cache.cpp
-  module.cpp
   nvrtc.cpp
   platform.cpp
   plugin.cpp
-  sources.cpp
   targets.cpp
   user_compiler.cpp
   user_source.cpp
@@ -30,8 +26,4 @@ strop_add_plugin(cuda
   ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
 target_include_directories(strop_cuda SYSTEM PRIVATE ${STROP_XXHASH_INCLUDE})
 target_link_libraries(strop_cuda PRIVATE strop_cuda_driver Threads::Threads)
-# These use the same few names for their own parts.
-set(apart banded channelwise conversion general grouped grouped_gradient mma_gemm reference skinny stem)
-list(TRANSFORM apart REPLACE ".+" "families/\\0.cpp")
-set_source_files_properties(${apart} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-strop_source_digest(families/family.cpp ${families})
+strop_source_digest(../gpu/runtime/family.cpp ${families})

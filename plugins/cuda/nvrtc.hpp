@@ -1,7 +1,7 @@
 // NVRTC, opened at run time.
 #pragma once
 
-#include "cuda/sources.hpp"
+#include "gpu/runtime/sources.hpp"
 
 namespace strop::cuda::nvrtc {
 

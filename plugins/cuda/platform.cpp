@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include "cuda/kernels/compare.hpp"
-#include "cuda/runtime.hpp"
 #include "cuda/targets.hpp"
 #include "cuda/visit.hpp"
+#include "gpu/device/compare.hpp"
+#include "gpu/runtime/runtime.hpp"
 
 namespace strop::cuda {
 namespace {
@@ -154,7 +154,7 @@ class CudaPlatform final : public plugin::Platform {
     if (const auto found = comparers_.find(ordinal); found != comparers_.end()) return found->second;
     const Target& target = targets_.at(ordinal);
     const auto module =
-        runtime_->modules.load(ordinal, runtime_->compiler.compile(target, "#include \"cuda/kernels/compare.cuh\"\n"));
+        runtime_->modules.load(ordinal, runtime_->compiler.compile(target, "#include \"gpu/device/compare.cuh\"\n"));
     Comparer comparer{
         Launcher(module, target, "compare", {.blocks = std::int64_t{8} * target.units}),
         {allocate(sizeof(std::int64_t)), [](void* memory) { driver().cuMemFree(device_pointer(memory)); }}};

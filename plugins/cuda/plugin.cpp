@@ -1,4 +1,4 @@
-#include "cuda/families/converting.hpp"
+#include "gpu/conversion/family.hpp"
 
 namespace strop::cuda {
 

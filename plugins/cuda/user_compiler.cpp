@@ -4,8 +4,8 @@
 #include <nvrtc.h>
 
 #include "common/cuda_library.hpp"
-#include "cuda/compiler.hpp"
-#include "cuda/sources.hpp"
+#include "gpu/runtime/compiler.hpp"
+#include "gpu/runtime/sources.hpp"
 
 namespace strop::cuda {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/user_kernel.hpp"
-#include "cuda/disk_cache.hpp"
+#include "gpu/runtime/disk_cache.hpp"
 
 namespace strop::cuda {
 

@@ -1,8 +1,8 @@
 // Users' own CUDA kernels: plain launches, one after another on the stream, with the arguments that the spec lists.
 #include <fmt/format.h>
 
-#include "cuda/runtime.hpp"
 #include "cuda/user_compiler.hpp"
+#include "gpu/runtime/runtime.hpp"
 
 namespace strop::cuda {
 namespace {

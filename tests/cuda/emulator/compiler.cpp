@@ -37,7 +37,7 @@ fs::path tests_folder() {
   return fs::path(moved != nullptr ? moved : STROP_SOURCE_DIR) / "tests";
 }
 
-std::string stand_in() { return contents(tests_folder() / "cuda/emulator/ptx.cuh"); }
+std::string stand_in() { return contents(tests_folder() / "cuda/emulator/instructions.cuh"); }
 
 /// Finds each `name(Params const __grid_constant__ p)`.
 std::string entries(std::string_view text) {
@@ -72,12 +72,12 @@ const char* nvrtcGetErrorString(nvrtcResult /*result*/) { return "the host's com
 nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char* /*name*/, int count,
                                const char* const* texts, const char* const* names) {
   *program = new _nvrtcProgram;
-  (*program)->files["kernel.cpp"] = std::string("#include \"cuda/kernels/ptx.cuh\"\n") + source;
+  (*program)->files["kernel.cpp"] = std::string("#include \"cuda/device/instructions.cuh\"\n") + source;
   for (int index = 0; index < count; ++index) {
     (*program)->files[names[index]] = texts[index];
     (*program)->files["kernel.cpp"] += entries(texts[index]);
   }
-  (*program)->files["cuda/kernels/ptx.cuh"] = stand_in();
+  (*program)->files["cuda/device/instructions.cuh"] = stand_in();
   return NVRTC_SUCCESS;
 }
 

@@ -1,0 +1,189 @@
+// Hopper's barriers, tensor copies and clusters, one function each. Shared memory is addressed by 32-bit offsets.
+#pragma once
+
+#include "cuda/device/instructions.cuh"
+#include "cuda/hopper/tensor_map_spec.hpp"
+
+namespace strop::cuda::ptx {
+
+/// True in one lane of the warp, in a way that lets the compiler keep that lane's values in uniform registers.
+__forceinline__ bool elect_one() {
+  u32 elected;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected != 0;
+}
+
+/// For an address whose origin the compiler cannot see.
+template <class Element>
+__forceinline__ Element* in_global_memory(Element* address) {
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
+// Clusters. A grid that has none counts as clusters of one block.
+
+__forceinline__ int cluster_index() {
+  int index;
+  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
+  return index;
+}
+
+__forceinline__ int rank_in_cluster() {
+  int rank;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+/// Waits for every thread of the cluster that has not exited, and sees what they wrote.
+__forceinline__ void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+/// The same without the memory fence, which is the costly part.
+__forceinline__ void meet_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+/// The same place in another block's shared memory.
+__forceinline__ u32 in_block(int rank, u32 address) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
+__forceinline__ void store_remote(u32 address, const float* four) {
+  asm volatile("st.shared::cluster.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(address), "f"(four[0]), "f"(four[1]),
+               "f"(four[2]), "f"(four[3])
+               : "memory");
+}
+
+// Barriers
+
+__forceinline__ void sync_named(int name, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
+}
+
+__forceinline__ void arrive_named(int name, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory");
+}
+
+struct Barrier {
+  static constexpr int bytes = 8;
+
+  u32 address;
+
+  __forceinline__ void initialize(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
+  }
+
+  /// Makes initialised barriers visible to the copy engine and to the cluster.
+  static __forceinline__ void publish() {
+    asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" ::: "memory");
+  }
+
+  __forceinline__ void arrive_if(bool condition) const {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}" ::"r"(address),
+                 "r"(int{condition})
+                 : "memory");
+  }
+
+  __forceinline__ void arrive_in_if(int rank, bool condition) const {
+    asm volatile(
+        "{.reg .pred p; .reg .b32 there; setp.ne.b32 p, %2, 0; @p mapa.shared::cluster.u32 there, %0, %1; "
+        "@p mbarrier.arrive.shared::cluster.b64 _, [there];}" ::"r"(address),
+        "r"(rank), "r"(int{condition})
+        : "memory");
+  }
+
+  __forceinline__ void arrive_expecting(int copied_bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(copied_bytes) : "memory");
+  }
+
+  /// Returns once the phase of this parity is over.
+  __forceinline__ void wait(int parity) const {
+    asm volatile(
+        "{.reg .pred over; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1; @!over bra AGAIN;}" ::"r"(
+            address),
+        "r"(parity)
+        : "memory");
+  }
+};
+
+// Tensor copies. With `paired`, a load lands in both blocks of a cluster of two, and counts at both their barriers.
+
+struct Coordinates {
+  int inner, outer, third, fourth;
+};
+
+__forceinline__ void prefetch_descriptor(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+
+__forceinline__ void prefetch_box(const TensorMap& map, Coordinates at) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(&map), "r"(at.inner),
+               "r"(at.outer), "r"(at.third), "r"(at.fourth));
+}
+
+#define STROP_LOAD(mode, operands, ...)                                                                           \
+  if (paired) {                                                                                                   \
+    asm volatile("cp.async.bulk.tensor." mode ".mbarrier::complete_tx::bytes.multicast::cluster " operands        \
+                 ", %3;" ::"r"(to),                                                                               \
+                 "l"(&map), "r"(full.address), "h"(u16{3}), __VA_ARGS__                                           \
+                 : "memory");                                                                                     \
+  } else {                                                                                                        \
+    asm volatile("cp.async.bulk.tensor." mode ".mbarrier::complete_tx::bytes " operands ";" ::"r"(to), "l"(&map), \
+                 "r"(full.address), "h"(u16{3}), __VA_ARGS__                                                      \
+                 : "memory");                                                                                     \
+  }
+
+__forceinline__ void load_box(u32 to, const TensorMap& map, Barrier full, bool paired, Coordinates at) {
+  STROP_LOAD("4d.shared::cluster.global", "[%0], [%1, {%4, %5, %6, %7}], [%2]", "r"(at.inner), "r"(at.outer),
+             "r"(at.third), "r"(at.fourth))
+}
+
+/// Loads the pixels that one filter tap sees, starting from the output whose first tap is at `pixel` in `image`. Both
+/// lists run from the innermost dimension outwards.
+template <int rank>
+__forceinline__ void load_pixels(u32 to, const TensorMap& map, Barrier full, bool paired, int channel,
+                                 const int (&pixel)[3], int image, const int (&tap)[3]) {
+  const u16 s = tap[0], r = tap[1], t = tap[2];
+  if constexpr (rank == 1) {
+    STROP_LOAD("3d.shared::cluster.global.im2col", "[%0], [%1, {%4, %5, %6}], [%2], {%7}", "r"(channel), "r"(pixel[0]),
+               "r"(image), "h"(s))
+  } else if constexpr (rank == 2) {
+    STROP_LOAD("4d.shared::cluster.global.im2col", "[%0], [%1, {%4, %5, %6, %7}], [%2], {%8, %9}", "r"(channel),
+               "r"(pixel[0]), "r"(pixel[1]), "r"(image), "h"(s), "h"(r))
+  } else {
+    STROP_LOAD("5d.shared::cluster.global.im2col", "[%0], [%1, {%4, %5, %6, %7, %8}], [%2], {%9, %10, %11}",
+               "r"(channel), "r"(pixel[0]), "r"(pixel[1]), "r"(pixel[2]), "r"(image), "h"(s), "h"(r), "h"(t))
+  }
+}
+
+#undef STROP_LOAD
+
+/// Lets the copy engine and the tensor cores see this thread's stores to shared memory.
+__forceinline__ void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+/// Starts a store as a group of its own. The tensor's edges clip it.
+__forceinline__ void store_box(const TensorMap& map, u32 from, Coordinates at) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5}], [%1]; "
+      "cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(from), "r"(at.inner), "r"(at.outer), "r"(at.third), "r"(at.fourth)
+      : "memory");
+}
+
+/// Waits until at most `pending` of this thread's stores still read shared memory.
+template <int pending>
+__forceinline__ void await_store_reads() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
+}
+
+/// Stores four 8 x 8 matrices. Lane l gives the address of row l % 8 of matrix l / 8, as it is stored.
+template <bool transposed>
+__forceinline__ void store_matrices(u32 row, const u32* four) {
+#define STROP_STORE(mode)                                                                                           \
+  asm volatile("stmatrix.sync.aligned.m8n8.x4" mode ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(four[0]), \
+               "r"(four[1]), "r"(four[2]), "r"(four[3])                                                             \
+               : "memory")
+  if constexpr (transposed) STROP_STORE(".trans");
+  if constexpr (!transposed) STROP_STORE("");
+#undef STROP_STORE
+}
+
+}  // namespace strop::cuda::ptx

@@ -1,0 +1,142 @@
+// Hopper's GEMM and dense convolution: a persistent grid of warp-specialised blocks.
+//
+//   global --TMA, tiled or im2col--> a ring of stages --wgmma--> sums --epilogue--> staging --TMA--> global
+//            one producer thread                         consumer warpgroups, each warp by itself
+//
+// Consumers either share each tile or take tiles in turn, so that one's epilogue hides under another's main loop. Two
+// blocks of a cluster may share one operand's loads, or up to eight may split one tile's depth. A weight
+// gradient's depth is longer still, and is also cut into slices, which meet in the workspace.
+#include "cuda/hopper/wgmma.cuh"
+#include "cuda/sm90_gemm/output.cuh"
+#include "cuda/sm90_gemm/producer.cuh"
+#include "cuda/sm90_gemm/repack.cuh"
+#include "gpu/device/slices.cuh"
+#include "gpu/device/specialise.cuh"
+
+namespace strop::cuda {
+
+static_assert(spec.consumer_rows() % wgmma::rows == 0 && spec.row_bytes() % wgmma::depth_bytes == 0);
+static_assert(!spec.b_across || spec.tile_n % 64 == 0);
+static_assert(!(spec.split && spec.pingpong));
+
+/// Describes a staged operand from `line` on, at this slice of the depth.
+template <bool across, int row_bytes = spec.row_bytes()>
+__forceinline__ u64 operand(u32 stage, int line, int slice) {
+  constexpr int panel_bytes = spec.tile_k * 128;
+  if constexpr (across) {
+    return wgmma::describe<128, panel_bytes>(stage) + (line / 64 * panel_bytes + slice * 16 * 128) / 16;
+  } else {
+    return wgmma::describe<row_bytes>(stage) + (line * row_bytes + slice * wgmma::depth_bytes) / 16;
+  }
+}
+
+/// Issues a tile's multiplications, and returns the barrier of the stage that the last of them still read.
+__forceinline__ ptx::Barrier multiply(Ring& ring, int steps, int first_row, Sums& sums) {
+  ptx::Barrier reading{};
+  ring.start_tile();
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step, ring.advance()) {
+    ring.await_full();
+    wgmma::begin();
+#pragma unroll
+    for (int slice = 0; slice < spec.row_bytes() / wgmma::depth_bytes; ++slice) {
+#pragma unroll
+      for (int strip = 0; strip < strips; ++strip) {
+        wgmma::multiply<spec.input, spec.tile_n, spec.a_across, spec.b_across>(
+            sums[strip], operand<spec.a_across>(ring.a() + first_row * spec.row_bytes(), strip * wgmma::rows, slice),
+            operand<spec.b_across>(ring.b(), 0, slice), step > 0 || slice > 0);
+      }
+    }
+    wgmma::commit();
+    wgmma::await<1>();
+    if (step > 0) ring.release(reading);
+    reading = ring.empty();
+  }
+  return reading;
+}
+
+__forceinline__ void consume(const Sm90Params& p, const Sm90Maps& maps, Ring ring, int warp) {
+  constexpr int turns = spec.pingpong ? spec.consumers : 1;
+  const int consumer = warp / 4;
+  const int first_row = spec.pingpong ? 0 : consumer * spec.consumer_rows();
+  const int stride = p.schedule.clusters;
+  Stager stager(p, maps.out, warp);
+  int work = ptx::cluster_index();
+  if constexpr (spec.pingpong) {
+    work += consumer * stride;
+    ring.skip(consumer * p.depth.steps);
+  }
+  ptx::await_earlier_grids();
+
+  for (; work < p.schedule.work_count; work += turns * stride) {
+    const Tile tile = tile_of(p.schedule, work);
+    const Finisher finisher(p, tile, tile.row + first_row + warp % 4 * 16);
+    stager.open(finisher);
+    Sums sums;
+    // A barrier's parity tells only neighbouring phases apart, so a consumer must not look ahead of its turn.
+    if (spec.pingpong && work >= stride) ptx::sync_named(1 + consumer, 2 * wgmma::threads);
+    const ptx::Barrier last = multiply(ring, Steps(p, tile).count, first_row, sums);
+    if (spec.pingpong && work + stride < p.schedule.work_count) {
+      ptx::arrive_named(1 + (consumer + 1) % turns, 2 * wgmma::threads);
+    }
+    wgmma::await<0>();
+#pragma unroll
+    for (auto& strip : sums) wgmma::settle(strip);
+    if constexpr (spec.split) return reduce_and_write(finisher, sums, warp);
+
+    ring.release(last);
+    stager.write(finisher, sums);
+    if constexpr (spec.pingpong) ring.skip((turns - 1) * p.depth.steps);
+  }
+  stager.close();
+}
+
+extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
+    sm90_gemm(Sm90Arguments<Params> const __grid_constant__ given) {
+  const Sm90Maps& maps = given.maps;
+  const Params& p = specialised<Sm90Sizes>(given.params, baked);
+  const int warp = ptx::kept(threadIdx.x / warp_size);
+  const bool producer = warp == 4 * spec.consumers;
+  const Ring ring(p);
+  if (warp < 4 && ptx::elect_one()) Ring(ring).initialize(warp);
+  if (producer && ptx::elect_one()) {
+    ptx::prefetch_descriptor(maps.a);
+    ptx::prefetch_descriptor(maps.b);
+    if constexpr (spec.box_stores() && !spec.split) ptx::prefetch_descriptor(maps.out);
+  }
+  __syncthreads();
+  if (ring.paired()) ptx::meet_cluster();
+
+  if (!producer) {
+    consume(p, maps, ring, warp);
+  } else if (ptx::elect_one()) {
+    produce(p, maps, ring);
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(RepackParams::threads) repack(RepackParams const __grid_constant__ p) {
+  if constexpr (spec.repacks) repack_operands<spec.input>(p);
+}
+
+extern "C" __global__ void __launch_bounds__(Slices::threads) reduce(Sm90ReduceParams const __grid_constant__ p) {
+  if constexpr (spec.reduces) {
+    add_slices<Sm90ReduceParams::width>(p.slices, [&p](i64 first, const float(&sums)[Sm90ReduceParams::width]) {
+      Division digit = p.padded_channels.divide(static_cast<int>(first));
+      const int channel = digit.remainder;
+      i64 at = channel * p.channel_stride;
+#pragma unroll
+      for (int dim = 0; dim < spec.windows; ++dim) {
+        digit = p.taps[dim].divide(digit.quotient);
+        at += digit.remainder * p.tap_strides[dim];
+      }
+      at += digit.quotient * p.filter_stride;
+      if (p.whole_vectors && channel < p.channels) return store<spec.reduced>(p.out, at, sums);
+#pragma unroll
+      for (int i = 0; i < Sm90ReduceParams::width; ++i) {
+        if (channel + i < p.channels) store<spec.reduced>(p.out, at + i * p.channel_stride, sums[i]);
+      }
+    });
+  }
+}
+
+}  // namespace strop::cuda

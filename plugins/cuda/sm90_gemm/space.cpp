@@ -1,0 +1,140 @@
+// Which configs the Hopper family offers.
+#include <algorithm>
+#include <set>
+
+#include "cuda/sm90_gemm/launch_plan.hpp"
+
+namespace strop::cuda::sm90 {
+namespace {
+
+struct Rows {
+  int tile_m;
+  int consumers;
+  bool pingpong;
+};
+
+constexpr auto row_shapes = std::to_array<Rows>({{128, 2, false},
+                                                 {64, 1, false},
+                                                 {128, 1, false},
+                                                 {192, 3, false},
+                                                 {256, 2, false},
+                                                 {64, 2, true},
+                                                 {128, 2, true}});
+
+/// The usual widths, and those that divide n with the least waste.
+std::set<int> widths(const Product& product) {
+  const int multiple = product.b.across ? 64 : 16;
+  std::set<int> all{16, 32, 64, 96, 128, 192, 256};
+  for (const int widest : {128, 256}) {
+    all.insert(static_cast<int>(round_up(ceil_div(product.n, ceil_div(product.n, widest)), 16)));
+  }
+  if (product.n >= 2048) all.insert({48, 160, 224});
+  std::erase_if(all, [multiple](int width) { return width % multiple != 0; });
+  return all;
+}
+
+/// Rows of 128 bytes; or narrower ones where that saves on overhang. A weight gradient's steps may be twice as long,
+/// since each takes the producer longer.
+std::vector<int> depths(const Product& product) {
+  if (product.pass == Sm90Pass::weight)
+    return product.a.across && product.b.across ? std::vector{64, 128} : std::vector{128 / product.element_bytes()};
+  const bool exact = product.windowed && product.inner_batch.size > 1;
+  std::vector<int> all;
+  for (int depth = 128 / product.element_bytes(); depth * product.element_bytes() >= 32; depth /= 2) {
+    if (exact && product.channels % depth != 0) continue;
+    if (all.empty() || 8 * round_up(product.channels, depth) <= 7 * round_up(product.channels, all.back()))
+      all.push_back(depth);
+  }
+  return all;
+}
+
+/// A weight gradient's slices: one, and as many as fill the device or half of it, without an empty one.
+std::set<int> slice_counts(const Target& target, const Product& product, Choices choices) {
+  if (product.pass != Sm90Pass::weight) return {0};
+  choices.slices = 1;
+  const LaunchPlan whole(target, product, choices);
+  const std::int64_t steps = whole.depth.steps;
+  const std::int64_t most = std::min({std::int64_t{whole.capacity / whole.schedule.work_count},
+                                      steps / choices.split / 2, Product::most_partial_bytes / product.slice_bytes()});
+  std::set<int> counts{1};
+  for (const std::int64_t count : {most, most / 2}) {
+    if (count > 1) counts.insert(static_cast<int>(ceil_div(steps, ceil_div(steps, count))));
+  }
+  return counts;
+}
+
+/// Adds the ways to run one shape of tile.
+void add_schedules(const Target& target, const Product& product, Choices choices, std::vector<Config>& configs) {
+  const auto add_if_sensible = [&](const Choices& each) {
+    const LaunchPlan plan(target, product, each);
+    const bool idle = (each.resident || each.pingpong) && plan.rounds() == 1;
+    const bool crowded = each.split > 1 && plan.schedule.work_count > 2 * plan.capacity;
+    if (plan.legal && !idle && !crowded) configs.push_back(each.config());
+  };
+  const auto add = [&](Choices each) {
+    for (const int slices : slice_counts(target, product, each)) {
+      each.slices = slices;
+      add_if_sensible(each);
+    }
+  };
+  const std::int64_t steps = product.steps(choices.tile_k);
+  for (choices.blocks = 1; choices.blocks <= 4; ++choices.blocks) {
+    const auto with = [&](auto Choices::*member, auto value) {
+      Choices changed = choices;
+      changed.*member = value;
+      return changed;
+    };
+    add(choices);
+    add(with(&Choices::resident, true));
+    if (choices.blocks > 2) continue;
+    if (steps >= 4 && product.m > choices.tile_m && choices.tile_n >= 64) add(with(&Choices::cluster_m, 2));
+    if (steps >= 4 && product.n > choices.tile_n && product.m >= 32) add(with(&Choices::cluster_n, 2));
+    for (const int split : {2, 3, 4, 6, 8}) {
+      if (!choices.pingpong && steps >= std::int64_t{2} * split) add(with(&Choices::split, split));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Config> space(const Target& target, const Product& product) {
+  std::vector<Config> configs;
+  for (const int tile_k : depths(product)) {
+    for (const auto& [tile_m, consumers, pingpong] : row_shapes) {
+      for (const int tile_n : widths(product)) {
+        // Three consumers leave each thread 128 registers, and fewer leave it 168.
+        const int sums = tile_m / (pingpong ? 1 : consumers) * tile_n / 128;
+        if (sums > (consumers == 3 ? 80 : 128)) continue;
+        add_schedules(target, product, {tile_m, tile_n, tile_k, consumers, pingpong}, configs);
+      }
+    }
+  }
+  return configs;
+}
+
+bool is_common(const Sm90Spec& spec) {
+  if (spec.row_bytes() > 128) return false;
+  // Loading the addend element by element leaves the largest tiles short of registers.
+  if (spec.epilogue.has_addend && spec.addend == Sm90Addend::elements && spec.sums_per_thread() > 96) return false;
+  struct Shape {
+    int tile_m, tile_n, consumers;
+    bool pingpong, split;
+
+    bool operator==(const Shape&) const = default;
+  };
+  constexpr auto common = std::to_array<Shape>({{64, 64, 1, false, false},
+                                                {64, 128, 1, false, false},
+                                                {128, 96, 2, false, false},
+                                                {128, 128, 2, false, false},
+                                                {128, 192, 2, false, false},
+                                                {128, 256, 2, false, false},
+                                                {192, 64, 3, false, false},
+                                                {128, 32, 2, true, false},
+                                                {128, 128, 2, true, false},
+                                                {64, 32, 1, false, true},
+                                                {64, 64, 1, false, true},
+                                                {128, 128, 2, false, true}});
+  return std::ranges::count(common, Shape{spec.tile_m, spec.tile_n, spec.consumers, spec.pingpong, spec.split}) != 0;
+}
+
+}  // namespace strop::cuda::sm90

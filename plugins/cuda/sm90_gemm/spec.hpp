@@ -1,0 +1,176 @@
+#pragma once
+
+#include "cuda/hopper/tensor_map_spec.hpp"
+#include "gpu/device/slices.hpp"
+
+namespace strop::cuda {
+
+/// What A and B stand for, and the outer batch index.
+enum class Sm90Pass : char {
+  plain,   ///< Two matrices, or the windows of x and the weights.
+  data,    ///< The windows of dy, and the taps of one phase of the stride. The index is the phase.
+  weight,  ///< dy, and x or its windows, with pixels as the depth. The index is a slice of that.
+};
+
+/// How staged rows reach the output.
+enum class Sm90Stores : char {
+  boxes,          ///< By the copy engine. The others are by threads.
+  along_columns,  ///< 16 bytes of a row at a time.
+  along_rows,     ///< 16 bytes of a column.
+  elements,
+};
+
+/// How the addend reaches the threads.
+enum class Sm90Addend : char {
+  elements,
+  pairs,
+  staged,  ///< During the main loop, into the shared memory through which the output will leave.
+};
+
+struct Sm90Spec {
+  DType input;
+  Sm90Pass pass;
+  int windows;              ///< The dimensions of an im2col operand; 0 where both are plain matrices.
+  bool a_across, b_across;  ///< The operand's depth is its outer dimension.
+  int tile_m, tile_n, tile_k;
+  int consumers;  ///< Warpgroups that multiply.
+  bool pingpong;  ///< They take whole tiles in turn, instead of a share of each.
+  bool split;     ///< The blocks of a cluster share one tile's depth.
+  Sm90Stores stores;
+  bool scattered;  ///< The rows of the output or of the addend lie at uneven distances.
+  Sm90Addend addend;
+  bool repacks;   ///< An input needs copying first, by a kernel of its own.
+  bool reduces;   ///< The output is partial sums in f32, which another kernel adds up...
+  DType reduced;  ///< ...and writes in this type.
+  EpilogueSpec epilogue;
+
+  static constexpr int most_stages = 16;
+
+  constexpr bool box_stores() const { return stores == Sm90Stores::boxes; }
+  constexpr int a_windows() const { return pass == Sm90Pass::weight ? 0 : windows; }
+  constexpr int threads() const { return consumers * 128 + warp_size; }
+  constexpr int consumer_rows() const { return pingpong ? tile_m : tile_m / consumers; }
+  constexpr int sums_per_thread() const { return consumer_rows() * tile_n / 128; }
+  constexpr int row_bytes() const { return tile_k * size_of(input); }
+
+  /// As many as the registers allow, each quarter of a multiprocessor having 512 for each lane.
+  constexpr int resident_blocks() const {
+    const int registers = round_up(sums_per_thread() + (epilogue.has_addend || epilogue.has_scale ? 56 : 40), 8);
+    return smaller(4, 512 / smaller(registers, 168) * 4 / (threads() / warp_size));
+  }
+
+  // Each warp stages its 16 rows of the output in chunks. Those of 64 or 128 bytes a row are swizzled.
+  constexpr int chunk_bytes() const {
+    const int bytes = tile_n * size_of(epilogue.out);
+    return bytes % 128 == 0 ? 128 : bytes % 64 == 0 ? 64 : bytes;
+  }
+  constexpr int chunk_columns() const { return chunk_bytes() / size_of(epilogue.out); }
+  constexpr int chunk_slots() const {
+    const int chunks = consumer_rows() / 64 * tile_n / chunk_columns();
+    return addend == Sm90Addend::staged ? chunks : chunk_bytes() > 128 ? 1 : smaller(256 / chunk_bytes(), chunks);
+  }
+  constexpr int staging_bytes() const { return split ? 0 : consumers * 64 * chunk_slots() * chunk_bytes(); }
+};
+
+/// The order of the tiles. A cluster's tiles count as one, and they are walked down each column of a band of rows, so
+/// that the blocks running at one time share operands in L2.
+struct Sm90Schedule {
+  int work_count;
+  int clusters;  ///< In the grid.
+  Divisor per_batch, inner_batches;
+  Divisor per_band, band_rows, last_band_rows;
+  int whole_bands;
+  int cluster_m, cluster_n;  ///< At most one is 2: the pair shares B, or A.
+};
+
+/// The steps of the depth: a convolution's taps from the innermost dimension outwards, and channels within each. In a
+/// weight gradient, those taps and channels are the panels of B instead.
+struct Sm90Depth {
+  int steps;  ///< Of the deepest phase, or of one slice.
+  int splits, steps_per_split;
+  Divisor channel_steps;
+  Divisor taps[3];
+  int dilation[3];
+};
+
+/// Turns a row, or a weight gradient's depth, into a pixel. Lists run from the innermost dimension outwards.
+struct Sm90Pixels {
+  Divisor extent[3];
+  int stride[3], padding[3];
+  int channels_per_batch;
+};
+
+/// Offsets in shared memory, where the stages of A come first.
+struct Sm90Layout {
+  int stages;
+  int a_rows;  ///< Fewer than the tile's where the whole problem has fewer.
+  int b, staging, barriers;
+  int resident;  ///< Whether B is loaded with the block's first tile, and stays.
+};
+
+struct Sm90Strides {
+  i64 row;  ///< Where rows are scattered, the image.
+  i64 column, inner_batch, outer_batch;
+};
+
+struct Sm90Sizes {
+  Sm90Schedule schedule;
+  Sm90Depth depth;
+  Sm90Pixels pixels;
+  Sm90Layout layout;
+  int m, n;
+  int columns_per_batch;
+  int prefetch_steps, prefetch_stride;
+  int filler;
+  Sm90Strides out_strides, addend_strides;
+};
+
+struct Sm90Params : Sm90Sizes {
+  EpilogueParams epilogue;
+};
+
+/// A phase, along one dimension. All phases slide over the same pixels of dy, so one im2col map serves them.
+struct Sm90Phase {
+  int count;  ///< Of its taps. There may be none.
+  Divisor taps;
+  int first_tap;    ///< Counted through the whole filter.
+  int first_shift;  ///< How far that tap looks from the map's corner.
+  int first_pixel;  ///< Of dx.
+};
+
+/// What only a data gradient or a scattered output needs. Lists run from the innermost dimension outwards.
+struct Sm90ExtendedParams : Sm90Params {
+  static constexpr int most_phases = 16;
+
+  i64 out_pixel_strides[3], addend_pixel_strides[3];
+  int out_extent[3], out_spacing[3];
+  int tap_step[3];
+  Divisor phase_counts[3];
+  Sm90Phase phases[3][most_phases];
+};
+
+/// The third coordinate of every map is the outer batch index or the filter tap, and the fourth the inner batch index.
+struct Sm90Maps {
+  TensorMap a, b, out;
+};
+
+/// The copy engine reads the maps where the launch put them, so they stand apart from what a kernel may copy.
+template <class Params>
+struct Sm90Arguments {
+  Sm90Maps maps;
+  Params params;
+};
+
+/// Takes a weight gradient's partial sums, [slice][filter][tap][padded channel], to dw.
+struct Sm90ReduceParams {
+  static constexpr int width = 4;
+
+  Slices slices;
+  Divisor padded_channels, taps[3];
+  int channels;
+  bool whole_vectors;
+  i64 channel_stride, tap_strides[3], filter_stride;
+  void* out;
+};
+
+}  // namespace strop::cuda

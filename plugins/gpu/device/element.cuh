@@ -1,0 +1,91 @@
+// Loads and stores of f32, f16 and bf16, as floats.
+#pragma once
+
+#include "cuda/device/instructions.cuh"
+
+namespace strop::cuda {
+
+template <bool condition, class IfTrue, class IfFalse>
+struct Choose {
+  using Type = IfTrue;
+};
+
+template <class IfTrue, class IfFalse>
+struct Choose<false, IfTrue, IfFalse> {
+  using Type = IfFalse;
+};
+
+template <DType type>
+using Storage = typename Choose<type == f32, float, u16>::Type;
+
+/// Values that are moved by one instruction.
+template <class Value, int count>
+struct alignas(smaller<int>(sizeof(Value) * count, 16)) Vector {
+  Value at[count];
+};
+
+template <DType type>
+__forceinline__ float to_float(Storage<type> value) {
+  if constexpr (type == f16) return ptx::f16_to_float(value);
+  if constexpr (type == bf16) return __uint_as_float(u32{value} << 16);
+  if constexpr (type == f32) return value;
+}
+
+/// Half 0 or 1 of a word of 16-bit values.
+template <DType type>
+__forceinline__ float unpack(u32 word, int half) {
+  if constexpr (type == bf16) return __uint_as_float(half == 0 ? word << 16 : word & 0xffff0000);
+  return ptx::f16_to_float(static_cast<u16>(word >> 16 * half));
+}
+
+template <DType type>
+__forceinline__ float load(const void* data, i64 index) {
+  return to_float<type>(static_cast<const Storage<type>*>(data)[index]);
+}
+
+/// For the few kernels whose types are not fixed when they are compiled.
+__forceinline__ float load(DType type, const void* data, i64 index) {
+  return type == f32 ? load<f32>(data, index) : type == f16 ? load<f16>(data, index) : load<bf16>(data, index);
+}
+
+/// Loads `count` neighbours from an address that is aligned to all of them, or to 16 bytes.
+template <DType type, int count>
+__forceinline__ void load(float (&values)[count], const void* data, i64 index) {
+  const auto* first = static_cast<const Storage<type>*>(data) + index;
+  if constexpr (type == f32 || count == 1) {
+    const auto stored = *reinterpret_cast<const Vector<Storage<type>, count>*>(first);
+#pragma unroll
+    for (int i = 0; i < count; ++i) values[i] = to_float<type>(stored.at[i]);
+  } else {
+    const auto words = *reinterpret_cast<const Vector<u32, count / 2>*>(first);
+#pragma unroll
+    for (int i = 0; i < count; ++i) values[i] = unpack<type>(words.at[i / 2], i % 2);
+  }
+}
+
+/// Stores `count` neighbours, likewise. With `rectify`, it applies ReLU on the way.
+template <DType type, bool rectify = false, int count>
+__forceinline__ void store(void* data, i64 index, const float (&values)[count]) {
+  auto* first = static_cast<Storage<type>*>(data) + index;
+  if constexpr (type == f32) {
+    Vector<float, count> stored;
+#pragma unroll
+    for (int i = 0; i < count; ++i) stored.at[i] = rectify ? ptx::at_least(values[i], 0) : values[i];
+    *reinterpret_cast<Vector<float, count>*>(first) = stored;
+  } else if constexpr (count == 1) {
+    *first = static_cast<u16>(ptx::pack<type, rectify>(values[0], 0));
+  } else {
+    Vector<u32, count / 2> words;
+#pragma unroll
+    for (int i = 0; i < count / 2; ++i) words.at[i] = ptx::pack<type, rectify>(values[2 * i], values[2 * i + 1]);
+    *reinterpret_cast<Vector<u32, count / 2>*>(first) = words;
+  }
+}
+
+template <DType type, bool rectify = false>
+__forceinline__ void store(void* data, i64 index, float value) {
+  const float values[] = {value};
+  store<type, rectify>(data, index, values);
+}
+
+}  // namespace strop::cuda

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "gpu/merge/operands_spec.hpp"
+
+namespace strop::cuda {
+
+/// One binary serves every problem.
+struct MergeReferenceSpec {};
+
+struct MergeReferenceParams {
+  MergeOperands operands;
+  DType key;
+  int value_bytes;
+  bool descending;
+};
+
+}  // namespace strop::cuda

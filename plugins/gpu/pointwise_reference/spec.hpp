@@ -1,0 +1,18 @@
+#pragma once
+
+#include "gpu/reference/spec.hpp"
+
+namespace strop::cuda {
+
+/// One binary serves every problem.
+struct PointwiseReferenceSpec {};
+
+struct PointwiseReferenceParams {
+  ReferenceTensor x, scale, variance, bias, out, magnitude;
+  i64 count;
+  int rank;
+  Activation activation;
+  double alpha, epsilon, slope;
+};
+
+}  // namespace strop::cuda

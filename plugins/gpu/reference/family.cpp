@@ -1,0 +1,134 @@
+#include "gpu/reference/spec.hpp"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "common/reference_family.hpp"
+#include "gpu/runtime/family.hpp"
+
+namespace strop::cuda {
+namespace {
+
+static_assert(reference_rank == max_rank);
+
+/// Brings a tensor to `rank` dimensions by adding ones of size 1 before dimension `at`.
+ReferenceTensor padded(const std::optional<Operand>& operand, std::size_t rank, std::size_t at) {
+  ReferenceTensor tensor{};
+  if (!operand) return tensor;
+  tensor.dtype = operand->dtype;
+  std::ranges::fill(tensor.shape, 1);
+  for (std::size_t dim = 0; dim < operand->shape.size(); ++dim) {
+    const std::size_t to = dim < at ? dim : dim + rank - operand->shape.size();
+    tensor.shape[to] = operand->shape[dim];
+    tensor.strides[to] = operand->strides[dim];
+  }
+  return tensor;
+}
+
+struct Operands {
+  Operand a, b, out;
+  plugin::Epilogue epilogue;
+  std::optional<Operand> magnitude;
+  std::string_view kind;
+};
+
+Operands operands_of(const plugin::Problem& problem) {
+  const std::optional<Operand> magnitude = problem.find("magnitude");
+  if (problem.operation() == "gemm") {
+    const plugin::Gemm gemm(problem);
+    return {gemm.a, gemm.b, gemm.d, gemm.epilogue, magnitude, "gemm"};
+  }
+  const plugin::Conv conv(problem);
+  if (conv.direction == plugin::Direction::data) return {conv.y, conv.w, conv.x, conv.epilogue, magnitude, "data"};
+  if (conv.direction == plugin::Direction::weight) return {conv.x, conv.y, conv.w, conv.epilogue, magnitude, "weight"};
+  return {conv.x, conv.w, conv.y, conv.epilogue, magnitude, "forward"};
+}
+
+ReferenceParams params_of(const plugin::Problem& problem) {
+  const auto [a, b, out, epilogue, magnitude, kind] = operands_of(problem);
+  const bool conv = kind != "gemm";
+  const auto pad = [conv](const std::optional<Operand>& operand) {
+    return conv ? padded(operand, 5, 2) : padded(operand, reference_rank, 0);
+  };
+  ReferenceParams params{};
+  params.a = pad(a);
+  params.b = pad(b);
+  params.scale = padded(epilogue.scale, 1, 0);
+  params.bias = padded(epilogue.bias, 1, 0);
+  params.addend = pad(epilogue.addend);
+  params.out = pad(out);
+  params.activation = epilogue.activation;
+  params.addend_after_activation = epilogue.addend_after_activation;
+  params.groups = problem.integer("groups", 1);
+  std::ranges::fill(params.stride, 1);
+  std::ranges::copy_backward(problem.integers("stride"), std::end(params.stride));
+  std::ranges::copy_backward(problem.integers("padding"), std::end(params.padding));
+  std::ranges::copy_backward(problem.integers("dilation"), std::end(params.dilation));
+  Dims threads = out.shape;
+  if (!conv) threads.end()[-2] = ceil_div(threads.end()[-2], reference_rows);
+  params.threads = std::accumulate(threads.begin(), threads.end(), i64{1}, std::multiplies{});
+  return params;
+}
+
+class ReferenceKernel final : public plugin::Kernel {
+ public:
+  ReferenceKernel(const Target& target, const plugin::Problem& problem, std::shared_ptr<const Module> module)
+      : operands_(operands_of(problem)),
+        params_(params_of(problem)),
+        launch_(std::move(module), target, "reference", {.blocks = blocks_for(params_.threads, 256)}) {}
+
+  void run(const Arguments& arguments) const override {
+    const EpilogueParams epilogue = epilogue_params(operands_.epilogue, operands_.out, arguments);
+    ReferenceParams params = params_;
+    params.a.data = operands_.a.address(arguments);
+    params.b.data = operands_.b.address(arguments);
+    params.scale.data = const_cast<void*>(epilogue.scale);
+    params.bias.data = const_cast<void*>(epilogue.bias);
+    params.addend.data = const_cast<void*>(epilogue.addend);
+    params.out.data = epilogue.out;
+    params.magnitude = operands_.magnitude ? static_cast<float*>(operands_.magnitude->address(arguments)) : nullptr;
+    params.alpha = epilogue.alpha;
+    params.beta = epilogue.beta;
+    params.slope = epilogue.slope;
+    launch_(params, arguments.stream);
+  }
+
+ private:
+  Operands operands_;
+  ReferenceParams params_;
+  Launcher launch_;
+};
+
+class Reference final : public ReferenceFamily<JitFamily> {
+ public:
+  using ReferenceFamily::ReferenceFamily;
+
+  plugin::Description description() const override {
+    return {.name = "cuda_reference",
+            .summary = "each output by its definition, in double precision",
+            .platform = "cuda",
+            .operations = every_contraction,
+            .flags = STROP_FAMILY_REFERENCE};
+  }
+
+ private:
+  std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& /*config*/) const override {
+    const Operands operands = operands_of(problem);
+    return fmt::format("ReferenceSpec{{.kind = ReferenceKind::{}, .a = {}, .b = {}}}", operands.kind,
+                       name_of(operands.a.dtype), name_of(operands.b.dtype));
+  }
+
+  std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& /*config*/,
+                                       std::shared_ptr<const Module> module) const override {
+    return std::make_unique<ReferenceKernel>(target, problem, std::move(module));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<plugin::Family> make_reference(const std::shared_ptr<Runtime>& runtime) {
+  return std::make_unique<Reference>(runtime, "gpu/reference");
+}
+
+}  // namespace strop::cuda

@@ -1,0 +1,170 @@
+// The GPU's reference: each output by its definition, in double precision. It shares neither indexing nor arithmetic
+// with any other family.
+#include "gpu/device/exact.cuh"
+
+namespace strop::cuda {
+
+struct Sum {
+  double value = 0;
+  double magnitude = 0;
+
+  __forceinline__ void add(double left, double right = 1) {
+    value += left * right;
+    magnitude += fabs(left) * fabs(right);
+  }
+};
+
+__noinline__ void write_output(const ReferenceParams& p, Sum sum, i64 channel, i64 out, i64 addend_at) {
+  const auto read = [](const ReferenceTensor& tensor, i64 at) -> double { return load(tensor.dtype, tensor.data, at); };
+  const double factor = p.alpha * (p.scale.data != nullptr ? read(p.scale, channel * p.scale.strides[0]) : 1);
+  sum = {sum.value * factor, sum.magnitude * fabs(factor)};
+  if (p.bias.data != nullptr) sum.add(read(p.bias, channel * p.bias.strides[0]));
+  const double addend = p.addend.data != nullptr && p.beta != 0 ? p.beta * read(p.addend, addend_at) : 0;
+  if (!p.addend_after_activation) sum.add(addend);
+  sum.value = exact_activation(p.activation, sum.value, p.slope);
+  if (p.addend_after_activation) sum.add(addend);
+
+  const auto value = static_cast<float>(sum.value);
+  if (p.out.dtype == f32) store<f32>(p.out.data, out, value);
+  if (p.out.dtype == f16) store<f16>(p.out.data, out, value);
+  if (p.out.dtype == bf16) store<bf16>(p.out.data, out, value);
+  if (p.magnitude != nullptr) p.magnitude[out] = static_cast<float>(sum.magnitude);
+}
+
+/// A place in a convolution's tensor.
+struct Place {
+  i64 outer, channel, pixel[3];
+
+  __forceinline__ i64 in(const ReferenceTensor& tensor) const {
+    const i64* strides = tensor.strides;
+    return outer * strides[0] + channel * strides[1] + pixel[0] * strides[2] + pixel[1] * strides[3] +
+           pixel[2] * strides[4];
+  }
+};
+
+template <class Visit>
+__forceinline__ void for_each_pixel(const ReferenceTensor& tensor, Place& at, Visit visit) {
+#pragma unroll 1
+  for (at.pixel[0] = 0; at.pixel[0] < tensor.shape[2]; ++at.pixel[0]) {
+#pragma unroll 1
+    for (at.pixel[1] = 0; at.pixel[1] < tensor.shape[3]; ++at.pixel[1]) {
+#pragma unroll 1
+      for (at.pixel[2] = 0; at.pixel[2] < tensor.shape[4]; ++at.pixel[2]) visit();
+    }
+  }
+}
+
+/// Moves `x` to where this pixel of y meets this tap, which may be padding.
+__forceinline__ void find_x(const ReferenceParams& p, const Place& y, const Place& w, Place& x) {
+#pragma unroll
+  for (int dim = 0; dim < 3; ++dim)
+    x.pixel[dim] = y.pixel[dim] * p.stride[dim] - p.padding[dim] + w.pixel[dim] * p.dilation[dim];
+}
+
+/// Moves `y` to the pixel that this tap takes this pixel of x to, which may be padding. False between two pixels.
+__forceinline__ bool find_y(const ReferenceParams& p, const Place& x, const Place& w, Place& y) {
+#pragma unroll
+  for (int dim = 0; dim < 3; ++dim) {
+    y.pixel[dim] = x.pixel[dim] + p.padding[dim] - w.pixel[dim] * p.dilation[dim];
+    if (y.pixel[dim] % p.stride[dim] != 0) return false;
+    y.pixel[dim] /= p.stride[dim];
+  }
+  return true;
+}
+
+/// Adds `count` products, along these dimensions of the operands. Beyond its pixels, `a` is zero.
+__forceinline__ void add_products(const ReferenceParams& p, Sum& sum, const Place& a, int a_dim, const Place& b,
+                                  int b_dim, i64 count) {
+  bool inside = true;
+#pragma unroll
+  for (int dim = 0; dim < 3; ++dim) inside &= a.pixel[dim] >= 0 && a.pixel[dim] < p.a.shape[dim + 2];
+  const i64 a_first = a.in(p.a);
+  const i64 b_first = b.in(p.b);
+#pragma unroll 4
+  for (i64 i = 0; i < count; ++i) {
+    sum.add(inside ? load<spec.a>(p.a.data, a_first + i * p.a.strides[a_dim]) : 0,
+            load<spec.b>(p.b.data, b_first + i * p.b.strides[b_dim]));
+  }
+}
+
+/// The operands are x and w, y and w, or x and y.
+inline void convolve(const ReferenceParams& p, i64 thread) {
+  Place out{};
+  out.pixel[2] = next_digit(thread, p.out.shape[4]);
+  out.channel = next_digit(thread, p.out.shape[1]);
+  out.pixel[1] = next_digit(thread, p.out.shape[3]);
+  out.pixel[0] = next_digit(thread, p.out.shape[2]);
+  out.outer = thread;
+  const ReferenceTensor& weights = spec.kind == ReferenceKind::weight ? p.out : p.b;
+  const i64 channels = weights.shape[1];
+  const i64 filters = weights.shape[0] / p.groups;
+  Sum sum;
+  if constexpr (spec.kind == ReferenceKind::forward) {
+    Place x{out.outer, out.channel / filters * channels};
+    Place w{out.channel};
+    for_each_pixel(p.b, w, [&] {
+      find_x(p, out, w, x);
+      add_products(p, sum, x, 1, w, 1, channels);
+    });
+  } else if constexpr (spec.kind == ReferenceKind::data) {
+    Place y{out.outer, out.channel / channels * filters};
+    Place w{y.channel, out.channel % channels};
+    for_each_pixel(p.b, w, [&] {
+      if (find_y(p, out, w, y)) add_products(p, sum, y, 1, w, 0, filters);
+    });
+  } else {
+    Place x{0, out.outer / filters * channels + out.channel};
+    Place y{0, out.outer};
+    for_each_pixel(p.b, y, [&] {
+      find_x(p, y, out, x);
+      add_products(p, sum, x, 0, y, 0, p.b.shape[0]);
+    });
+  }
+  write_output(p, sum, out.channel, out.in(p.out), out.in(p.addend));
+}
+
+inline void multiply(const ReferenceParams& p, i64 thread) {
+  constexpr int down = reference_rank - 2;
+  constexpr int across = reference_rank - 1;
+  const i64 m = p.out.shape[down];
+  const i64 column = next_digit(thread, p.out.shape[across]);
+  const i64 first_row = next_digit(thread, ceil_div(m, reference_rows)) * reference_rows;
+  i64 a = 0;
+  i64 b = column * p.b.strides[across];
+  i64 c = column * p.addend.strides[across];
+  i64 d = column * p.out.strides[across];
+#pragma unroll 1
+  for (int dim = down - 1; thread != 0; --dim) {
+    const i64 index = next_digit(thread, p.out.shape[dim]);
+    a += index * p.a.strides[dim];
+    b += index * p.b.strides[dim];
+    c += index * p.addend.strides[dim];
+    d += index * p.out.strides[dim];
+  }
+  Sum sums[reference_rows];
+#pragma unroll 1
+  for (i64 k = 0; k < p.a.shape[across]; ++k) {
+    const double right = load<spec.b>(p.b.data, b + k * p.b.strides[down]);
+#pragma unroll
+    for (int i = 0; i < reference_rows; ++i) {
+      const i64 row = smaller(first_row + i, m - 1);
+      sums[i].add(load<spec.a>(p.a.data, a + row * p.a.strides[down] + k * p.a.strides[across]), right);
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < reference_rows; ++i) {
+    const i64 row = first_row + i;
+    if (row < m) write_output(p, sums[i], column, d + row * p.out.strides[down], c + row * p.addend.strides[down]);
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(256, 1) reference(ReferenceParams const __grid_constant__ p) {
+  ptx::await_earlier_grids();
+  for (i64 thread = i64{blockIdx.x} * blockDim.x + threadIdx.x; thread < p.threads;
+       thread += i64{gridDim.x} * blockDim.x) {
+    if constexpr (spec.kind == ReferenceKind::gemm) multiply(p, thread);
+    if constexpr (spec.kind != ReferenceKind::gemm) convolve(p, thread);
+  }
+}
+
+}  // namespace strop::cuda

@@ -1,0 +1,160 @@
+// Takes the place of cuda/device/instructions.cuh, and of CUDA's own keywords, when a kernel is compiled for the host.
+#pragma once
+
+#include "cuda/emulator/block.hpp"
+#include "gpu/device/common.hpp"
+
+#define __global__
+#define __forceinline__ inline
+#define __noinline__ inline
+#define __launch_bounds__(...)
+#define __grid_constant__ &
+
+#define STROP_ENTRY(name, Params)                                                                \
+  extern "C" STROP_EMULATOR const ::strop::emulator::Kernel name##_entry{                        \
+      [](const void* p) { ::strop::cuda::name(*static_cast<const ::strop::cuda::Params*>(p)); }, \
+      sizeof(::strop::cuda::Params)};
+
+#define threadIdx ::strop::emulator::position.thread
+#define blockIdx ::strop::emulator::position.block
+#define blockDim ::strop::emulator::position.block_size
+#define gridDim ::strop::emulator::position.grid_size
+
+#define fmaf __builtin_fmaf
+#define fabsf __builtin_fabsf
+#define fabs __builtin_fabs
+#define sqrt __builtin_sqrt
+#define sqrtf __builtin_sqrtf
+#define exp __builtin_exp
+#define erfc __builtin_erfc
+#define tanh __builtin_tanh
+
+namespace strop::cuda {
+
+inline void __syncthreads() { emulator::sync_block(); }
+
+inline bool __syncthreads_or(bool condition) {
+  static bool any;
+  __syncthreads();
+  any = false;
+  __syncthreads();
+  any |= condition;
+  __syncthreads();
+  return any;
+}
+
+inline float __uint_as_float(u32 bits) { return __builtin_bit_cast(float, bits); }
+inline u32 __float_as_uint(float value) { return __builtin_bit_cast(u32, value); }
+inline void atomicMin(u64* address, u64 value) { *address = smaller(*address, value); }
+
+namespace ptx {
+
+inline char* shared_memory() { return emulator::position.shared_memory; }
+
+template <class Element>
+Element* whole(Element* address) {
+  return address;
+}
+
+inline u32 opaque(u32 value) { return value; }
+inline u32 kept(u32 value) { return value; }
+inline int kept_by_lane(int value) { return value; }
+inline char* kept_by_lane(char* shared) { return shared; }
+inline void await_earlier_grids() {}
+inline void prefetch_to_l2(const void* /*address*/) {}
+
+template <class Word>
+Word shuffle(Word value, int lane) {
+  __builtin_memcpy(&value, emulator::exchange(&value, sizeof value)[lane].bytes, sizeof value);
+  return value;
+}
+
+inline int count_lanes(bool condition) {
+  const emulator::Message* lanes = emulator::exchange(&condition, sizeof condition);
+  int count = 0;
+  for (int lane = 0; lane < warp_size; ++lane) count += lanes[lane].bytes[0];
+  return count;
+}
+
+inline void store_global(void* address, const u32 (&words)[4]) {
+  if (reinterpret_cast<u64>(address) % 16 != 0) emulator::fault("a misaligned store");
+  __builtin_memcpy(address, words, sizeof words);
+}
+
+inline u16 load_global(const u16* address) { return *address; }
+
+inline float at_least(float value, float bound) { return value < bound ? bound : value; }
+inline float at_most(float value, float bound) { return value > bound ? bound : value; }
+inline float fast_exp2(float value) { return __builtin_exp2f(value); }
+inline float fast_reciprocal(float value) { return 1 / value; }
+
+inline u32 round_to_tf32(u32 bits) {
+  return (bits & 0x7fffffff) > 0x7f800000 ? 0x7fffe000 : (bits + 0x1000) & ~0x1fffU;
+}
+
+inline float f16_to_float(u16 bits) {
+  if ((bits & 0x7c00) == 0x7c00) return __builtin_bit_cast(_Float16, bits);
+  return __uint_as_float((bits & 0x8000U) << 16 | (bits & 0x7fffU) << 13) * 0x1p112F;
+}
+
+template <DType type, bool rectify = false>
+u32 pack(float low, float high) {
+  const auto narrow = [](float value) -> u32 {
+    if (value != value) return 0x7fff;
+    if (rectify) value = at_least(value, 0);
+    const u32 bits = __float_as_uint(value);
+    return type == f16 ? __builtin_bit_cast(u16, static_cast<_Float16>(value))
+                       : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  };
+  return narrow(low) | narrow(high) << 16;
+}
+
+template <int bytes>
+void copy_async(void* shared, const void* global, bool valid) {
+  emulator::copy_async(shared, global, bytes, valid);
+}
+
+inline void commit_copies() { emulator::commit_copies(); }
+
+template <int pending>
+void await_copies() {
+  emulator::await_copies(pending);
+}
+
+/// Half of one of the words that a lane has sent.
+inline u16 half_of(const emulator::Message& message, int index) {
+  u16 half;
+  __builtin_memcpy(&half, message.bytes + 2 * index, 2);
+  return half;
+}
+
+template <bool transposed = false, int count>
+__attribute__((noinline)) void load_matrices(u32 (&words)[count], const void* row) {
+  const int lane = threadIdx.x % warp_size;
+  if (reinterpret_cast<u64>(row) % 16 != 0) emulator::fault("a misaligned ldmatrix");
+  const emulator::Message* rows = emulator::exchange(row, lane < 8 * count ? 16 : 0);
+  for (int matrix = 0; matrix < count; ++matrix, rows += 8) {
+    const auto element = [&](int i) -> u32 {
+      return transposed ? half_of(rows[lane % 4 * 2 + i], lane / 4) : half_of(rows[lane / 4], lane % 4 * 2 + i);
+    };
+    words[matrix] = element(0) | element(1) << 16;
+  }
+}
+
+template <DType type>
+void multiply(float (&sums)[4], const u32 (&operands)[6], int depth) {
+  emulator::multiply(type, sums, operands, depth);
+}
+
+template <DType type>
+void mma(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  multiply<type>(sums, {a[0], a[1], a[2], a[3], b0, b1}, 16);
+}
+
+template <DType type>
+void mma(float (&sums)[4], const u32 (&a)[2], u32 b) {
+  multiply<type>(sums, {a[0], a[1], 0, 0, b, 0}, 8);
+}
+
+}  // namespace ptx
+}  // namespace strop::cuda
