@@ -5,6 +5,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(hwy REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(Boost 1.75 REQUIRED CONFIG) # For PFR alone.
 find_path(STROP_XXHASH_INCLUDE xxhash.h REQUIRED)
 
 if(fmt_VERSION VERSION_GREATER_EQUAL 9 AND fmt_VERSION VERSION_LESS 11)

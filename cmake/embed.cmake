@@ -1,8 +1,7 @@
-# Writes OUTPUT, a C++ file that holds the text of FILES. Each is named by its path below one of ROOTS.
+# Writes OUTPUT, a C++ file that holds the text of FILES. Each is named by its path below the last of ROOTS that holds it.
 # HEADER declares `SourceFile` and `embedded_files` in NAMESPACE.
 set(entries "")
 foreach(file IN LISTS FILES)
-  cmake_path(NORMAL_PATH file)
   foreach(root IN LISTS ROOTS)
     cmake_path(IS_PREFIX root ${file} below)
     if(below)

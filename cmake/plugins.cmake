@@ -20,16 +20,14 @@ function(strop_add_plugin name)
   install(TARGETS strop_${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/strop)
 endfunction()
 
-# Defines STROP_SOURCE_DIGEST in `source`, from the files that follow and the compiler. Stored measurements carry it,
-# so that they stop counting when the code that was measured changes.
-function(strop_source_digest source)
-  set(text "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
-  foreach(file IN LISTS ARGN)
-    file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/${file} hash)
-    string(APPEND text ${hash})
-  endforeach()
-  string(SHA1 digest "${text}")
-  string(SUBSTRING ${digest} 0 16 digest)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
-  set_property(SOURCE ${source} APPEND PROPERTY COMPILE_DEFINITIONS STROP_SOURCE_DIGEST="${digest}")
+# Defines `host_digest` in a target, for the families that follow. Each is named by its path below plugins/.
+function(strop_host_digests target)
+  set(plugins ${PROJECT_SOURCE_DIR}/plugins)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/host_digests.cmake)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${plugins}/*.cpp ${plugins}/*.hpp)
+  add_custom_command(OUTPUT host_digests.cpp DEPENDS ${sources} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=new_digests.cpp -DPLUGINS=${plugins} "-DFAMILIES=${ARGN}"
+            -DCOMPILER=${CMAKE_CXX_COMPILER_ID}${CMAKE_CXX_COMPILER_VERSION} -P ${script}
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different new_digests.cpp host_digests.cpp)
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/host_digests.cpp)
 endfunction()

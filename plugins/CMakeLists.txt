@@ -4,10 +4,7 @@ target_link_libraries(strop_plugin_common PUBLIC strop_fmt ${CMAKE_DL_LIBS})
 
 add_subdirectory(cpu)
 if(STROP_HAS_CUDA)
+  add_subdirectory(gpu)
   add_subdirectory(cuda)
-  # Each family is a unit of its own. clang-tidy could not read GCC's precompiled header in the build that it checks.
-  if(STROP_SANITIZE)
-    target_precompile_headers(strop_cuda PRIVATE <fmt/format.h> gpu/runtime/family.hpp)
-  endif()
 endif()
 add_subdirectory(vendor)

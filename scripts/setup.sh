@@ -11,7 +11,7 @@ libraries=(libcli11-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libsqlit
 has() { command -v "$1" >/dev/null; }
 
 if ! has apt-get; then
-  echo "setup: there is no apt here, so install these yourself: g++ 12, cmake 3.25, ninja, ${libraries[*]}" >&2
+  echo "setup: there is no apt here, so install these yourself: g++ 12, cmake 3.25, ninja, Boost 1.75, ${libraries[*]}" >&2
   exit 0
 fi
 
@@ -44,6 +44,12 @@ for tool in git pkgconf; do has "$tool" || missing+=("$tool"); done
 for package in "${libraries[@]}"; do
   [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
 done
+
+# Boost.PFR came with 1.75, and Debian 12's usual Boost is older.
+if [[ ! -e /usr/include/boost/pfr.hpp ]]; then
+  offered libboost-dev || update
+  if [[ $(apt-cache madison libboost-dev) =~ \|\ +1\.74 ]]; then missing+=(libboost1.81-dev); else missing+=(libboost-dev); fi
+fi
 
 # want TOOL VERSION... asks for the first of these versions that is offered, else for any.
 want() {

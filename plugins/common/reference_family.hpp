@@ -5,7 +5,7 @@
 namespace strop {
 
 /// What every reference says: it takes any problem, and has one config and no cost model.
-template <class Base = plugin::Family>
+template <class Base>
 class ReferenceFamily : public Base {
  public:
   using Base::Base;

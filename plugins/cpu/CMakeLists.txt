@@ -1,8 +1,8 @@
-set(computing copy.cpp long_sums.cpp machine.cpp nest.cpp output.cpp patch.cpp pool.cpp threads.cpp simd/simd.cpp
-  families/channelwise.cpp families/depthwise_gradient.cpp families/packed_gemm.cpp families/pointwise.cpp
-  families/skinny_gemm.cpp merge/family.cpp merge/vector.cpp)
-add_library(strop_cpu STATIC ${computing} merge_reference.cpp
-  platform.cpp plugin.cpp pointwise_reference.cpp reference.cpp sweep.cpp user_source.cpp)
+set(families families/channelwise families/depthwise_gradient families/packed_gemm families/pointwise
+  families/skinny_gemm merge_reference pointwise_reference reference)
+list(TRANSFORM families APPEND .cpp OUTPUT_VARIABLE sources)
+add_library(strop_cpu STATIC ${sources} merge/family.cpp merge/vector.cpp copy.cpp long_sums.cpp machine.cpp nest.cpp
+  output.cpp patch.cpp platform.cpp plugin.cpp pool.cpp simd/simd.cpp sweep.cpp threads.cpp user_source.cpp)
 target_link_libraries(strop_cpu PRIVATE strop_plugin_common hwy::hwy Threads::Threads)
 set_source_files_properties(merge/vector.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(busy)
@@ -15,6 +15,5 @@ if(STROP_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set_property(SOURCE simd/simd.cpp APPEND PROPERTY COMPILE_OPTIONS --param=asan-instrumentation-with-call-threshold=0)
 endif()
 
-file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.hpp)
-strop_source_digest(plugin.cpp ${computing} ${headers} ../common/contraction.cpp ../../include/strop/plugin/element.hpp
-  ../../include/strop/plugin/order.hpp)
+list(TRANSFORM families PREPEND cpu/)
+strop_host_digests(strop_cpu ${families} cpu/merge)

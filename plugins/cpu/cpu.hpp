@@ -1,25 +1,27 @@
-// The parts of the CPU plug-in.
+// What the CPU's families share.
 #pragma once
 
+#include "common/host_digest.hpp"
 #include "cpu/machine.hpp"
 #include "strop/plugin.hpp"
 
 namespace strop::cpu {
 
-std::shared_ptr<plugin::Platform> make_platform(std::shared_ptr<const Machine> machine);
+class CpuFamily : public plugin::Family {
+ public:
+  /// `source` is the family's file or folder, as the build lists it.
+  CpuFamily(std::shared_ptr<const Machine> machine, const char* source)
+      : machine_(std::move(machine)), source_(source) {}
 
-std::unique_ptr<plugin::Family> make_reference(std::shared_ptr<const Machine> machine);
-std::unique_ptr<plugin::Family> make_packed_gemm(std::shared_ptr<const Machine> machine);
-std::unique_ptr<plugin::Family> make_skinny_gemm(std::shared_ptr<const Machine> machine);
-std::unique_ptr<plugin::Family> make_channelwise(std::shared_ptr<const Machine> machine);
-std::unique_ptr<plugin::Family> make_depthwise_gradient(std::shared_ptr<const Machine> machine);
-std::unique_ptr<plugin::Family> make_pointwise(std::shared_ptr<const Machine> machine);
-std::unique_ptr<plugin::Family> make_pointwise_reference(std::shared_ptr<const Machine> machine);
-std::unique_ptr<plugin::Family> make_merge(std::shared_ptr<const Machine> machine);
-std::unique_ptr<plugin::Family> make_merge_reference();
-std::unique_ptr<plugin::Family> make_user_source(plugin::Host host);
+  std::string version() const final { return host_digest(std::string("cpu/") + source_); }
 
-/// A digest of the plug-in's sources and its compiler.
-std::string source_version();
+ protected:
+  const std::shared_ptr<const Machine>& machine() const { return machine_; }
+  const Simd& simd() const { return machine_->simd(); }
+
+ private:
+  std::shared_ptr<const Machine> machine_;
+  const char* source_;
+};
 
 }  // namespace strop::cpu

@@ -71,8 +71,10 @@ class MergeReferenceKernel final : public plugin::Kernel {
   plugin::Merge problem_;
 };
 
-class MergeReference final : public ReferenceFamily<> {
+class MergeReference final : public ReferenceFamily<CpuFamily> {
  public:
+  using ReferenceFamily::ReferenceFamily;
+
   plugin::Description description() const override {
     return {.name = "cpu_merge_reference",
             .summary = "one element at a time",
@@ -80,8 +82,6 @@ class MergeReference final : public ReferenceFamily<> {
             .operations = "merge",
             .flags = STROP_FAMILY_REFERENCE};
   }
-
-  std::string version() const override { return source_version(); }
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
                                        const Config& /*config*/, std::string_view /*binary*/) const override {
@@ -91,6 +91,8 @@ class MergeReference final : public ReferenceFamily<> {
 
 }  // namespace
 
-std::unique_ptr<plugin::Family> make_merge_reference() { return std::make_unique<MergeReference>(); }
+std::unique_ptr<plugin::Family> make_merge_reference(std::shared_ptr<const Machine> machine) {
+  return std::make_unique<MergeReference>(std::move(machine), "merge_reference");
+}
 
 }  // namespace strop::cpu

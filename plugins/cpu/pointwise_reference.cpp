@@ -41,9 +41,9 @@ class PointwiseReferenceKernel final : public plugin::Kernel {
   Sweep sweep_;
 };
 
-class PointwiseReference final : public ReferenceFamily<> {
+class PointwiseReference final : public ReferenceFamily<CpuFamily> {
  public:
-  explicit PointwiseReference(std::shared_ptr<const Machine> machine) : machine_(std::move(machine)) {}
+  using ReferenceFamily::ReferenceFamily;
 
   plugin::Description description() const override {
     return {.name = "cpu_pointwise_reference",
@@ -53,21 +53,16 @@ class PointwiseReference final : public ReferenceFamily<> {
             .flags = STROP_FAMILY_REFERENCE};
   }
 
-  std::string version() const override { return source_version(); }
-
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
                                        const Config& /*config*/, std::string_view /*binary*/) const override {
-    return std::make_unique<PointwiseReferenceKernel>(problem, machine_);
+    return std::make_unique<PointwiseReferenceKernel>(problem, machine());
   }
-
- private:
-  std::shared_ptr<const Machine> machine_;
 };
 
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_pointwise_reference(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<PointwiseReference>(std::move(machine));
+  return std::make_unique<PointwiseReference>(std::move(machine), "pointwise_reference");
 }
 
 }  // namespace strop::cpu

@@ -248,9 +248,9 @@ class ReferenceKernel final : public plugin::Kernel {
   Dims block_ = Dims(shape().size(), 1);
 };
 
-class Reference final : public ReferenceFamily<> {
+class Reference final : public ReferenceFamily<CpuFamily> {
  public:
-  explicit Reference(std::shared_ptr<const Machine> machine) : machine_(std::move(machine)) {}
+  using ReferenceFamily::ReferenceFamily;
 
   plugin::Description description() const override {
     return {.name = "cpu_reference",
@@ -260,22 +260,17 @@ class Reference final : public ReferenceFamily<> {
             .flags = STROP_FAMILY_REFERENCE};
   }
 
-  std::string version() const override { return source_version(); }
-
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
                                        const Config& /*config*/, std::string_view /*binary*/) const override {
-    if (problem.operation() == "gemm") return std::make_unique<ReferenceKernel<plugin::Gemm>>(problem, machine_);
-    return std::make_unique<ReferenceKernel<plugin::Conv>>(problem, machine_);
+    if (problem.operation() == "gemm") return std::make_unique<ReferenceKernel<plugin::Gemm>>(problem, machine());
+    return std::make_unique<ReferenceKernel<plugin::Conv>>(problem, machine());
   }
-
- private:
-  std::shared_ptr<const Machine> machine_;
 };
 
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_reference(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<Reference>(std::move(machine));
+  return std::make_unique<Reference>(std::move(machine), "reference");
 }
 
 }  // namespace strop::cpu

@@ -1,9 +1,8 @@
 #include "cuda/nvrtc.hpp"
 
 #include <fmt/format.h>
-#include <nvrtc.h>
 
-#include <memory>
+#include <algorithm>
 
 #include "common/cuda_library.hpp"
 
@@ -22,6 +21,8 @@ struct Library {
   STROP_IMPORT(nvrtcGetProgramLog);
   STROP_IMPORT(nvrtcGetCUBINSize);
   STROP_IMPORT(nvrtcGetCUBIN);
+  STROP_IMPORT(nvrtcAddNameExpression);
+  STROP_IMPORT(nvrtcGetLoweredName);
 };
 
 const Library& library() {
@@ -59,31 +60,40 @@ const std::string& version() {
 
 int major_version() { return version_numbers().first; }
 
-Output compile(const std::string& source, std::vector<std::string> options) {
-  // NVRTC's own cache would start the driver and write a second copy of each binary.
-  if (version_numbers() >= std::pair(12, 9)) options.emplace_back("--no-cache");
-  std::vector<const char*> flags;
+Program::Program(const std::string& source, const std::string& path, std::span<const gpu::SourceFile> headers) {
   std::vector<const char*> names;
   std::vector<const char*> texts;
-  flags.reserve(options.size());
-  for (const std::string& option : options) flags.push_back(option.c_str());
-  for (const auto& [name, text] : included_files(source)) {
+  for (const auto& [name, text] : headers) {
     names.push_back(name);
     texts.push_back(text);
   }
+  check(library().nvrtcCreateProgram(&handle_, source.c_str(), path.c_str(), static_cast<int>(names.size()),
+                                     texts.data(), names.data()));
+}
 
-  const Library& api = library();
-  nvrtcProgram program = nullptr;
-  check(api.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()), texts.data(),
-                               names.data()));
-  const std::unique_ptr<nvrtcProgram, decltype(api.nvrtcDestroyProgram)> owner(&program, api.nvrtcDestroyProgram);
-  const nvrtcResult result = api.nvrtcCompileProgram(program, static_cast<int>(flags.size()), flags.data());
-  std::string log = fetch(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog);
-  log.erase(log.find_last_not_of(std::string_view("\n\0", 2)) + 1);
-  if (result != NVRTC_SUCCESS) {
-    throw Error(ErrorCode::compile_failed, fmt::format("nvrtc: {}: {}", api.nvrtcGetErrorString(result), log));
-  }
-  return {fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN), std::move(log)};
+Program::~Program() { library().nvrtcDestroyProgram(&handle_); }
+
+const char* Program::compile(std::vector<std::string> options, std::span<const std::string> kernels) {
+  // NVRTC's own cache would start the driver and write a second copy of each binary.
+  if (version_numbers() >= std::pair(12, 9)) options.emplace_back("--no-cache");
+  for (const std::string& kernel : kernels) check(library().nvrtcAddNameExpression(handle_, kernel.c_str()));
+  std::vector<const char*> flags(options.size());
+  std::ranges::transform(options, flags.begin(), &std::string::c_str);
+  const nvrtcResult result = library().nvrtcCompileProgram(handle_, static_cast<int>(flags.size()), flags.data());
+  return result == NVRTC_SUCCESS ? nullptr : library().nvrtcGetErrorString(result);
+}
+
+std::string Program::log() const {
+  std::string text = fetch(handle_, library().nvrtcGetProgramLogSize, library().nvrtcGetProgramLog);
+  return text.erase(text.find_last_not_of(std::string_view("\n\0", 2)) + 1);
+}
+
+std::string Program::cubin() const { return fetch(handle_, library().nvrtcGetCUBINSize, library().nvrtcGetCUBIN); }
+
+std::string Program::lowered(const std::string& kernel) const {
+  const char* symbol = nullptr;
+  check(library().nvrtcGetLoweredName(handle_, kernel.c_str(), &symbol));
+  return symbol;
 }
 
 }  // namespace strop::cuda::nvrtc

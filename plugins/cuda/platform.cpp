@@ -6,6 +6,9 @@
 #include "gpu/runtime/runtime.hpp"
 
 namespace strop::cuda {
+
+using namespace gpu;
+
 namespace {
 
 template <class Handle>
@@ -69,7 +72,7 @@ class CudaPlatform final : public plugin::Platform {
  public:
   explicit CudaPlatform(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
 
-  const char* name() const override { return "cuda"; }
+  const char* name() const override { return vendor::platform(); }
 
   int count() override {
     int devices = 0;

@@ -10,8 +10,16 @@
 namespace strop::cuda {
 namespace {
 
+// Lanes, registers, reserved shared memory, cp.async, dependent launches, and the rate of mma.sync.
+constexpr gpu::Capabilities turing{32, 65536, 0, false, false, 0};
+constexpr gpu::Capabilities ampere{32, 65536, 1024, true, false, 1.1};
+constexpr gpu::Capabilities hopper{32, 65536, 1024, true, true, 0.75};
+constexpr gpu::Capabilities blackwell{32, 65536, 1024, true, true, 1.1};
+
 struct Architecture {
-  int generation;
+  std::string_view name;
+  int compute_capability;
+  gpu::Capabilities capabilities;
   int shared_kib;        ///< For one block.
   int tensor_per_clock;  ///< 16-bit FLOPs with f32 sums, for each multiprocessor.
   int f32_per_clock;
@@ -24,17 +32,17 @@ struct Architecture {
 };
 
 constexpr auto architectures = std::to_array<Architecture>({
-    {75, 64, 1024, 128, "T4", 40, 1.59, 4, 320},
-    {80, 163, 2048, 128, "A100", 108, 1.41, 40, 2039},
-    {86, 99, 512, 256, "RTX 3090", 82, 1.70, 6, 936},
-    {87, 163, 2048, 256, "Orin", 16, 1.30, 4, 204},
-    {89, 99, 512, 256, "RTX 4090", 128, 2.52, 72, 1008},
-    {90, 227, 4096, 256, "H200", 132, 1.98, 60, 4800},
-    {100, 227, 8192, 256, "B200", 148, 1.96, 126, 8000},
-    {103, 227, 8192, 256, "B300", 148, 2.03, 126, 8000},
-    {110, 227, 8192, 256, "Thor", 20, 1.57, 32, 273},
-    {120, 99, 512, 256, "RTX 5090", 170, 2.41, 96, 1792},
-    {121, 99, 1024, 256, "GB10", 48, 2.42, 24, 273},
+    {"sm_75", 75, turing, 64, 1024, 128, "T4", 40, 1.59, 4, 320},
+    {"sm_80", 80, ampere, 163, 2048, 128, "A100", 108, 1.41, 40, 2039},
+    {"sm_86", 86, ampere, 99, 512, 256, "RTX 3090", 82, 1.70, 6, 936},
+    {"sm_87", 87, ampere, 163, 2048, 256, "Orin", 16, 1.30, 4, 204},
+    {"sm_89", 89, ampere, 99, 512, 256, "RTX 4090", 128, 2.52, 72, 1008},
+    {"sm_90", 90, hopper, 227, 4096, 256, "H200", 132, 1.98, 60, 4800},
+    {"sm_100", 100, blackwell, 227, 8192, 256, "B200", 148, 1.96, 126, 8000},
+    {"sm_103", 103, blackwell, 227, 8192, 256, "B300", 148, 2.03, 126, 8000},
+    {"sm_110", 110, blackwell, 227, 8192, 256, "Thor", 20, 1.57, 32, 273},
+    {"sm_120", 120, blackwell, 99, 512, 256, "RTX 5090", 170, 2.41, 96, 1792},
+    {"sm_121", 121, blackwell, 99, 1024, 256, "GB10", 48, 2.42, 24, 273},
 });
 
 /// Under load, tensor cores run into the power limit, and memory loses time to refreshes and turning the bus around.
@@ -68,7 +76,7 @@ Target device_target(int ordinal) {
 
   const int number = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                      attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  const auto* newer = std::ranges::upper_bound(architectures, number, {}, &Architecture::generation);
+  const auto* newer = std::ranges::upper_bound(architectures, number, {}, &Architecture::compute_capability);
   if (newer == architectures.begin()) {
     throw Error(ErrorCode::unsupported, fmt::format("{} is sm_{}, but sm_75 or later is needed", model.data(), number));
   }
@@ -90,7 +98,7 @@ Target architecture_target(std::string_view name) {
   if (name.ends_with('a') || name.ends_with('f')) name.remove_suffix(1);
   std::vector<std::string> known;
   for (const Architecture& each : architectures) {
-    if (known.emplace_back(fmt::format("sm_{}", each.generation)) != name) continue;
+    if (known.emplace_back(each.name) != name) continue;
     return with_rates({.architecture = known.back(),
                        .model = fmt::format("a card like the {}", each.model),
                        .units = each.multiprocessors,
@@ -102,11 +110,14 @@ Target architecture_target(std::string_view name) {
   throw Error(ErrorCode::unsupported, fmt::format("knows {}", fmt::join(known, ", ")));
 }
 
-int generation(const Target& target) { return std::stoi(target.architecture.substr(3)); }
+gpu::Capabilities capabilities_of(std::string_view architecture) {
+  const auto* found = std::ranges::find(architectures, architecture, &Architecture::name);
+  return found != architectures.end() ? found->capabilities : ampere;
+}
 
-int shared_bytes_each(const Target& target, int blocks) {
-  const int reserved = generation(target) >= 80 ? 1024 : 0;  // By the driver, for each block.
-  return static_cast<int>(target.shared_bytes + reserved) / blocks / 128 * 128 - reserved;
+// The suffix unlocks wgmma, at the price of a binary that no later architecture runs.
+std::string architecture_option(const Target& target) {
+  return "-arch=" + target.architecture + (target.architecture == "sm_90" ? "a" : "");
 }
 
 }  // namespace strop::cuda

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "strop/target.hpp"
+#include "gpu/runtime/vendor.hpp"
 
 namespace strop::cuda {
 
@@ -11,10 +11,10 @@ Target device_target(int ordinal);
 /// A typical card of an architecture such as "sm_90".
 Target architecture_target(std::string_view name);
 
-/// 90 for sm_90.
-int generation(const Target& target);
+/// One that is newer than this release gets what all since sm_80 have.
+gpu::Capabilities capabilities_of(std::string_view architecture);
 
-/// The shared memory that each of `blocks` resident blocks can have.
-int shared_bytes_each(const Target& target, int blocks);
+/// NVRTC's `-arch`.
+std::string architecture_option(const Target& target);
 
 }  // namespace strop::cuda

@@ -1,83 +1,12 @@
 #include "cuda/user_compiler.hpp"
 
 #include <fmt/format.h>
-#include <nvrtc.h>
 
-#include "common/cuda_library.hpp"
-#include "gpu/runtime/compiler.hpp"
-#include "gpu/runtime/sources.hpp"
+#include "cuda/nvrtc.hpp"
+#include "cuda/targets.hpp"
 
 namespace strop::cuda {
 namespace {
-
-/// One of NVRTC's programs.
-class Program {
- public:
-  /// NVRTC looks for a header first in the folder of `path`.
-  Program(const std::string& source, const std::string& path) {
-    require(api_.nvrtcCreateProgram(&handle_, source.c_str(), path.c_str(), 0, nullptr, nullptr));
-  }
-  Program(const Program&) = delete;
-  Program& operator=(const Program&) = delete;
-  ~Program() { api_.nvrtcDestroyProgram(&handle_); }
-
-  /// Naming a kernel also instantiates it, if it is a template.
-  UserBinary compile(const std::vector<std::string>& kernels, std::vector<std::string> options) {
-    std::pair<int, int> version;
-    require(api_.nvrtcVersion(&version.first, &version.second));
-    if (version >= std::pair(12, 9)) options.emplace_back("--no-cache");
-    for (const std::string& kernel : kernels) require(api_.nvrtcAddNameExpression(handle_, kernel.c_str()));
-    std::vector<const char*> flags(options.size());
-    std::ranges::transform(options, flags.begin(), &std::string::c_str);
-    require(api_.nvrtcCompileProgram(handle_, static_cast<int>(flags.size()), flags.data()));
-
-    UserBinary binary;
-    for (const std::string& kernel : kernels) {
-      const char* lowered = nullptr;
-      require(api_.nvrtcGetLoweredName(handle_, kernel.c_str(), &lowered));
-      binary.entries.emplace_back(lowered);
-    }
-    std::size_t size = 0;
-    require(api_.nvrtcGetCUBINSize(handle_, &size));
-    binary.cubin.resize(size);
-    require(api_.nvrtcGetCUBIN(handle_, binary.cubin.data()));
-    return binary;
-  }
-
- private:
-  struct Api {
-    SharedLibrary library{"STROP_NVRTC", toolkit_library(cuda_sonames("libnvrtc"))};
-
-    STROP_IMPORT(nvrtcAddNameExpression);
-    STROP_IMPORT(nvrtcCompileProgram);
-    STROP_IMPORT(nvrtcCreateProgram);
-    STROP_IMPORT(nvrtcDestroyProgram);
-    STROP_IMPORT(nvrtcGetCUBIN);
-    STROP_IMPORT(nvrtcGetCUBINSize);
-    STROP_IMPORT(nvrtcGetErrorString);
-    STROP_IMPORT(nvrtcGetLoweredName);
-    STROP_IMPORT(nvrtcGetProgramLog);
-    STROP_IMPORT(nvrtcGetProgramLogSize);
-    STROP_IMPORT(nvrtcVersion);
-  };
-
-  static const Api& opened() {
-    static const Api api;
-    return api;
-  }
-
-  void require(nvrtcResult result) const {
-    if (result == NVRTC_SUCCESS) return;
-    std::size_t size = 0;
-    if (handle_ != nullptr) api_.nvrtcGetProgramLogSize(handle_, &size);
-    std::string log(size, '\0');
-    if (size != 0) api_.nvrtcGetProgramLog(handle_, log.data());
-    throw compile_error(std::string_view(log).substr(0, log.find('\0')), api_.nvrtcGetErrorString(result));
-  }
-
-  const Api& api_ = opened();
-  nvrtcProgram handle_ = nullptr;
-};
 
 std::vector<std::string> options_for(const Target& target, const UserProgram& program) {
   std::vector<std::string> options = program.options;
@@ -86,9 +15,7 @@ std::vector<std::string> options_for(const Target& target, const UserProgram& pr
   const auto names_target = [](const std::string& option) {
     return option.starts_with("-arch") || option.starts_with("--gpu-architecture");
   };
-  if (std::ranges::none_of(options, names_target)) {
-    options.push_back("-arch=" + target.architecture + (target.architecture == "sm_90" ? "a" : ""));
-  }
+  if (std::ranges::none_of(options, names_target)) options.push_back(architecture_option(target));
   options.emplace_back("-default-device");
   return options;
 }
@@ -121,14 +48,17 @@ plugin::Binary UserCompiler::compile(const Target& target, const UserProgram& pr
   std::ranges::transform(program.launches, kernels.begin(), &UserLaunch::kernel);
   std::vector<std::string> options = options_for(target, program);
   const std::string source = program.translation_unit(config);
-  const std::string key = digest(
+  const std::string key = gpu::digest(
       fmt::format("{}\n{}\n{}\n{}", fmt::join(kernels, "\n"), fmt::join(options, "\n"), program.headers, source));
-  const std::string compiler = host_.never_compile() ? "" : Compiler::version();
+  const std::string compiler = host_.never_compile() ? "" : gpu::vendor::compiler_version();
   if (std::optional<std::string> cached = disk_.find(compiler, key)) return *std::move(cached);
   if (host_.never_compile()) throw Error(ErrorCode::unsupported, "has no binary in the cache, and compiling is off");
 
   add_toolkit_headers(options);
-  plugin::Binary binary = Program(source, program.path).compile(kernels, std::move(options)).bytes();
+  nvrtc::Program unit(source, program.path);
+  if (const char* failure = unit.compile(std::move(options), kernels)) throw compile_error(unit.log(), failure);
+  for (std::string& kernel : kernels) kernel = unit.lowered(kernel);
+  plugin::Binary binary = UserBinary{kernels, unit.cubin()}.bytes();
   disk_.store(compiler, key, binary);
   return binary;
 }

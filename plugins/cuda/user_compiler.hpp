@@ -24,7 +24,7 @@ class UserCompiler {
 
  private:
   plugin::Host host_;
-  DiskCache disk_;
+  gpu::DiskCache disk_;
 };
 
 }  // namespace strop::cuda

@@ -1,10 +1,14 @@
 // Users' own CUDA kernels: plain launches, one after another on the stream, with the arguments that the spec lists.
 #include <fmt/format.h>
 
+#include "cuda/driver.hpp"
 #include "cuda/user_compiler.hpp"
 #include "gpu/runtime/runtime.hpp"
 
 namespace strop::cuda {
+
+using namespace gpu;
+
 namespace {
 
 /// What only users' kernels need of the driver.
@@ -66,7 +70,7 @@ class LoadedSource final : public plugin::Kernel {
   LoadedSource(const Target& target, const UserProgram& program, const UserBinary& binary, ModuleCache& modules)
       : launches_(program.launches), module_(modules.load(target.ordinal, binary.cubin)) {
     for (std::size_t index = 0; index < launches_.size(); ++index) {
-      functions_.push_back(module_->function(binary.entries.at(index).c_str()));
+      functions_.push_back(static_cast<CUfunction>(module_->kernel(binary.entries.at(index).c_str())));
       require_launchable(target, launches_[index], functions_.back());
     }
     for (const UserArgument& symbol : program.symbols)
@@ -117,7 +121,7 @@ class UserSource final : public UserFamily {
             .operations = "user"};
   }
 
-  std::string version() const override { return Compiler::version(); }
+  std::string version() const override { return vendor::compiler_version(); }
 
   plugin::Binary compile(const Target& target, const plugin::Problem& problem, const Config& config) const override {
     return compiler_.compile(target, UserProgram(problem), config);

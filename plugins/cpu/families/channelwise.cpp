@@ -360,7 +360,7 @@ class Channelwise final : public PhasedFamily<Channels> {
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_channelwise(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<Channelwise>(std::move(machine));
+  return std::make_unique<Channelwise>(std::move(machine), "families/channelwise");
 }
 
 }  // namespace strop::cpu

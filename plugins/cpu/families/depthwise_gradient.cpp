@@ -154,7 +154,7 @@ class DepthwiseGradient final : public PhasedFamily<Gradient> {
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_depthwise_gradient(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<DepthwiseGradient>(std::move(machine));
+  return std::make_unique<DepthwiseGradient>(std::move(machine), "families/depthwise_gradient");
 }
 
 }  // namespace strop::cpu

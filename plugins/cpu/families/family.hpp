@@ -74,14 +74,12 @@ class PhasedKernel final : public plugin::Kernel {
 
 /// A family whose kernels are phases of this kind. For its estimates, a `Phase` has `cycles()`.
 template <class Phase>
-class PhasedFamily : public plugin::Family {
+class PhasedFamily : public CpuFamily {
  public:
-  explicit PhasedFamily(std::shared_ptr<const Machine> machine) : machine_(std::move(machine)) {}
-
-  std::string version() const final { return source_version(); }
+  using CpuFamily::CpuFamily;
 
   Estimate estimate(const Target& target, const plugin::Problem& problem, const Config& config) const final {
-    const Phase first(*machine_, contraction_of(problem), config);
+    const Phase first(*machine(), contraction_of(problem), config);
     const std::int64_t phases = phase_count(problem);
     const std::int64_t jobs = std::max<std::int64_t>(1, phases * first.jobs().count());
     const bool threaded = split_of(config) != Split::none && jobs > 1;
@@ -94,15 +92,8 @@ class PhasedFamily : public plugin::Family {
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem, const Config& config,
                                        std::string_view /*binary*/) const final {
-    return std::make_unique<PhasedKernel<Phase>>(machine_, problem, config);
+    return std::make_unique<PhasedKernel<Phase>>(machine(), problem, config);
   }
-
- protected:
-  const Machine& machine() const { return *machine_; }
-  const Simd& simd() const { return machine_->simd(); }
-
- private:
-  std::shared_ptr<const Machine> machine_;
 };
 
 }  // namespace strop::cpu

@@ -243,7 +243,7 @@ class PackedGemm final : public PhasedFamily<Product> {
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_packed_gemm(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<PackedGemm>(std::move(machine));
+  return std::make_unique<PackedGemm>(std::move(machine), "families/packed_gemm");
 }
 
 }  // namespace strop::cpu

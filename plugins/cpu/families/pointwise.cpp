@@ -97,9 +97,9 @@ class PointwiseKernel final : public plugin::Kernel {
   std::shared_ptr<const Machine> machine_;
 };
 
-class PointwiseFamily final : public plugin::Family {
+class PointwiseFamily final : public CpuFamily {
  public:
-  explicit PointwiseFamily(std::shared_ptr<const Machine> machine) : machine_(std::move(machine)) {}
+  using CpuFamily::CpuFamily;
 
   plugin::Description description() const override {
     return {.name = "cpu_pointwise",
@@ -109,7 +109,6 @@ class PointwiseFamily final : public plugin::Family {
             .priority = 10};
   }
 
-  std::string version() const override { return source_version(); }
   std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
 
   /// `grain` is the elements of one thread's job.
@@ -134,17 +133,14 @@ class PointwiseFamily final : public plugin::Family {
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem, const Config& config,
                                        std::string_view /*binary*/) const override {
-    return std::make_unique<PointwiseKernel>(problem, config.integer("grain"), machine_);
+    return std::make_unique<PointwiseKernel>(problem, config.integer("grain"), machine());
   }
-
- private:
-  std::shared_ptr<const Machine> machine_;
 };
 
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_pointwise(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<PointwiseFamily>(std::move(machine));
+  return std::make_unique<PointwiseFamily>(std::move(machine), "families/pointwise");
 }
 
 }  // namespace strop::cpu

@@ -120,7 +120,7 @@ class SkinnyGemm final : public PhasedFamily<Dots> {
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_skinny_gemm(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<SkinnyGemm>(std::move(machine));
+  return std::make_unique<SkinnyGemm>(std::move(machine), "families/skinny_gemm");
 }
 
 }  // namespace strop::cpu

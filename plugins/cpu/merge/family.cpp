@@ -48,9 +48,9 @@ class MergeKernel final : public plugin::Kernel {
   std::shared_ptr<const Machine> machine_;
 };
 
-class MergeFamily final : public plugin::Family {
+class MergeFamily final : public CpuFamily {
  public:
-  explicit MergeFamily(std::shared_ptr<const Machine> machine) : machine_(std::move(machine)) {}
+  using CpuFamily::CpuFamily;
 
   plugin::Description description() const override {
     return {.name = "cpu_merge",
@@ -60,7 +60,6 @@ class MergeFamily final : public plugin::Family {
             .priority = 10};
   }
 
-  std::string version() const override { return source_version(); }
   std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
 
   /// `lanes` is the keys of one step. `jobs` is how many each thread gets, or 0 for the calling thread alone.
@@ -92,7 +91,7 @@ class MergeFamily final : public plugin::Family {
                                        std::string_view /*binary*/) const override {
     const VectorMerge vector = config.integer("lanes") > 1 ? vector_loop(plugin::Merge(problem)) : VectorMerge{};
     const std::int64_t jobs = std::max<std::int64_t>(1, config.integer("jobs") * target.units);
-    return std::make_unique<MergeKernel>(problem, jobs, vector, machine_);
+    return std::make_unique<MergeKernel>(problem, jobs, vector, machine());
   }
 
  private:
@@ -110,16 +109,14 @@ class MergeFamily final : public plugin::Family {
 
   VectorMerge vector_loop(const plugin::Merge& problem) const {
     if (!problem.is_packed() || problem.value_bytes() > 8) return {};
-    return vector_merge(machine_->simd().name, problem.key_bytes(), kind_of(problem));
+    return vector_merge(machine()->simd().name, problem.key_bytes(), kind_of(problem));
   }
-
-  std::shared_ptr<const Machine> machine_;
 };
 
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_merge(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<MergeFamily>(std::move(machine));
+  return std::make_unique<MergeFamily>(std::move(machine), "merge");
 }
 
 }  // namespace strop::cpu

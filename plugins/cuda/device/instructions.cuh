@@ -4,7 +4,7 @@
 
 #include "gpu/device/common.hpp"
 
-namespace strop::cuda::ptx {
+namespace strop::gpu::isa {
 
 __forceinline__ u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
 
@@ -225,4 +225,4 @@ __forceinline__ void mma(float (&sums)[4], const u32 (&a)[2], u32 b) {
 #undef STROP_MMA
 }
 
-}  // namespace strop::cuda::ptx
+}  // namespace strop::gpu::isa

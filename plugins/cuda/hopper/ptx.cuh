@@ -1,10 +1,10 @@
 // Hopper's barriers, tensor copies and clusters, one function each. Shared memory is addressed by 32-bit offsets.
 #pragma once
 
-#include "cuda/device/instructions.cuh"
 #include "cuda/hopper/tensor_map_spec.hpp"
+#include "instructions.cuh"
 
-namespace strop::cuda::ptx {
+namespace strop::gpu::isa {
 
 /// True in one lane of the warp, in a way that lets the compiler keep that lane's values in uniform registers.
 __forceinline__ bool elect_one() {
@@ -112,9 +112,11 @@ struct Coordinates {
   int inner, outer, third, fourth;
 };
 
-__forceinline__ void prefetch_descriptor(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+__forceinline__ void prefetch_descriptor(const cuda::TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
 
-__forceinline__ void prefetch_box(const TensorMap& map, Coordinates at) {
+__forceinline__ void prefetch_box(const cuda::TensorMap& map, Coordinates at) {
   asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(&map), "r"(at.inner),
                "r"(at.outer), "r"(at.third), "r"(at.fourth));
 }
@@ -131,7 +133,7 @@ __forceinline__ void prefetch_box(const TensorMap& map, Coordinates at) {
                  : "memory");                                                                                     \
   }
 
-__forceinline__ void load_box(u32 to, const TensorMap& map, Barrier full, bool paired, Coordinates at) {
+__forceinline__ void load_box(u32 to, const cuda::TensorMap& map, Barrier full, bool paired, Coordinates at) {
   STROP_LOAD("4d.shared::cluster.global", "[%0], [%1, {%4, %5, %6, %7}], [%2]", "r"(at.inner), "r"(at.outer),
              "r"(at.third), "r"(at.fourth))
 }
@@ -139,7 +141,7 @@ __forceinline__ void load_box(u32 to, const TensorMap& map, Barrier full, bool p
 /// Loads the pixels that one filter tap sees, starting from the output whose first tap is at `pixel` in `image`. Both
 /// lists run from the innermost dimension outwards.
 template <int rank>
-__forceinline__ void load_pixels(u32 to, const TensorMap& map, Barrier full, bool paired, int channel,
+__forceinline__ void load_pixels(u32 to, const cuda::TensorMap& map, Barrier full, bool paired, int channel,
                                  const int (&pixel)[3], int image, const int (&tap)[3]) {
   const u16 s = tap[0], r = tap[1], t = tap[2];
   if constexpr (rank == 1) {
@@ -160,7 +162,7 @@ __forceinline__ void load_pixels(u32 to, const TensorMap& map, Barrier full, boo
 __forceinline__ void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 /// Starts a store as a group of its own. The tensor's edges clip it.
-__forceinline__ void store_box(const TensorMap& map, u32 from, Coordinates at) {
+__forceinline__ void store_box(const cuda::TensorMap& map, u32 from, Coordinates at) {
   asm volatile(
       "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5}], [%1]; "
       "cp.async.bulk.commit_group;" ::"l"(&map),
@@ -186,4 +188,4 @@ __forceinline__ void store_matrices(u32 row, const u32* four) {
 #undef STROP_STORE
 }
 
-}  // namespace strop::cuda::ptx
+}  // namespace strop::gpu::isa

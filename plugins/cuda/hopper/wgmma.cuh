@@ -3,7 +3,7 @@
 
 #include "gpu/device/common.hpp"
 
-namespace strop::cuda::wgmma {
+namespace strop::gpu::wgmma {
 
 /// Each instruction takes 64 rows, and this many bytes of depth.
 inline constexpr int rows = 64;
@@ -113,4 +113,4 @@ __forceinline__ void multiply(float (&d)[columns / 2], u64 a, u64 b, bool keep) 
   STROP_WGMMA(256, "%128", "%129", "%130", "%131", "%132")
 }
 
-}  // namespace strop::cuda::wgmma
+}  // namespace strop::gpu::wgmma

@@ -1,6 +1,4 @@
 // The host side of Hopper's GEMM and dense convolution, in every direction.
-#include <fmt/format.h>
-
 #include "common/last_answer.hpp"
 #include "cuda/sm90_gemm/params.hpp"
 
@@ -78,15 +76,6 @@ class Gemm final : public JitFamily {
  public:
   using JitFamily::JitFamily;
 
-  plugin::Description description() const override {
-    return {.name = "sm90_gemm",
-            .summary = "Hopper's TMA and wgmma: GEMM in every layout, and dense convolution as implicit GEMM",
-            .platform = "cuda",
-            .operations = every_contraction,
-            .architectures = "sm_90",
-            .priority = 50};
-  }
-
   std::string refusal(const Target& /*target*/, const plugin::Problem& problem) const override {
     return Product(problem).refusal;
   }
@@ -107,15 +96,7 @@ class Gemm final : public JitFamily {
  private:
   std::string spec(const Target& target, const plugin::Problem& problem, const Config& config) const override {
     const Product product(problem);
-    const Sm90Spec spec = LaunchPlan(target, product, Choices::from(config, product)).spec;
-    return fmt::format(
-        "Sm90Spec{{.input = {}, .pass = Sm90Pass({}), .windows = {}, .a_across = {}, .b_across = {}, .tile_m = {}, "
-        ".tile_n = {}, .tile_k = {}, .consumers = {}, .pingpong = {}, .split = {}, .stores = Sm90Stores({}), "
-        ".scattered = {}, .addend = Sm90Addend({}), .repacks = {}, .reduces = {}, .reduced = {}, .epilogue = {}}}",
-        name_of(spec.input), static_cast<int>(spec.pass), spec.windows, spec.a_across, spec.b_across, spec.tile_m,
-        spec.tile_n, spec.tile_k, spec.consumers, spec.pingpong, spec.split, static_cast<int>(spec.stores),
-        spec.scattered, static_cast<int>(spec.addend), spec.repacks, spec.reduces, name_of(spec.reduced),
-        to_source(spec.epilogue));
+    return "cuda::Sm90Spec" + initialiser(LaunchPlan(target, product, Choices::from(config, product)).spec);
   }
 
   Words sizes(const Target& target, const plugin::Problem& problem, const Config& config) const override {
@@ -135,7 +116,14 @@ class Gemm final : public JitFamily {
 }  // namespace sm90
 
 std::unique_ptr<plugin::Family> make_sm90_gemm(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<sm90::Gemm>(runtime, "cuda/sm90_gemm");
+  const plugin::Description description{
+      .name = "sm90_gemm",
+      .summary = "Hopper's TMA and wgmma: GEMM in every layout, and dense convolution as implicit GEMM",
+      .platform = "cuda",
+      .operations = every_contraction,
+      .architectures = "sm_90",
+      .priority = 50};
+  return std::make_unique<sm90::Gemm>(runtime, description);
 }
 
 }  // namespace strop::cuda

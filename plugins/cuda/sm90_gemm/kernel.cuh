@@ -31,8 +31,8 @@ __forceinline__ u64 operand(u32 stage, int line, int slice) {
 }
 
 /// Issues a tile's multiplications, and returns the barrier of the stage that the last of them still read.
-__forceinline__ ptx::Barrier multiply(Ring& ring, int steps, int first_row, Sums& sums) {
-  ptx::Barrier reading{};
+__forceinline__ isa::Barrier multiply(Ring& ring, int steps, int first_row, Sums& sums) {
+  isa::Barrier reading{};
   ring.start_tile();
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
@@ -61,12 +61,12 @@ __forceinline__ void consume(const Sm90Params& p, const Sm90Maps& maps, Ring rin
   const int first_row = spec.pingpong ? 0 : consumer * spec.consumer_rows();
   const int stride = p.schedule.clusters;
   Stager stager(p, maps.out, warp);
-  int work = ptx::cluster_index();
+  int work = isa::cluster_index();
   if constexpr (spec.pingpong) {
     work += consumer * stride;
     ring.skip(consumer * p.depth.steps);
   }
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
 
   for (; work < p.schedule.work_count; work += turns * stride) {
     const Tile tile = tile_of(p.schedule, work);
@@ -74,10 +74,10 @@ __forceinline__ void consume(const Sm90Params& p, const Sm90Maps& maps, Ring rin
     stager.open(finisher);
     Sums sums;
     // A barrier's parity tells only neighbouring phases apart, so a consumer must not look ahead of its turn.
-    if (spec.pingpong && work >= stride) ptx::sync_named(1 + consumer, 2 * wgmma::threads);
-    const ptx::Barrier last = multiply(ring, Steps(p, tile).count, first_row, sums);
+    if (spec.pingpong && work >= stride) isa::sync_named(1 + consumer, 2 * wgmma::threads);
+    const isa::Barrier last = multiply(ring, Steps(p, tile).count, first_row, sums);
     if (spec.pingpong && work + stride < p.schedule.work_count) {
-      ptx::arrive_named(1 + (consumer + 1) % turns, 2 * wgmma::threads);
+      isa::arrive_named(1 + (consumer + 1) % turns, 2 * wgmma::threads);
     }
     wgmma::await<0>();
 #pragma unroll
@@ -95,21 +95,21 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     sm90_gemm(Sm90Arguments<Params> const __grid_constant__ given) {
   const Sm90Maps& maps = given.maps;
   const Params& p = specialised<Sm90Sizes>(given.params, baked);
-  const int warp = ptx::kept(threadIdx.x / warp_size);
+  const int warp = isa::kept(threadIdx.x / warp_size);
   const bool producer = warp == 4 * spec.consumers;
   const Ring ring(p);
-  if (warp < 4 && ptx::elect_one()) Ring(ring).initialize(warp);
-  if (producer && ptx::elect_one()) {
-    ptx::prefetch_descriptor(maps.a);
-    ptx::prefetch_descriptor(maps.b);
-    if constexpr (spec.box_stores() && !spec.split) ptx::prefetch_descriptor(maps.out);
+  if (warp < 4 && isa::elect_one()) Ring(ring).initialize(warp);
+  if (producer && isa::elect_one()) {
+    isa::prefetch_descriptor(maps.a);
+    isa::prefetch_descriptor(maps.b);
+    if constexpr (spec.box_stores() && !spec.split) isa::prefetch_descriptor(maps.out);
   }
   __syncthreads();
-  if (ring.paired()) ptx::meet_cluster();
+  if (ring.paired()) isa::meet_cluster();
 
   if (!producer) {
     consume(p, maps, ring, warp);
-  } else if (ptx::elect_one()) {
+  } else if (isa::elect_one()) {
     produce(p, maps, ring);
   }
 }

@@ -38,9 +38,9 @@ class ColumnValues {
     }
     const int lane = group % 8 * 4 + threadIdx.x % 4;
     if constexpr (type == f32) {
-      return {ptx::shuffle(first, lane), ptx::shuffle(second, lane)};
+      return {isa::shuffle(first, lane), isa::shuffle(second, lane)};
     } else {
-      const u32 word = ptx::shuffle(u32{first} | u32{second} << 16, lane);
+      const u32 word = isa::shuffle(u32{first} | u32{second} << 16, lane);
       return {unpack<type>(word, 0), unpack<type>(word, 1)};
     }
   }
@@ -155,7 +155,7 @@ class Stager {
 
  public:
   __forceinline__ Stager(const Sm90Params& p, const TensorMap& map, int warp)
-      : map_(map), slots_(ptx::shared_memory() + p.layout.staging + warp * spec.chunk_slots() * slot_bytes) {}
+      : map_(map), slots_(isa::shared_memory() + p.layout.staging + warp * spec.chunk_slots() * slot_bytes) {}
 
   /// Before a tile's main loop. A staged addend has a slot for each chunk.
   __forceinline__ void open(const Finisher& finisher) const {
@@ -172,18 +172,18 @@ class Stager {
           const u16* from = static_cast<const u16*>(finisher.p.epilogue.addend) + row.addend + first;
 #pragma unroll
           for (int group = 0; group < spec.tile_n / 8; group += groups) {
-            ptx::copy_async<16>(own_slot(strip, group) + place(i / vectors, i % vectors * 16), from + group * 8,
+            isa::copy_async<16>(own_slot(strip, group) + place(i / vectors, i % vectors * 16), from + group * 8,
                                 finisher.reads_addend() && row.valid && first + group * 8 < finisher.p.n);
           }
         }
       }
-      ptx::commit_copies();
+      isa::commit_copies();
     }
   }
 
   __forceinline__ void write(const Finisher& finisher, Sums& sums) {
     if constexpr (stages_addend) {
-      ptx::await_copies<0>();
+      isa::await_copies<0>();
       __syncwarp();
     }
 #pragma unroll
@@ -203,7 +203,7 @@ class Stager {
 
   /// Shared memory must outlast the stores that read it.
   __forceinline__ void close() const {
-    if constexpr (spec.box_stores()) ptx::await_store_reads<0>();
+    if constexpr (spec.box_stores()) isa::await_store_reads<0>();
   }
 
  private:
@@ -221,7 +221,7 @@ class Stager {
   }
 
   __forceinline__ char* next_slot() {
-    if constexpr (spec.box_stores()) ptx::await_store_reads<spec.chunk_slots() - 1>();
+    if constexpr (spec.box_stores()) isa::await_store_reads<spec.chunk_slots() - 1>();
     __syncwarp();
     slot_ = slot_ + 1 == spec.chunk_slots() ? 0 : slot_ + 1;
     return slots_ + slot_ * slot_bytes;
@@ -246,7 +246,7 @@ class Stager {
 #pragma unroll
     for (int i = 0; i < groups; i += 2) {
       u32 words[4];
-      ptx::load_matrices(words, slot + place(lane() % 16, (i + lane() / 16) * 16));
+      isa::load_matrices(words, slot + place(lane() % 16, (i + lane() / 16) * 16));
 #pragma unroll
       for (int j = 0; j < 2; ++j) {
         float addend[2][2];
@@ -265,11 +265,11 @@ class Stager {
       u32 words[4];
 #pragma unroll
       for (int j = 0; j < 4; ++j)
-        words[j] = ptx::pack<Finisher::out_type, Finisher::rectify>(values[2 * j], values[2 * j + 1]);
+        words[j] = isa::pack<Finisher::out_type, Finisher::rectify>(values[2 * j], values[2 * j + 1]);
       const int group = first + lane() / 16;
       const int at =
           transposed ? transposed_place(group * 8 + lane() % 8, lane() / 8 % 2) : place(lane() % 16, group * 16);
-      ptx::store_matrices<transposed>(ptx::shared_address(slot) + at, words);
+      isa::store_matrices<transposed>(isa::shared_address(slot) + at, words);
     } else {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -282,12 +282,12 @@ class Stager {
 
   __forceinline__ void drain(const char* slot, const Finisher& finisher, int row, int column) const {
     const Sm90Params& p = finisher.p;
-    if constexpr (spec.box_stores()) ptx::publish_shared();
+    if constexpr (spec.box_stores()) isa::publish_shared();
     __syncwarp();
     if constexpr (spec.box_stores()) {
       const Tile& tile = finisher.tile;
       if (lane() == 0)
-        ptx::store_box(map_, ptx::shared_address(slot), {column, row, tile.outer_batch, tile.inner_batch});
+        isa::store_box(map_, isa::shared_address(slot), {column, row, tile.outer_batch, tile.inner_batch});
     } else if constexpr (transposed) {
       drain_columns(slot, finisher, row, column);
     } else if constexpr (spec.scattered) {
@@ -316,10 +316,10 @@ class Stager {
     const u64 start = own.valid ? reinterpret_cast<u64>(output(finisher.p) + own.out + column) : 0;
 #pragma unroll 4
     for (u32 i = lane(), pass = 0; pass < units / 2; ++pass, i += warp_size) {
-      const u64 to = ptx::shuffle(start, i / units);
+      const u64 to = isa::shuffle(start, i / units);
       if (to == 0 || column + i % units * unit_columns >= finisher.p.n) continue;
       const Unit unit = *reinterpret_cast<const Unit*>(slot + place(i / units, i % units * sizeof(Unit)));
-      *ptx::in_global_memory(reinterpret_cast<Unit*>(to) + i % units) = unit;
+      *isa::in_global_memory(reinterpret_cast<Unit*>(to) + i % units) = unit;
     }
   }
 
@@ -346,20 +346,20 @@ __forceinline__ void reduce_and_write(const Finisher& finisher, const Sums& sums
   constexpr int group_bytes = warp_size * 4 * sizeof(float);
   const Sm90Params& p = finisher.p;
   const int splits = p.depth.splits;
-  const int rank = ptx::rank_in_cluster();
+  const int rank = isa::rank_in_cluster();
   char* inbox =
-      ptx::shared_memory() + warp * (strips * groups + splits - 1) * group_bytes + threadIdx.x % warp_size * 16;
+      isa::shared_memory() + warp * (strips * groups + splits - 1) * group_bytes + threadIdx.x % warp_size * 16;
 
-  ptx::meet_cluster();
-  u32 address = ptx::shared_address(inbox) + rank * group_bytes;
+  isa::meet_cluster();
+  u32 address = isa::shared_address(inbox) + rank * group_bytes;
   int owner = 0;
 #pragma unroll
   for (int i = 0; i < strips * groups; ++i) {
     if (finisher.first_row(i / groups) < p.m)
-      ptx::store_remote(ptx::in_block(owner, address), &sums[i / groups][i % groups * 4]);
+      isa::store_remote(isa::in_block(owner, address), &sums[i / groups][i % groups * 4]);
     if (++owner == splits) owner = 0, address += splits * group_bytes;
   }
-  ptx::sync_cluster();
+  isa::sync_cluster();
 
 #pragma unroll 1
   for (int i = rank; i < strips * groups && finisher.first_row(i / groups) < p.m; i += splits) {

@@ -3,8 +3,6 @@
 namespace strop::cuda::sm90 {
 namespace {
 
-int narrow(std::int64_t value) { return static_cast<int>(value); }
-
 RepackJob repack_job(const Matrix& matrix) {
   if (!matrix.source) return {};
   const auto& [dtype, sizes, strides] = *matrix.source;

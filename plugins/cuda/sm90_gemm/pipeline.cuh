@@ -27,7 +27,7 @@ __forceinline__ Tile tile_of(const Sm90Schedule& schedule, int work) {
   const auto [band, within_band] = schedule.per_band.divide(within_batch);
   const auto [across, down] =
       (band < schedule.whole_bands ? schedule.band_rows : schedule.last_band_rows).divide(within_band);
-  const int rank = ptx::rank_in_cluster();
+  const int rank = isa::rank_in_cluster();
   return {
       ((band * schedule.band_rows.value + down) * schedule.cluster_m + (rank & (schedule.cluster_m - 1))) * spec.tile_m,
       (across * schedule.cluster_n + (rank & (schedule.cluster_n - 1))) * spec.tile_n, inner_batch, outer_batch};
@@ -47,7 +47,7 @@ struct Steps {
   bool blank = false;  ///< The phase has no taps. It takes one step, beyond the ends of both inputs, to get its zeros.
 
   __forceinline__ Steps(const Sm90Params& p, const Tile& tile)
-      : first(spec.split ? ptx::rank_in_cluster() * p.depth.steps_per_split : 0),
+      : first(spec.split ? isa::rank_in_cluster() * p.depth.steps_per_split : 0),
         count(spec.split ? smaller(p.depth.steps_per_split, p.depth.steps - first) : p.depth.steps) {
     if constexpr (sliced) first += tile.outer_batch * p.depth.steps;
     if constexpr (phased && !spec.split) {
@@ -69,7 +69,7 @@ class Ring {
   __forceinline__ explicit Ring(const Sm90Params& p)
       : layout_(p.layout),
         paired_(!spec.split && p.schedule.cluster_m * p.schedule.cluster_n == 2),
-        base_(ptx::shared_address(ptx::shared_memory())) {
+        base_(isa::shared_address(isa::shared_memory())) {
     rewind();
   }
 
@@ -84,20 +84,20 @@ class Ring {
       full().initialize(1);
       empty().initialize((spec.pingpong ? 4 : 4 * spec.consumers) * (paired_ ? 2 : 1));
     }
-    ptx::Barrier::publish();
+    isa::Barrier::publish();
   }
 
   __forceinline__ int a_bytes() const { return layout_.a_rows * spec.row_bytes(); }
   __forceinline__ u32 a() const { return a_; }
   __forceinline__ u32 b() const { return b_; }
-  __forceinline__ ptx::Barrier full() const { return full_; }
-  __forceinline__ ptx::Barrier empty() const { return {full_.address + ptx::Barrier::bytes}; }
+  __forceinline__ isa::Barrier full() const { return full_; }
+  __forceinline__ isa::Barrier empty() const { return {full_.address + isa::Barrier::bytes}; }
 
   __forceinline__ void await_full() const { full().wait(parity_); }
   __forceinline__ void await_empty() const { empty().wait(parity_ ^ 1); }
 
   /// Called by each warp that has read the stage whose `empty` barrier this is.
-  __forceinline__ void release(ptx::Barrier empty) const {
+  __forceinline__ void release(isa::Barrier empty) const {
     const int lane = threadIdx.x % warp_size;
     empty.arrive_if(!paired_ && lane == 0);
     if constexpr (!spec.split) empty.arrive_in_if(lane, paired_ && lane < 2);
@@ -123,7 +123,7 @@ class Ring {
   }
 
  private:
-  static constexpr int barriers_bytes = 2 * ptx::Barrier::bytes;
+  static constexpr int barriers_bytes = 2 * isa::Barrier::bytes;
 
   __forceinline__ void rewind() {
     stage_ = 0;
@@ -134,7 +134,7 @@ class Ring {
   const Sm90Layout& layout_;
   bool paired_;
   u32 base_, a_, b_ = 0;
-  ptx::Barrier full_;
+  isa::Barrier full_;
   int stage_;
   int parity_ = 0;
 };

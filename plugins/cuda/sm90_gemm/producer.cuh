@@ -69,19 +69,19 @@ struct Corner {
 /// Visits the boxes of `lines` rows of A or columns of B, as `visit(offset in the stage, coordinates)`. Each block of
 /// a pair takes half of each box.
 template <bool across, int tile_lines, class Visit>
-__forceinline__ void for_each_box(int lines, bool paired, ptx::Coordinates at, Visit visit) {
-  const int half = paired ? ptx::rank_in_cluster() : 0;
+__forceinline__ void for_each_box(int lines, bool paired, isa::Coordinates at, Visit visit) {
+  const int half = paired ? isa::rank_in_cluster() : 0;
   const int k = at.inner;
   const int line = at.outer;
   if constexpr (across) {
 #pragma unroll
     for (int panel = 0; panel < tile_lines / 64; ++panel) {
       const int depth = half * (spec.tile_k / 2);
-      visit((panel * spec.tile_k + depth) * 128, ptx::Coordinates{line + panel * 64, k + depth, at.third, at.fourth});
+      visit((panel * spec.tile_k + depth) * 128, isa::Coordinates{line + panel * 64, k + depth, at.third, at.fourth});
     }
   } else {
     const int skipped = half * (lines / 2);
-    visit(skipped * spec.row_bytes(), ptx::Coordinates{k, line + skipped, at.third, at.fourth});
+    visit(skipped * spec.row_bytes(), isa::Coordinates{k, line + skipped, at.third, at.fourth});
   }
 }
 
@@ -96,18 +96,18 @@ class ALoader {
         map_(map),
         tile_(tile),
         paired_(may_pair && p.schedule.cluster_n == 2),
-        skipped_rows_(paired_ ? ptx::rank_in_cluster() * (p.layout.a_rows / 2) : 0),
+        skipped_rows_(paired_ ? isa::rank_in_cluster() * (p.layout.a_rows / 2) : 0),
         corner_(p.pixels, steps.blank ? p.m : tile.row + skipped_rows_) {}
 
   __forceinline__ void load(const Ring& ring, const DepthCursor& at) const {
     if constexpr (spec.a_windows() > 0) {
-      ptx::load_pixels<spec.windows>(ring.a() + skipped_rows_ * spec.row_bytes(), map_, ring.full(), paired_,
+      isa::load_pixels<spec.windows>(ring.a() + skipped_rows_ * spec.row_bytes(), map_, ring.full(), paired_,
                                      tile_.inner_batch * p_.pixels.channels_per_batch + at.k, corner_.pixel,
                                      corner_.image, at.shift);
     } else {
       for_each_box<spec.a_across, spec.tile_m>(
           p_.layout.a_rows, paired_, {at.k, tile_.row, matrix_of(tile_), tile_.inner_batch},
-          [&](int offset, ptx::Coordinates box) { ptx::load_box(ring.a() + offset, map_, ring.full(), paired_, box); });
+          [&](int offset, isa::Coordinates box) { isa::load_box(ring.a() + offset, map_, ring.full(), paired_, box); });
     }
   }
 
@@ -135,17 +135,17 @@ class BLoader {
 
   __forceinline__ void load(const Ring& ring, const DepthCursor& at) const {
     if constexpr (gathers) {
-      const int skipped = paired_ ? ptx::rank_in_cluster() * (spec.tile_k / 2) : 0;
+      const int skipped = paired_ ? isa::rank_in_cluster() * (spec.tile_k / 2) : 0;
       const Corner corner(p_.pixels, at.k + skipped);
 #pragma unroll
       for (int panel = 0; panel < panels; ++panel) {
-        ptx::load_pixels<spec.windows>(ring.b() + (panel * spec.tile_k + skipped) * 128, map_, ring.full(), paired_,
+        isa::load_pixels<spec.windows>(ring.b() + (panel * spec.tile_k + skipped) * 128, map_, ring.full(), paired_,
                                        tile_.inner_batch * p_.pixels.channels_per_batch + panels_[panel].k,
                                        corner.pixel, corner.image, panels_[panel].shift);
       }
     } else {
-      boxes(at, [&](int offset, ptx::Coordinates box) {
-        ptx::load_box(ring.b() + offset, map_, ring.full(), paired_, box);
+      boxes(at, [&](int offset, isa::Coordinates box) {
+        isa::load_box(ring.b() + offset, map_, ring.full(), paired_, box);
       });
     }
   }
@@ -157,7 +157,7 @@ class BLoader {
 #pragma unroll 1
     for (int step = turn; step < end; step += p_.prefetch_stride) {
       boxes({p_, tile_, steps.first + step},
-            [&](int /*offset*/, ptx::Coordinates box) { ptx::prefetch_box(map_, box); });
+            [&](int /*offset*/, isa::Coordinates box) { isa::prefetch_box(map_, box); });
     }
   }
 
@@ -195,10 +195,10 @@ __forceinline__ void load_tile(const Sm90Params& p, const Sm90Maps& maps, const 
 
 /// Run by one thread.
 __forceinline__ void produce(const Sm90Params& p, const Sm90Maps& maps, Ring ring) {
-  int work = ptx::cluster_index();
+  int work = isa::cluster_index();
   Tile tile = tile_of(p.schedule, work);
   if constexpr (!sliced) BLoader(p, maps.b, tile, {p, tile}, !spec.split).prefetch({p, tile});
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
 
   for (bool with_b = true;; with_b = !p.layout.resident) {
     // A gradient's step has many boxes, so its usual case gets a loop without a branch for each.

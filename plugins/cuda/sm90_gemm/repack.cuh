@@ -45,7 +45,7 @@ __forceinline__ void repack_operands(const RepackParams& p) {
   const int block = blockIdx.x - (second ? p.jobs[0].blocks : 0);
   Words values[RepackParams::vectors_per_thread];
   Words* targets[RepackParams::vectors_per_thread] = {};
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
 #pragma unroll
   for (int i = 0; i < RepackParams::vectors_per_thread; ++i) {
     const int index = (block * RepackParams::vectors_per_thread + i) * RepackParams::threads + threadIdx.x;

@@ -4,6 +4,8 @@
 
 namespace strop::cuda {
 
+using namespace gpu;
+
 /// Copies a batch of matrices to rows that start on 16 bytes. Strides are in elements.
 struct RepackJob {
   const void* from;

@@ -1,11 +1,9 @@
 #include "gpu/banded/spec.hpp"
 
-#include <fmt/format.h>
-
-#include "cuda/targets.hpp"
 #include "gpu/shared/direct.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+namespace banded {
 namespace {
 
 constexpr int most_stride = 4;
@@ -105,14 +103,6 @@ class Banded final : public JitFamily {
  public:
   using JitFamily::JitFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cuda_banded",
-            .summary = "depthwise with channels first or a large filter, on tensor cores, from sm_80 on",
-            .platform = "cuda",
-            .operations = "conv,conv_transpose,conv_backward_data",
-            .priority = 55};
-  }
-
   std::string refusal(const Target& target, const plugin::Problem& problem) const override {
     const plugin::Conv conv = planar(problem);
     if (std::string reason = refusal_of_direct(target, conv); !reason.empty()) return reason;
@@ -188,12 +178,7 @@ class Banded final : public JitFamily {
 
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
-    const BandedSpec spec = Launch(Forward(problem), config).spec;
-    return fmt::format(
-        "BandedSpec{{.input = {}, .filter = {}, .stride = {}, .dilation = {}, .vector = {}, .out_vector = {}, "
-        ".lead = {}, .fragments = {}, .octets = {}, .warps = {}, .epilogue = {}}}",
-        name_of(spec.input), to_source(spec.filter), to_source(spec.stride), to_source(spec.dilation), spec.vector,
-        spec.out_vector, spec.lead, spec.fragments, spec.octets, to_source(spec.warps), to_source(spec.epilogue));
+    return "BandedSpec" + initialiser(Launch(Forward(problem), config).spec);
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& config,
@@ -204,9 +189,15 @@ class Banded final : public JitFamily {
 };
 
 }  // namespace
+}  // namespace banded
 
 std::unique_ptr<plugin::Family> make_banded(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<Banded>(runtime, "gpu/banded");
+  const plugin::Description description{
+      .name = "banded",
+      .summary = "depthwise with channels first or a large filter, on tensor cores, from sm_80 on",
+      .operations = "conv,conv_transpose,conv_backward_data",
+      .priority = 55};
+  return std::make_unique<banded::Banded>(runtime, description);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -11,7 +11,7 @@
 #include "gpu/shared/plain.cuh"
 #include "gpu/shared/rows.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 inline constexpr int band_slices = spec.slices(1);
 
@@ -60,7 +60,7 @@ __forceinline__ void fetch(const BandedParams& p, const Tile& tile, char* inputs
   constexpr int piece = piece_elements(spec.vector);
   constexpr u32 pieces = spec.inputs().row_bytes / 2 / piece;
   const u16* plane =
-      ptx::whole(static_cast<const u16*>(p.x) + i64{p.multiplier.divide(tile.channel).quotient} * p.x_strides.channel);
+      isa::whole(static_cast<const u16*>(p.x) + i64{p.multiplier.divide(tile.channel).quotient} * p.x_strides.channel);
   const int left = tile.column * spec.stride.columns - p.left - spec.lead;
   stage_rows<spec.vector, spec.threads()>(spec.inputs().rows * pieces, [&](u32 index) {
     const SheetRow row = reinterpret_cast<const SheetRow*>(inputs + spec.inputs().table())[index / pieces];
@@ -70,7 +70,7 @@ __forceinline__ void fetch(const BandedParams& p, const Tile& tile, char* inputs
                  .column = left + column,
                  .width = row.width};
   });
-  ptx::commit_copies();
+  isa::commit_copies();
 }
 
 __forceinline__ u16 weight(const BandedParams& p, const Tile& tile, int row, int column) {
@@ -107,11 +107,11 @@ __forceinline__ void add_slices(float (&sums)[spec.octets][4], const u32 (&pixel
     const int at = slice - octet * spec.stride.columns;
     if (at < -1 || at >= band_slices) continue;
     if (at == -1) {
-      ptx::mma<spec.input>(sums[octet], {pixels[2], pixels[3]}, band[0]);
+      isa::mma<spec.input>(sums[octet], {pixels[2], pixels[3]}, band[0]);
     } else if (at == band_slices - 1) {
-      ptx::mma<spec.input>(sums[octet], {pixels[0], pixels[1]}, band[at]);
+      isa::mma<spec.input>(sums[octet], {pixels[0], pixels[1]}, band[at]);
     } else {
-      ptx::mma<spec.input>(sums[octet], pixels, band[at], band[at + 1]);
+      isa::mma<spec.input>(sums[octet], pixels, band[at], band[at + 1]);
     }
   }
 }
@@ -136,10 +136,10 @@ __forceinline__ void multiply(Sums& sums, const char* inputs, const u32* bands) 
       const char* start = inputs + spec.inputs().place(row) + 16 * slice;
       u32 pixels[4] = {};
       if (slice + 1 < spec.slices(spec.octets)) {
-        ptx::load_matrices(pixels, start);
+        isa::load_matrices(pixels, start);
       } else {
         u32 last[2];
-        ptx::load_matrices(last, start);
+        isa::load_matrices(last, start);
         pixels[0] = last[0], pixels[1] = last[1];
       }
 #pragma unroll
@@ -209,17 +209,17 @@ __forceinline__ void convolve_plainly(const BandedParams& p, const Tile& tile, C
 extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
     convolve(BandedParams const __grid_constant__ p) {
   const Tile tile(p);
-  char* shared = ptx::shared_memory();
+  char* shared = isa::shared_memory();
   auto* bands = reinterpret_cast<u32*>(shared + spec.inputs().bytes());
   list_rows<spec.inputs()>(shared, {p.x_strides, p.pitch_in, p.images, p.top, p.height, p.width},
                            tile.row * spec.stride.rows);
   __syncthreads();
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
 
   fetch(p, tile, shared);
   const Channel channel = Epilogue<spec.epilogue>{p.epilogue}.channel(tile.channel);
   lay_out_bands(p, tile, bands);
-  ptx::await_copies<0>();
+  isa::await_copies<0>();
   __syncthreads();
   Sums sums = {};
   multiply(sums, shared, bands);
@@ -230,4 +230,4 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   write(p, tile, shared);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -2,7 +2,7 @@
 
 #include "gpu/shared/direct_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// One row of a sheet and of its image. A table of these spares each piece of the row the arithmetic.
 struct alignas(16) SheetRow {
@@ -71,4 +71,4 @@ struct BandedParams : DirectAddresses, DirectSizes {
   Divisor tiles_across, planes, multiplier;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

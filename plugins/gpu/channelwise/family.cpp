@@ -1,13 +1,12 @@
 #include "gpu/channelwise/spec.hpp"
 
-#include <fmt/format.h>
-
 #include <numeric>
 #include <set>
 
 #include "gpu/shared/direct.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+namespace channelwise {
 namespace {
 
 using plugin::Direction;
@@ -190,21 +189,9 @@ std::string refusal_of_shapes(const plugin::Conv& conv) {
   return {};
 }
 
-std::string to_source(const Taps& taps) {
-  return fmt::format("{{{}, {}, {}}}", taps.count, taps.stride, taps.dilation);
-}
-
 class Channelwise final : public JitFamily {
  public:
   using JitFamily::JitFamily;
-
-  plugin::Description description() const override {
-    return {.name = "cuda_channelwise",
-            .summary = "depthwise and small groups in true f32 on the ordinary cores",
-            .platform = "cuda",
-            .operations = "conv,conv_transpose,conv_backward_data,conv_backward_weight",
-            .priority = 30};
-  }
 
   std::string refusal(const Target& /*target*/, const plugin::Problem& problem) const override {
     const plugin::Conv conv = with_rank(problem, 3);
@@ -263,14 +250,7 @@ class Channelwise final : public JitFamily {
 
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
-    const ChannelwiseSpec spec = spec_of(with_rank(problem, 3), integer(config, "run"));
-    return fmt::format(
-        "ChannelwiseSpec{{.pass = Pass{{{}}}, .in = {}, .weights = {}, .epilogue = {}, .volume = {}, .planes = {}, "
-        ".rows = {}, .columns = {}, "
-        ".phase = {}, .group_in = {}, .group_out = {}, .width = {}, .depth = {}, .run = {}}}",
-        static_cast<int>(spec.pass), name_of(spec.in), name_of(spec.weights), cuda::to_source(spec.epilogue),
-        spec.volume, to_source(spec.planes), to_source(spec.rows), to_source(spec.columns), spec.phase, spec.group_in,
-        spec.group_out, spec.width, spec.depth, spec.run);
+    return "ChannelwiseSpec" + initialiser(spec_of(with_rank(problem, 3), integer(config, "run")));
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& config,
@@ -281,9 +261,14 @@ class Channelwise final : public JitFamily {
 };
 
 }  // namespace
+}  // namespace channelwise
 
 std::unique_ptr<plugin::Family> make_channelwise(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<Channelwise>(runtime, "gpu/channelwise");
+  const plugin::Description description{.name = "channelwise",
+                                        .summary = "depthwise and small groups in true f32 on the ordinary cores",
+                                        .operations = "conv,conv_transpose,conv_backward_data,conv_backward_weight",
+                                        .priority = 30};
+  return std::make_unique<channelwise::Channelwise>(runtime, description);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

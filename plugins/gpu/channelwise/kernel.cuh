@@ -9,7 +9,7 @@
 #include "gpu/device/epilogue.cuh"
 #include "gpu/device/slices.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 using Params = ChannelwiseParams;
 
@@ -134,7 +134,7 @@ __forceinline__ void write_run(const Params& p, Place first, const float (&sums)
 extern "C" __global__ void __launch_bounds__(spec.threads()) arrange(Params const __grid_constant__ p) {
   if constexpr (spec.pass == Pass::gradient) return;
   const int index = blockIdx.x * spec.threads() + threadIdx.x;
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
   if (index < p.weight_count) p.arranged[index] = load<spec.weights>(p.weights, weight_offset(p, index));
 }
 
@@ -145,7 +145,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   const auto [chunks, out_row] = p.height.divide(rows);
   const auto [strip, chunk] = p.chunks.divide(chunks);
   const Place first = run_at(p, strip, out_row, (chunk * p.lanes.value + lane) * spec.width);
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
   if (strip * p.out.height >= p.runs) return;
 
   float sums[spec.run][spec.width] = {};
@@ -178,7 +178,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
 /// Leaves the first walker with the sums of all.
 __forceinline__ void add_walkers(float (&sums)[spec.width]) {
   constexpr int each = spec.lanes * spec.filter_rows();
-  char* shared = ptx::shared_memory();
+  char* shared = isa::shared_memory();
   __syncthreads();
   store<f32>(shared, threadIdx.x * spec.width, sums);
   __syncthreads();
@@ -202,7 +202,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   const auto [step, channel] = p.channels.divide((chunk * spec.lanes + threadIdx.x % spec.lanes) * spec.width);
   const bool idle = step >= spec.steps() || walker >= spec.walkers();
   const int end = idle ? 0 : smaller((slice + 1) * p.slice_runs, p.runs);
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
 
   float sums[terms][spec.width] = {};
 #pragma unroll 1
@@ -240,4 +240,4 @@ extern "C" __global__ void __launch_bounds__(Slices::threads) add_up(Params cons
   });
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

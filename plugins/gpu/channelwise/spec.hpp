@@ -7,7 +7,7 @@
 #include "gpu/device/slices.hpp"
 #include "gpu/shared/direct_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 enum class Pass { forward, transposed, gradient };
 
@@ -100,4 +100,4 @@ struct ChannelwiseParams {
   Slices slices;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

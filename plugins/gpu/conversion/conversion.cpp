@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-namespace strop::cuda {
+namespace strop::gpu {
 namespace {
 
 using plugin::Direction;
@@ -219,4 +219,4 @@ bool Conversion::is_useful() const {
          real(workspace_bytes) <= tensor_bytes_ + spare_workspace_bytes;
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

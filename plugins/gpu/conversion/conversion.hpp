@@ -4,7 +4,7 @@
 #include "gpu/conversion/copy.hpp"
 #include "gpu/conversion/problem.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// The channels of the restated convolution. Those that it adds hold zeros.
 struct Form {
@@ -48,4 +48,4 @@ class Conversion {
   bool feasible_ = true;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

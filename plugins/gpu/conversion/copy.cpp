@@ -3,7 +3,7 @@
 #include <bit>
 #include <ranges>
 
-namespace strop::cuda {
+namespace strop::gpu {
 namespace {
 
 using Axes = std::vector<Copy::Axis>;
@@ -11,8 +11,6 @@ using Axes = std::vector<Copy::Axis>;
 constexpr int vector_bytes = 16;
 constexpr int line_bytes = 128;
 constexpr int longest_short_row = 16;
-
-int narrow(std::int64_t value) { return static_cast<int>(value); }
 
 /// As few axes as can be, innermost first; always at least one.
 Axes joined(const Axes& axes) {
@@ -131,4 +129,4 @@ void Copier::redirect(std::span<void*> addresses, void* buffer) const {
   for (const auto& [slot, offset] : places_) addresses[slot] = static_cast<char*>(buffer) + offset;
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -1,10 +1,10 @@
-// The host side of kernels/convert.cuh.
+// The host side of kernel.cuh.
 #pragma once
 
 #include "gpu/conversion/spec.hpp"
 #include "gpu/runtime/family.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// A tensor seen as a matrix, and the size of its packed copy, which may add rows and columns of zeros.
 struct Copy {
@@ -56,4 +56,4 @@ class Copier {
   std::optional<Launcher> launch_;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -6,10 +6,11 @@
 #include <cstring>
 #include <utility>
 
+#include "common/host_digest.hpp"
 #include "common/last_answer.hpp"
 #include "gpu/runtime/sources.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 namespace {
 
 /// In both the workspace and the prepared buffer, the copies come first and then what the inner kernel needs.
@@ -91,7 +92,7 @@ class Converting final : public plugin::Family {
   plugin::Description description() const override { return inner_->description(); }
 
   std::string version() const override {
-    static const std::string own = source_digest(Copier::program);
+    static const std::string own = source_digest(Copier::program + host_digest("gpu/conversion"));
     return fmt::format("{:.8}{}", own, inner_->version());
   }
 
@@ -185,4 +186,4 @@ std::unique_ptr<plugin::Family> optionally_converting(std::shared_ptr<Runtime> r
   return std::make_unique<Converting>(std::move(runtime), std::move(inner), channels_last_forms, true);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

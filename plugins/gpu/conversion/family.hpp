@@ -2,7 +2,7 @@
 
 #include "gpu/conversion/conversion.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 using Forms = std::vector<Form> (*)(const plugin::Conv&);
 
@@ -15,4 +15,4 @@ std::unique_ptr<plugin::Family> converting(std::shared_ptr<Runtime> runtime, std
 std::unique_ptr<plugin::Family> optionally_converting(std::shared_ptr<Runtime> runtime,
                                                       std::unique_ptr<plugin::Family> inner);
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -7,7 +7,7 @@
 #include "gpu/conversion/spec.hpp"
 #include "gpu/device/element.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 template <int bytes>
 using Bits = typename Choose<bytes == 2, Vector<u16, 1>, Vector<u32, ceil_div(bytes, 4)>>::Type;
@@ -40,7 +40,7 @@ __forceinline__ i64 offset_of(const CopySide& side, int index) {
 /// A block's tile, and this thread's part in it.
 class Tile {
  public:
-  __forceinline__ Tile(const CopyJob& job, int number) : job_(job), shared_(ptx::shared_memory()) {
+  __forceinline__ Tile(const CopyJob& job, int number) : job_(job), shared_(isa::shared_memory()) {
     const auto [row_tile, column_tile] = job.column_tiles.divide(number);
     const int first_along = (job.along_rows ? row_tile : column_tile) * job.along.tile;
     const int first_across = (job.along_rows ? column_tile : row_tile) * job.across.tile;
@@ -180,7 +180,7 @@ __forceinline__ void convert(const CopyParams& p) {
   while (number >= p.jobs[index].tiles) number -= p.jobs[index++].tiles;
   const CopyJob& job = p.jobs[index];
   const Tile tile(job, number);
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
   if constexpr (!packing) {
     tile.read_matrix();
     __syncthreads();
@@ -200,4 +200,4 @@ extern "C" __global__ void __launch_bounds__(CopyParams::threads, 8) from_matrix
   convert<false>(p);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 ConvertedProblem::ConvertedProblem(const plugin::Problem& problem)
     : operation_(problem.operation()),
@@ -49,4 +49,4 @@ void ConvertedProblem::replace(std::string_view attribute, Dims values) {
                owned.text.c_str()};
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

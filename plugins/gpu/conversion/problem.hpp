@@ -2,7 +2,7 @@
 
 #include "strop/plugin/problem.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// A copy of a problem whose tensors and attributes can be replaced. Every tensor keeps its slot.
 class ConvertedProblem {
@@ -41,4 +41,4 @@ class ConvertedProblem {
   strop_problem raw_{};
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

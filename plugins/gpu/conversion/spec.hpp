@@ -2,7 +2,7 @@
 
 #include "gpu/device/common.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// The rows or the columns of the matrix, and where they lie in the strided tensor.
 struct CopySide {
@@ -52,4 +52,4 @@ struct CopyParams {
   CopyJob jobs[most_jobs];
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

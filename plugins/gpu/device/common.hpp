@@ -1,18 +1,20 @@
-// What the host and the device both know. Like every .hpp in this folder, it includes no system header.
+// What the host and the device both know. Like every header that a kernel includes, it includes no system header.
 //
 // A kernel has a Spec, which is fixed when it is compiled, and Params, which it gets at each launch. Its host side
 // compiles this program:
 //
-//   #include "cuda/kernels/name.hpp"
+//   #include "gpu/name/spec.hpp"
 //   constexpr NameSpec spec{...};
 //   constexpr Baked<...> baked;
-//   #include "cuda/kernels/name.cuh"
+//   #include "gpu/name/kernel.cuh"
+//
+// What is a vendor's own comes from "instructions.cuh" and "fragment.cuh", which each vendor's plug-in supplies.
 #pragma once
 
 #include "common/arithmetic.hpp"
 #include "strop/types.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 using u16 = unsigned short;
 using u32 = unsigned;
@@ -26,6 +28,16 @@ inline constexpr int warp_size = 32;
 template <int... words>
 struct Baked {
   static constexpr int count = sizeof...(words);
+};
+
+/// Stands for a value of any enumeration, in the text of a Spec.
+struct Enumerator {
+  int value;
+
+  template <class Enumeration>
+  constexpr operator Enumeration() const {
+    return static_cast<Enumeration>(value);
+  }
 };
 
 /// Where byte `byte` of row `row` goes in a tile of shared memory, whose rows are `row_bytes` long. Its 16-byte vectors
@@ -87,4 +99,4 @@ struct EpilogueParams {
   float slope;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

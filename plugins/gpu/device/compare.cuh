@@ -2,7 +2,7 @@
 #include "gpu/device/compare.hpp"
 #include "gpu/device/element.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 __forceinline__ bool passes(const CompareParams& p, i64 index) {
   const int size = size_of(p.dtype);
@@ -21,7 +21,7 @@ __forceinline__ bool passes(const CompareParams& p, i64 index) {
 }
 
 extern "C" __global__ void compare(CompareParams const __grid_constant__ p) {
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
   for (i64 index = i64{blockIdx.x} * blockDim.x + threadIdx.x; index < p.count; index += i64{gridDim.x} * blockDim.x) {
     if (passes(p, index)) continue;
     atomicMin(p.first_failure, static_cast<u64>(index));
@@ -29,4 +29,4 @@ extern "C" __global__ void compare(CompareParams const __grid_constant__ p) {
   }
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -3,7 +3,7 @@
 #include "gpu/device/common.hpp"
 #include "strop/plugin/tolerance.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// As `strop_comparison`.
 struct CompareParams {
@@ -16,4 +16,4 @@ struct CompareParams {
   u64* first_failure;  ///< Starts with all bits set.
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -1,9 +1,9 @@
 // Loads and stores of f32, f16 and bf16, as floats.
 #pragma once
 
-#include "cuda/device/instructions.cuh"
+#include "instructions.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 template <bool condition, class IfTrue, class IfFalse>
 struct Choose {
@@ -26,7 +26,7 @@ struct alignas(smaller<int>(sizeof(Value) * count, 16)) Vector {
 
 template <DType type>
 __forceinline__ float to_float(Storage<type> value) {
-  if constexpr (type == f16) return ptx::f16_to_float(value);
+  if constexpr (type == f16) return isa::f16_to_float(value);
   if constexpr (type == bf16) return __uint_as_float(u32{value} << 16);
   if constexpr (type == f32) return value;
 }
@@ -35,7 +35,7 @@ __forceinline__ float to_float(Storage<type> value) {
 template <DType type>
 __forceinline__ float unpack(u32 word, int half) {
   if constexpr (type == bf16) return __uint_as_float(half == 0 ? word << 16 : word & 0xffff0000);
-  return ptx::f16_to_float(static_cast<u16>(word >> 16 * half));
+  return isa::f16_to_float(static_cast<u16>(word >> 16 * half));
 }
 
 template <DType type>
@@ -70,14 +70,14 @@ __forceinline__ void store(void* data, i64 index, const float (&values)[count]) 
   if constexpr (type == f32) {
     Vector<float, count> stored;
 #pragma unroll
-    for (int i = 0; i < count; ++i) stored.at[i] = rectify ? ptx::at_least(values[i], 0) : values[i];
+    for (int i = 0; i < count; ++i) stored.at[i] = rectify ? isa::at_least(values[i], 0) : values[i];
     *reinterpret_cast<Vector<float, count>*>(first) = stored;
   } else if constexpr (count == 1) {
-    *first = static_cast<u16>(ptx::pack<type, rectify>(values[0], 0));
+    *first = static_cast<u16>(isa::pack<type, rectify>(values[0], 0));
   } else {
     Vector<u32, count / 2> words;
 #pragma unroll
-    for (int i = 0; i < count / 2; ++i) words.at[i] = ptx::pack<type, rectify>(values[2 * i], values[2 * i + 1]);
+    for (int i = 0; i < count / 2; ++i) words.at[i] = isa::pack<type, rectify>(values[2 * i], values[2 * i + 1]);
     *reinterpret_cast<Vector<u32, count / 2>*>(first) = words;
   }
 }
@@ -88,4 +88,4 @@ __forceinline__ void store(void* data, i64 index, float value) {
   store<type, rectify>(data, index, values);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -3,9 +3,9 @@
 
 #include "gpu/device/element.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
-__forceinline__ float logistic(float x) { return ptx::fast_reciprocal(1 + ptx::fast_exp2(x * -1.44269504F)); }
+__forceinline__ float logistic(float x) { return isa::fast_reciprocal(1 + isa::fast_exp2(x * -1.44269504F)); }
 
 /// The normal distribution's integral, to within 3e-8 and the exponential's own error. The polynomial is a minimax fit
 /// to the logarithm of the tail, and falls for ever. It takes half the instructions of `erff`.
@@ -16,17 +16,17 @@ __forceinline__ float normal_integral(float x) {
   float exponent = fmaf(2.33492892e-6F, distance, -3.37375932e-5F);
 #pragma unroll
   for (const float term : terms) exponent = fmaf(exponent, distance, term);
-  const float tail = ptx::fast_exp2(-exponent);
+  const float tail = isa::fast_exp2(-exponent);
   return x < 0 ? tail : 1 - tail;
 }
 
 /// A NaN passes through each.
 template <Activation activation>
 __forceinline__ float activate(float x, float slope) {
-  if constexpr (activation == relu) return ptx::at_least(x, 0);
-  if constexpr (activation == relu6) return ptx::at_most(ptx::at_least(x, 0), 6);
+  if constexpr (activation == relu) return isa::at_least(x, 0);
+  if constexpr (activation == relu6) return isa::at_most(isa::at_least(x, 0), 6);
   if constexpr (activation == leaky_relu) return x < 0 ? x * slope : x;
-  if constexpr (activation == hardswish) return x * ptx::at_most(ptx::at_least(fmaf(x, 1.F / 6, 0.5F), 0), 1);
+  if constexpr (activation == hardswish) return x * isa::at_most(isa::at_least(fmaf(x, 1.F / 6, 0.5F), 0), 1);
   if constexpr (activation == sigmoid) return logistic(x);
   if constexpr (activation == silu) return x * logistic(x);
   if constexpr (activation == gelu) return x * normal_integral(x);
@@ -77,4 +77,4 @@ struct Epilogue {
   }
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

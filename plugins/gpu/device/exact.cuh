@@ -3,7 +3,7 @@
 
 #include "gpu/device/element.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// Takes the lowest digit off a number.
 __forceinline__ i64 next_digit(i64& number, i64 base) {
@@ -27,4 +27,4 @@ inline double exact_activation(Activation activation, double x, double slope) {
   return x;
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

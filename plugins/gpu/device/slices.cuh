@@ -3,12 +3,12 @@
 #include "gpu/device/element.cuh"
 #include "gpu/device/slices.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// The whole of a kernel, which calls `write(first output, totals)` for every `width` outputs.
 template <int width, class Write>
 __forceinline__ void add_slices(const Slices& slices, Write write) {
-  auto* shared = reinterpret_cast<float*>(ptx::shared_memory());
+  auto* shared = reinterpret_cast<float*>(isa::shared_memory());
   const u32 lanes = Slices::threads / slices.ways;
   const int way = threadIdx.x / lanes;
   const i64 first = (i64{blockIdx.x} * lanes + threadIdx.x % lanes) * width;
@@ -28,7 +28,7 @@ __forceinline__ void add_slices(const Slices& slices, Write write) {
     }
   };
   const int own_slices = first < slices.outputs ? ceil_div(slices.count - way, slices.ways) : 0;
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
 
   add(slices.sums + way * slices.outputs + first, slices.ways * slices.outputs, own_slices);
   if (slices.ways > 1) {
@@ -40,4 +40,4 @@ __forceinline__ void add_slices(const Slices& slices, Write write) {
   write(first, totals);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -3,7 +3,7 @@
 
 #include "gpu/device/common.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// The parameters and the grid of that second kernel.
 struct Slices {
@@ -26,4 +26,4 @@ struct Slices {
   constexpr int shared_bytes() const { return ways == 1 ? 0 : threads * width * 4; }
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

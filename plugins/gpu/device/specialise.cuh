@@ -6,7 +6,7 @@
 
 #include "gpu/device/common.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 inline constexpr bool is_specialised = baked.count != 0;
 
@@ -27,4 +27,4 @@ __forceinline__ Params specialised(const Params& given, Baked<words...>) {
   return known;
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -1,10 +1,9 @@
 #include "gpu/general/spec.hpp"
 
-#include <fmt/format.h>
-
 #include "gpu/shared/contraction.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+namespace general {
 namespace {
 
 struct Shape {
@@ -47,14 +46,6 @@ GeneralSpec spec_of(const Contraction& problem, const Config& config) {
 class General final : public JitFamily {
  public:
   using JitFamily::JitFamily;
-
-  plugin::Description description() const override {
-    return {.name = "cuda_general",
-            .summary = "tiled, in true f32 on the ordinary cores; any shape, strides and types",
-            .platform = "cuda",
-            .operations = every_contraction,
-            .priority = 10};
-  }
 
   std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
 
@@ -102,12 +93,7 @@ class General final : public JitFamily {
 
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
-    const GeneralSpec spec = spec_of(deepest_phase(problem), config);
-    return fmt::format(
-        "GeneralSpec{{.problem = {}, .tile_m = {}, .tile_n = {}, .tile_k = {}, .thread_m = {}, .thread_n = {}, "
-        ".a = {{{}, {}}}, .b = {{{}, {}}}, .out_vector = {}, .split = {}}}",
-        to_source(spec.problem), spec.tile_m, spec.tile_n, spec.tile_k, spec.thread_m, spec.thread_n,
-        spec.a.along_depth, spec.a.vector, spec.b.along_depth, spec.b.vector, spec.out_vector, spec.split);
+    return "GeneralSpec" + initialiser(spec_of(deepest_phase(problem), config));
   }
 
   Words sizes(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
@@ -124,9 +110,15 @@ class General final : public JitFamily {
 };
 
 }  // namespace
+}  // namespace general
 
 std::unique_ptr<plugin::Family> make_general(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<General>(runtime, "gpu/general");
+  const plugin::Description description{
+      .name = "general",
+      .summary = "tiled, in true f32 on the ordinary cores; any shape, strides and types",
+      .operations = every_contraction,
+      .priority = 10};
+  return std::make_unique<general::General>(runtime, description);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

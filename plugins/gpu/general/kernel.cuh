@@ -5,7 +5,7 @@
 // The next step's gather is in flight while this step is multiplied. A split depth goes through the workspace.
 #include "gpu/shared/contraction.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 using Map = Locator<spec.problem>;
 using Index = Map::Index;
@@ -111,7 +111,7 @@ __forceinline__ void accumulate(const Map& map, const Map::Work& work, ThreadTil
   const Place base = map.batch(work.batch);
   Gather<true> a(map, base.a, work.first_row);
   Gather<false> b(map, base.b, work.first_column);
-  auto* shared = reinterpret_cast<float*>(ptx::shared_memory());
+  auto* shared = reinterpret_cast<float*>(isa::shared_memory());
   int current = 0;
   ThreadTile::Operands operands[2];
 
@@ -145,7 +145,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     general(ContractionParams const __grid_constant__ given) {
   const ContractionParams& p = specialised<ContractionSizes>(given, baked);
   const Map map{p};
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
   // Only a wide problem can have more work than a grid has blocks.
   for (Index index = blockIdx.x; index < map.work_count(); index += gridDim.x) {
     const Map::Work work = map.work(index, spec.tile_m, spec.tile_n);
@@ -174,4 +174,4 @@ extern "C" __global__ void sum_splits(ContractionParams const __grid_constant__ 
   if constexpr (spec.split) Map{p}.sum_splits<spec.out_vector>();
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

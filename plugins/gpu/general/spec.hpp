@@ -2,7 +2,7 @@
 
 #include "gpu/shared/contraction_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 struct GeneralSpec {
   ContractionSpec problem;
@@ -28,4 +28,4 @@ struct GeneralSpec {
   constexpr int shared_bytes() const { return 2 * 4 * stage_floats(); }
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -1,13 +1,11 @@
 #include "gpu/grouped/spec.hpp"
 
-#include <fmt/format.h>
-
 #include <set>
 
-#include "cuda/targets.hpp"
 #include "gpu/shared/strip.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+namespace grouped {
 namespace {
 
 constexpr int most_registers = 208;
@@ -120,15 +118,6 @@ class Grouped final : public JitFamily {
  public:
   using JitFamily::JitFamily;
 
-  plugin::Description description() const override {
-    return {
-        .name = "cuda_grouped",
-        .summary = "depthwise and small groups on tensor cores, from sm_80 on; streams rows past weights in registers",
-        .platform = "cuda",
-        .operations = "conv,conv_transpose,conv_backward_data",
-        .priority = 60};
-  }
-
   std::string refusal(const Target& target, const plugin::Problem& problem) const override {
     const plugin::Conv given = with_rows(problem);
     if (std::string reason = refusal_of_images(target, given); !reason.empty()) return reason;
@@ -211,8 +200,7 @@ class Grouped final : public JitFamily {
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
     const GroupedSpec spec = Launch(Forward(problem), config).spec;
-    return fmt::format("GroupedSpec{{{}, {}, {}, {}, {}}}", to_source(spec), spec.transposed, to_source(spec.phases),
-                       spec.prepared, to_source(spec.epilogue));
+    return "GroupedSpec" + braced(StripSpec(spec), spec.transposed, spec.phases, spec.prepared, spec.epilogue);
   }
 
   Words sizes(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
@@ -236,9 +224,15 @@ class Grouped final : public JitFamily {
 };
 
 }  // namespace
+}  // namespace grouped
 
 std::unique_ptr<plugin::Family> make_grouped(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<Grouped>(runtime, "gpu/grouped");
+  const plugin::Description description{
+      .name = "grouped",
+      .summary = "depthwise and small groups on tensor cores, from sm_80 on; streams rows past weights in registers",
+      .operations = "conv,conv_transpose,conv_backward_data",
+      .priority = 60};
+  return std::make_unique<grouped::Grouped>(runtime, description);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

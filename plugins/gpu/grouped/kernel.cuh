@@ -15,7 +15,7 @@
 #include "gpu/shared/plain.cuh"
 #include "gpu/shared/strip.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 // One pass over the ring then has every address fixed.
 static_assert(spec.stages % spec.open_rows() == 0);
@@ -61,8 +61,8 @@ struct WeightLayout {
     for (int half = 0; half < 2; ++half) {
       const u32 channel = lane % 4 * 2 + half;
       const u16* first =
-          ptx::whole(static_cast<const u16*>(p.w) + origin + i64{channel % spec.group_in} * channel_stride);
-      const u32 weight = ptx::load_global(first + (tap + slice % unit_slices * 8 * channel_stride));
+          isa::whole(static_cast<const u16*>(p.w) + origin + i64{channel % spec.group_in} * channel_stride);
+      const u32 weight = isa::load_global(first + (tap + slice % unit_slices * 8 * channel_stride));
       word += weight * (same_group(filter, channel) ? 1U << 16 * half : 0);
     }
     return has_row && has_column ? word : 0;
@@ -129,7 +129,7 @@ class OpenRows {
   __forceinline__ explicit OpenRows(char* ring) {
 #pragma unroll
     for (int i = 0; i < spec.slice_pairs(); ++i)
-      reads_[i] = ptx::kept_by_lane(ring + place_of_slice(lane() % 16, 2 * i + lane() / 16));
+      reads_[i] = isa::kept_by_lane(ring + place_of_slice(lane() % 16, 2 * i + lane() / 16));
   }
 
   __forceinline__ void add(int turn, int row_in_step, const Weights<WeightLayout>& weights) {
@@ -141,8 +141,8 @@ class OpenRows {
       for (int fragment = 0; fragment < fragments; ++fragment) {
         u32 deep[4];
         u32 shallow[2];
-        if (pair) ptx::load_matrices(deep, start + fragment * 16 * x_staging.pixel_bytes());
-        if (!pair) ptx::load_matrices(shallow, start + fragment * 16 * x_staging.pixel_bytes());
+        if (pair) isa::load_matrices(deep, start + fragment * 16 * x_staging.pixel_bytes());
+        if (!pair) isa::load_matrices(shallow, start + fragment * 16 * x_staging.pixel_bytes());
 #pragma unroll
         for (int row = spec.filter.rows - 1; row >= 0; --row) {
           if (row * spec.dilation.rows % spec.stride.rows != row_in_step) continue;
@@ -150,8 +150,8 @@ class OpenRows {
           for (int octet = 0; octet < octets; ++octet) {
             auto& sum = aged(turn, row * spec.dilation.rows / spec.stride.rows)[fragment][octet];
             const int first = WeightLayout::index(row, slice, octet);
-            if (pair) ptx::mma<spec.input>(sum, deep, weights[first], weights[first + octets]);
-            if (!pair) ptx::mma<spec.input>(sum, shallow, weights[first]);
+            if (pair) isa::mma<spec.input>(sum, deep, weights[first], weights[first + octets]);
+            if (!pair) isa::mma<spec.input>(sum, shallow, weights[first]);
           }
         }
       }
@@ -179,7 +179,7 @@ class Writer {
   __forceinline__ Writer(const GroupedParams& p, const Block& block, char* rows)
       : p_(p),
         block_(block),
-        pairs_(ptx::kept_by_lane(rows + lane() / 4 * spec.out_pixel_bytes() +
+        pairs_(isa::kept_by_lane(rows + lane() / 4 * spec.out_pixel_bytes() +
                                  (threadIdx.x / warp_size * spec.warp_out + lane() % 4 * 2) * size_of(type))) {
 #pragma unroll
     for (int i = 0; i < 2 * octets; ++i) {
@@ -188,13 +188,13 @@ class Writer {
 #pragma unroll
     for (int i = 0; i < stores; ++i) {
       const u32 vector = threadIdx.x + i * spec.threads();
-      from_[i] = ptx::kept_by_lane(rows + vector / spec.out_vectors() * spec.out_pixel_bytes() +
+      from_[i] = isa::kept_by_lane(rows + vector / spec.out_vectors() * spec.out_pixel_bytes() +
                                    vector % spec.out_vectors() * 16);
       const int channel = block.channels * spec.block_out() + vector % spec.out_vectors() * (16 / size_of(type));
       const auto [image, column] = p.pitch_out.divide(block.first_column + vector / spec.out_vectors());
-      valid_[i] = ptx::kept_by_lane(vector < spec.columns * spec.out_vectors() && image < p.images &&
+      valid_[i] = isa::kept_by_lane(vector < spec.columns * spec.out_vectors() && image < p.images &&
                                     column < block.phases.columns.pixels && channel < p.filters);
-      to_[i] = ptx::whole(static_cast<Storage<type>*>(p.epilogue.out) +
+      to_[i] = isa::whole(static_cast<Storage<type>*>(p.epilogue.out) +
                           offset(p.out_strides, image, 0, block.first_row, column) + channel + block.phases.rows.out +
                           block.phases.columns.out);
     }
@@ -223,7 +223,7 @@ class Writer {
 #pragma unroll
     for (int i = 0; i < stores; ++i) {
       if (!valid_[i]) continue;
-      ptx::store_global(rows_on(to_[i], row, p_.out_strides),
+      isa::store_global(rows_on(to_[i], row, p_.out_strides),
                         Vector<u32, 4>(*reinterpret_cast<const Vector<u32, 4>*>(from_[i] + buffer(row))).at);
     }
   }
@@ -253,10 +253,10 @@ class Writer {
 
 /// The block's rows from `first_row` on.
 __forceinline__ void convolve_plainly(const GroupedParams& p, int first_row) {
-  const Block block(p, ptx::kept(blockIdx.x));  // Afresh, or the main loop would hold it in registers.
+  const Block block(p, isa::kept(blockIdx.x));  // Afresh, or the main loop would hold it in registers.
   const auto& [rows, columns] = block.phases;
   const Epilogue<spec.epilogue> epilogue{p.epilogue};
-  ptx::await_copies<0>();
+  isa::await_copies<0>();
 #pragma unroll 1
   for (int row = block.first_row + first_row; row < block.first_row + block.rows; ++row) {
 #pragma unroll 1
@@ -287,15 +287,15 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   constexpr int lag = spec.open_rows() - 1;
   const Block block(p, blockIdx.x);
   if (spec.phases.rows > 1 && block.rows <= 0) return;  // Some phases are a row shorter than the first.
-  char* shared = ptx::shared_memory();
+  char* shared = isa::shared_memory();
   const auto fetcher = block.fetcher(p, shared);
   const auto fetch = [&](int step, int stage) {
     fetcher.fetch(p.x_strides, step, stage);
-    ptx::commit_copies();
+    isa::commit_copies();
   };
   Weights<WeightLayout> weights;
   weights.prefetch(p, block.share());
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
 
 #pragma unroll
   for (int step = 0; step < spec.stages - 1; ++step) fetch(step, step);
@@ -319,7 +319,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
 #pragma unroll
       for (int turn = 0; turn < spec.stages; ++turn) {
         const int step = first + turn;
-        ptx::await_copies<spec.stages - 2>();
+        isa::await_copies<spec.stages - 2>();
         if constexpr (!spec.epilogue.has_addend) {
           __syncthreads();
         } else if (probe.any_in_block()) {
@@ -348,4 +348,4 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
 
 extern "C" __global__ void prepare(GroupedParams const __grid_constant__ p) { Weights<WeightLayout>::prepare(p); }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

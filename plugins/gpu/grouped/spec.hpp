@@ -2,7 +2,7 @@
 
 #include "gpu/shared/strip_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 struct GroupedSpec : StripSpec {
   bool transposed;  ///< The weights lie as channel, filter of its group, and the phases describe the output.
@@ -41,4 +41,4 @@ struct GroupedParams : DirectAddresses, GroupedSizes {
   GroupedPhase row_phases[longest_stride]{}, column_phases[longest_stride]{};
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

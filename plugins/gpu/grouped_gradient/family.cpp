@@ -1,13 +1,11 @@
 #include "gpu/grouped_gradient/spec.hpp"
 
-#include <fmt/format.h>
-
 #include <set>
 
-#include "cuda/targets.hpp"
 #include "gpu/shared/strip.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+namespace grouped_gradient {
 namespace {
 
 constexpr int most_registers = 232;
@@ -112,14 +110,6 @@ class GroupedGradient final : public JitFamily {
  public:
   using JitFamily::JitFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cuda_grouped_gradient",
-            .summary = "weight gradients of depthwise and small groups on tensor cores, from sm_80 on",
-            .platform = "cuda",
-            .operations = "conv_backward_weight",
-            .priority = 60};
-  }
-
   std::string refusal(const Target& target, const plugin::Problem& problem) const override {
     const plugin::Conv conv = with_rows(problem);
     if (std::string reason = refusal_of_images(target, conv); !reason.empty()) return reason;
@@ -190,7 +180,7 @@ class GroupedGradient final : public JitFamily {
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
     const GroupedGradientSpec spec = Launch(with_rows(problem), config).spec;
-    return fmt::format("GroupedGradientSpec{{{}, {}}}", to_source(spec), name_of(spec.out));
+    return "GroupedGradientSpec" + braced(StripSpec(spec), spec.out);
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& config,
@@ -201,9 +191,15 @@ class GroupedGradient final : public JitFamily {
 };
 
 }  // namespace
+}  // namespace grouped_gradient
 
 std::unique_ptr<plugin::Family> make_grouped_gradient(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<GroupedGradient>(runtime, "gpu/grouped_gradient");
+  const plugin::Description description{
+      .name = "grouped_gradient",
+      .summary = "weight gradients of depthwise and small groups on tensor cores, from sm_80 on",
+      .operations = "conv_backward_weight",
+      .priority = 60};
+  return std::make_unique<grouped_gradient::GroupedGradient>(runtime, description);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -12,7 +12,7 @@
 #include "gpu/shared/plain.cuh"
 #include "gpu/shared/strip.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 inline constexpr Staging dy_staging = spec.dy_staging();
 inline constexpr int dy_ring = spec.stages * x_staging.bytes();  ///< Where it starts in shared memory.
@@ -42,7 +42,7 @@ class Feeder {
   __forceinline__ void fetch(int stage) {
     x_.fetch(p_.x.strides, step_, stage);
     dy_.fetch(p_.dy.strides, step_, stage);
-    ptx::commit_copies();
+    isa::commit_copies();
     fetched_ <<= step_bits;
     if (dy_.has_row(step_, 0)) fetched_ |= 1U << spec.stride.rows;
 #pragma unroll
@@ -88,10 +88,10 @@ class Sums {
 #pragma unroll
     for (int pair = 0; pair < spec.slice_pairs(); ++pair) {
       x_reads_[pair] =
-          ptx::kept_by_lane(rings + place_of_slice(lane() / 16 * 8 + lane() % 8, 2 * pair + lane() / 8 % 2));
+          isa::kept_by_lane(rings + place_of_slice(lane() / 16 * 8 + lane() % 8, 2 * pair + lane() / 8 % 2));
     }
     const int octet = threadIdx.x / warp_size * octets + lane() / 16 % octets;
-    dy_read_ = ptx::kept_by_lane(rings + dy_ring + dy_staging.place(lane() % 16, octet * 16));
+    dy_read_ = isa::kept_by_lane(rings + dy_ring + dy_staging.place(lane() % 16, octet * 16));
   }
 
   /// Ages the rows of dy, and takes in that of the stage, or zeros.
@@ -108,7 +108,7 @@ class Sums {
     if (!has_dy) return;
 #pragma unroll
     for (int fragment = 0; fragment < fragments; ++fragment) {
-      ptx::load_matrices<true>(dy_[0][fragment],
+      isa::load_matrices<true>(dy_[0][fragment],
                                dy_read_ + stage * dy_staging.bytes() + fragment * 16 * dy_staging.pixel_bytes());
     }
   }
@@ -120,7 +120,7 @@ class Sums {
 #pragma unroll
       for (int pair = 0; pair < spec.slice_pairs(); ++pair) {
         u32 x[4];
-        ptx::load_matrices<true>(x, x_reads_[pair] + start + fragment * 16 * x_staging.pixel_bytes());
+        isa::load_matrices<true>(x, x_reads_[pair] + start + fragment * 16 * x_staging.pixel_bytes());
         multiply(x, fragment, pair, row_in_step);
       }
     }
@@ -132,7 +132,7 @@ class Sums {
     for (int fragment = 0; fragment < fragments; ++fragment) multiply({}, fragment, 0, row_in_step);
   }
 
-  __forceinline__ bool found_nan() const { return ptx::count_lanes(has_nan(sums_)) != 0; }
+  __forceinline__ bool found_nan() const { return isa::count_lanes(has_nan(sums_)) != 0; }
 
   /// A lane holds one channel of each slice, for two filters of each octet.
   __forceinline__ void write(const GroupedGradientParams& p, float* partial, int first_filter) const {
@@ -162,7 +162,7 @@ class Sums {
       const auto& dy = dy_[row * spec.dilation.rows / spec.stride.rows][fragment];
 #pragma unroll
       for (int octet = 0; octet < octets; ++octet)
-        ptx::mma<spec.input>(sums_[row][pair][octet], x, dy[2 * octet], dy[2 * octet + 1]);
+        isa::mma<spec.input>(sums_[row][pair][octet], x, dy[2 * octet], dy[2 * octet + 1]);
     }
   }
 
@@ -206,16 +206,16 @@ __forceinline__ void correlate_plainly(const GroupedGradientParams& p, int slice
 extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())
     correlate(GroupedGradientParams const __grid_constant__ p) {
   const auto [slice, channel_block] = p.channel_blocks.divide(blockIdx.x);
-  char* rings = ptx::shared_memory();
+  char* rings = isa::shared_memory();
   Feeder feeder(p, slice, channel_block, rings);
   Sums sums(rings);
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
 
   // The first turns find the rings empty, and only fetch.
   int stage = 0;
 #pragma unroll 1
   for (int turns = feeder.steps() + spec.stages - 1; turns > 0; --turns) {
-    ptx::await_copies<spec.stages - 2>();
+    isa::await_copies<spec.stages - 2>();
     __syncthreads();
     feeder.fetch(stage);
     stage = stage + 1 == spec.stages ? 0 : stage + 1;
@@ -245,4 +245,4 @@ extern "C" __global__ void __launch_bounds__(Slices::threads) add_up(GroupedGrad
   });
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -3,7 +3,7 @@
 #include "gpu/device/slices.hpp"
 #include "gpu/shared/strip_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 struct GroupedGradientSpec : StripSpec {
   DType out;
@@ -37,4 +37,4 @@ struct GroupedGradientParams {
   int block_rows;  ///< Each block takes so many of those.
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -3,11 +3,11 @@
 // Each input has a ring. The two are merged into a tile, from which the output is stored in whole vectors.
 #pragma once
 
-#include "cuda/device/instructions.cuh"
 #include "gpu/merge/spec.hpp"
+#include "instructions.cuh"
 #include "strop/plugin/order.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 struct alignas(16) Vector {
   u32 words[4];
@@ -96,7 +96,7 @@ class Column {
   __forceinline__ void load(bool second, int position, const Element* source) const {
     const auto copy_to = [source](Element* slot) {
       if constexpr (spec.asynchronous && sizeof(Unit) >= 4) {
-        ptx::copy_async<sizeof(Unit)>(slot, source, true);
+        isa::copy_async<sizeof(Unit)>(slot, source, true);
       } else {
         *reinterpret_cast<Unit*>(slot) = *reinterpret_cast<const Unit*>(source);
       }
@@ -125,7 +125,7 @@ class Column {
 #pragma unroll
       for (int pass = 0; pass < ceil_div(spec.items, per_vector); ++pass) {
         const int index = (pass * spec.threads + thread()) * per_vector;
-        if (index + per_vector <= count) ptx::store_global(destination + index, vector_at(index).words);
+        if (index + per_vector <= count) isa::store_global(destination + index, vector_at(index).words);
       }
       from = count & -per_vector;
     }
@@ -139,4 +139,4 @@ class Column {
   const MergeColumn& arrays_;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

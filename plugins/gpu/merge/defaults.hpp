@@ -5,7 +5,7 @@
 #include <array>
 #include <string_view>
 
-namespace strop::cuda::merge_defaults {
+namespace strop::gpu::merge_defaults {
 
 struct Entry {
   std::string_view family;
@@ -124,4 +124,4 @@ constexpr std::string_view find(std::string_view family, std::string_view operat
   return {};
 }
 
-}  // namespace strop::cuda::merge_defaults
+}  // namespace strop::gpu::merge_defaults

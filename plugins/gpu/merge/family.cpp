@@ -1,15 +1,11 @@
 #include "gpu/merge/spec.hpp"
 
-#include <fmt/format.h>
-
-#include "cuda/targets.hpp"
 #include "gpu/merge/defaults.hpp"
 #include "gpu/merge/operands.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+namespace merge {
 namespace {
-
-constexpr const char* family_name = "cuda_merge";
 
 /// A config as it is launched. `waves` is the blocks in the grid for each that can be resident: with more, the
 /// hardware evens out the multiprocessors, and there are more searches.
@@ -46,12 +42,12 @@ struct MergeLaunch {
         .descending = problem.descending,
         .vector_loads = by_vectors(&plugin::Merge::Column::first) && by_vectors(&plugin::Merge::Column::second),
         .vector_stores = by_vectors(&plugin::Merge::Column::out),
-        .asynchronous = generation(target) >= 80,
+        .asynchronous = vendor::capabilities(target).asynchronous_copies,
         .threads = integer(config, "threads"),
         .items = integer(config, "items"),
         .stages = integer(config, "stages")};
-    // Every architecture holds 1024 threads, with 64 registers each.
-    spec.resident = 1024 / spec.threads;
+    constexpr int registers_each = 64;
+    spec.resident = vendor::capabilities(target).registers / registers_each / spec.threads;
     while (spec.resident > 0 && spec.shared_bytes() > shared_bytes_each(target, spec.resident)) --spec.resident;
     return spec;
   }
@@ -68,7 +64,8 @@ Config shipped_default(const Target& target, const plugin::Merge& problem) {
   const char kind = plugin::infinity_bits(problem.key()) != 0 ? 'f' : 'i';
   std::string types = fmt::format("{0}{1},{0}{1},{0}{1}", kind, 8 * problem.key_bytes());
   if (problem.values) types += fmt::format(",i{0},i{0},i{0}", 8 * problem.value_bytes());
-  return Config::parse(merge_defaults::find(family_name, "merge", target.architecture, types));
+  return Config::parse(
+      merge_defaults::find(vendor::platform() + std::string("_merge"), "merge", target.architecture, types));
 }
 
 class MergeKernel final : public plugin::Kernel {
@@ -95,14 +92,6 @@ class MergeKernel final : public plugin::Kernel {
 class MergeFamily final : public JitFamily {
  public:
   using JitFamily::JitFamily;
-
-  plugin::Description description() const override {
-    return {.name = family_name,
-            .summary = "merge path in one launch, streamed through rings in shared memory; any types and strides",
-            .platform = "cuda",
-            .operations = "merge",
-            .priority = 10};
-  }
 
   std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
 
@@ -157,12 +146,7 @@ class MergeFamily final : public JitFamily {
   }
 
   std::string spec(const Target& target, const plugin::Problem& problem, const Config& config) const override {
-    const MergeSpec spec = MergeLaunch(target, plugin::Merge(problem), config).spec;
-    return fmt::format(
-        "MergeSpec{{.key = DType::{}, .value_bytes = {}, .descending = {}, .vector_loads = {}, .vector_stores = {}, "
-        ".asynchronous = {}, .threads = {}, .items = {}, .stages = {}, .resident = {}}}",
-        name_of(spec.key), spec.value_bytes, spec.descending, spec.vector_loads, spec.vector_stores, spec.asynchronous,
-        spec.threads, spec.items, spec.stages, spec.resident);
+    return "MergeSpec" + initialiser(MergeLaunch(target, plugin::Merge(problem), config).spec);
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& raw, const Config& config,
@@ -173,9 +157,15 @@ class MergeFamily final : public JitFamily {
 };
 
 }  // namespace
+}  // namespace merge
 
 std::unique_ptr<plugin::Family> make_merge(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<MergeFamily>(runtime, "gpu/merge");
+  const plugin::Description description{
+      .name = "merge",
+      .summary = "merge path in one launch, streamed through rings in shared memory; any types and strides",
+      .operations = "merge",
+      .priority = 10};
+  return std::make_unique<merge::MergeFamily>(runtime, description);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

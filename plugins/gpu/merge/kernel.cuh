@@ -6,7 +6,7 @@
 // In a tile each thread finds its own diagonal and merges `items` outputs. A tile from one input alone is just copied.
 #include "gpu/merge/column.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 using Key = plugin::Bits<size_of(spec.key)>;
 constexpr bool has_values = spec.value_bytes != 0;
@@ -20,7 +20,7 @@ __forceinline__ auto held(Bits key) {
     return key;
   } else {
     constexpr int unused = 32 - 8 * sizeof key;
-    return ptx::opaque(plugin::is_signed_integer(spec.key) ? static_cast<int>(u32{key} << unused) >> unused : key);
+    return isa::opaque(plugin::is_signed_integer(spec.key) ? static_cast<int>(u32{key} << unused) >> unused : key);
   }
 }
 
@@ -35,7 +35,7 @@ __forceinline__ bool precedes(Bits left, Bits right) {
       if constexpr (sizeof bits == 8) {
         return __builtin_bit_cast(double, bits);
       } else {
-        return spec.key == f16 ? ptx::f16_to_float(bits) : __uint_as_float(spec.key == bf16 ? bits << 16 : bits);
+        return spec.key == f16 ? isa::f16_to_float(bits) : __uint_as_float(spec.key == bf16 ? bits << 16 : bits);
       }
     };
     const auto low = value(spec.descending ? right : left);
@@ -58,7 +58,7 @@ __forceinline__ i64 search_inputs(const MergeParams& p, i64 diagonal) {
     const i64 step = guess ? close_step : ceil_div(high - low, warp_size);
     const i64 origin = guess ? static_cast<i64>(diagonal * p.first_fraction) - warp_size / 2 * step : low + step - 1;
     const i64 probe = origin + threadIdx.x % warp_size * step;
-    const int passed = ptx::count_lanes(
+    const int passed = isa::count_lanes(
         probe < low || (probe < high && !precedes(key(keys.second, diagonal - 1 - probe), key(keys.first, probe))));
     if (passed > 0) low = larger(low, origin + (passed - 1) * step + 1);
     if (passed < warp_size) high = smaller(high, origin + passed * step);
@@ -87,7 +87,7 @@ class Stream {
 #pragma unroll 1
     for (; size > 0; size -= spec.tile(), out += spec.tile()) {
       const int count = smaller(size, spec.tile());
-      if constexpr (spec.asynchronous) ptx::await_copies<spec.stages - 1>();
+      if constexpr (spec.asynchronous) isa::await_copies<spec.stages - 1>();
       __syncthreads();
 
       const int last = (count - 1) * unit;
@@ -128,7 +128,7 @@ class Stream {
     };
     top_up(false, first_);
     top_up(true, second_);
-    if constexpr (spec.asynchronous) ptx::commit_copies();
+    if constexpr (spec.asynchronous) isa::commit_copies();
   }
 
   // The merge counts in bytes of keys, which spares a multiplication for each address.
@@ -195,11 +195,11 @@ extern "C" __global__ void __launch_bounds__(spec.threads, spec.resident) merge(
   static_assert(spec.threads >= 2 * warp_size);
   constexpr int notes_offset = spec.column_bytes(sizeof(Key) + spec.value_bytes);
   static_assert(notes_offset + sizeof(Notes) <= spec.shared_bytes());
-  char* const shared = ptx::shared_memory();
+  char* const shared = isa::shared_memory();
   Notes& notes = *reinterpret_cast<Notes*>(shared + notes_offset);
   const i64 begin = blockIdx.x * p.share;
   const i64 end = smaller(begin + p.share, p.operands.size1 + p.operands.size2);
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
 
   if (const unsigned warp = threadIdx.x / warp_size; warp < 2) {
     const i64 cut = search_inputs(p, warp == 0 ? begin : end);
@@ -214,4 +214,4 @@ extern "C" __global__ void __launch_bounds__(spec.threads, spec.resident) merge(
       .run(begin, static_cast<int>(end - begin), notes.taken);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

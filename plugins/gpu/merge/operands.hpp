@@ -3,7 +3,7 @@
 #include "gpu/merge/operands_spec.hpp"
 #include "gpu/runtime/family.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 inline MergeOperands merge_operands(const plugin::Merge& problem, const Arguments& arguments) {
   const auto array = [&](const Operand& operand) { return MergeArray{operand.address(arguments), operand.strides[0]}; };
@@ -14,4 +14,4 @@ inline MergeOperands merge_operands(const plugin::Merge& problem, const Argument
           problem.size2()};
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

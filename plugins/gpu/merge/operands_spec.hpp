@@ -3,7 +3,7 @@
 
 #include "gpu/device/common.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 struct MergeArray {
   void* data;
@@ -20,4 +20,4 @@ struct MergeOperands {
   i64 size1, size2;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -2,7 +2,7 @@
 
 #include "gpu/merge/operands_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// A block counts its share of the output in 32 bits.
 inline constexpr i64 merge_largest_share = i64{1} << 30U;
@@ -38,4 +38,4 @@ struct MergeParams {
   double first_fraction;  ///< Of all elements, those of the first input.
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

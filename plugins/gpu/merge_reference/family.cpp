@@ -3,7 +3,8 @@
 #include "common/reference_family.hpp"
 #include "gpu/merge/operands.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+namespace merge_reference {
 namespace {
 
 class MergeReferenceKernel final : public plugin::Kernel {
@@ -27,14 +28,6 @@ class MergeReference final : public ReferenceFamily<JitFamily> {
  public:
   using ReferenceFamily::ReferenceFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cuda_merge_reference",
-            .summary = "each element finds its place by a search of the other input",
-            .platform = "cuda",
-            .operations = "merge",
-            .flags = STROP_FAMILY_REFERENCE};
-  }
-
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& /*problem*/,
                    const Config& /*config*/) const override {
@@ -48,9 +41,14 @@ class MergeReference final : public ReferenceFamily<JitFamily> {
 };
 
 }  // namespace
+}  // namespace merge_reference
 
 std::unique_ptr<plugin::Family> make_merge_reference(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<MergeReference>(runtime, "gpu/merge_reference");
+  const plugin::Description description{.name = "merge_reference",
+                                        .summary = "each element finds its place by a search of the other input",
+                                        .operations = "merge",
+                                        .flags = STROP_FAMILY_REFERENCE};
+  return std::make_unique<merge_reference::MergeReference>(runtime, description);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -1,8 +1,8 @@
 // The GPU's merge reference: each element counts those of the other input that go before it, which gives its place.
-#include "cuda/device/instructions.cuh"
+#include "instructions.cuh"
 #include "strop/plugin/order.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 __forceinline__ char* element_at(const MergeArray& array, i64 index, int bytes) {
   return static_cast<char*>(array.data) + index * array.stride * bytes;
@@ -10,7 +10,7 @@ __forceinline__ char* element_at(const MergeArray& array, i64 index, int bytes) 
 
 extern "C" __global__ void __launch_bounds__(256, 1) merge_reference(MergeReferenceParams const __grid_constant__ p) {
   const MergeOperands& operands = p.operands;
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
   for (i64 position = i64{blockIdx.x} * blockDim.x + threadIdx.x; position < operands.size1 + operands.size2;
        position += i64{gridDim.x} * blockDim.x) {
     const bool second = position >= operands.size1;
@@ -44,4 +44,4 @@ extern "C" __global__ void __launch_bounds__(256, 1) merge_reference(MergeRefere
   }
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

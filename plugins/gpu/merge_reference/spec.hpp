@@ -2,7 +2,7 @@
 
 #include "gpu/merge/operands_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// One binary serves every problem.
 struct MergeReferenceSpec {};
@@ -14,4 +14,4 @@ struct MergeReferenceParams {
   bool descending;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -1,13 +1,11 @@
 #include "gpu/mma_gemm/spec.hpp"
 
-#include <fmt/format.h>
-
 #include <cmath>
 
-#include "cuda/targets.hpp"
 #include "gpu/shared/contraction.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+namespace mma_gemm {
 namespace {
 
 struct Shape {
@@ -59,14 +57,6 @@ class MmaGemm final : public JitFamily {
  public:
   using JitFamily::JitFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cuda_mma_gemm",
-            .summary = "mma.sync and cp.async, from sm_80 on: GEMM in every layout, and convolution as implicit GEMM",
-            .platform = "cuda",
-            .operations = every_contraction,
-            .priority = 30};
-  }
-
   std::string refusal(const Target& target, const plugin::Problem& raw) const override {
     const Contraction problem = deepest_phase(raw);
     if (std::string reason = refusal_of_mma(target, problem.a, problem.b, problem.tf32); !reason.empty()) return reason;
@@ -111,9 +101,8 @@ class MmaGemm final : public JitFamily {
         std::min<double>(spec.resident_blocks(), std::floor(real(target.shared_bytes) / spec.shared_bytes()));
     const double rounds = std::ceil(blocks / together);
     const double steps = real(tiling.steps(problem));
-    // On Hopper this instruction reaches two thirds of what wgmma does.
     const double rate = (problem.tf32 ? target.flops_tf32 : target.flops_16bit) / target.units / target.clock_hz *
-                        (generation(target) == 90 ? 0.75 : 1.1);
+                        vendor::capabilities(target).mma_rate;
     const double tensor = 2.0 * tiling.m * tiling.n * tiling.k / rate;
     const double copies = (real(tiling.m) / spec.a.vector + real(tiling.n) / spec.b.vector) * tiling.k / 2.2;
     const double step = std::max(tensor, copies) + 0.3 * std::min(tensor, copies);
@@ -131,12 +120,7 @@ class MmaGemm final : public JitFamily {
 
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
-    const MmaSpec spec = spec_of(deepest_phase(problem), config);
-    return fmt::format(
-        "MmaSpec{{.problem = {}, .tile_m = {}, .tile_n = {}, .tile_k = {}, .warps_m = {}, .warps_n = {}, .stages = {}, "
-        ".a = {{{}, {}}}, .b = {{{}, {}}}, .out_vector = {}, .split = {}}}",
-        to_source(spec.problem), spec.tile_m, spec.tile_n, spec.tile_k, spec.warps_m, spec.warps_n, spec.stages,
-        spec.a.along_depth, spec.a.vector, spec.b.along_depth, spec.b.vector, spec.out_vector, spec.split);
+    return "MmaSpec" + initialiser(spec_of(deepest_phase(problem), config));
   }
 
   Words sizes(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
@@ -153,9 +137,15 @@ class MmaGemm final : public JitFamily {
 };
 
 }  // namespace
+}  // namespace mma_gemm
 
 std::unique_ptr<plugin::Family> make_mma_gemm(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<MmaGemm>(runtime, "gpu/mma_gemm");
+  const plugin::Description description{
+      .name = "mma_gemm",
+      .summary = "mma.sync and cp.async, from sm_80 on: GEMM in every layout, and convolution as implicit GEMM",
+      .operations = every_contraction,
+      .priority = 30};
+  return std::make_unique<mma_gemm::MmaGemm>(runtime, description);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

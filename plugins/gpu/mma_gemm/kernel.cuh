@@ -6,7 +6,7 @@
 // no shared memory. A split depth goes through the workspace.
 #include "gpu/shared/contraction.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 using Map = Locator<spec.problem>;
 using Index = Map::Index;
@@ -36,7 +36,7 @@ class Stream {
 
  public:
   __forceinline__ Stream(const Map& map, Index base, Index first_line)
-      : data_(ptx::whole(static_cast<const Element*>(is_a ? map.p.a : map.p.b) + base)) {
+      : data_(isa::whole(static_cast<const Element*>(is_a ? map.p.a : map.p.b) + base)) {
 #pragma unroll
     for (int i = 0; i < Share::distinct_lines; ++i) {
       places_[i] = map.line<is_a>(first_line + (is_a ? Share::line(i) : column_at(Share::line(i))), walk);
@@ -48,7 +48,7 @@ class Stream {
     for (int i = 0; i < Share::loads; ++i) {
       const Place& at = places_[i % Share::distinct_lines];
       const Place deep = map.depth(first_k + Share::depth(i), end_k);
-      ptx::copy_async<element_bytes * walk.vector>(stage + place(Share::line(i), Share::depth(i)),
+      isa::copy_async<element_bytes * walk.vector>(stage + place(Share::line(i), Share::depth(i)),
                                                    data_ + (is_a ? at.a + deep.a : at.b + deep.b),
                                                    deep.valid && (!is_a || map.inside(at, deep)));
     }
@@ -70,11 +70,11 @@ class Stream {
       // Whole rows further on, the swizzle repeats.
       const int at = walk.along_depth ? place(line, own_depth + depth) + lines_on * row_bytes
                                       : place(line + lines_on, own_depth) + depth * row_bytes;
-      ptx::load_matrices<!walk.along_depth>(words, stage + at);
+      isa::load_matrices<!walk.along_depth>(words, stage + at);
     }
     if constexpr (element_bytes == 4) {
 #pragma unroll
-      for (u32& word : words) word = ptx::round_to_tf32(word);
+      for (u32& word : words) word = isa::round_to_tf32(word);
     }
   }
 
@@ -102,7 +102,7 @@ class WarpTile {
       Stream<true>::read(a, stage, first_row(), i * 16, depth);
 #pragma unroll
       for (int j = 0; j < warp_n / 8; ++j)
-        ptx::mma<spec.problem.a>(sums_[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+        isa::mma<spec.problem.a>(sums_[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
     }
   }
 
@@ -141,25 +141,25 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   const Place base = map.batch(work.batch);
   const Stream<true> a(map, base.a, work.first_row);
   const Stream<false> b(map, base.b, work.first_column);
-  char* shared = ptx::shared_memory();
+  char* shared = isa::shared_memory();
   const auto stage = [shared](int index) { return shared + index * spec.stage_bytes(); };
   const auto fetch = [&](Index k, int index) {
     a.fetch(map, k, work.end_k, stage(index));
     b.fetch(map, k, work.end_k, stage(index));
   };
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
 
 #pragma unroll 1
   for (int index = 0; index < spec.stages - 1; ++index) {
     if (const Index k = work.first_k + index * spec.tile_k; k < work.end_k) fetch(k, index);
-    ptx::commit_copies();
+    isa::commit_copies();
   }
   WarpTile tile;
   int current = 0;
   int free = spec.stages - 1;
 #pragma unroll 1
   for (Index k = work.first_k; k < work.end_k; k += spec.tile_k) {
-    ptx::await_copies<spec.stages - 2>();
+    isa::await_copies<spec.stages - 2>();
     __syncthreads();
 #pragma unroll
     for (int depth = 0; depth < spec.tile_k; depth += mma_k) {
@@ -167,16 +167,16 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
       // Past the end this writes zeros: without a branch, its arithmetic mixes with the multiplications.
       if (depth == 0) fetch(k + (spec.stages - 1) * spec.tile_k, free);
     }
-    ptx::commit_copies();
+    isa::commit_copies();
     free = current;
     current = current + 1 == spec.stages ? 0 : current + 1;
   }
   tile.write(map, work);
-  ptx::await_copies<0>();
+  isa::await_copies<0>();
 }
 
 extern "C" __global__ void sum_splits(ContractionParams const __grid_constant__ p) {
   if constexpr (spec.split) Map{p}.sum_splits<spec.out_vector>();
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

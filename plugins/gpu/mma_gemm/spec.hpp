@@ -2,7 +2,7 @@
 
 #include "gpu/shared/contraction_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 struct MmaSpec {
   ContractionSpec problem;
@@ -26,4 +26,4 @@ struct MmaSpec {
   constexpr int shared_bytes() const { return stages * stage_bytes(); }
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -1,10 +1,9 @@
 #include "gpu/pointwise/spec.hpp"
 
-#include <fmt/format.h>
-
 #include "gpu/runtime/family.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+namespace pointwise {
 namespace {
 
 static_assert(pointwise_rank == max_rank);
@@ -55,14 +54,6 @@ class PointwiseFamily final : public JitFamily {
  public:
   using JitFamily::JitFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cuda_pointwise",
-            .summary = "a vector of elements for each thread; any shape, strides and types",
-            .platform = "cuda",
-            .operations = "pointwise",
-            .priority = 10};
-  }
-
   std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
 
   std::vector<Config> space(const Target& /*target*/, const plugin::Problem& raw) const override {
@@ -111,9 +102,14 @@ class PointwiseFamily final : public JitFamily {
 };
 
 }  // namespace
+}  // namespace pointwise
 
 std::unique_ptr<plugin::Family> make_pointwise(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<PointwiseFamily>(runtime, "gpu/pointwise");
+  const plugin::Description description{.name = "pointwise",
+                                        .summary = "a vector of elements for each thread; any shape, strides and types",
+                                        .operations = "pointwise",
+                                        .priority = 10};
+  return std::make_unique<pointwise::PointwiseFamily>(runtime, description);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -2,7 +2,7 @@
 // input, or one element of an input that repeats along the vector, and stores the result.
 #include "gpu/device/epilogue.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 using Values = float[spec.vector];
 
@@ -41,7 +41,7 @@ __forceinline__ void fetch(Values& values, const PointwiseOperand& from, i64 at)
 
 extern "C" __global__ void __launch_bounds__(pointwise_most_threads)
     pointwise(PointwiseParams const __grid_constant__ p) {
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
   for (i64 number = i64{blockIdx.x} * blockDim.x + threadIdx.x; number < p.vectors;
        number += i64{gridDim.x} * blockDim.x) {
     const Offsets at = offsets_of(p, number);
@@ -54,7 +54,7 @@ extern "C" __global__ void __launch_bounds__(pointwise_most_threads)
     for (int i = 0; i < spec.vector; ++i) {
       float value = p.alpha * values[i];
       if constexpr (spec.has_scale) value *= scale[i];
-      if constexpr (spec.has_variance) value *= ptx::fast_reciprocal(sqrtf(variance[i] + p.epsilon));
+      if constexpr (spec.has_variance) value *= isa::fast_reciprocal(sqrtf(variance[i] + p.epsilon));
       if constexpr (spec.has_bias) value += bias[i];
       values[i] = activate<spec.activation>(value, p.slope);
     }
@@ -62,4 +62,4 @@ extern "C" __global__ void __launch_bounds__(pointwise_most_threads)
   }
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

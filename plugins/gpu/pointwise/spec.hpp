@@ -2,7 +2,7 @@
 
 #include "gpu/device/common.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 inline constexpr int pointwise_rank = 16;
 inline constexpr int pointwise_most_threads = 512;
@@ -34,4 +34,4 @@ struct PointwiseParams {
   float alpha, epsilon, slope;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -3,7 +3,8 @@
 #include "common/reference_family.hpp"
 #include "gpu/runtime/family.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+namespace pointwise_reference {
 namespace {
 
 class PointwiseReferenceKernel final : public plugin::Kernel {
@@ -48,14 +49,6 @@ class PointwiseReference final : public ReferenceFamily<JitFamily> {
  public:
   using ReferenceFamily::ReferenceFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cuda_pointwise_reference",
-            .summary = "each output by its definition, in double precision",
-            .platform = "cuda",
-            .operations = "pointwise",
-            .flags = STROP_FAMILY_REFERENCE};
-  }
-
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& /*problem*/,
                    const Config& /*config*/) const override {
@@ -69,9 +62,14 @@ class PointwiseReference final : public ReferenceFamily<JitFamily> {
 };
 
 }  // namespace
+}  // namespace pointwise_reference
 
 std::unique_ptr<plugin::Family> make_pointwise_reference(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<PointwiseReference>(runtime, "gpu/pointwise_reference");
+  const plugin::Description description{.name = "pointwise_reference",
+                                        .summary = "each output by its definition, in double precision",
+                                        .operations = "pointwise",
+                                        .flags = STROP_FAMILY_REFERENCE};
+  return std::make_unique<pointwise_reference::PointwiseReference>(runtime, description);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -1,7 +1,7 @@
 // The GPU's pointwise reference: each output by its definition, in double precision.
 #include "gpu/device/exact.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 __forceinline__ i64 offset_at(const ReferenceTensor& tensor, int rank, i64 position) {
   i64 offset = 0;
@@ -12,7 +12,7 @@ __forceinline__ i64 offset_at(const ReferenceTensor& tensor, int rank, i64 posit
 
 extern "C" __global__ void __launch_bounds__(256, 1)
     pointwise_reference(PointwiseReferenceParams const __grid_constant__ p) {
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
   for (i64 position = i64{blockIdx.x} * blockDim.x + threadIdx.x; position < p.count;
        position += i64{gridDim.x} * blockDim.x) {
     const auto read = [&](const ReferenceTensor& from) -> double {
@@ -33,4 +33,4 @@ extern "C" __global__ void __launch_bounds__(256, 1)
   }
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -2,7 +2,7 @@
 
 #include "gpu/reference/spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// One binary serves every problem.
 struct PointwiseReferenceSpec {};
@@ -15,4 +15,4 @@ struct PointwiseReferenceParams {
   double alpha, epsilon, slope;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

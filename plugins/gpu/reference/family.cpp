@@ -1,13 +1,12 @@
 #include "gpu/reference/spec.hpp"
 
-#include <fmt/format.h>
-
 #include <numeric>
 
 #include "common/reference_family.hpp"
 #include "gpu/runtime/family.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+namespace reference {
 namespace {
 
 static_assert(reference_rank == max_rank);
@@ -104,14 +103,6 @@ class Reference final : public ReferenceFamily<JitFamily> {
  public:
   using ReferenceFamily::ReferenceFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cuda_reference",
-            .summary = "each output by its definition, in double precision",
-            .platform = "cuda",
-            .operations = every_contraction,
-            .flags = STROP_FAMILY_REFERENCE};
-  }
-
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& /*config*/) const override {
     const Operands operands = operands_of(problem);
@@ -126,9 +117,14 @@ class Reference final : public ReferenceFamily<JitFamily> {
 };
 
 }  // namespace
+}  // namespace reference
 
 std::unique_ptr<plugin::Family> make_reference(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<Reference>(runtime, "gpu/reference");
+  const plugin::Description description{.name = "reference",
+                                        .summary = "each output by its definition, in double precision",
+                                        .operations = every_contraction,
+                                        .flags = STROP_FAMILY_REFERENCE};
+  return std::make_unique<reference::Reference>(runtime, description);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

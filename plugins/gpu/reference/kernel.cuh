@@ -2,7 +2,7 @@
 // with any other family.
 #include "gpu/device/exact.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 struct Sum {
   double value = 0;
@@ -159,7 +159,7 @@ inline void multiply(const ReferenceParams& p, i64 thread) {
 }
 
 extern "C" __global__ void __launch_bounds__(256, 1) reference(ReferenceParams const __grid_constant__ p) {
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
   for (i64 thread = i64{blockIdx.x} * blockDim.x + threadIdx.x; thread < p.threads;
        thread += i64{gridDim.x} * blockDim.x) {
     if constexpr (spec.kind == ReferenceKind::gemm) multiply(p, thread);
@@ -167,4 +167,4 @@ extern "C" __global__ void __launch_bounds__(256, 1) reference(ReferenceParams c
   }
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -2,7 +2,7 @@
 
 #include "gpu/device/common.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// A convolution has one of three directions.
 enum class ReferenceKind : char { forward, data, weight, gemm };
@@ -37,4 +37,4 @@ struct ReferenceParams {
   double alpha, beta, slope;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

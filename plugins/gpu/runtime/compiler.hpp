@@ -5,7 +5,7 @@
 
 #include "gpu/runtime/disk_cache.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// Turns source into a binary for a target, by way of a memory cache and a disk cache. It needs no device.
 class Compiler {
@@ -14,9 +14,6 @@ class Compiler {
 
   /// Threads that ask for the same binary share one compilation.
   plugin::Binary compile(const Target& target, const std::string& source);
-
-  /// Empty where there is no NVRTC.
-  static std::string version();
 
  private:
   plugin::Binary produce(const std::string& key, const std::string& source, std::vector<std::string> options) const;
@@ -27,4 +24,4 @@ class Compiler {
   std::map<std::string, std::shared_future<plugin::Binary>> recent_;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

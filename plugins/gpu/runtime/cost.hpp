@@ -6,7 +6,7 @@
 
 #include "common/contraction.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 inline double real(std::integral auto value) { return static_cast<double>(value); }
 
@@ -33,4 +33,4 @@ inline double tensor_bytes(const Contraction& problem) {
          (problem.epilogue.addend ? bytes(*problem.epilogue.addend, all) : 0);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

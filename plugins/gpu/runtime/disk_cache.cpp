@@ -8,8 +8,9 @@
 #include <sstream>
 
 #include "gpu/runtime/sources.hpp"
+#include "gpu/runtime/vendor.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 namespace {
 
 namespace fs = std::filesystem;
@@ -35,7 +36,7 @@ bool DiskCache::is_safe(fs::path path) const {
   const fs::path root = host_.cache_directory();
   if (root.empty()) return false;
   fs::path open;
-  for (int level = 0; level < 4; ++level, path = path.parent_path()) {  // File, compiler, cuda, root.
+  for (int level = 0; level < 4; ++level, path = path.parent_path()) {  // File, compiler, platform, root.
     std::error_code missing;
     const fs::perms permissions = fs::status(path, missing).permissions();
     if (!missing && (permissions & fs::perms::others_write) != fs::perms::none) open = path;
@@ -47,7 +48,7 @@ bool DiskCache::is_safe(fs::path path) const {
 }
 
 std::optional<std::string> DiskCache::find(const std::string& compiler, const std::string& key) const {
-  const fs::path folder = host_.cache_directory() / "cuda";
+  const fs::path folder = host_.cache_directory() / vendor::platform();
   std::vector<fs::path> paths{folder / compiler / key};
   if (compiler.empty()) {
     paths.clear();
@@ -64,12 +65,12 @@ std::optional<std::string> DiskCache::find(const std::string& compiler, const st
 
 void DiskCache::store(const std::string& compiler, const std::string& key, const std::string& binary) const {
   const fs::path root = host_.cache_directory();
-  const fs::path path = root / "cuda" / compiler / key;
+  const fs::path path = root / vendor::platform() / compiler / key;
   if (host_.read_only() || !is_safe(path)) return;
   const fs::path draft = fmt::format("{}.{:x}.new", path.string(), std::random_device{}());
   try {
     make_directory(root, fs::perms{0700});
-    make_directory(root / "cuda", fs::perms{0755});
+    make_directory(root / vendor::platform(), fs::perms{0755});
     make_directory(path.parent_path(), fs::perms{0755});
     std::ofstream file(draft, std::ios::binary);
     if (!(file << seal(key, binary) << binary << std::flush)) throw std::system_error(errno, std::generic_category());
@@ -83,4 +84,4 @@ void DiskCache::store(const std::string& compiler, const std::string& key, const
   }
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

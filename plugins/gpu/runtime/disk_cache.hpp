@@ -2,10 +2,10 @@
 
 #include "strop/plugin.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
-/// Binaries as `<cache directory>/cuda/<compiler>/<key>`. Each file starts with a digest of its key and contents, and
-/// is published by renaming. Nothing here fails: a binary that cannot be read is compiled again.
+/// Binaries as `<cache directory>/<platform>/<compiler>/<key>`. Each file starts with a digest of its key and contents,
+/// and is published by renaming. Nothing here fails: a binary that cannot be read is compiled again.
 class DiskCache {
  public:
   explicit DiskCache(plugin::Host host) : host_(host) {}
@@ -21,4 +21,4 @@ class DiskCache {
   plugin::Host host_;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -4,22 +4,31 @@
 
 #include <algorithm>
 
-#include "cuda/targets.hpp"
+#include "common/host_digest.hpp"
 #include "gpu/runtime/sources.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+
+JitFamily::JitFamily(std::shared_ptr<Runtime> runtime, const plugin::Description& description)
+    : runtime_(std::move(runtime)), description_(description) {
+  const bool portable = *description.platform == '\0';
+  folder_ = fmt::format("{}/{}", portable ? "gpu" : description.platform, description.name);
+  name_ = portable ? fmt::format("{}_{}", vendor::platform(), description.name) : description.name;
+  description_.name = name_.c_str();
+  description_.platform = vendor::platform();
+}
 
 std::string JitFamily::program(const std::string& spec, const Words& baked) const {
   return fmt::format(
       "#include \"{0}/spec.hpp\"\n"
-      "namespace strop::cuda {{ constexpr auto spec = {1}; constexpr Baked<{2}> baked; }}\n"
+      "namespace strop::gpu {{ constexpr auto spec = {1}; constexpr Baked<{2}> baked; }}\n"
       "#include \"{0}/kernel.cuh\"\n",
-      kernel_, spec, fmt::join(baked, ", "));
+      folder_, spec, fmt::join(baked, ", "));
 }
 
 std::string JitFamily::version() const {
   std::call_once(versioned_, [this] {
-    version_ = fmt::format("{:.16}+{}", source_digest(program(STROP_SOURCE_DIGEST)), Compiler::version());
+    version_ = fmt::format("{:.16}+{}", source_digest(program(host_digest(folder_))), vendor::compiler_version());
   });
   return version_;
 }
@@ -32,14 +41,6 @@ plugin::Binary JitFamily::compile(const Target& target, const plugin::Problem& p
 std::unique_ptr<plugin::Kernel> JitFamily::load(const Target& target, const plugin::Problem& problem,
                                                 const Config& config, std::string_view binary) const {
   return bind(target, problem, config, runtime_->modules.load(target.ordinal, binary));
-}
-
-std::string to_source(const EpilogueSpec& spec) {
-  return fmt::format(
-      "{{.out = {}, .scale = {}, .bias = {}, .addend = {}, .has_alpha = {}, .has_scale = {}, .has_bias = {}, "
-      ".has_addend = {}, .addend_after_activation = {}, .activation = Activation::{}}}",
-      name_of(spec.out), name_of(spec.scale), name_of(spec.bias), name_of(spec.addend), spec.has_alpha, spec.has_scale,
-      spec.has_bias, spec.has_addend, spec.addend_after_activation, name_of(spec.activation));
 }
 
 EpilogueSpec epilogue_spec(const plugin::Epilogue& epilogue, const Operand& out) {
@@ -82,7 +83,9 @@ int vector_width(const Tensor& tensor, int most, const Dims& multiples) {
 }
 
 std::string refusal_of_mma(const Target& target, const Tensor& a, const Tensor& b, bool tf32) {
-  return generation(target) < 80 ? "needs sm_80 or later, got " + target.architecture : refusal_of_types(a, b, tf32);
+  return vendor::capabilities(target).mma_rate == 0
+             ? "needs the tensor cores of a newer GPU than " + target.architecture
+             : refusal_of_types(a, b, tf32);
 }
 
 std::string refusal_of_types(const Tensor& a, const Tensor& b, bool tf32) {
@@ -90,4 +93,4 @@ std::string refusal_of_types(const Tensor& a, const Tensor& b, bool tf32) {
   return fmt::format("needs both inputs in f16 or both in bf16, got {} and {}", name_of(a.dtype), name_of(b.dtype));
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

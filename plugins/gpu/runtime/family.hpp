@@ -5,9 +5,10 @@
 
 #include "gpu/device/slices.hpp"
 #include "gpu/runtime/cost.hpp"
+#include "gpu/runtime/initialiser.hpp"
 #include "gpu/runtime/runtime.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 using plugin::Arguments;
 using plugin::Operand;
@@ -24,13 +25,14 @@ Words words_of(const Sizes& sizes) {
   return words;
 }
 
-/// A family whose kernels NVRTC compiles.
+/// A family whose kernels are compiled at run time.
 class JitFamily : public plugin::Family {
  public:
-  /// `kernel` names the pair kernels/<kernel>.hpp and .cuh.
-  JitFamily(std::shared_ptr<Runtime> runtime, std::string kernel)
-      : runtime_(std::move(runtime)), kernel_(std::move(kernel)) {}
+  /// A portable family leaves out the platform, and gives its folder's name, to which the platform's is prefixed. A
+  /// vendor's own family gives both, and is named as its folder is.
+  JitFamily(std::shared_ptr<Runtime> runtime, const plugin::Description& description);
 
+  plugin::Description description() const final { return description_; }
   std::string version() const final;
   plugin::Binary compile(const Target& target, const plugin::Problem& problem, const Config& config) const final;
   std::unique_ptr<plugin::Kernel> load(const Target& target, const plugin::Problem& problem, const Config& config,
@@ -50,13 +52,12 @@ class JitFamily : public plugin::Family {
   std::string program(const std::string& spec, const Words& baked = {}) const;
 
   std::shared_ptr<Runtime> runtime_;
-  std::string kernel_;
+  plugin::Description description_;
+  std::string folder_;
+  std::string name_;
   mutable std::once_flag versioned_;
   mutable std::string version_;
 };
-
-/// As a C++ initialiser.
-std::string to_source(const EpilogueSpec& spec);
 
 EpilogueSpec epilogue_spec(const plugin::Epilogue& epilogue, const Operand& out);
 EpilogueParams epilogue_params(const plugin::Epilogue& epilogue, const Operand& out, const Arguments& arguments);
@@ -64,7 +65,7 @@ EpilogueParams epilogue_params(const plugin::Epilogue& epilogue, const Operand& 
 /// The most elements, up to `most`, that divide the tensor's alignment and each of `multiples`.
 int vector_width(const Tensor& tensor, int most, const Dims& multiples);
 
-/// Why a family for `mma.sync` cannot take these inputs on this target; empty if it can.
+/// Why a family for `isa::mma` cannot take these inputs on this target; empty if it can.
 std::string refusal_of_mma(const Target& target, const Tensor& a, const Tensor& b, bool tf32 = false);
 
 /// Why a family for tensor cores cannot take these inputs; empty if it can. `tf32`: it may round them to that.
@@ -72,6 +73,8 @@ std::string refusal_of_types(const Tensor& a, const Tensor& b, bool tf32);
 
 inline Grid grid_of(const Slices& slices) { return {slices.blocks(), Slices::threads, slices.shared_bytes()}; }
 
+inline int narrow(std::int64_t value) { return static_cast<int>(value); }
+
 inline int integer(const Config& config, std::string_view name) { return static_cast<int>(config.integer(name)); }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

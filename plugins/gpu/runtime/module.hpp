@@ -6,19 +6,18 @@
 #include <memory>
 #include <mutex>
 
-#include "cuda/driver.hpp"
-#include "strop/target.hpp"
+#include "gpu/runtime/vendor.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 class Module {
  public:
-  Module(int ordinal, std::string_view binary);
+  Module(int ordinal, std::string_view binary) : ordinal_(ordinal), handle_(vendor::load_module(binary)) {}
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
-  ~Module();
+  ~Module() { vendor::unload_module(ordinal_, handle_); }
 
-  CUfunction function(const char* name) const;
+  void* kernel(const char* name) const { return vendor::find_kernel(handle_, name); }
 
   /// A caller's graph may run this module's kernels at any later time, so it must then stay loaded.
   bool captured() const { return captured_.load(std::memory_order_relaxed); }
@@ -29,7 +28,7 @@ class Module {
 
  private:
   int ordinal_;
-  CUmodule handle_ = nullptr;
+  void* handle_;
   mutable std::atomic<bool> captured_ = false;
 };
 
@@ -43,33 +42,28 @@ class ModuleCache {
   std::map<std::pair<int, std::string>, std::shared_ptr<const Module>> modules_;
 };
 
-struct Grid {
-  std::int64_t blocks = 1;
-  int threads = 256;
-  int shared_bytes = 0;
-  int cluster = 1;
-};
+/// The shared memory that each of `blocks` resident blocks can have.
+int shared_bytes_each(const Target& target, int blocks);
 
 /// A dependent launch puts its blocks wherever the previous kernel first leaves room, so a small grid can crowd some
 /// multiprocessors and leave others idle. This one asks for so much shared memory that none takes more than its share.
 Grid evenly_spread(const Target& target, Grid grid);
 
-/// A kernel with its grid. It takes one struct of parameters, and from sm_90 on it is a dependent launch: it must call
-/// `ptx::await_earlier_grids` before it touches global memory.
+/// A kernel with its grid. It takes one struct of parameters, and may be a dependent launch: it must call
+/// `isa::await_earlier_grids` before it touches global memory.
 class Launcher {
  public:
   Launcher(std::shared_ptr<const Module> module, const Target& target, const char* name, Grid grid);
 
   template <class Params>
   void operator()(const Params& params, void* stream) const {
-    launch(&params, stream);
+    module_->note_launch(stream);
+    vendor::launch(kernel_, grid_, dependent_, &params, stream);
   }
 
  private:
-  void launch(const void* params, void* stream) const;
-
   std::shared_ptr<const Module> module_;
-  CUfunction function_;
+  void* kernel_;
   Grid grid_;
   bool dependent_;
 };
@@ -77,4 +71,4 @@ class Launcher {
 /// Enough blocks for `count` items, `each` to a block, but no more than a grid can have. Kernels stride over the rest.
 std::int64_t blocks_for(std::int64_t count, std::int64_t each = 1);
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -3,7 +3,7 @@
 #include "gpu/runtime/compiler.hpp"
 #include "gpu/runtime/module.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// What the platform and the families of one context share.
 struct Runtime {
@@ -13,6 +13,7 @@ struct Runtime {
   ModuleCache modules;
 };
 
-std::shared_ptr<plugin::Platform> make_platform(std::shared_ptr<Runtime> runtime);
+/// Adds those that every vendor's GPUs run.
+void add_portable_families(plugin::Manifest& manifest, const std::shared_ptr<Runtime>& runtime);
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 std::vector<SourceFile> included_files(std::string_view source) {
   constexpr std::string_view directive = "#include \"";
@@ -38,4 +38,4 @@ std::string source_digest(std::string_view source) {
   return digest(digests);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 struct SourceFile {
   const char* name;  ///< As an `#include` gives it.
@@ -24,4 +24,4 @@ std::string digest(std::string_view bytes);
 /// Covers the source and all the embedded files that it includes.
 std::string source_digest(std::string_view source);
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

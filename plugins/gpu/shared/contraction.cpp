@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace strop::cuda {
+namespace strop::gpu {
 namespace {
 
 constexpr std::int64_t largest_split_workspace = std::int64_t{32} << 20U;
@@ -153,11 +153,6 @@ ContractionSpec contraction_spec(const Contraction& problem, const Tiling& tilin
           .epilogue = epilogue_spec(problem.epilogue, problem.out)};
 }
 
-std::string to_source(const ContractionSpec& spec) {
-  return fmt::format("{{.a = {}, .b = {}, .windows = {}, .wide = {}, .mirrored = {}, .epilogue = {}}}", name_of(spec.a),
-                     name_of(spec.b), spec.windows, spec.wide, spec.mirrored, to_source(spec.epilogue));
-}
-
 Words contraction_sizes(const plugin::Problem& problem, const Config& config) {
   return words_of<ContractionSizes>(params_of(contraction_of(problem), Tiling::from(config), 1));
 }
@@ -185,4 +180,4 @@ void ContractionKernel::run(const Arguments& arguments) const {
   }
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

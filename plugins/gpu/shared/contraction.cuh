@@ -6,7 +6,7 @@
 #include "gpu/device/specialise.cuh"
 #include "gpu/shared/contraction_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// Which vectors of an operand's tile a thread loads. A line is a row of A or a column of B.
 template <Walk walk, int lines, int tile_k, int threads>
@@ -177,4 +177,4 @@ struct Locator {
   }
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

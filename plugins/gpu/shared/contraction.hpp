@@ -1,11 +1,11 @@
-// The host side of kernels/contraction.cuh, for the families that gather their operands with ordinary loads.
+// The host side of contraction.cuh, for the families that gather their operands with ordinary loads.
 #pragma once
 
 #include "common/contraction.hpp"
 #include "gpu/runtime/family.hpp"
 #include "gpu/shared/contraction_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 struct Tiling {
   int m, n, k;
@@ -36,7 +36,6 @@ Walk walk_of_b(const Contraction& problem, int most);
 int output_width(const Contraction& problem, int most);
 
 ContractionSpec contraction_spec(const Contraction& problem, const Tiling& tiling);
-std::string to_source(const ContractionSpec& spec);
 
 /// Of a problem with one phase, since all phases share a binary.
 Words contraction_sizes(const plugin::Problem& problem, const Config& config);
@@ -69,4 +68,4 @@ class ContractionKernel final : public plugin::Kernel {
   std::optional<Launcher> sum_splits_;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

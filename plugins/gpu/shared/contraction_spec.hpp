@@ -3,7 +3,7 @@
 
 #include "gpu/device/slices.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 struct ContractionSpec {
   DType a;
@@ -55,4 +55,4 @@ struct ContractionParams : ContractionSizes {
   Slices splits;  ///< Of [batch][m][n].
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -4,16 +4,9 @@
 
 #include <algorithm>
 
-namespace strop::cuda {
-namespace {
-
-int narrow(std::int64_t value) { return static_cast<int>(value); }
-
-}  // namespace
+namespace strop::gpu {
 
 Extent extent_of(const Dims& values) { return {narrow(values.end()[-2]), narrow(values.back())}; }
-
-std::string to_source(Extent extent) { return fmt::format("{{{}, {}}}", extent.rows, extent.columns); }
 
 ImageStrides strides_of(const Tensor& tensor) {
   const Dims& strides = tensor.strides;
@@ -84,4 +77,4 @@ DirectSizes direct_sizes(const plugin::Conv& conv) {
           .left = narrow(conv.padding.back())};
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

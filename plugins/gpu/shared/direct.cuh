@@ -3,7 +3,7 @@
 #include "gpu/device/element.cuh"
 #include "gpu/shared/direct_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 __forceinline__ int lane() { return threadIdx.x % warp_size; }
 
@@ -11,4 +11,4 @@ __forceinline__ i64 offset(const ImageStrides& strides, u32 image, int channel, 
   return image * strides.image + i64{channel} * strides.channel + i64{row} * strides.row + i64{column} * strides.column;
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -1,10 +1,10 @@
-// The host side of kernels/direct.cuh and direct_weights.cuh.
+// The host side of direct.cuh and direct_weights.cuh.
 #pragma once
 
 #include "gpu/runtime/family.hpp"
 #include "gpu/shared/direct_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// The problem with at least that many spatial dimensions. Those that it gains come first, and have one pixel.
 plugin::Conv with_rank(const plugin::Problem& problem, std::size_t least);
@@ -21,9 +21,6 @@ int channel_width(const Operand& tensor, int most);
 
 /// Of a shape or a setting, the entries for the last two dimensions.
 Extent extent_of(const Dims& values);
-
-/// As a C++ initialiser.
-std::string to_source(Extent extent);
 
 /// Those of its last two dimensions are the row's and the column's. Only a volume has one for its planes.
 ImageStrides strides_of(const Tensor& tensor);
@@ -70,4 +67,4 @@ class DirectKernel final : public plugin::Kernel {
   Launcher prepare_;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -4,7 +4,7 @@
 
 #include "gpu/device/common.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 struct Extent {
   int rows, columns;
@@ -36,4 +36,4 @@ constexpr int piece_elements(int vector) { return vector == 1 ? 8 : vector; }
 /// Each warp's prepared weights are vectors of four registers, lane after lane.
 constexpr int prepared_bytes_per_warp(int registers) { return ceil_div(registers, 4) * warp_size * 16; }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -2,7 +2,7 @@
 
 #include "gpu/shared/direct.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// A warp's weights. `Layout::read(p, share, index, lane)` gives the two that a lane holds in that register;
 /// `share` counts the warps whose weights differ.
@@ -19,7 +19,7 @@ class Weights {
   static __forceinline__ void prefetch(const Params& p, int share) {
     if constexpr (spec.prepared) {
 #pragma unroll
-      for (int line = lane(); line < vectors * 4; line += warp_size) ptx::prefetch_to_l2(prepared(p, share) + line * 8);
+      for (int line = lane(); line < vectors * 4; line += warp_size) isa::prefetch_to_l2(prepared(p, share) + line * 8);
     }
   }
 
@@ -38,13 +38,13 @@ class Weights {
   /// Adds zero times each weight, which is a NaN unless the weight is finite.
   __forceinline__ void multiply_zeros(float (&sums)[4]) const {
 #pragma unroll
-    for (int i = 0; i < Layout::registers; ++i) ptx::mma<spec.input>(sums, {0, 0}, (*this)[i]);
+    for (int i = 0; i < Layout::registers; ++i) isa::mma<spec.input>(sums, {0, 0}, (*this)[i]);
   }
 
   /// The whole of a kernel with one warp for each share.
   static __forceinline__ void prepare(const Params& p) {
     if constexpr (spec.prepared) {
-      ptx::await_earlier_grids();
+      isa::await_earlier_grids();
 #pragma unroll 1
       for (int i = 0; i < vectors; ++i) prepared(p, blockIdx.x)[i * warp_size + lane()] = gather(p, blockIdx.x, i);
     }
@@ -67,4 +67,4 @@ class Weights {
   Four held_[vectors];
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -6,7 +6,7 @@
 #include "gpu/device/epilogue.cuh"
 #include "gpu/shared/direct.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 __forceinline__ bool has_nan(float value) { return value != value; }
 
@@ -49,4 +49,4 @@ __forceinline__ float window_sum(const Params& p, Point corner, Extent taps, int
   return sum;
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

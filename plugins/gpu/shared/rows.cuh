@@ -3,7 +3,7 @@
 
 #include "gpu/shared/direct.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// What a thread stages at once.
 struct Piece {
@@ -23,7 +23,7 @@ __forceinline__ void stage_rows(int count, Locate locate) {
 #pragma unroll 2
     for (int index = threadIdx.x; index < count; index += threads) {
       const Piece piece = locate(index);
-      ptx::copy_async<2 * vector>(piece.to, piece.from, piece.has(0));
+      isa::copy_async<2 * vector>(piece.to, piece.from, piece.has(0));
     }
   } else {
     constexpr int batch = 3;
@@ -37,7 +37,7 @@ __forceinline__ void stage_rows(int count, Locate locate) {
         targets[i] = piece.to;
 #pragma unroll
         for (int j = 0; j < 8; ++j) {
-          if (piece.has(j)) elements[i][j] = ptx::load_global(piece.from + j);
+          if (piece.has(j)) elements[i][j] = isa::load_global(piece.from + j);
         }
       }
 #pragma unroll
@@ -51,4 +51,4 @@ __forceinline__ void stage_rows(int count, Locate locate) {
   }
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

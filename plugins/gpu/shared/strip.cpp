@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-namespace strop::cuda {
+namespace strop::gpu {
 namespace {
 
 /// Shorter signals fill tiles better side by side.
@@ -66,14 +66,6 @@ StripSpec strip_spec(const plugin::Conv& conv) {
   return spec;
 }
 
-std::string to_source(const StripSpec& spec) {
-  return fmt::format(
-      "{{.input = {}, .filter = {}, .stride = {}, .dilation = {}, .group_in = {}, "
-      ".group_out = {}, .warp_out = {}, .warps = {}, .columns = {}, .stages = {}}}",
-      name_of(spec.input), to_source(spec.filter), to_source(spec.stride), to_source(spec.dilation), spec.group_in,
-      spec.group_out, spec.warp_out, spec.warps, spec.columns, spec.stages);
-}
-
 Config config_of(const StripSpec& spec, std::int64_t rows) {
   return {{"columns", spec.columns},
           {"rows", rows},
@@ -113,4 +105,4 @@ std::int64_t line_tiles(const plugin::Conv& conv, std::int64_t pitch, const Stri
   return ceil_div((conv.y.shape[0] - 1) * pitch + conv.y.shape[3], spec.columns);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -3,7 +3,7 @@
 #include "gpu/shared/direct.cuh"
 #include "gpu/shared/strip_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 inline constexpr int fragments = spec.fragments();
 inline constexpr int octets = spec.octets();
@@ -58,9 +58,9 @@ class Fetcher {
       const auto [image, padded] = line.pitch.divide(strip.first_column + vector / per_pixel);
       const int column = padded - line.left;
       valid_[i] =
-          ptx::kept_by_lane(image < line.images && static_cast<u32>(column) < line.width && channel < line.channels);
-      from_[i] = ptx::whole(static_cast<const u16*>(line.data) + offset(line.strides, image, 0, 0, column) + channel);
-      to_[i] = ptx::kept_by_lane(ring + staging.place(vector / per_pixel, vector % per_pixel * 16));
+          isa::kept_by_lane(image < line.images && static_cast<u32>(column) < line.width && channel < line.channels);
+      from_[i] = isa::whole(static_cast<const u16*>(line.data) + offset(line.strides, image, 0, 0, column) + channel);
+      to_[i] = isa::kept_by_lane(ring + staging.place(vector / per_pixel, vector % per_pixel * 16));
     }
   }
 
@@ -74,7 +74,7 @@ class Fetcher {
 #pragma unroll
       for (int i = 0; i < loads; ++i) {
         if (has_row(step, row) && (i < vectors / spec.threads() || threadIdx.x <= (vectors - 1) % spec.threads())) {
-          ptx::copy_async<16>(to_[i] + stage * staging.bytes() + row * staging.row_bytes(),
+          isa::copy_async<16>(to_[i] + stage * staging.bytes() + row * staging.row_bytes(),
                               rows_on(from_[i], y(step, row), strides), valid_[i]);
         }
       }
@@ -91,4 +91,4 @@ class Fetcher {
   bool valid_[loads] = {};
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -1,10 +1,10 @@
-// The host side of kernels/strip.cuh.
+// The host side of strip.cuh.
 #pragma once
 
 #include "gpu/shared/direct.hpp"
 #include "gpu/shared/strip_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// As `planar`, but a batch of long 1-D signals becomes the rows of one image, which a block can walk down.
 plugin::Conv with_rows(const plugin::Problem& problem);
@@ -18,9 +18,6 @@ std::string refusal_of_groups(const plugin::Conv& conv);
 /// With the smallest tile.
 StripSpec strip_spec(const plugin::Conv& conv);
 
-/// As a C++ initialiser.
-std::string to_source(const StripSpec& spec);
-
 /// The config with the spec's tile and that many rows for a block, and the way back.
 Config config_of(const StripSpec& spec, std::int64_t rows);
 void configure(StripSpec& spec, const Config& config);
@@ -33,4 +30,4 @@ std::int64_t image_pitch(const plugin::Conv& conv);
 
 std::int64_t line_tiles(const plugin::Conv& conv, std::int64_t pitch, const StripSpec& spec);
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -5,7 +5,7 @@
 
 #include "gpu/shared/direct_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 inline constexpr int longest_stride = 4;
 
@@ -70,4 +70,4 @@ struct StripSpec {
   constexpr int blocks_with(int registers) const { return 512 / smaller(round_up(registers + 8, 8), 256) * 4 / warps; }
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

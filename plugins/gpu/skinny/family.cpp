@@ -1,12 +1,11 @@
 #include "gpu/skinny/spec.hpp"
 
-#include <fmt/format.h>
-
 #include <bit>
 
 #include "gpu/shared/contraction.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+namespace skinny {
 namespace {
 
 constexpr int most_short_lines = 16;
@@ -40,14 +39,6 @@ struct Launch {
 class Skinny final : public JitFamily {
  public:
   using JitFamily::JitFamily;
-
-  plugin::Description description() const override {
-    return {.name = "cuda_skinny",
-            .summary = "GEMM with few rows or columns, in true f32 on the ordinary cores; any strides and types",
-            .platform = "cuda",
-            .operations = "gemm",
-            .priority = 30};
-  }
 
   std::string refusal(const Target& /*target*/, const plugin::Problem& raw) const override {
     const Contraction problem = contraction_of(raw);
@@ -101,12 +92,7 @@ class Skinny final : public JitFamily {
 
  private:
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
-    const SkinnySpec spec = Launch(contraction_of(problem), config).spec;
-    return fmt::format(
-        "SkinnySpec{{.problem = {}, .long_a = {}, .long_walk = {{{}, {}}}, .short_walk = {{true, {}}}, .few = {}, "
-        ".lines = {}, .depth = {}, .lanes_n = {}, .warps_n = {}, .warps_k = {}, .split = {}}}",
-        to_source(spec.problem), spec.long_a, spec.long_walk.along_depth, spec.long_walk.vector, spec.short_walk.vector,
-        spec.few, spec.lines, spec.depth, spec.lanes_n, spec.warps_n, spec.warps_k, spec.split);
+    return "SkinnySpec" + initialiser(Launch(contraction_of(problem), config).spec);
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& config,
@@ -118,9 +104,15 @@ class Skinny final : public JitFamily {
 };
 
 }  // namespace
+}  // namespace skinny
 
 std::unique_ptr<plugin::Family> make_skinny(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<Skinny>(runtime, "gpu/skinny");
+  const plugin::Description description{
+      .name = "skinny",
+      .summary = "GEMM with few rows or columns, in true f32 on the ordinary cores; any strides and types",
+      .operations = "gemm",
+      .priority = 30};
+  return std::make_unique<skinny::Skinny>(runtime, description);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

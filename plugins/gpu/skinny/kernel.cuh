@@ -7,7 +7,7 @@
 // Most of a block's threads stand along the depth, so that even a few thousand lines fill the device.
 #include "gpu/shared/contraction.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 using Map = Locator<spec.problem>;
 using Index = Map::Index;
@@ -38,7 +38,7 @@ class Patch {
   static __forceinline__ void prefetch(const Map& map, const Map::Place& batch, Index first_line, Index k,
                                        Index end_k) {
     Patch().for_each_vector(map, batch, first_line, k, end_k,
-                            [](Held& /*held*/, const Held* from) { ptx::prefetch_to_l2(from); });
+                            [](Held& /*held*/, const Held* from) { isa::prefetch_to_l2(from); });
   }
 
  private:
@@ -80,7 +80,7 @@ __forceinline__ void accumulate(const Map& map, const Map::Work& work, Sums& sum
   const Index line = (spec.long_a ? work.first_row : work.first_column) + Seat().line;
   Index k = work.first_k + Seat().k;
   LongPatch::prefetch(map, batch, line, k, work.end_k);
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
 
   LongPatch next(map, batch, line, k, work.end_k);
 #pragma unroll 1
@@ -102,13 +102,13 @@ __forceinline__ void accumulate(const Map& map, const Map::Work& work, Sums& sum
 /// Adds up the lanes of each warp and then the warps, always in the same order.
 __forceinline__ void reduce_and_write(const Map& map, const Map::Work& work, Sums& sums) {
   constexpr int outputs = spec.few * spec.tile_lines();
-  auto* shared = reinterpret_cast<float*>(ptx::shared_memory());
+  auto* shared = reinterpret_cast<float*>(isa::shared_memory());
   const Seat seat;
 #pragma unroll
   for (int i = 0; i < spec.few * spec.lines; ++i) {
     float sum = sums[i / spec.lines][i % spec.lines];
 #pragma unroll
-    for (int apart = spec.lanes_n; apart < warp_size; apart *= 2) sum += ptx::shuffle(sum, seat.lane ^ apart);
+    for (int apart = spec.lanes_n; apart < warp_size; apart *= 2) sum += isa::shuffle(sum, seat.lane ^ apart);
     if (seat.lane < spec.lanes_n)
       shared[seat.warp_k * outputs + i / spec.lines * spec.tile_lines() + seat.line + i % spec.lines] = sum;
   }
@@ -143,4 +143,4 @@ extern "C" __global__ void sum_splits(ContractionParams const __grid_constant__ 
   if constexpr (spec.split) Map{p}.sum_splits<1>();
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

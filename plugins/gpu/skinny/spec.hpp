@@ -2,7 +2,7 @@
 
 #include "gpu/shared/contraction_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// A line is a row of A or a column of B. One operand, the long one, has many lines, and the short one has few.
 struct SkinnySpec {
@@ -32,4 +32,4 @@ struct SkinnySpec {
   }
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -1,11 +1,9 @@
 #include "gpu/stem/spec.hpp"
 
-#include <fmt/format.h>
-
-#include "cuda/targets.hpp"
 #include "gpu/shared/direct.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
+namespace stem {
 namespace {
 
 constexpr int most_channels = 15;
@@ -100,14 +98,6 @@ class Stem final : public JitFamily {
  public:
   using JitFamily::JitFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cuda_stem",
-            .summary = "few channels on tensor cores, from sm_80 on; reads windows straight from the unpadded image",
-            .platform = "cuda",
-            .operations = "conv",
-            .priority = 60};
-  }
-
   std::string refusal(const Target& target, const plugin::Problem& problem) const override {
     const plugin::Conv conv = planar(problem);
     if (std::string reason = refusal_of_direct(target, conv); !reason.empty()) return reason;
@@ -182,15 +172,7 @@ class Stem final : public JitFamily {
 
  private:
   std::string spec(const Target& target, const plugin::Problem& problem, const Config& config) const override {
-    const StemSpec spec = Launch(target, planar(problem), config).spec;
-    return fmt::format(
-        "StemSpec{{.input = {}, .channels = {}, .volume = {}, .filter_planes = {}, .filter_rows = {}, "
-        ".filter_columns = {}, .dilation_columns = {}, .paired = {}, .lead = {}, .vector = {}, .warp_out = {}, "
-        ".warps_n = {}, .warps_m = {}, .out_vector = {}, "
-        ".prepared = {}, .epilogue = {}}}",
-        name_of(spec.input), spec.channels, spec.volume, spec.filter_planes, spec.filter_rows, spec.filter_columns,
-        spec.dilation_columns, spec.paired, spec.lead, spec.vector, spec.warp_out, spec.warps_n, spec.warps_m,
-        spec.out_vector, spec.prepared, to_source(spec.epilogue));
+    return "StemSpec" + initialiser(Launch(target, planar(problem), config).spec);
   }
 
   Words sizes(const Target& target, const plugin::Problem& problem, const Config& config) const override {
@@ -210,9 +192,15 @@ class Stem final : public JitFamily {
 };
 
 }  // namespace
+}  // namespace stem
 
 std::unique_ptr<plugin::Family> make_stem(const std::shared_ptr<Runtime>& runtime) {
-  return std::make_unique<Stem>(runtime, "gpu/stem");
+  const plugin::Description description{
+      .name = "stem",
+      .summary = "few channels on tensor cores, from sm_80 on; reads windows straight from the unpadded image",
+      .operations = "conv",
+      .priority = 60};
+  return std::make_unique<stem::Stem>(runtime, description);
 }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -11,7 +11,7 @@
 #include "gpu/shared/direct_weights.cuh"
 #include "gpu/shared/rows.cuh"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 inline constexpr int octets = spec.warp_out / 8;
 inline constexpr int piece = piece_elements(spec.vector);
@@ -35,7 +35,7 @@ __forceinline__ u32 masked(u32 pair, int slice) {
   for (int i = 0; i < 8; ++i) kept |= under_tap(slice % spec.row_slices() * 8 + i - spec.lead) ? 1U << i : 0;
   if (kept == 0xff) return pair;
   const u32 own = kept >> lane() % 4 * 2;
-  return pair & ptx::opaque((own & 1) * 0xffff | (own >> 1 & 1) * 0xffff0000);
+  return pair & isa::opaque((own & 1) * 0xffff | (own >> 1 & 1) * 0xffff0000);
 }
 
 /// The filters are dealt to the mma's columns so that each lane ends up with neighbouring ones.
@@ -83,7 +83,7 @@ __forceinline__ void fetch_plane(const StemParams& p, const Tile& tile, int plan
   const bool present = !spec.volume || static_cast<u32>(plane) < static_cast<u32>(p.depth);
   const int top = tile.row * p.row_stride - p.top;
   const int left = p.first_element + tile.column * p.window_step;
-  const u16* corner = ptx::whole(static_cast<const u16*>(p.x) + offset(p.x_strides, tile.image, 0, top, 0) +
+  const u16* corner = isa::whole(static_cast<const u16*>(p.x) + offset(p.x_strides, tile.image, 0, top, 0) +
                                  i64{plane} * p.x_strides.plane + left);
   stage_rows<spec.vector, spec.threads()>(p.rows_in * p.row_pieces.value, [&](int index) {
     const auto [row, within] = p.row_pieces.divide(index);
@@ -100,7 +100,7 @@ __forceinline__ void fetch(const StemParams& p, const Tile& tile, u16* stage) {
 #pragma unroll 1
   for (int i = 0; i < spec.filter_planes; ++i)
     fetch_plane(p, tile, front + i * p.planes.dilation, stage + i * p.rows_in * p.row_pieces.value * piece);
-  ptx::commit_copies();
+  isa::commit_copies();
 }
 
 /// Multiplies the windows of 16 outputs. Each lane gives the two that it holds rows of.
@@ -116,13 +116,13 @@ __forceinline__ void multiply(float (&sums)[octets][4], const u16* const (&windo
     const u32 a[] = {read(slice, 0), read(slice, 1), read(slice + 1, 0), read(slice + 1, 1)};
 #pragma unroll
     for (int octet = 0; octet < octets; ++octet) {
-      ptx::mma<spec.input>(sums[octet], a, weights[slice * octets + octet], weights[(slice + 1) * octets + octet]);
+      isa::mma<spec.input>(sums[octet], a, weights[slice * octets + octet], weights[(slice + 1) * octets + octet]);
     }
   }
   if constexpr (constexpr int last = spec.slices() - 1; last % 2 == 0) {
     const u32 a[] = {read(last, 0), read(last, 1)};
 #pragma unroll
-    for (int octet = 0; octet < octets; ++octet) ptx::mma<spec.input>(sums[octet], a, weights[last * octets + octet]);
+    for (int octet = 0; octet < octets; ++octet) isa::mma<spec.input>(sums[octet], a, weights[last * octets + octet]);
   }
 }
 
@@ -179,10 +179,10 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   const auto [first_tile, filter_block] = p.filter_blocks.divide(blockIdx.x);
   const int stride = p.filter_blocks.divide(gridDim.x).quotient;
   const int share = filter_block * spec.warps_n + threadIdx.x / warp_size % spec.warps_n;
-  auto* stages = reinterpret_cast<u16*>(ptx::shared_memory());
+  auto* stages = reinterpret_cast<u16*>(isa::shared_memory());
   Filters filters;
   filters.weights.prefetch(p, share);
-  ptx::await_earlier_grids();
+  isa::await_earlier_grids();
 
   fetch(p, Tile(p, first_tile), stages);
   filters.weights.load(p, share);
@@ -194,7 +194,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   int current = 0;
 #pragma unroll 1
   for (int tile = first_tile; tile < p.tiles; tile += stride, current = p.stage_elements - current) {
-    ptx::await_copies<0>();
+    isa::await_copies<0>();
     __syncthreads();
     if (tile + stride < p.tiles) fetch(p, Tile(p, tile + stride), stages + p.stage_elements - current);
     compute(p, Tile(p, tile), stages + current, filters);
@@ -203,4 +203,4 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
 
 extern "C" __global__ void prepare(StemParams const __grid_constant__ p) { Weights<WeightLayout>::prepare(p); }
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -2,7 +2,7 @@
 
 #include "gpu/shared/direct_spec.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 struct StemSpec {
   DType input;
@@ -55,4 +55,4 @@ struct StemSizes : DirectSizes {
 
 struct StemParams : DirectAddresses, StemSizes {};
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu

@@ -72,12 +72,12 @@ const char* nvrtcGetErrorString(nvrtcResult /*result*/) { return "the host's com
 nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char* /*name*/, int count,
                                const char* const* texts, const char* const* names) {
   *program = new _nvrtcProgram;
-  (*program)->files["kernel.cpp"] = std::string("#include \"cuda/device/instructions.cuh\"\n") + source;
+  (*program)->files["kernel.cpp"] = std::string("#include \"instructions.cuh\"\n") + source;
   for (int index = 0; index < count; ++index) {
     (*program)->files[names[index]] = texts[index];
     (*program)->files["kernel.cpp"] += entries(texts[index]);
   }
-  (*program)->files["cuda/device/instructions.cuh"] = stand_in();
+  (*program)->files["instructions.cuh"] = stand_in();
   return NVRTC_SUCCESS;
 }
 
@@ -101,6 +101,12 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int /*count*/, const char*
   program->binary = contents(folder / "kernel.so");
   fs::remove_all(folder);
   return status == 0 ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
+}
+
+// Users' kernels, which have these, are not emulated.
+nvrtcResult nvrtcAddNameExpression(nvrtcProgram /*program*/, const char* /*name*/) { return NVRTC_ERROR_INVALID_INPUT; }
+nvrtcResult nvrtcGetLoweredName(nvrtcProgram /*program*/, const char* /*name*/, const char** /*symbol*/) {
+  return NVRTC_ERROR_INVALID_INPUT;
 }
 
 nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram program, size_t* size) {

@@ -1,4 +1,4 @@
-// Takes the place of cuda/device/instructions.cuh, and of CUDA's own keywords, when a kernel is compiled for the host.
+// Takes the place of instructions.cuh, and of CUDA's own keywords, when a kernel is compiled for the host.
 #pragma once
 
 #include "cuda/emulator/block.hpp"
@@ -10,10 +10,10 @@
 #define __launch_bounds__(...)
 #define __grid_constant__ &
 
-#define STROP_ENTRY(name, Params)                                                                \
-  extern "C" STROP_EMULATOR const ::strop::emulator::Kernel name##_entry{                        \
-      [](const void* p) { ::strop::cuda::name(*static_cast<const ::strop::cuda::Params*>(p)); }, \
-      sizeof(::strop::cuda::Params)};
+#define STROP_ENTRY(name, Params)                                                              \
+  extern "C" STROP_EMULATOR const ::strop::emulator::Kernel name##_entry{                      \
+      [](const void* p) { ::strop::gpu::name(*static_cast<const ::strop::gpu::Params*>(p)); }, \
+      sizeof(::strop::gpu::Params)};
 
 #define threadIdx ::strop::emulator::position.thread
 #define blockIdx ::strop::emulator::position.block
@@ -29,7 +29,7 @@
 #define erfc __builtin_erfc
 #define tanh __builtin_tanh
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 inline void __syncthreads() { emulator::sync_block(); }
 
@@ -47,7 +47,7 @@ inline float __uint_as_float(u32 bits) { return __builtin_bit_cast(float, bits);
 inline u32 __float_as_uint(float value) { return __builtin_bit_cast(u32, value); }
 inline void atomicMin(u64* address, u64 value) { *address = smaller(*address, value); }
 
-namespace ptx {
+namespace isa {
 
 inline char* shared_memory() { return emulator::position.shared_memory; }
 
@@ -156,5 +156,5 @@ void mma(float (&sums)[4], const u32 (&a)[2], u32 b) {
   multiply<type>(sums, {a[0], a[1], 0, 0, b, 0}, 8);
 }
 
-}  // namespace ptx
-}  // namespace strop::cuda
+}  // namespace isa
+}  // namespace strop::gpu
