@@ -18,7 +18,7 @@ endif()
 set_property(SOURCE emulator/compiler.cpp PROPERTY COMPILE_DEFINITIONS
   STROP_SOURCE_DIR="${PROJECT_SOURCE_DIR}" STROP_KERNEL_COMMAND="${command}")
 
-strop_add_test(test_cuda SOURCES compile_test.cpp disk_cache_test.cpp stream_test.cpp versions_test.cpp LIBRARIES strop_cuda_driver)
+strop_add_test(test_cuda SOURCES compile_test.cpp disk_cache_test.cpp stream_test.cpp tile_layer_test.cpp versions_test.cpp LIBRARIES strop_cuda_driver)
 add_dependencies(test_cuda strop_cli strop_emulator)
 
 # The tests for "cuda:0" again, on the emulator. There they must not skip.

@@ -1,7 +1,8 @@
-// Hopper's warpgroup matrix multiplication, with both operands in shared memory.
+// Hopper's warpgroup matrix multiplication. B lies in shared memory, and A there or in registers. Each of the four
+// warps holds 16 rows of the sums.
 #pragma once
 
-#include "gpu/device/common.hpp"
+#include "gpu/device/tile.cuh"
 
 namespace strop::gpu::wgmma {
 
@@ -31,10 +32,10 @@ __forceinline__ void await() {
 }
 
 /// Keeps the compiler from reading sums before the `await` that completes them.
-template <int count>
-__forceinline__ void settle(float (&sums)[count]) {
+template <int columns>
+__forceinline__ void settle(Sums<16, columns>& sums) {
 #pragma unroll
-  for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  for (int i = 0; i < columns / 2; ++i) asm volatile("" : "+f"(sums.fragments[0][i / 4].at[i % 4])::"memory");
 }
 
 // An instruction names each of its sums, and the operands of inline PTX can only be spelt out.
@@ -55,9 +56,8 @@ __forceinline__ void settle(float (&sums)[count]) {
 #define STROP_NAMES_240 STROP_NAMES_224 ",%112,%113,%114,%115,%116,%117,%118,%119"
 #define STROP_NAMES_256 STROP_NAMES_240 ",%120,%121,%122,%123,%124,%125,%126,%127"
 
-#define STROP_EIGHT(i)                                                                                        \
-  "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), \
-      "+f"(d[i + 7])
+#define STROP_FOUR(j) "+f"(d[j].at[0]), "+f"(d[j].at[1]), "+f"(d[j].at[2]), "+f"(d[j].at[3])
+#define STROP_EIGHT(i) STROP_FOUR(i / 4), STROP_FOUR(i / 4 + 1)
 #define STROP_SUMS_16 STROP_EIGHT(0)
 #define STROP_SUMS_32 STROP_SUMS_16, STROP_EIGHT(8)
 #define STROP_SUMS_48 STROP_SUMS_32, STROP_EIGHT(16)
@@ -75,42 +75,57 @@ __forceinline__ void settle(float (&sums)[count]) {
 #define STROP_SUMS_240 STROP_SUMS_224, STROP_EIGHT(112)
 #define STROP_SUMS_256 STROP_SUMS_240, STROP_EIGHT(120)
 
-#define STROP_INSTRUCTION(n, shape_and_types, A, B, KEEP, tail)                                                        \
+// After the sums come B, whether to keep them, whether B is across, and then A's operands.
+#define STROP_WIDTHS(EACH)                                                                                            \
+  EACH(16, "%8", "%9", "%10", "%11", "%12", "%13", "%14")                                                             \
+  EACH(32, "%16", "%17", "%18", "%19", "%20", "%21", "%22") EACH(48, "%24", "%25", "%26", "%27", "%28", "%29", "%30") \
+      EACH(64, "%32", "%33", "%34", "%35", "%36", "%37", "%38")                                                       \
+          EACH(80, "%40", "%41", "%42", "%43", "%44", "%45", "%46")                                                   \
+              EACH(96, "%48", "%49", "%50", "%51", "%52", "%53", "%54")                                               \
+                  EACH(112, "%56", "%57", "%58", "%59", "%60", "%61", "%62")                                          \
+                      EACH(128, "%64", "%65", "%66", "%67", "%68", "%69", "%70")                                      \
+                          EACH(144, "%72", "%73", "%74", "%75", "%76", "%77", "%78")                                  \
+                              EACH(160, "%80", "%81", "%82", "%83", "%84", "%85", "%86")                              \
+                                  EACH(176, "%88", "%89", "%90", "%91", "%92", "%93", "%94")                          \
+                                      EACH(192, "%96", "%97", "%98", "%99", "%100", "%101", "%102")                   \
+                                          EACH(208, "%104", "%105", "%106", "%107", "%108", "%109", "%110")           \
+                                              EACH(224, "%112", "%113", "%114", "%115", "%116", "%117", "%118") EACH( \
+                                                  240, "%120", "%121", "%122", "%123", "%124", "%125", "%126")        \
+                                                  EACH(256, "%128", "%129", "%130", "%131", "%132", "%133", "%134")
+
+#define STROP_INSTRUCTION(n, shape_and_types, A, B, KEEP, tail, ...)                                                   \
   asm volatile("{.reg .pred keep; setp.ne.b32 keep, " KEEP ", 0; wgmma.mma_async.sync.aligned.m64n" #n shape_and_types \
                " {" STROP_NAMES_##n "}, " A ", " B ", keep, 1, 1" tail ";}"                                            \
                : STROP_SUMS_##n                                                                                        \
-               : "l"(a), "l"(b), "r"(int{keep}), "n"(int{a_across}), "n"(int{b_across}))
+               : "l"(b), "r"(int{keep}), "n"(int{b_across}), __VA_ARGS__)
 
-#define STROP_WGMMA(n, A, B, KEEP, TA, TB)                                                              \
-  if constexpr (columns == n) {                                                                         \
-    if constexpr (type == f16) STROP_INSTRUCTION(n, "k16.f32.f16.f16", A, B, KEEP, ", " TA ", " TB);    \
-    if constexpr (type == bf16) STROP_INSTRUCTION(n, "k16.f32.bf16.bf16", A, B, KEEP, ", " TA ", " TB); \
-    if constexpr (type == f32) STROP_INSTRUCTION(n, "k8.f32.tf32.tf32", A, B, KEEP, "");                \
+#define STROP_TYPES(n, A, B, KEEP, tail, ...)                                                             \
+  if constexpr (columns == n) {                                                                           \
+    auto& d = sums.fragments[0];                                                                          \
+    if constexpr (type == f16) STROP_INSTRUCTION(n, "k16.f32.f16.f16", A, B, KEEP, tail, __VA_ARGS__);    \
+    if constexpr (type == bf16) STROP_INSTRUCTION(n, "k16.f32.bf16.bf16", A, B, KEEP, tail, __VA_ARGS__); \
+    if constexpr (type == f32) STROP_INSTRUCTION(n, "k8.f32.tf32.tf32", A, B, KEEP, "", __VA_ARGS__);     \
   }
 
-/// Starts `d = a * b`, or with `keep`, `d += a * b`. An operand is "across" if its depth runs across its rows, which
-/// only 16-bit types allow; f32 stands for TF32.
-///
-/// Thread t holds d[4 * j + 2 * h + e] for row t / 32 * 16 + t % 32 / 4 + 8 * h and column 8 * j + t % 4 * 2 + e.
-template <DType type, int columns, bool a_across, bool b_across>
-__forceinline__ void multiply(float (&d)[columns / 2], u64 a, u64 b, bool keep) {
+#define STROP_FROM_SHARED(n, B, KEEP, TB, A, TA, ...) \
+  STROP_TYPES(n, A, B, KEEP, ", " TA ", " TB, "l"(a), "n"(int{a_across}))
+#define STROP_FROM_REGISTERS(n, B, KEEP, TB, A0, A1, A2, A3) \
+  STROP_TYPES(n, "{" A0 "," A1 "," A2 "," A3 "}", B, KEEP, ", " TB, "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
+
+/// Starts `sums = a * b`, or with `keep`, `sums += a * b`. An operand is "across" if its depth runs across its rows,
+/// which only 16-bit types allow; f32 stands for TF32.
+template <DType type, bool a_across, bool b_across, int columns>
+__forceinline__ void multiply(Sums<16, columns>& sums, u64 a, u64 b, bool keep) {
   static_assert(columns % 16 == 0 && columns <= 256 && (type != f32 || (!a_across && !b_across)));
-  STROP_WGMMA(16, "%8", "%9", "%10", "%11", "%12")
-  STROP_WGMMA(32, "%16", "%17", "%18", "%19", "%20")
-  STROP_WGMMA(48, "%24", "%25", "%26", "%27", "%28")
-  STROP_WGMMA(64, "%32", "%33", "%34", "%35", "%36")
-  STROP_WGMMA(80, "%40", "%41", "%42", "%43", "%44")
-  STROP_WGMMA(96, "%48", "%49", "%50", "%51", "%52")
-  STROP_WGMMA(112, "%56", "%57", "%58", "%59", "%60")
-  STROP_WGMMA(128, "%64", "%65", "%66", "%67", "%68")
-  STROP_WGMMA(144, "%72", "%73", "%74", "%75", "%76")
-  STROP_WGMMA(160, "%80", "%81", "%82", "%83", "%84")
-  STROP_WGMMA(176, "%88", "%89", "%90", "%91", "%92")
-  STROP_WGMMA(192, "%96", "%97", "%98", "%99", "%100")
-  STROP_WGMMA(208, "%104", "%105", "%106", "%107", "%108")
-  STROP_WGMMA(224, "%112", "%113", "%114", "%115", "%116")
-  STROP_WGMMA(240, "%120", "%121", "%122", "%123", "%124")
-  STROP_WGMMA(256, "%128", "%129", "%130", "%131", "%132")
+  STROP_WIDTHS(STROP_FROM_SHARED)
+}
+
+/// The same with each warp's rows of A in its registers, as `to_factor` gives them. They must stay as they are until
+/// the `await`.
+template <DType type, bool b_across, int columns>
+__forceinline__ void multiply(Sums<16, columns>& sums, const u32 (&a)[4], u64 b, bool keep) {
+  static_assert(columns % 16 == 0 && columns <= 256 && (type != f32 || !b_across));
+  STROP_WIDTHS(STROP_FROM_REGISTERS)
 }
 
 }  // namespace strop::gpu::wgmma

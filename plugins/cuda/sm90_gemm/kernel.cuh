@@ -31,7 +31,7 @@ __forceinline__ u64 operand(u32 stage, int line, int slice) {
 }
 
 /// Issues a tile's multiplications, and returns the barrier of the stage that the last of them still read.
-__forceinline__ isa::Barrier multiply(Ring& ring, int steps, int first_row, Sums& sums) {
+__forceinline__ isa::Barrier multiply(Ring& ring, int steps, int first_row, Strips& sums) {
   isa::Barrier reading{};
   ring.start_tile();
 #pragma unroll 1
@@ -42,7 +42,7 @@ __forceinline__ isa::Barrier multiply(Ring& ring, int steps, int first_row, Sums
     for (int slice = 0; slice < spec.row_bytes() / wgmma::depth_bytes; ++slice) {
 #pragma unroll
       for (int strip = 0; strip < strips; ++strip) {
-        wgmma::multiply<spec.input, spec.tile_n, spec.a_across, spec.b_across>(
+        wgmma::multiply<spec.input, spec.a_across, spec.b_across>(
             sums[strip], operand<spec.a_across>(ring.a() + first_row * spec.row_bytes(), strip * wgmma::rows, slice),
             operand<spec.b_across>(ring.b(), 0, slice), step > 0 || slice > 0);
       }
@@ -72,7 +72,7 @@ __forceinline__ void consume(const Sm90Params& p, const Sm90Maps& maps, Ring rin
     const Tile tile = tile_of(p.schedule, work);
     const Finisher finisher(p, tile, tile.row + first_row + warp % 4 * 16);
     stager.open(finisher);
-    Sums sums;
+    Strips sums;
     // A barrier's parity tells only neighbouring phases apart, so a consumer must not look ahead of its turn.
     if (spec.pingpong && work >= stride) isa::sync_named(1 + consumer, 2 * wgmma::threads);
     const isa::Barrier last = multiply(ring, Steps(p, tile).count, first_row, sums);
@@ -97,7 +97,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   const Params& p = specialised<Sm90Sizes>(given.params, baked);
   const int warp = isa::kept(threadIdx.x / warp_size);
   const bool producer = warp == 4 * spec.consumers;
-  const Ring ring(p);
+  const Ring ring(p.layout, p.schedule.cluster_m * p.schedule.cluster_n == 2);
   if (warp < 4 && isa::elect_one()) Ring(ring).initialize(warp);
   if (producer && isa::elect_one()) {
     isa::prefetch_descriptor(maps.a);

@@ -9,7 +9,7 @@
 namespace strop::cuda::sm90 {
 namespace {
 
-constexpr int barrier_bytes = Sm90Spec::most_stages * 16;
+constexpr int barrier_bytes = Sm90Spec::most_stages * RingLayout::barrier_bytes;
 
 Sm90Spec spec_of(const Product& product, const Choices& choices, const Output& output, bool reduces) {
   const Contraction& problem = product.contraction;
@@ -112,12 +112,8 @@ void LaunchPlan::plan_schedule(const Target& target, const Product& product) {
       choices.resident || product.n <= 2048
           ? 1
           : std::min(tiles_m, static_cast<int>(std::bit_ceil(static_cast<unsigned>(0.8 * square / height))));
-  schedule.per_batch = Divisor(i64{tiles_m} * tiles_n);
+  schedule.arrange(tiles_m, tiles_n, band);
   schedule.inner_batches = Divisor(product.inner_batch.size);
-  schedule.per_band = Divisor(i64{band} * tiles_n);
-  schedule.band_rows = Divisor(band);
-  schedule.last_band_rows = Divisor(tiles_m % band);
-  schedule.whole_bands = tiles_m / band;
   schedule.cluster_m = choices.cluster_m;
   schedule.cluster_n = choices.cluster_n;
 }
@@ -134,11 +130,11 @@ void LaunchPlan::plan_layout(const Target& target, const Product& product) {
   const auto place = [&](int stages) {
     layout.stages = stages;
     layout.b = round_up(stages * a_bytes, 1024);
-    layout.staging = round_up(layout.b + stages * streamed + kept, 1024);
+    staging = round_up(layout.b + stages * streamed + kept, 1024);
     // The tensor cores read whole tiles of A, and a split's sums arrive where the stages were.
     const int a_reach = (stages - 1) * a_bytes + spec.tile_m * spec.row_bytes();
     const int inbox = spec.split ? spec.consumers * 4 * (spec.sums_per_thread() / 4 + choices.split - 1) * 512 : 0;
-    layout.barriers = std::max({layout.staging + spec.staging_bytes(), a_reach, inbox});
+    layout.barriers = std::max({staging + spec.staging_bytes(), a_reach, inbox});
     shared_bytes = layout.barriers + barrier_bytes;
   };
   place(static_cast<int>(std::min<std::int64_t>(Sm90Spec::most_stages, i64{rounds()} * depth.steps_per_split)));

@@ -30,9 +30,10 @@ struct LaunchPlan {
   Output output;
   std::size_t workspace_bytes;
   Sm90Spec spec;
-  Sm90Schedule schedule{};
+  TileSchedule schedule{};
   Sm90Depth depth{};
-  Sm90Layout layout{};
+  RingLayout layout{};
+  int staging = 0;
   int tiles_m;  ///< Of clusters.
   int tiles_n;
   int shared_bytes = 0;

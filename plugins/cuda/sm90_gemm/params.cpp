@@ -85,6 +85,7 @@ Sm90ExtendedParams params_of(const Product& product, const LaunchPlan& plan) {
   params.schedule = plan.schedule;
   params.depth = plan.depth;
   params.layout = plan.layout;
+  params.staging = plan.staging;
   params.m = narrow(product.m);
   params.n = narrow(product.n);
   params.columns_per_batch = narrow(product.contraction.channels_per_batch);

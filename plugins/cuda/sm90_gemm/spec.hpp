@@ -1,6 +1,8 @@
 #pragma once
 
+#include "cuda/hopper/ring_spec.hpp"
 #include "cuda/hopper/tensor_map_spec.hpp"
+#include "gpu/device/schedule.hpp"
 #include "gpu/device/slices.hpp"
 
 namespace strop::cuda {
@@ -72,17 +74,6 @@ struct Sm90Spec {
   constexpr int staging_bytes() const { return split ? 0 : consumers * 64 * chunk_slots() * chunk_bytes(); }
 };
 
-/// The order of the tiles. A cluster's tiles count as one, and they are walked down each column of a band of rows, so
-/// that the blocks running at one time share operands in L2.
-struct Sm90Schedule {
-  int work_count;
-  int clusters;  ///< In the grid.
-  Divisor per_batch, inner_batches;
-  Divisor per_band, band_rows, last_band_rows;
-  int whole_bands;
-  int cluster_m, cluster_n;  ///< At most one is 2: the pair shares B, or A.
-};
-
 /// The steps of the depth: a convolution's taps from the innermost dimension outwards, and channels within each. In a
 /// weight gradient, those taps and channels are the panels of B instead.
 struct Sm90Depth {
@@ -100,27 +91,20 @@ struct Sm90Pixels {
   int channels_per_batch;
 };
 
-/// Offsets in shared memory, where the stages of A come first.
-struct Sm90Layout {
-  int stages;
-  int a_rows;  ///< Fewer than the tile's where the whole problem has fewer.
-  int b, staging, barriers;
-  int resident;  ///< Whether B is loaded with the block's first tile, and stays.
-};
-
 struct Sm90Strides {
   i64 row;  ///< Where rows are scattered, the image.
   i64 column, inner_batch, outer_batch;
 };
 
 struct Sm90Sizes {
-  Sm90Schedule schedule;
+  TileSchedule schedule;
   Sm90Depth depth;
   Sm90Pixels pixels;
-  Sm90Layout layout;
+  RingLayout layout;
   int m, n;
   int columns_per_batch;
   int prefetch_steps, prefetch_stride;
+  int staging;  ///< Its offset in shared memory, after the stages.
   int filler;
   Sm90Strides out_strides, addend_strides;
 };

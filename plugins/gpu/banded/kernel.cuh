@@ -15,8 +15,8 @@ namespace strop::gpu {
 
 inline constexpr int band_slices = spec.slices(1);
 
-/// For each fragment and each octet, two columns in each of two rows.
-using Sums = float[spec.fragments][spec.octets][4];
+/// The rows of one are `spec.fragments` apart.
+using Rows = Sums<16, 8 * spec.octets>;
 
 struct Tile {
   int channel;
@@ -100,26 +100,26 @@ constexpr int filter_row(int row, int fragment) {
 }
 
 /// Multiplies two neighbouring slices of 16 rows, from `slice` on, into each octet whose band reaches them.
-__forceinline__ void add_slices(float (&sums)[spec.octets][4], const u32 (&pixels)[4], int slice,
-                                const u32 (&band)[band_slices]) {
+__forceinline__ void add_slices(Rows& sums, const u32 (&pixels)[4], int slice, const u32 (&band)[band_slices]) {
 #pragma unroll
   for (int octet = 0; octet < spec.octets; ++octet) {
     const int at = slice - octet * spec.stride.columns;
     if (at < -1 || at >= band_slices) continue;
     if (at == -1) {
-      isa::mma<spec.input>(sums[octet], {pixels[2], pixels[3]}, band[0]);
+      multiply_add<spec.input>(sums.fragments[0][octet], {pixels[2], pixels[3]}, band[0]);
     } else if (at == band_slices - 1) {
-      isa::mma<spec.input>(sums[octet], {pixels[0], pixels[1]}, band[at]);
+      multiply_add<spec.input>(sums.fragments[0][octet], {pixels[0], pixels[1]}, band[at]);
     } else {
-      isa::mma<spec.input>(sums[octet], pixels, band[at], band[at + 1]);
+      multiply_add<spec.input>(sums.fragments[0][octet], pixels, band[at], band[at + 1]);
     }
   }
 }
 
-__forceinline__ void multiply(Sums& sums, const char* inputs, const u32* bands) {
-  inputs += (warp().rows * 16 + lane() % 16) * spec.inputs().pitch() +
-            (warp().columns * spec.octets * spec.stride.columns + lane() / 16) * 16;
-  bands += lane() % 4 * 2 + (7 - lane() / 4) * spec.stride.columns;
+__forceinline__ void multiply(Rows (&sums)[spec.fragments], const char* inputs, const u32* bands) {
+  using Address = MatrixAddress<Side::a, true>;
+  inputs += (warp().rows * 16 + Address::line()) * spec.inputs().pitch() +
+            (warp().columns * spec.octets * spec.stride.columns + Address::depth_block()) * 16;
+  bands += Factor::depth(0) + (7 - Factor::line()) * spec.stride.columns;
   u32 held[spec.filter.rows][band_slices];
 #pragma unroll
   for (int row = 0; row < spec.rows_in(spec.fragments); ++row) {
@@ -151,16 +151,17 @@ __forceinline__ void multiply(Sums& sums, const char* inputs, const u32* bands) 
 }
 
 /// Applies the epilogue on the way to shared memory.
-__forceinline__ void finish(const BandedParams& p, const Tile& tile, const Sums& sums, Channel channel, char* outputs) {
+__forceinline__ void finish(const BandedParams& p, const Tile& tile, const Rows (&sums)[spec.fragments],
+                            Channel channel, char* outputs) {
   const Epilogue<spec.epilogue> epilogue{p.epilogue};
 #pragma unroll
   for (int i = 0; i < 2 * spec.fragments; ++i) {
-    const int among = warp().rows * 16 + i % 2 * 8 + lane() / 4;
+    const int among = warp().rows * 16 + Rows::row(i % 2);
     char* staged = outputs + spec.outputs().place(i / 2) + among * spec.outputs().pitch();
     const auto [image, row] = p.pitch_out.divide(tile.row + among * spec.fragments + i / 2);
 #pragma unroll
     for (int octet = 0; octet < spec.octets; ++octet) {
-      const int first = (warp().columns * spec.octets + octet) * 8 + lane() % 4 * 2;
+      const int first = warp().columns * spec.octets * 8 + Rows::column(2 * octet);
       float pair[2] = {};
 #pragma unroll
       for (int j = 0; j < 2; ++j) {
@@ -168,7 +169,7 @@ __forceinline__ void finish(const BandedParams& p, const Tile& tile, const Sums&
         if (epilogue.reads_addend() && image < p.images && row < p.out_height && column < p.out_width)
           pair[j] =
               load<spec.epilogue.addend>(p.epilogue.addend, offset(p.addend_strides, image, tile.channel, row, column));
-        pair[j] = epilogue.finish(sums[i / 2][octet][i % 2 * 2 + j], channel, pair[j]);
+        pair[j] = epilogue.finish(sums[i / 2](i % 2, 2 * octet + j), channel, pair[j]);
       }
       store<spec.epilogue.out, Epilogue<spec.epilogue>::rectify>(staged, first, pair);
     }
@@ -221,7 +222,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   lay_out_bands(p, tile, bands);
   isa::await_copies<0>();
   __syncthreads();
-  Sums sums = {};
+  Rows sums[spec.fragments] = {};
   multiply(sums, shared, bands);
   if (__syncthreads_or(has_nan(sums))) return convolve_plainly(p, tile, channel);
   finish(p, tile, sums, channel, shared);

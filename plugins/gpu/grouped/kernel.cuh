@@ -50,8 +50,8 @@ struct WeightLayout {
     const ImageStrides& strides = p.w_strides;
     const int channel_stride = spec.transposed ? static_cast<int>(strides.image) : strides.channel;
     const int tap = (has_row ? row * strides.row : 0) + (has_column ? column * strides.column : 0);
-    const u32 filter =
-        smaller<u32>(share / spec.phase_count() * spec.warp_out + index % octets * 8 + lane / 4, p.filters - 1);
+    const u32 filter = smaller<u32>(
+        share / spec.phase_count() * spec.warp_out + index % octets * 8 + Factor::line(lane), p.filters - 1);
     const i64 origin = spec.transposed
                            ? rows.w + columns.w +
                                  offset(strides, filter / spec.group_out * spec.group_in, filter % spec.group_out, 0, 0)
@@ -59,7 +59,7 @@ struct WeightLayout {
     u32 word = 0;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const u32 channel = lane % 4 * 2 + half;
+      const u32 channel = Factor::depth(half, lane);
       const u16* first =
           isa::whole(static_cast<const u16*>(p.w) + origin + i64{channel % spec.group_in} * channel_stride);
       const u32 weight = isa::load_global(first + (tap + slice % unit_slices * 8 * channel_stride));
@@ -102,17 +102,17 @@ struct Block {
   }
 };
 
-using Row = float[fragments][octets][4];
+using Row = Sums<spec.columns, spec.warp_out>;
 
 /// Notices an input or a weight that is not finite. That spoils a whole row or column of an mma's sums, so a lane looks
-/// at only two of its four, in one instruction. Sums so vast that their product overflows cost time, but do no harm.
+/// at only two of its own, in one instruction. Sums so vast that their product overflows cost time, but do no harm.
 class Probe {
  public:
-  __forceinline__ void add(const float (&sums)[4]) { total_ = fmaf(sums[0], sums[3], total_); }
+  __forceinline__ void add(const Fragment& sums) { total_ = fmaf(sums.first(), sums.last(), total_); }
 
   __forceinline__ void add(const Row& row) {
 #pragma unroll
-    for (int i = 0; i < fragments * octets; ++i) add(row[i / octets][i % octets]);
+    for (int i = 0; i < fragments * octets; ++i) add(row.fragments[i / octets][i % octets]);
   }
 
   /// A barrier too.
@@ -125,11 +125,13 @@ class Probe {
 /// A warp's unfinished output rows. They take turns in one array of registers, as the input rows do in the ring;
 /// `turn` is the current stage, and must be known at compile time.
 class OpenRows {
+  using Address = MatrixAddress<Side::a, true>;
+
  public:
   __forceinline__ explicit OpenRows(char* ring) {
 #pragma unroll
     for (int i = 0; i < spec.slice_pairs(); ++i)
-      reads_[i] = isa::kept_by_lane(ring + place_of_slice(lane() % 16, 2 * i + lane() / 16));
+      reads_[i] = isa::kept_by_lane(ring + place_of_slice(Address::line(), 2 * i + Address::depth_block()));
   }
 
   __forceinline__ void add(int turn, int row_in_step, const Weights<WeightLayout>& weights) {
@@ -148,20 +150,17 @@ class OpenRows {
           if (row * spec.dilation.rows % spec.stride.rows != row_in_step) continue;
 #pragma unroll
           for (int octet = 0; octet < octets; ++octet) {
-            auto& sum = aged(turn, row * spec.dilation.rows / spec.stride.rows)[fragment][octet];
+            Fragment& sum = aged(turn, row * spec.dilation.rows / spec.stride.rows).fragments[fragment][octet];
             const int first = WeightLayout::index(row, slice, octet);
-            if (pair) isa::mma<spec.input>(sum, deep, weights[first], weights[first + octets]);
-            if (!pair) isa::mma<spec.input>(sum, shallow, weights[first]);
+            if (pair) multiply_add<spec.input>(sum, deep, weights[first], weights[first + octets]);
+            if (!pair) multiply_add<spec.input>(sum, shallow, weights[first]);
           }
         }
       }
     }
   }
 
-  __forceinline__ void open(int turn) {
-#pragma unroll
-    for (int i = 0; i < fragments * octets * 4; ++i) aged(turn, 0)[i / 4 / octets][i / 4 % octets][i % 4] = 0;
-  }
+  __forceinline__ void open(int turn) { aged(turn, 0) = {}; }
 
   __forceinline__ Row& aged(int turn, int age) { return sums_[(turn + spec.open_rows() - age) % spec.open_rows()]; }
 
@@ -179,11 +178,11 @@ class Writer {
   __forceinline__ Writer(const GroupedParams& p, const Block& block, char* rows)
       : p_(p),
         block_(block),
-        pairs_(isa::kept_by_lane(rows + lane() / 4 * spec.out_pixel_bytes() +
-                                 (threadIdx.x / warp_size * spec.warp_out + lane() % 4 * 2) * size_of(type))) {
+        pairs_(isa::kept_by_lane(rows + Row::row(0) * spec.out_pixel_bytes() +
+                                 (threadIdx.x / warp_size * spec.warp_out + Row::column(0)) * size_of(type))) {
 #pragma unroll
-    for (int i = 0; i < 2 * octets; ++i) {
-      channels_[i] = Epilogue<spec.epilogue>{p.epilogue}.channel(smaller(filter(i / 2) + i % 2, p.filters - 1));
+    for (int i = 0; i < Row::own_columns; ++i) {
+      channels_[i] = Epilogue<spec.epilogue>{p.epilogue}.channel(smaller(filter(i), p.filters - 1));
     }
 #pragma unroll
     for (int i = 0; i < stores; ++i) {
@@ -203,17 +202,17 @@ class Writer {
   __forceinline__ void finish(int row, const Row& sums) const {
     const Epilogue<spec.epilogue> epilogue{p_.epilogue};
 #pragma unroll
-    for (int i = 0; i < 2 * fragments; ++i) {
-      const int pixel = i * 8 + lane() / 4;
+    for (int i = 0; i < Row::own_rows; ++i) {
+      const int pixel = Row::row(i);
 #pragma unroll
       for (int octet = 0; octet < octets; ++octet) {
         float pair[2] = {};
-        if (epilogue.reads_addend()) load_addend(pair, row, pixel, filter(octet));
+        if (epilogue.reads_addend()) load_addend(pair, row, pixel, filter(2 * octet));
 #pragma unroll
         for (int j = 0; j < 2; ++j)
-          pair[j] = epilogue.finish(sums[i / 2][octet][i % 2 * 2 + j], channels_[2 * octet + j], pair[j]);
-        store<type, Epilogue<spec.epilogue>::rectify>(pairs_ + buffer(row) + i * 8 * spec.out_pixel_bytes(), octet * 8,
-                                                      pair);
+          pair[j] = epilogue.finish(sums(i, 2 * octet + j), channels_[2 * octet + j], pair[j]);
+        store<type, Epilogue<spec.epilogue>::rectify>(
+            pairs_ + buffer(row) + (pixel - Row::row(0)) * spec.out_pixel_bytes(), octet * 8, pair);
       }
     }
   }
@@ -231,7 +230,7 @@ class Writer {
  private:
   static __forceinline__ int buffer(int row) { return (row & 1) * spec.out_row_bytes(); }
 
-  __forceinline__ int filter(int octet) const { return block_.warp() * spec.warp_out + octet * 8 + lane() % 4 * 2; }
+  __forceinline__ int filter(int j) const { return block_.warp() * spec.warp_out + Row::column(j); }
 
   __forceinline__ void load_addend(float (&pair)[2], int row, int pixel, int channel) const {
     const auto [image, column] = p_.pitch_out.divide(block_.first_column + pixel);
@@ -245,7 +244,7 @@ class Writer {
   const GroupedParams& p_;
   const Block& block_;
   char* pairs_;  ///< Where this lane's first two sums go.
-  Channel channels_[2 * octets];
+  Channel channels_[Row::own_columns];
   const char* from_[stores];
   Storage<type>* to_[stores];
   bool valid_[stores];
@@ -269,7 +268,7 @@ __forceinline__ void convolve_plainly(const GroupedParams& p, int first_row) {
       const auto weight = [&](int tap_row, int tap_column, int channel) -> u16 {
         const int within = (corner.channel + channel) % spec.unit_in();
         const int held = WeightLayout::index(tap_row, tap_column * unit_slices + within / 8, filter / 8 % octets);
-        const int lane = filter % 8 * 4 + within % 8 / 2;
+        const int lane = Factor::lane_with(filter % 8, within % 8);
         return Weights<WeightLayout>::read(p, Block::share_of(filter / spec.warp_out), held, lane) >> within % 2 * 16;
       };
       const float sum = window_sum(p, corner, {rows.taps, columns.taps}, spec.group_in, weight);
@@ -305,7 +304,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   Probe probe;
   // With a residual, what the skipped padding would add must be known before the first row is stored.
   if (spec.epilogue.has_addend || !block.uses_all_weights(p)) {
-    float padding_terms[4] = {};
+    Fragment padding_terms{};
     weights.multiply_zeros(padding_terms);
     probe.add(padding_terms);
   }

@@ -82,16 +82,20 @@ class Feeder {
 };
 
 /// A warp's share of dw, and the rows of dy that a row of x can still meet.
-class Sums {
+class Gradient {
+  using XAddress = MatrixAddress<Side::a, false>;
+  using DyAddress = MatrixAddress<Side::b, false>;
+  /// The rows of a filter row's sums are the channels of its slices, and the columns filters.
+  using Taps = Sums<16 * spec.slice_pairs(), spec.warp_out>;
+
  public:
-  __forceinline__ explicit Sums(char* rings) {
+  __forceinline__ explicit Gradient(char* rings) {
 #pragma unroll
     for (int pair = 0; pair < spec.slice_pairs(); ++pair) {
-      x_reads_[pair] =
-          isa::kept_by_lane(rings + place_of_slice(lane() / 16 * 8 + lane() % 8, 2 * pair + lane() / 8 % 2));
+      x_reads_[pair] = isa::kept_by_lane(rings + place_of_slice(XAddress::depth(), 2 * pair + XAddress::line_block()));
     }
-    const int octet = threadIdx.x / warp_size * octets + lane() / 16 % octets;
-    dy_read_ = isa::kept_by_lane(rings + dy_ring + dy_staging.place(lane() % 16, octet * 16));
+    const int octet = threadIdx.x / warp_size * octets + DyAddress::line_block() % octets;
+    dy_read_ = isa::kept_by_lane(rings + dy_ring + dy_staging.place(DyAddress::depth(), octet * 16));
   }
 
   /// Ages the rows of dy, and takes in that of the stage, or zeros.
@@ -137,9 +141,9 @@ class Sums {
   /// A lane holds one channel of each slice, for two filters of each octet.
   __forceinline__ void write(const GroupedGradientParams& p, float* partial, int first_filter) const {
 #pragma unroll
-    for (int i = 0; i < 2 * octets; ++i) {
-      const u32 filter = first_filter + i / 2 * 8 + lane() % 4 * 2 + i % 2;
-      const u32 channel = lane() / 4;
+    for (int i = 0; i < Taps::own_columns; ++i) {
+      const u32 filter = first_filter + Taps::column(i);
+      const u32 channel = Taps::row(0);
       if (filter >= p.dy.channels || !same_group(filter, channel)) continue;
       float* first = partial + (filter * spec.group_in + channel % spec.group_in);
 #pragma unroll
@@ -147,8 +151,7 @@ class Sums {
 #pragma unroll
         for (int slice = 0; slice < spec.slices(); ++slice) {
           const int tap = row * spec.filter.columns + slice / unit_slices;
-          first[i64{tap} * p.tap_weights.value + slice % unit_slices * 8] =
-              sums_[row][slice / 2][i / 2][slice % 2 * 2 + i % 2];
+          first[i64{tap} * p.tap_weights.value + slice % unit_slices * 8] = sums_[row](slice, i);
         }
       }
     }
@@ -162,11 +165,11 @@ class Sums {
       const auto& dy = dy_[row * spec.dilation.rows / spec.stride.rows][fragment];
 #pragma unroll
       for (int octet = 0; octet < octets; ++octet)
-        isa::mma<spec.input>(sums_[row][pair][octet], x, dy[2 * octet], dy[2 * octet + 1]);
+        multiply_add<spec.input>(sums_[row].fragments[pair][octet], x, dy[2 * octet], dy[2 * octet + 1]);
     }
   }
 
-  float sums_[spec.filter.rows][spec.slice_pairs()][octets][4] = {};
+  Taps sums_[spec.filter.rows] = {};
   u32 dy_[spec.open_rows()][fragments][2 * octets] = {};  ///< By age.
   const char* x_reads_[spec.slice_pairs()];               ///< This lane's row of the matrices of each pair of slices.
   const char* dy_read_;
@@ -208,7 +211,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   const auto [slice, channel_block] = p.channel_blocks.divide(blockIdx.x);
   char* rings = isa::shared_memory();
   Feeder feeder(p, slice, channel_block, rings);
-  Sums sums(rings);
+  Gradient sums(rings);
   isa::await_earlier_grids();
 
   // The first turns find the rings empty, and only fetch.

@@ -21,7 +21,7 @@ inline constexpr bool shuffled = spec.out_vector == 8;
 static_assert(warp_m % 16 == 0 && warp_n % 32 == 0 && spec.tile_k % mma_k == 0 && (!shuffled || spec.b.along_depth));
 
 /// The column of the tile that stands at this line of the staged B.
-constexpr int column_at(int line) { return shuffled ? (line & ~0x1e) | (line & 0x06) << 2 | (line & 0x18) >> 2 : line; }
+constexpr int column_at(int line) { return shuffled ? (line & ~31) | Sums<16, 32>::dealt(line & 31) : line; }
 
 /// One thread's part in staging A (`is_a`) or B, and in reading it back.
 template <bool is_a>
@@ -57,16 +57,17 @@ class Stream {
   /// Reads 16 lines by `mma_k` of depth, `lines_on` after the warp's first line: one operand of an mma for A, or two
   /// for B.
   static __forceinline__ void read(u32 (&words)[4], const char* stage, int first_line, int lines_on, int depth) {
-    const int lane = threadIdx.x % warp_size;
+    constexpr Side side = is_a ? Side::a : Side::b;
     if constexpr (by_words) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const int at = place(first_line + lines_on + (is_a ? i % 2 : i / 2) * 8 + lane / 4, lane % 4);
-        words[i] = *reinterpret_cast<const u32*>(stage + at + (depth + (is_a ? i / 2 : i % 2) * 4) * row_bytes);
+        const int at = place(first_line + lines_on + Factor::line_block(side, i) * 8 + Factor::line(), Factor::word());
+        words[i] = *reinterpret_cast<const u32*>(stage + at + (depth + Factor::depth_block(side, i) * 4) * row_bytes);
       }
     } else {
-      const int line = first_line + (is_a ? lane & 8 : (lane & 16) / 2) + (walk.along_depth ? lane % 8 : 0);
-      const int own_depth = (is_a ? (lane & 16) / 2 : lane & 8) * mma_k / 16 + (walk.along_depth ? 0 : lane % 8);
+      using Address = MatrixAddress<side, walk.along_depth>;
+      const int line = first_line + Address::line();
+      const int own_depth = Address::depth() * 2 / element_bytes;
       // Whole rows further on, the swizzle repeats.
       const int at = walk.along_depth ? place(line, own_depth + depth) + lines_on * row_bytes
                                       : place(line + lines_on, own_depth) + depth * row_bytes;
@@ -91,36 +92,38 @@ class Stream {
 };
 
 class WarpTile {
+  using Tile = Sums<warp_m, warp_n>;
+
  public:
   __forceinline__ void multiply(const char* stage, int depth) {
     u32 b[warp_n / 16][4];
 #pragma unroll
     for (int j = 0; j < warp_n / 16; ++j) Stream<false>::read(b[j], stage, first_column(), j * 16, depth);
 #pragma unroll
-    for (int i = 0; i < warp_m / 16; ++i) {
+    for (int i = 0; i < Tile::down; ++i) {
       u32 a[4];
       Stream<true>::read(a, stage, first_row(), i * 16, depth);
 #pragma unroll
-      for (int j = 0; j < warp_n / 8; ++j)
-        isa::mma<spec.problem.a>(sums_[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+      for (int j = 0; j < Tile::across; ++j)
+        multiply_add<spec.problem.a>(sums_.fragments[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
     }
   }
 
   __forceinline__ void write(const Map& map, const Map::Work& work) const {
-    const int lane = threadIdx.x % warp_size;
     const Place base = map.batch(work.batch);
 #pragma unroll
-    for (int j = 0; j < warp_n / 4; j += spec.out_vector) {
-      const Index column = work.first_column + first_column() + column_at(j / 2 * 8 + lane % 4 * 2 + j % 2);
+    for (int j = 0; j < Tile::own_columns; j += spec.out_vector) {
+      const Index column =
+          work.first_column + first_column() + (shuffled ? j / 8 * 32 + Sums<16, 32>::first_dealt() : Tile::column(j));
       Channel channels[spec.out_vector];
 #pragma unroll
       for (int v = 0; v < spec.out_vector; ++v) channels[v] = map.channel(work.batch, column + v);
 #pragma unroll
-      for (int i = 0; i < warp_m / 8; ++i) {
+      for (int i = 0; i < Tile::own_rows; ++i) {
         float own[spec.out_vector];
 #pragma unroll
-        for (int v = 0; v < spec.out_vector; ++v) own[v] = sums_[i / 2][(j + v) / 2][i % 2 * 2 + (j + v) % 2];
-        map.write<spec.out_vector, spec.split>(work, base, work.first_row + first_row() + i * 8 + lane / 4, column, own,
+        for (int v = 0; v < spec.out_vector; ++v) own[v] = sums_(i, j + v);
+        map.write<spec.out_vector, spec.split>(work, base, work.first_row + first_row() + Tile::row(i), column, own,
                                                channels);
       }
     }
@@ -130,7 +133,7 @@ class WarpTile {
   static __forceinline__ int first_row() { return threadIdx.x / warp_size / spec.warps_n * warp_m; }
   static __forceinline__ int first_column() { return threadIdx.x / warp_size % spec.warps_n * warp_n; }
 
-  float sums_[warp_m / 16][warp_n / 8][4] = {};
+  Tile sums_{};
 };
 
 extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_blocks())

@@ -4,6 +4,7 @@
 #include "gpu/device/epilogue.cuh"
 #include "gpu/device/slices.cuh"
 #include "gpu/device/specialise.cuh"
+#include "gpu/device/tile.cuh"
 #include "gpu/shared/contraction_spec.hpp"
 
 namespace strop::gpu {

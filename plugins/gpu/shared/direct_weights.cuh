@@ -36,9 +36,9 @@ class Weights {
   }
 
   /// Adds zero times each weight, which is a NaN unless the weight is finite.
-  __forceinline__ void multiply_zeros(float (&sums)[4]) const {
+  __forceinline__ void multiply_zeros(Fragment& sums) const {
 #pragma unroll
-    for (int i = 0; i < Layout::registers; ++i) isa::mma<spec.input>(sums, {0, 0}, (*this)[i]);
+    for (int i = 0; i < Layout::registers; ++i) multiply_add<spec.input>(sums, {0, 0}, (*this)[i]);
   }
 
   /// The whole of a kernel with one warp for each share.

@@ -18,6 +18,13 @@ __forceinline__ bool has_nan(const Item (&items)[count]) {
   return found;
 }
 
+__forceinline__ bool has_nan(const Fragment& sums) { return has_nan(sums.at); }
+
+template <int rows, int columns>
+__forceinline__ bool has_nan(const Sums<rows, columns>& sums) {
+  return has_nan(sums.fragments);
+}
+
 struct Point {
   int image, channel, row, column;
 

@@ -65,17 +65,16 @@ class Patch {
 
 using LongPatch = Patch<spec.long_a, spec.long_walk, spec.lines>;
 using ShortPatch = Patch<!spec.long_a, spec.short_walk, 1>;
-using Sums = float[spec.few][spec.lines];
+using Partials = float[spec.few][spec.lines];
 
 /// This thread's place in its block's tile.
 struct Seat {
-  int lane = threadIdx.x % warp_size;
   int warp_k = threadIdx.x / warp_size / spec.warps_n;
-  int line = (threadIdx.x / warp_size % spec.warps_n * spec.lanes_n + lane % spec.lanes_n) * spec.lines;
-  int k = (warp_k * warp_size + lane) / spec.lanes_n * spec.depth;
+  int line = (threadIdx.x / warp_size % spec.warps_n * spec.lanes_n + lane() % spec.lanes_n) * spec.lines;
+  int k = (warp_k * warp_size + lane()) / spec.lanes_n * spec.depth;
 };
 
-__forceinline__ void accumulate(const Map& map, const Map::Work& work, Sums& sums) {
+__forceinline__ void accumulate(const Map& map, const Map::Work& work, Partials& sums) {
   const Map::Place batch = map.batch(work.batch);
   const Index line = (spec.long_a ? work.first_row : work.first_column) + Seat().line;
   Index k = work.first_k + Seat().k;
@@ -100,16 +99,14 @@ __forceinline__ void accumulate(const Map& map, const Map::Work& work, Sums& sum
 }
 
 /// Adds up the lanes of each warp and then the warps, always in the same order.
-__forceinline__ void reduce_and_write(const Map& map, const Map::Work& work, Sums& sums) {
+__forceinline__ void reduce_and_write(const Map& map, const Map::Work& work, Partials& sums) {
   constexpr int outputs = spec.few * spec.tile_lines();
   auto* shared = reinterpret_cast<float*>(isa::shared_memory());
   const Seat seat;
 #pragma unroll
   for (int i = 0; i < spec.few * spec.lines; ++i) {
-    float sum = sums[i / spec.lines][i % spec.lines];
-#pragma unroll
-    for (int apart = spec.lanes_n; apart < warp_size; apart *= 2) sum += isa::shuffle(sum, seat.lane ^ apart);
-    if (seat.lane < spec.lanes_n)
+    const float sum = reduce_lanes<warp_size, spec.lanes_n>(sums[i / spec.lines][i % spec.lines]);
+    if (lane() < spec.lanes_n)
       shared[seat.warp_k * outputs + i / spec.lines * spec.tile_lines() + seat.line + i % spec.lines] = sum;
   }
   __syncthreads();
@@ -131,7 +128,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   // Only a wide problem can have more work than a grid has blocks.
   for (Index index = blockIdx.x; index < map.work_count(); index += gridDim.x) {
     const Map::Work work = map.work(index, spec.tile_m(), spec.tile_n());
-    Sums sums = {};
+    Partials sums = {};
     accumulate(map, work, sums);
     reduce_and_write(map, work, sums);
     if constexpr (!spec.problem.wide) return;

@@ -16,6 +16,8 @@ namespace strop::gpu {
 inline constexpr int octets = spec.warp_out / 8;
 inline constexpr int piece = piece_elements(spec.vector);
 
+using Outputs = Sums<16, spec.warp_out>;
+
 /// The plane and the row of the filter that a slice lies under.
 constexpr Division filter_row(int slice) {
   const int row = slice / spec.row_slices();
@@ -34,7 +36,7 @@ __forceinline__ u32 masked(u32 pair, int slice) {
 #pragma unroll
   for (int i = 0; i < 8; ++i) kept |= under_tap(slice % spec.row_slices() * 8 + i - spec.lead) ? 1U << i : 0;
   if (kept == 0xff) return pair;
-  const u32 own = kept >> lane() % 4 * 2;
+  const u32 own = kept >> Factor::depth(0);
   return pair & isa::opaque((own & 1) * 0xffff | (own >> 1 & 1) * 0xffff0000);
 }
 
@@ -48,10 +50,9 @@ struct WeightLayout {
   }
 
   static __forceinline__ u32 weight(const Params& p, int share, int index, int lane, int half) {
-    const int column = lane / 4;
-    const int filter = share * spec.warp_out + (column / 2 * octets + index % octets) * 2 + column % 2;
+    const int filter = share * spec.warp_out + Outputs::dealt(index % octets * 8 + Factor::line(lane));
     const int slice = index / octets;
-    const int element = slice % spec.row_slices() * 8 + lane % 4 * 2 + half - spec.lead;
+    const int element = slice % spec.row_slices() * 8 + Factor::depth(half, lane) - spec.lead;
     const int pixel = element / spec.channels;
     const auto [plane, row] = filter_row(slice);
     const bool present = filter < p.filters && under_tap(element);
@@ -104,8 +105,8 @@ __forceinline__ void fetch(const StemParams& p, const Tile& tile, u16* stage) {
 }
 
 /// Multiplies the windows of 16 outputs. Each lane gives the two that it holds rows of.
-__forceinline__ void multiply(float (&sums)[octets][4], const u16* const (&windows)[2], int plane_distance,
-                              int row_distance, const Weights<WeightLayout>& weights) {
+__forceinline__ void multiply(Outputs& sums, const u16* const (&windows)[2], int plane_distance, int row_distance,
+                              const Weights<WeightLayout>& weights) {
   const auto read = [&](int slice, int half) {
     const auto [plane, row] = filter_row(slice);
     const u16* pair = windows[half] + plane * plane_distance + row * row_distance + slice % spec.row_slices() * 8;
@@ -116,20 +117,22 @@ __forceinline__ void multiply(float (&sums)[octets][4], const u16* const (&windo
     const u32 a[] = {read(slice, 0), read(slice, 1), read(slice + 1, 0), read(slice + 1, 1)};
 #pragma unroll
     for (int octet = 0; octet < octets; ++octet) {
-      isa::mma<spec.input>(sums[octet], a, weights[slice * octets + octet], weights[(slice + 1) * octets + octet]);
+      multiply_add<spec.input>(sums.fragments[0][octet], a, weights[slice * octets + octet],
+                               weights[(slice + 1) * octets + octet]);
     }
   }
   if constexpr (constexpr int last = spec.slices() - 1; last % 2 == 0) {
     const u32 a[] = {read(last, 0), read(last, 1)};
 #pragma unroll
-    for (int octet = 0; octet < octets; ++octet) isa::mma<spec.input>(sums[octet], a, weights[last * octets + octet]);
+    for (int octet = 0; octet < octets; ++octet)
+      multiply_add<spec.input>(sums.fragments[0][octet], a, weights[last * octets + octet]);
   }
 }
 
 /// What a warp keeps from tile to tile.
 struct Filters {
   Weights<WeightLayout> weights;
-  Channel channels[2 * octets];
+  Channel channels[Outputs::own_columns];
   int first;  ///< Of this lane's.
 };
 
@@ -146,24 +149,24 @@ __forceinline__ void compute(const StemParams& p, const Tile& tile, const u16* s
     const u16* windows[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      at[half] = p.tile_columns.divide(smaller(first + half * 8 + lane() / 4, pixels - 1));
+      at[half] = p.tile_columns.divide(smaller(first + Outputs::row(half), pixels - 1));
       windows[half] = stage + at[half].quotient * p.row_stride * pitch + at[half].remainder * p.window_step + p.skew +
-                      lane() % 4 * 2;
+                      Factor::depth(0);
     }
-    float sums[octets][4] = {};
+    Outputs sums{};
     multiply(sums, windows, p.rows_in * pitch, p.row_dilation * pitch, filters.weights);
 
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const auto [row, column] = at[half];
-      if (first + half * 8 + lane() / 4 >= pixels || tile.column + column >= p.out_width) continue;
+      if (first + Outputs::row(half) >= pixels || tile.column + column >= p.out_width) continue;
       const i64 out = out_base + near(p.out_strides, row, column);
       const i64 addend = addend_base + near(p.addend_strides, row, column);
-      float own[2 * octets];
+      float own[Outputs::own_columns];
 #pragma unroll
-      for (int i = 0; i < 2 * octets; ++i) own[i] = sums[i / 2][half * 2 + i % 2];
+      for (int i = 0; i < Outputs::own_columns; ++i) own[i] = sums(half, i);
 #pragma unroll
-      for (int i = 0; i < 2 * octets; i += spec.out_vector) {
+      for (int i = 0; i < Outputs::own_columns; i += spec.out_vector) {
         if (filters.first + i >= p.filters) break;
         Epilogue<spec.epilogue>{p.epilogue}.write<spec.out_vector>(own + i, filters.channels + i,
                                                                    out + i64{i} * p.out_strides.channel,
@@ -186,9 +189,9 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
 
   fetch(p, Tile(p, first_tile), stages);
   filters.weights.load(p, share);
-  filters.first = share * spec.warp_out + lane() % 4 * 2 * octets;
+  filters.first = share * spec.warp_out + Outputs::first_dealt();
 #pragma unroll
-  for (int i = 0; i < 2 * octets; ++i) {
+  for (int i = 0; i < Outputs::own_columns; ++i) {
     filters.channels[i] = Epilogue<spec.epilogue>{p.epilogue}.channel(smaller(filters.first + i, p.filters - 1));
   }
   int current = 0;
