@@ -2,6 +2,7 @@
 
 #include "array_files.hpp"
 #include "formats/packed_file.hpp"
+#include "graph/built_graph.hpp"
 #include "graph/step.hpp"
 #include "output.hpp"
 #include "output_files.hpp"
@@ -153,7 +154,7 @@ Exit explain_graph(const Options& options) {
   if (options.architecture.empty() && parse_json(detail::read_text_file(file)).contains("built")) {
     report.add(GraphPlan::load(file, setup.device, setup.plan));
   } else {
-    for (const GraphStep& step : graph.steps()) {
+    for (const GraphStep& step : detail::schedule_for(graph, setup.device, setup.plan).steps) {
       fill_row(step, report.add(step), [&](Json& row) {
         add_explanation(row, setup.device.explain(step.problem, detail::options_for(step, setup.plan)));
       });
@@ -166,7 +167,7 @@ Exit compile_graph(const Options& options) {
   const Graph graph = Graph::load(options.workload.front());
   const Setup setup(options);
   GraphReport report(setup.device);
-  for (const GraphStep& step : graph.steps()) {
+  for (const GraphStep& step : detail::schedule_for(graph, setup.device, setup.plan).steps) {
     fill_row(step, report.add(step), [&](Json& row) {
       row["kernel"] = setup.device.compile(step.problem, detail::options_for(step, setup.plan)).front().name();
     });
@@ -204,12 +205,12 @@ Exit tune_graph(const Options& options) {
   if (!options.buckets.empty()) reject("--bucket needs a workload of rows, not a graph");
   check_outputs(options, {options.save}, {{options.kernel_set, "an input"}});  // It may replace the graph.
   const Graph graph = Graph::load(options.workload.front());
-  std::vector<GraphStep> steps = graph.steps();
+  const Setup setup(options);
+  std::vector<GraphStep> steps = detail::schedule_for(graph, setup.device, setup.plan).steps;
   std::erase_if(steps, std::mem_fn(&GraphStep::once));
   std::map<std::string, Json> results;  // By key, since many steps have the same problem.
   for (const GraphStep& step : steps) results[step.problem.key()];
 
-  const Setup setup(options);
   Pace pace(setup.plan.budget.seconds);
   GraphReport report(setup.device);
   std::size_t searched = 0;

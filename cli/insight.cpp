@@ -1,6 +1,6 @@
 #include "insight.hpp"
 
-#include "problem/operation.hpp"
+#include "problem/problem_data.hpp"
 
 namespace strop::cli {
 namespace {

@@ -1,88 +1,21 @@
 # What the library and the file formats both use.
-add_library(strop_text STATIC
+set(text
   formats/cells.cpp formats/npy.cpp runtime/held_signals.cpp runtime/json.cpp runtime/output_file.cpp
   runtime/text_file.cpp search/expression.cpp search/syntax.cpp)
+add_library(strop_text STATIC ${text})
 target_include_directories(strop_text PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(strop_text PUBLIC strop_fmt nlohmann_json::nlohmann_json)
 
-add_library(strop SHARED
-  problem/description.cpp
-  problem/key.cpp
-  problem/layout.cpp
-  problem/problem.cpp
-  problem/tensor.cpp
-  operations/conv/conv.cpp
-  operations/conv/geometry.cpp
-  operations/gemm/gemm.cpp
-  operations/list.cpp
-  operations/merge/merge.cpp
-  operations/pointwise/pointwise.cpp
-  runtime/buffer.cpp
-  runtime/digest.cpp
-  runtime/family.cpp
-  runtime/plugin.cpp
-  runtime/processor.cpp
-  runtime/settings.cpp
-  check/elements.cpp
-  check/guarded_array.cpp
-  check/operation_bench.cpp
-  check/rule.cpp
-  check/sorted.cpp
-  check/timing.cpp
-  check/workbench.cpp
-  search/bayesian.cpp
-  search/dual_annealing.cpp
-  search/gaussian_process.cpp
-  search/genetic.cpp
-  search/search.cpp
-  search/searcher.cpp
-  search/space.cpp
-  store/database.cpp
-  store/database_file.cpp
-  store/key_features.cpp
-  store/sqlite.cpp
-  store/tables.cpp
-  tune/experiment.cpp
-  tune/candidate_set.cpp
-  tune/kernel_spec.cpp
-  tune/results.cpp
-  tune/local_runner.cpp
-  tune/tuner.cpp
-  tune/user_bench.cpp
-  tune/user_kernel.cpp
-  tune/worker/channel.cpp
-  tune/worker/isolated_runner.cpp
-  tune/worker/serve.cpp
-  tune/worker/worker.cpp
-  dispatch/arguments.cpp
-  dispatch/context.cpp
-  dispatch/device.cpp
-  dispatch/dispatcher.cpp
-  dispatch/kernel_set.cpp
-  dispatch/measured_choice.cpp
-  dispatch/plan.cpp
-  dispatch/plan_cache.cpp
-  dispatch/recorder.cpp
-  dispatch/registry.cpp
-  dispatch/saved_kernel.cpp
-  dispatch/selector.cpp
-  dispatch/stored_winner.cpp
-  dispatch/user_plan.cpp
-  graph/arena.cpp
-  graph/build.cpp
-  graph/graph.cpp
-  graph/graph_data.cpp
-  graph/graph_plan.cpp
-  graph/node.cpp
-  graph/schedule.cpp
-  graph/verify.cpp
-  formats/graph.cpp
-  formats/graph_plan.cpp
-  formats/spec.cpp)
+file(GLOB_RECURSE layers CONFIGURE_DEPENDS
+  check/*.cpp dispatch/*.cpp graph/*.cpp operations/*.cpp problem/*.cpp runtime/*.cpp search/*.cpp store/*.cpp tune/*.cpp)
+list(TRANSFORM text PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+list(REMOVE_ITEM layers ${text} ${CMAKE_CURRENT_SOURCE_DIR}/tune/worker/main.cpp)
+add_library(strop SHARED ${layers} formats/graph.cpp formats/graph_plan.cpp formats/spec.cpp)
 add_library(strop::strop ALIAS strop)
 target_include_directories(strop PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE ${STROP_XXHASH_INCLUDE})
 target_compile_features(strop PUBLIC cxx_std_20)
-target_link_libraries(strop PRIVATE strop_text strop_cpu nlohmann_json::nlohmann_json ${STROP_SQLITE} Threads::Threads)
+target_link_libraries(strop PRIVATE strop_text strop_cpu Boost::headers Eigen3::Eigen nlohmann_json::nlohmann_json
+  ${STROP_SQLITECPP} ${STROP_SQLITE} Threads::Threads)
 target_link_options(strop PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(strop PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 set_property(SOURCE dispatch/context.cpp PROPERTY COMPILE_DEFINITIONS STROP_VERSION="${PROJECT_VERSION}")
@@ -106,7 +39,7 @@ target_include_directories(strop_report_sources PRIVATE ${CMAKE_CURRENT_SOURCE_D
 add_library(strop_formats STATIC
   formats/benchmark.cpp formats/problem_json.cpp formats/report.cpp
   formats/bucket.cpp formats/defaults.cpp formats/header.cpp formats/history.cpp formats/packed_file.cpp formats/recording.cpp
-  formats/row.cpp formats/row_of.cpp formats/workload.cpp
+  formats/row.cpp formats/row_of.cpp formats/schema_row.cpp formats/workload.cpp
   formats/workload/blas.cpp formats/workload/row_sink.cpp formats/workload/json.cpp formats/workload/log.cpp
   formats/workload/miopen.cpp formats/workload/shell.cpp formats/workload/spelling.cpp formats/workload/table.cpp
   formats/workload/tunable_op.cpp formats/workload/words.cpp)

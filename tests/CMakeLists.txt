@@ -37,6 +37,7 @@ strop_add_test(test_core SOURCES
   cli/graph_test.cpp
   cli/report_test.cpp
   dispatch/context_test.cpp
+  dispatch/declarations_test.cpp
   dispatch/measured_choice_test.cpp
   dispatch/plan_test.cpp
   dispatch/recorder_test.cpp

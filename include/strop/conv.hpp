@@ -25,6 +25,7 @@ struct STROP_API Conv {
   Tensor output() const;
   /// Validates.
   operator Problem() const;
+  void describe(detail::Parts& parts) const;
   bool operator==(const Conv&) const = default;
 };
 
@@ -45,6 +46,7 @@ struct STROP_API ConvTranspose {
 
   Tensor output() const;
   operator Problem() const;
+  void describe(detail::Parts& parts) const;
   bool operator==(const ConvTranspose&) const = default;
 };
 
@@ -61,6 +63,7 @@ struct STROP_API ConvBackwardData {
   bool tf32 = false;
 
   operator Problem() const;
+  void describe(detail::Parts& parts) const;
   bool operator==(const ConvBackwardData&) const = default;
 };
 
@@ -77,6 +80,7 @@ struct STROP_API ConvBackwardWeight {
   bool tf32 = false;
 
   operator Problem() const;
+  void describe(detail::Parts& parts) const;
   bool operator==(const ConvBackwardWeight&) const = default;
 };
 

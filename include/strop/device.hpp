@@ -29,11 +29,10 @@ class STROP_API Device {
 
   /// Selects and builds a kernel. Asking again returns the cached plan.
   Plan plan(const Problem& problem, const PlanOptions& options = {}) const;
-  /// The same, without validating again what this thread has described lately.
-  Plan plan(const Conv& conv, const PlanOptions& options = {}) const;
-  Plan plan(const ConvTranspose& conv, const PlanOptions& options = {}) const;
-  Plan plan(const ConvBackwardData& conv, const PlanOptions& options = {}) const;
-  Plan plan(const ConvBackwardWeight& conv, const PlanOptions& options = {}) const;
+  /// The same for `Conv`, `Gemm` and their kin, which are not validated again while their plan is cached.
+  Plan plan(const detail::Typed auto& operation, const PlanOptions& options = {}) const {
+    return plan_front(detail::Front(operation), options);
+  }
 
   /// What `plan` would choose, and why. It builds and times nothing, so it needs no device.
   Explanation explain(const Problem& problem, const PlanOptions& options = {}) const;
@@ -68,6 +67,8 @@ class STROP_API Device {
   detail::Dispatcher& dispatcher() const { return *dispatcher_; }
 
  private:
+  Plan plan_front(const detail::Front& front, const PlanOptions& options) const;
+
   std::shared_ptr<detail::Dispatcher> dispatcher_;
 };
 

@@ -22,6 +22,7 @@ struct STROP_API Gemm {
   Tensor output() const;
   /// Validates.
   operator Problem() const;
+  void describe(detail::Parts& parts) const;
 };
 
 /// The addresses of element 0 of a GEMM's operands, on the plan's device.

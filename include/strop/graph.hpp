@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -52,6 +53,23 @@ struct BatchNormNode {
   float epsilon = 1e-5F;
 };
 
+/// The settings mean what those of `RmsNorm` do.
+struct RmsNormNode {
+  std::string name{};
+  std::optional<TensorId> weight{};
+  float eps = 1e-6F;
+};
+
+/// The indices from `begin` up to but without `end`, as Python takes them: a negative axis or index counts from the
+/// end.
+struct SliceNode {
+  std::string name{};
+  std::int64_t axis = 0;
+  std::int64_t begin = 0;
+  std::int64_t end = std::numeric_limits<std::int64_t>::max();
+  std::int64_t step = 1;  ///< At least 1.
+};
+
 struct GraphOptions {
   /// Of every tensor that does not say. Without it an input is f32, and a result has the type of its main operand.
   std::optional<DType> dtype{};
@@ -63,7 +81,8 @@ enum class Fusion { on, off };
 
 namespace detail {
 class GraphData;
-}
+struct Description;
+}  // namespace detail
 
 /// Tensors, and the nodes that compute them. A node gives one tensor, whose name it shares, and is checked as it is
 /// added; a call that throws leaves the graph as it was. Copies are independent.
@@ -92,6 +111,16 @@ class STROP_API Graph {
   TensorId multiply(TensorId a, TensorId b, std::string name = {});
   TensorId activation(TensorId x, Activation function, const ActivationNode& node = {});
   TensorId batch_norm(TensorId x, const BatchNormNode& node);
+  TensorId rms_norm(TensorId x, const RmsNormNode& node = {});
+  /// A further output of an operation's node, such as the `inverse_deviation` of an RMS norm.
+  TensorId result(TensorId node, std::string output, std::string name = {});
+
+  /// Views launch nothing where strides can express them. One size of a new shape may be -1, for what is left.
+  TensorId reshape(TensorId x, Dims shape, std::string name = {});
+  /// Dimension `i` of the result is dimension `order[i]` of `x`.
+  TensorId transpose(TensorId x, Dims order, std::string name = {});
+  TensorId slice(TensorId x, const SliceNode& node);
+  TensorId concatenate(const std::vector<TensorId>& pieces, std::int64_t axis, std::string name = {});
 
   std::vector<TensorId> inputs() const;
   std::vector<TensorId> outputs() const;
@@ -112,6 +141,7 @@ class STROP_API Graph {
   static Graph load(const std::filesystem::path& file);
   std::string to_json() const;
 
+  TensorId node(detail::Description settings, const std::vector<TensorId>& operands, std::string name = {});
   const detail::GraphData& data() const { return *data_; }
 
  private:

@@ -21,6 +21,7 @@ struct STROP_API Merge {
 
   /// Validates.
   operator Problem() const;
+  void describe(detail::Parts& parts) const;
 };
 
 /// The addresses of element 0 of a merge's operands, on the plan's device.

@@ -10,8 +10,11 @@
 namespace strop {
 namespace detail {
 
-inline constexpr auto dtype_names = std::to_array<std::string_view>(
-    {"f32", "f16", "bf16", "f64", "i8", "i16", "i32", "i64", "i128", "u8", "u16", "u32", "u64", "u128"});
+inline constexpr auto dtype_names = [] {
+  std::array<std::string_view, type_count> names;
+  for (int index = 0; index < type_count; ++index) names[index] = type_table[index].name;
+  return names;
+}();
 inline constexpr auto activation_names = std::to_array<std::string_view>(
     {"none", "relu", "relu6", "leaky_relu", "hardswish", "sigmoid", "silu", "gelu", "gelu_tanh"});
 

@@ -16,6 +16,7 @@ struct ConvBackwardWeightArguments;
 struct GemmArguments;
 struct MergeArguments;
 struct PointwiseArguments;
+struct RmsNormArguments;
 
 /// How a candidate came to be chosen.
 enum class Source { database, heuristic, priority, named };
@@ -66,6 +67,7 @@ class STROP_API Plan {
   void run(const GemmArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const MergeArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const PointwiseArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
+  void run(const RmsNormArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
 
   const detail::Choice& choice() const { return *choice_; }
   const std::shared_ptr<const detail::Choice>& shared_choice() const { return choice_; }

@@ -168,6 +168,9 @@ typedef struct strop_family {
                           strop_error*);
   strop_status (*load)(void* self, const strop_target*, const strop_problem*, const char* config, const void* binary,
                        size_t binary_bytes, const strop_kernel** kernel, strop_error*);
+  /* The operands, attributes and types beyond its operations' base forms that it handles, joined by commas:
+   * "program,i8". It never sees a problem with any other. Null for none. */
+  const char* understands;
 } strop_family;
 
 /* Platforms */

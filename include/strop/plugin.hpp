@@ -7,6 +7,7 @@
 #include "strop/plugin/merge.hpp"
 #include "strop/plugin/operations.hpp"
 #include "strop/plugin/pointwise.hpp"
+#include "strop/plugin/rms_norm.hpp"
 #include "strop/plugin/tables.hpp"
 
 namespace strop::plugin {

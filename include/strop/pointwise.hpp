@@ -25,6 +25,7 @@ struct STROP_API Pointwise {
   Tensor output() const;
   /// Validates.
   operator Problem() const;
+  void describe(detail::Parts& parts) const;
 };
 
 /// The addresses of element 0 of a pointwise problem's operands, on the plan's device.

@@ -34,8 +34,29 @@ struct Scalar {
 };
 
 namespace detail {
+
 struct ProblemData;
-}
+class Parts;
+
+template <class Operation>
+concept Typed = requires(const Operation& operation, Parts& parts) { operation.describe(parts); };
+
+/// A reference to any of the typed structs, such as `Conv`.
+class Front {
+ public:
+  template <Typed Operation>
+  explicit Front(const Operation& operation)
+      : self_(&operation),
+        describe_([](const void* self, Parts& parts) { static_cast<const Operation*>(self)->describe(parts); }) {}
+
+  void describe(Parts& parts) const { describe_(self_, parts); }
+
+ private:
+  const void* self_;
+  void (*describe_)(const void*, Parts&);
+};
+
+}  // namespace detail
 
 /// What to compute, as a validated and immutable value. `Conv`, `Gemm` and their kin convert to it.
 class STROP_API Problem {

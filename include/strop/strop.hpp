@@ -11,4 +11,5 @@
 #include "strop/merge.hpp"
 #include "strop/names.hpp"
 #include "strop/pointwise.hpp"
+#include "strop/rms_norm.hpp"
 #include "strop/search.hpp"

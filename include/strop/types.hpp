@@ -3,7 +3,7 @@
 
 namespace strop {
 
-/// Convolution and GEMM take the first three. The rest describe keys and payloads.
+/// Kernels compute with the first three. The rest describe keys and payloads.
 enum class DType { f32, f16, bf16, f64, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128 };
 
 enum class Activation { none, relu, relu6, leaky_relu, hardswish, sigmoid, silu, gelu, gelu_tanh };
@@ -21,25 +21,47 @@ inline constexpr Activation silu = Activation::silu;
 inline constexpr Activation gelu = Activation::gelu;
 inline constexpr Activation gelu_tanh = Activation::gelu_tanh;
 
-/// Bytes in one element, or 0 for a value that names no type.
-constexpr int size_of(DType dtype) {
-  switch (dtype) {
-    case DType::i8:
-    case DType::u8: return 1;
-    case DType::f16:
-    case DType::bf16:
-    case DType::i16:
-    case DType::u16: return 2;
-    case DType::f32:
-    case DType::i32:
-    case DType::u32: return 4;
-    case DType::f64:
-    case DType::i64:
-    case DType::u64: return 8;
-    case DType::i128:
-    case DType::u128: return 16;
-  }
-  return 0;
+enum class TypeKind : char { none, real, signed_integer, unsigned_integer };
+
+struct TypeInfo {
+  char name[8];
+  int bits;
+  TypeKind kind;
+  int precision;    ///< In bits, without the sign.
+  double smallest;  ///< Above zero, and normal.
+  double largest;   ///< Finite; to the nearest double.
+};
+
+inline constexpr int type_count = static_cast<int>(DType::u128) + 1;
+
+/// In the order of `DType`. The last stands for a value that names no type.
+inline constexpr TypeInfo type_table[type_count + 1] = {
+    {"f32", 32, TypeKind::real, 24, 0x1p-126, 0x1.fffffep127},
+    {"f16", 16, TypeKind::real, 11, 0x1p-14, 0x1.ffcp15},
+    {"bf16", 16, TypeKind::real, 8, 0x1p-126, 0x1.fep127},
+    {"f64", 64, TypeKind::real, 53, 0x1p-1022, 0x1.fffffffffffffp1023},
+    {"i8", 8, TypeKind::signed_integer, 7, 1, 0x1p7 - 1},
+    {"i16", 16, TypeKind::signed_integer, 15, 1, 0x1p15 - 1},
+    {"i32", 32, TypeKind::signed_integer, 31, 1, 0x1p31 - 1},
+    {"i64", 64, TypeKind::signed_integer, 63, 1, 0x1p63},
+    {"i128", 128, TypeKind::signed_integer, 127, 1, 0x1p127},
+    {"u8", 8, TypeKind::unsigned_integer, 8, 1, 0x1p8 - 1},
+    {"u16", 16, TypeKind::unsigned_integer, 16, 1, 0x1p16 - 1},
+    {"u32", 32, TypeKind::unsigned_integer, 32, 1, 0x1p32 - 1},
+    {"u64", 64, TypeKind::unsigned_integer, 64, 1, 0x1p64},
+    {"u128", 128, TypeKind::unsigned_integer, 128, 1, 0x1p128},
+    {"unknown", 0, TypeKind::none, 0, 0, 0}};
+
+constexpr const TypeInfo& info_of(DType dtype) {
+  return type_table[static_cast<unsigned>(dtype) < type_count ? static_cast<int>(dtype) : type_count];
 }
+
+/// Bytes in one element, or 0 for a value that names no type.
+constexpr int size_of(DType dtype) { return info_of(dtype).bits / 8; }
+
+constexpr bool is_real(DType dtype) { return info_of(dtype).kind == TypeKind::real; }
+
+/// Whether every kernel that does arithmetic knows it.
+constexpr bool is_compute_type(DType dtype) { return dtype == f32 || dtype == f16 || dtype == bf16; }
 
 }  // namespace strop

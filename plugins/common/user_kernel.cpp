@@ -115,8 +115,11 @@ const char* UserProgram::type_name(DType dtype) const {
     case DType::u8: return "unsigned char";
     case DType::u16: return "unsigned short";
     case DType::u32: return "unsigned";
-    default: return "unsigned long";
+    case DType::u64: return "unsigned long";
+    case DType::i128: return "__int128";
+    case DType::u128: return "unsigned __int128";
   }
+  plugin::refuse_type(dtype);
 }
 
 // Sources that were written for Kernel Tuner test for its macro, and rely on its handling of unroll factors: a pragma

@@ -25,7 +25,7 @@ class Machine {
 };
 
 /// A thread keeps one buffer for each use, as large as the largest block that it has computed.
-enum class Scratch { a, b, sums, scale, bias, addend };
+enum class Scratch { a, b, sums, scale, bias, channels, steps, addend };
 
 /// This thread's buffer, on a cache line, with room for `count` values. What it held may be lost.
 float* scratch(Scratch use, std::int64_t count);

@@ -37,8 +37,9 @@ auto less_for(DType dtype) {
     case DType::u16: return number_is_less<std::uint16_t>;
     case DType::u32: return number_is_less<std::uint32_t>;
     case DType::u64: return number_is_less<std::uint64_t>;
-    default: return number_is_less<__uint128_t>;
+    case DType::u128: return number_is_less<__uint128_t>;
   }
+  plugin::refuse_type(dtype);
 }
 
 class MergeReferenceKernel final : public plugin::Kernel {

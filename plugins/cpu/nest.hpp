@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/contraction.hpp"
+#include "common/formula.hpp"
 #include "cpu/box.hpp"
 
 namespace strop::cpu {
@@ -15,7 +16,15 @@ struct Nest {
   /// Whether one tap of one row does not.
   bool is_inside(const Quad& row, const Quad& tap) const;
 
+  /// Whether a sink can apply the activation.
+  bool clamps() const {
+    const Activation activation = problem.epilogue.activation;
+    return activation == Activation::none || activation == relu || activation == relu6;
+  }
+
   Contraction problem;
+  /// The part of the epilogue that a sink cannot do.
+  plugin::Program rest = program_of(problem.epilogue, clamps() ? From::after_activation : From::activation);
   Quad rows{1, 1, 1, 1};   ///< Images, then pixels.
   Quad depth{1, 1, 1, 1};  ///< Taps, then channels.
   std::array<Window, 3> windows{{{1, 1, 0, 1}, {1, 1, 0, 1}, {1, 1, 0, 1}}};

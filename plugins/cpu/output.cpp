@@ -5,10 +5,6 @@
 namespace strop::cpu {
 namespace {
 
-bool is_clamp(Activation activation) {
-  return activation == Activation::none || activation == Activation::relu || activation == Activation::relu6;
-}
-
 /// The distance between a box's points, if it is always the same.
 std::optional<std::int64_t> even_pitch(const Quad& size, const Quad& steps) {
   std::int64_t pitch = 0;
@@ -26,9 +22,8 @@ bool Output::is_fusable(const Nest& nest) {
   const Contraction& problem = nest.problem;
   const plugin::Epilogue& epilogue = problem.epilogue;
 
-  return problem.out.dtype == f32 && problem.columns.out == 1 && is_clamp(epilogue.activation) &&
-         (!epilogue.addend ||
-          (epilogue.addend->dtype == f32 && problem.columns.addend == 1 && !epilogue.addend_after_activation));
+  return problem.out.dtype == f32 && problem.columns.out == 1 && nest.rest.empty() &&
+         (!epilogue.addend || (epilogue.addend->dtype == f32 && problem.columns.addend == 1));
 }
 
 Output::Output(const Simd& simd, const Nest& nest, const plugin::Arguments& arguments, std::int64_t batch,
@@ -38,7 +33,6 @@ Output::Output(const Simd& simd, const Nest& nest, const plugin::Arguments& argu
       fusable_(is_fusable(nest)),
       out_{nest.problem.out.address(arguments), nest.problem.out.dtype, nest.problem.origin.out},
       beta_(nest.problem.epilogue.beta.value(arguments)),
-      slope_(nest.problem.epilogue.slope.value(arguments)),
       first_column_(columns.begin) {
   const Contraction& problem = nest.problem;
   const plugin::Epilogue& epilogue = problem.epilogue;
@@ -46,28 +40,40 @@ Output::Output(const Simd& simd, const Nest& nest, const plugin::Arguments& argu
   out_ = out_ + start.out;
   if (beta_ != 0) addend_ = source_of(*epilogue.addend, arguments) + problem.origin.addend + start.addend;
 
-  const auto convert = [&](Scratch use, const std::optional<plugin::Operand>& vector) {
-    float* const values = scratch(use, round_up(columns.size, simd.lanes));
-    if (!vector) return std::fill_n(values, columns.size, 1.0F) - columns.size;
-    const std::int64_t step = vector->strides[0];
-    copy(simd, source_of(*vector, arguments) + (batch * problem.channels_per_batch + columns.begin) * step, {values},
+  const std::int64_t padded = round_up(columns.size, simd.lanes);
+  const auto convert = [&](const plugin::Operand& vector, float* values) {
+    const std::int64_t step = vector.strides[0];
+    copy(simd, source_of(vector, arguments) + (batch * problem.channels_per_batch + columns.begin) * step, {values},
          one_point, {columns.size, step, 1});
-    return values;
   };
   const float alpha = epilogue.alpha.value(arguments);
-  if (epilogue.scale || alpha != 1) scale_ = convert(Scratch::scale, epilogue.scale);
-  for (std::int64_t at = 0; alpha != 1 && at < columns.size; ++at) scale_[at] *= alpha;
-  if (epilogue.bias) bias_ = convert(Scratch::bias, epilogue.bias);
+  if (epilogue.scale || alpha != 1) scale_ = scratch(Scratch::scale, padded);
+  if (epilogue.scale) convert(*epilogue.scale, scale_);
+  for (std::int64_t at = 0; alpha != 1 && at < columns.size; ++at)
+    scale_[at] = epilogue.scale ? scale_[at] * alpha : alpha;
+  if (epilogue.bias) convert(*epilogue.bias, bias_ = scratch(Scratch::bias, padded));
+
+  const plugin::Program& rest = nest.rest;
+  if (rest.empty()) return;
+  channels_ = {scratch(Scratch::channels, rest.size * padded), padded};
+  StepBlocks blocks;
+  for (int i = 1; i < rest.size; ++i) {
+    const plugin::Step& step = rest.steps[i];
+    blocks[i] = {channels_.at(i, 0), 0};
+    if (step.op == plugin::Op::vector) convert(*vectors_of(epilogue)[step.value], blocks[i].data);
+    if (step.op == plugin::Op::scalar || step.op == plugin::Op::constant)
+      std::fill_n(blocks[i].data, padded, value_of(step, scalars_of(epilogue, arguments)));
+  }
+  evaluate(simd, rest, ~rest.per_element(), blocks, 1, padded / simd.lanes);
 }
 
 Sink Output::sink_at(float* out, std::int64_t pitch, Range columns) const {
   const std::int64_t at = columns.begin - first_column_;
-  const Activation activation = nest_.problem.epilogue.activation;
   return {.out = out,
           .pitch = pitch,
           .scale = scale_ != nullptr ? scale_ + at : nullptr,
           .bias = bias_ != nullptr ? bias_ + at : nullptr,
-          .activation = is_clamp(activation) ? activation : Activation::none};
+          .activation = nest_.clamps() ? nest_.problem.epilogue.activation : Activation::none};
 }
 
 std::optional<Sink> Output::fused(const Box& rows, Range columns) const {
@@ -86,34 +92,51 @@ std::optional<Sink> Output::fused(const Box& rows, Range columns) const {
   return sink;
 }
 
-void Output::stage_addend(const Box& rows, Range columns, Sink& sink) const {
-  float* const staged = scratch(Scratch::addend, volume(rows.size) * sink.pitch);
+Block Output::stage_addend(const Box& rows, Range columns) const {
+  const std::int64_t pitch = round_up(columns.size, simd_.lanes);
+  float* const staged = scratch(Scratch::addend, volume(rows.size) * pitch);
   const std::int64_t step = nest_.problem.columns.addend;
   copy(simd_, addend_ + dot(rows.begin, nest_.addend_steps) + columns.begin * step, {staged},
-       {rows.size, nest_.addend_steps, packed_steps(rows.size, sink.pitch)}, {columns.size, step, 1});
-  sink.addend = staged;
-  sink.addend_pitch = sink.pitch;
-  sink.beta = beta_;
+       {rows.size, nest_.addend_steps, packed_steps(rows.size, pitch)}, {columns.size, step, 1});
+  return {staged, pitch};
 }
 
 Sink Output::buffered(const Box& rows, Range columns, float* buffer) const {
+  const plugin::Epilogue& epilogue = nest_.problem.epilogue;
   Sink sink = sink_at(buffer, round_up(columns.size, simd_.lanes), columns);
-  if (beta_ != 0 && !nest_.problem.epilogue.addend_after_activation) stage_addend(rows, columns, sink);
+  if (beta_ == 0 || epilogue.addend_after_activation || epilogue.program_has_addend) return sink;
+  sink.addend = stage_addend(rows, columns).data;
+  sink.addend_pitch = sink.pitch;
+  sink.beta = beta_;
   return sink;
 }
 
-void Output::finish(const Box& rows, Range columns, float* buffer) const {
-  const plugin::Epilogue& epilogue = nest_.problem.epilogue;
-  const std::int64_t vectors = ceil_div(columns.size, simd_.lanes);
-  Sink last{buffer, vectors * simd_.lanes};
-  if (!is_clamp(epilogue.activation)) simd_.activate(epilogue.activation, slope_, buffer, volume(rows.size) * vectors);
-  if (epilogue.addend_after_activation) {
-    stage_addend(rows, columns, last);
-    simd_.drain(last, volume(rows.size), vectors);
+void Output::apply_rest(const Box& rows, Range columns, float* buffer) const {
+  const plugin::Program& rest = nest_.rest;
+  const plugin::StepSet varying = rest.per_element();
+  const std::int64_t pitch = round_up(columns.size, simd_.lanes);
+  const std::int64_t height = std::max<std::int64_t>(1, program_values / (std::popcount(varying) * pitch));
+  const Block addend = rest.following(plugin::Op::operand) != 0 ? stage_addend(rows, columns) : Block{};
+  float* const spare = scratch(Scratch::steps, rest.size * height * pitch);
+  StepBlocks blocks;
+  for (std::int64_t row = 0; row < volume(rows.size); row += height) {
+    for (int i = 1; i < rest.size; ++i) {
+      blocks[i] = !plugin::has(varying, i)                  ? Block{channels_.at(i, columns.begin - first_column_), 0}
+                  : rest.steps[i].op == plugin::Op::operand ? Block{addend.at(row, 0), pitch}
+                                                            : Block{spare + i * height * pitch, pitch};
+    }
+    blocks[0] = blocks[rest.size - 1] = {buffer + row * pitch, pitch};
+    evaluate(simd_, rest, varying | plugin::only(rest.size - 1), blocks, std::min(height, volume(rows.size) - row),
+             pitch / simd_.lanes);
   }
+}
+
+void Output::finish(const Box& rows, Range columns, float* buffer) const {
+  if (!nest_.rest.empty()) apply_rest(rows, columns, buffer);
   const std::int64_t step = nest_.problem.columns.out;
   copy(simd_, {buffer}, out_ + dot(rows.begin, nest_.out_steps) + columns.begin * step,
-       {rows.size, packed_steps(rows.size, last.pitch), nest_.out_steps}, {columns.size, 1, step});
+       {rows.size, packed_steps(rows.size, round_up(columns.size, simd_.lanes)), nest_.out_steps},
+       {columns.size, 1, step});
 }
 
 }  // namespace strop::cpu

@@ -2,11 +2,12 @@
 
 #include "cpu/copy.hpp"
 #include "cpu/nest.hpp"
+#include "cpu/program.hpp"
 
 namespace strop::cpu {
 
 /// One job's way to the output, through the epilogue. Kernels finish a block in their registers if it is rows of whole
-/// f32 vectors at even distances and the activation is a clamp. Other blocks pass through a buffer while it is in
+/// f32 vectors at even distances and the epilogue ends with a clamp. Other blocks pass through a buffer while it is in
 /// cache.
 class Output {
  public:
@@ -38,7 +39,8 @@ class Output {
 
   /// With the scale, the bias, and the activation if that is a clamp.
   Sink sink_at(float* out, std::int64_t pitch, Range columns) const;
-  void stage_addend(const Box& rows, Range columns, Sink& sink) const;
+  Block stage_addend(const Box& rows, Range columns) const;
+  void apply_rest(const Box& rows, Range columns, float* buffer) const;
 
   const Simd& simd_;
   const Nest& nest_;
@@ -46,10 +48,10 @@ class Output {
   Destination out_;
   Source addend_{};
   float beta_;
-  float slope_;
   std::int64_t first_column_;
   float* scale_ = nullptr;  ///< Alpha included.
   float* bias_ = nullptr;
+  Block channels_{};  ///< A row for each step of the rest, filled for those that are the same for a whole column.
 };
 
 }  // namespace strop::cpu

@@ -149,10 +149,10 @@ class HostPlatform final : public plugin::Platform {
   std::int64_t compare(const strop_comparison& comparison, Stream /*stream*/) override {
     constexpr std::int64_t part = 1 << 16;
     const DType dtype = parse_dtype(comparison.dtype).value();
-    const auto search = comparison.magnitude == nullptr ? first_unequal
-                        : dtype == f32                  ? first_intolerable<f32>
-                        : dtype == f16                  ? first_intolerable<f16>
-                                                        : first_intolerable<bf16>;
+    const auto search =
+        comparison.magnitude == nullptr
+            ? first_unequal
+            : plugin::for_type(dtype, first_intolerable<f32>, first_intolerable<f16>, first_intolerable<bf16>);
     Dims firsts(ceil_div(comparison.count, part));
     machine_->threads().run(std::ssize(firsts), [&](std::int64_t job) {
       firsts[job] = search(comparison, job * part, std::min(comparison.count, (job + 1) * part));

@@ -1,6 +1,6 @@
 // The pointwise reference: each output by its definition, in double precision.
+#include "common/exact.hpp"
 #include "common/reference_family.hpp"
-#include "cpu/activation.hpp"
 #include "cpu/cpu.hpp"
 #include "cpu/sweep.hpp"
 #include "strop/plugin/element.hpp"
@@ -11,7 +11,7 @@ namespace {
 class PointwiseReferenceKernel final : public plugin::Kernel {
  public:
   PointwiseReferenceKernel(const plugin::Problem& problem, std::shared_ptr<const Machine> machine)
-      : problem_(problem), sweep_(problem, problem_.out, std::move(machine)) {}
+      : problem_(problem), sweep_(problem, std::move(machine)) {}
 
   void run(const plugin::Arguments& arguments) const override {
     sweep_.run(arguments, problem_.count(), 2 * Sweep::output_cost, [&](std::int64_t position) {
@@ -22,9 +22,11 @@ class PointwiseReferenceKernel final : public plugin::Kernel {
       if (problem_.scale) term *= load(*problem_.scale);
       if (problem_.variance) term /= std::sqrt(load(*problem_.variance) + problem_.epsilon.value(arguments));
       const double bias = problem_.bias ? load(*problem_.bias) : 0;
+      const Sum sum{exact(plugin::op_of(problem_.activation), term + bias, problem_.slope.value(arguments)),
+                    std::abs(term) + std::abs(bias)};
+      const auto operand = [&](unsigned which) { return load(problem_.operands[which]); };
       sweep_.store(arguments, offset_at(problem_.out, position),
-                   activate<double>(problem_.activation, term + bias, problem_.slope.value(arguments)),
-                   std::abs(term) + std::abs(bias));
+                   through(problem_.program, sum, sweep_.tolerance(arguments), operand));
     });
   }
 
@@ -50,7 +52,8 @@ class PointwiseReference final : public ReferenceFamily<CpuFamily> {
             .summary = "each output by its definition, in double precision",
             .platform = "cpu",
             .operations = "pointwise",
-            .flags = STROP_FAMILY_REFERENCE};
+            .flags = STROP_FAMILY_REFERENCE,
+            .understands = "program"};
   }
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,

@@ -6,8 +6,8 @@
 #include <tuple>
 
 #include "common/arithmetic.hpp"
+#include "common/exact.hpp"
 #include "common/reference_family.hpp"
-#include "cpu/activation.hpp"
 #include "cpu/cpu.hpp"
 #include "cpu/sweep.hpp"
 #include "strop/plugin/element.hpp"
@@ -20,16 +20,6 @@ using plugin::Direction;
 using plugin::Operand;
 
 using Index = std::array<std::int64_t, max_rank>;
-
-struct Sum {
-  double value = 0;
-  double magnitude = 0;
-
-  void add(double term) {
-    value += term;
-    magnitude += std::abs(term);
-  }
-};
 
 std::int64_t offset(const Tensor& tensor, const Index& index) {
   return std::inner_product(tensor.strides.begin(), tensor.strides.end(), index.begin(), std::int64_t{0});
@@ -175,25 +165,28 @@ void add_terms(const plugin::Gemm& gemm, const Arguments& arguments, const Index
 }
 
 Sum finish(const plugin::Epilogue& epilogue, const Arguments& arguments, Sum sum, const Index& out,
-           std::int64_t channel) {
+           std::int64_t channel, plugin::Tolerance tolerance) {
   double factor = epilogue.alpha.value(arguments);
   if (epilogue.scale) factor *= read(*epilogue.scale, arguments, channel * epilogue.scale->strides[0]);
   sum = {sum.value * factor, sum.magnitude * std::abs(factor)};
   if (epilogue.bias) sum.add(read(*epilogue.bias, arguments, channel * epilogue.bias->strides[0]));
   const double beta = epilogue.beta.value(arguments);
-  const double addend =
-      epilogue.addend && beta != 0 ? beta * read(*epilogue.addend, arguments, offset(*epilogue.addend, out)) : 0;
+  const bool adds = epilogue.addend && !epilogue.program_has_addend && beta != 0;
+  const double addend = adds ? beta * read(*epilogue.addend, arguments, offset(*epilogue.addend, out)) : 0;
   if (!epilogue.addend_after_activation) sum.add(addend);
-  sum.value = activate<double>(epilogue.activation, sum.value, epilogue.slope.value(arguments));
+  sum.value = exact(plugin::op_of(epilogue.activation), sum.value, epilogue.slope.value(arguments));
   if (epilogue.addend_after_activation) sum.add(addend);
-  return sum;
+  return through(epilogue.program, sum, tolerance, [&](unsigned which) {
+    const Operand& operand = epilogue.operands[which];
+    return read(operand, arguments, operand.shape.size() == 1 ? channel * operand.strides[0] : offset(operand, out));
+  });
 }
 
 template <class Operation>
 class ReferenceKernel final : public plugin::Kernel {
  public:
   ReferenceKernel(const plugin::Problem& problem, std::shared_ptr<const Machine> machine)
-      : operation_(problem), sweep_(problem, operation_.output(), std::move(machine)) {
+      : operation_(problem), sweep_(problem, std::move(machine)) {
     // A block is never interrupted, so deep sums go in smaller ones.
     const std::int64_t size = std::clamp<std::int64_t>(Sweep::slice_cost / cost_of_one(), 1, 256);
     const auto fitting = [&](std::size_t dim, std::int64_t most) {
@@ -237,8 +230,9 @@ class ReferenceKernel final : public plugin::Kernel {
     add_terms(operation_, arguments, corner, block);
     auto next = block.begin();
     for_each_output(corner, [&](const Index& out) {
-      const Sum sum = finish(operation_.epilogue, arguments, next++->sum, out, out[row_ + 1]);
-      sweep_.store(arguments, offset(operation_.output(), out), sum.value, sum.magnitude);
+      const Sum sum =
+          finish(operation_.epilogue, arguments, next++->sum, out, out[row_ + 1], sweep_.tolerance(arguments));
+      sweep_.store(arguments, offset(operation_.output(), out), sum);
     });
   }
 
@@ -257,7 +251,8 @@ class Reference final : public ReferenceFamily<CpuFamily> {
             .summary = "each output by its definition, in double precision",
             .platform = "cpu",
             .operations = "conv,conv_transpose,conv_backward_data,conv_backward_weight,gemm",
-            .flags = STROP_FAMILY_REFERENCE};
+            .flags = STROP_FAMILY_REFERENCE,
+            .understands = "program"};
   }
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,

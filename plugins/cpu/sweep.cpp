@@ -22,11 +22,14 @@ std::int64_t scattered(std::int64_t turn, std::int64_t count) {
 
 }  // namespace
 
-Sweep::Sweep(const plugin::Problem& problem, plugin::Operand output, std::shared_ptr<const Machine> machine)
-    : output_(std::move(output)),
-      magnitude_(problem.find("magnitude")),
-      cursor_(problem.find("cursor")),
-      machine_(std::move(machine)) {}
+Sweep::Sweep(const plugin::Problem& problem, std::shared_ptr<const Machine> machine)
+    : tolerance_(problem), cursor_(problem.find("cursor")), machine_(std::move(machine)) {
+  for (const strop_tensor* tensor : std::span(problem.raw().tensors, problem.raw().tensor_count)) {
+    const std::string name = tensor->name;
+    if ((tensor->flags & STROP_TENSOR_OUTPUT) == 0 || name.ends_with("magnitude")) continue;
+    results_.push_back({problem.operand(name), problem.find(results_.empty() ? "magnitude" : name + "_magnitude")});
+  }
+}
 
 void Sweep::run(const plugin::Arguments& arguments, std::int64_t count, std::int64_t cost,
                 const Pool::Job& compute) const {
@@ -40,32 +43,34 @@ void Sweep::run(const plugin::Arguments& arguments, std::int64_t count, std::int
   if (!cursor_ || jobs <= slice) return threads.run(jobs, do_job);
 
   std::int64_t& cursor = *static_cast<std::int64_t*>(cursor_->address(arguments));
-  if (cursor == 0) {
-    std::vector<std::size_t> dims(output_.shape.size());
+  for (const Result& result : std::span(results_).first(cursor == 0 ? results_.size() : 0)) {
+    const Tensor& output = result.values;
+    std::vector<std::size_t> dims(output.shape.size());
     std::iota(dims.begin(), dims.end(), 0);
     std::ranges::sort(dims, std::greater{}, [&](std::size_t dim) {
-      return std::pair(output_.shape[dim] == 1, std::abs(output_.strides[dim]));
+      return std::pair(output.shape[dim] == 1, std::abs(output.strides[dim]));
     });
-    leave_open(arguments, dims, 0);
+    leave_open(result, arguments, dims, 0);
   }
   threads.run(std::min(slice, jobs - cursor), [&](std::int64_t turn) { do_job(scattered(cursor + turn, jobs)); });
   cursor = cursor + slice < jobs ? cursor + slice : 0;
 }
 
-void Sweep::store(const plugin::Arguments& arguments, std::int64_t offset, double value, double magnitude) const {
-  plugin::store_element(output_.dtype, output_.address(arguments), offset, static_cast<float>(value));
-  if (magnitude_) plugin::store_element(f32, magnitude_->address(arguments), offset, static_cast<float>(magnitude));
+void Sweep::store(const plugin::Arguments& arguments, std::int64_t offset, Sum sum, std::size_t output) const {
+  const auto& [values, magnitudes] = results_[output];
+  plugin::store_element(values.dtype, values.address(arguments), offset, static_cast<float>(sum.value));
+  if (magnitudes) plugin::store_element(f32, magnitudes->address(arguments), offset, static_cast<float>(sum.magnitude));
 }
 
-void Sweep::leave_open(const plugin::Arguments& arguments, std::span<const std::size_t> dims,
-                       std::int64_t offset) const {
-  const std::int64_t size = output_.shape[dims[0]];
-  const std::int64_t stride = output_.strides[dims[0]];
-  auto* const values = static_cast<float*>(output_.address(arguments));
-  auto* const magnitudes = static_cast<float*>(magnitude_->address(arguments));
+void Sweep::leave_open(const Result& result, const plugin::Arguments& arguments, std::span<const std::size_t> dims,
+                       std::int64_t offset) {
+  const std::int64_t size = result.values.shape[dims[0]];
+  const std::int64_t stride = result.values.strides[dims[0]];
+  auto* const values = static_cast<float*>(result.values.address(arguments));
+  auto* const magnitudes = static_cast<float*>(result.magnitudes->address(arguments));
   for (std::int64_t index = 0; index < size; ++index, offset += stride) {
     if (dims.size() > 1) {
-      leave_open(arguments, dims.subspan(1), offset);
+      leave_open(result, arguments, dims.subspan(1), offset);
     } else {
       values[offset] = 0;
       magnitudes[offset] = std::numeric_limits<float>::max();

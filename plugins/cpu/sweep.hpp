@@ -1,11 +1,12 @@
 #pragma once
 
+#include "common/exact.hpp"
+#include "common/reference_family.hpp"
 #include "cpu/machine.hpp"
-#include "strop/plugin/problem.hpp"
 
 namespace strop::cpu {
 
-/// A reference's way through its output. If the problem has a `cursor`, each run is a slice of some hundredths of a
+/// A reference's way through its outputs. If the problem has a `cursor`, each run is a slice of some hundredths of a
 /// second, and what has been computed is at any time a fair sample: both ends of the output, and jobs spread evenly
 /// between them. The other outputs have the largest magnitude, which lets any number pass.
 class Sweep {
@@ -16,19 +17,28 @@ class Sweep {
   /// What it costs to find an output's place and finish it.
   static constexpr std::int64_t output_cost = 32;
 
-  Sweep(const plugin::Problem& problem, plugin::Operand output, std::shared_ptr<const Machine> machine);
+  Sweep(const plugin::Problem& problem, std::shared_ptr<const Machine> machine);
 
   /// Calls `compute` with indices below `count`, each of which stands for outputs that together have this cost.
   void run(const plugin::Arguments& arguments, std::int64_t count, std::int64_t cost, const Pool::Job& compute) const;
 
-  void store(const plugin::Arguments& arguments, std::int64_t offset, double value, double magnitude) const;
+  /// `output` counts the problem's outputs.
+  void store(const plugin::Arguments& arguments, std::int64_t offset, Sum sum, std::size_t output = 0) const;
+
+  plugin::Tolerance tolerance(const plugin::Arguments& arguments) const { return tolerance_.value(arguments); }
 
  private:
-  /// Marks the outputs as not computed, from the first of these dimensions inwards.
-  void leave_open(const plugin::Arguments& arguments, std::span<const std::size_t> dims, std::int64_t offset) const;
+  struct Result {
+    plugin::Operand values;
+    std::optional<plugin::Operand> magnitudes;
+  };
 
-  plugin::Operand output_;
-  std::optional<plugin::Operand> magnitude_;
+  /// Marks the outputs as not computed, from the first of these dimensions inwards.
+  static void leave_open(const Result& result, const plugin::Arguments& arguments, std::span<const std::size_t> dims,
+                         std::int64_t offset);
+
+  std::vector<Result> results_;
+  GivenTolerance tolerance_;
   std::optional<plugin::Operand> cursor_;
   std::shared_ptr<const Machine> machine_;
 };

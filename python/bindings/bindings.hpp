@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -12,6 +13,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "problem/description.hpp"
 #include "shutdown.hpp"
 #include "strop/strop.hpp"
 
@@ -29,6 +31,11 @@ struct UnlockedCall {
 using WithoutGil = nb::call_guard<UnlockedCall>;
 
 inline void* pointer_at(std::uintptr_t address) { return reinterpret_cast<void*>(address); }
+
+/// Attributes, which are text or integers, and scalars.
+using Settings = std::map<std::string, std::variant<std::string, Dims, double>>;
+
+detail::Description description_of(std::string operation, const Settings& settings);
 
 void bind_problems(nb::module_& module);
 void bind_arrays(nb::module_& module);

@@ -45,7 +45,12 @@ void bind_devices(nb::module_& module) {
 
   nb::class_<Device>(module, "Device")
       .def_prop_ro("id", &Device::id)
-      .def("plan", nb::overload_cast<const Problem&, const PlanOptions&>(&Device::plan, nb::const_), WithoutGil())
+      .def(
+          "plan",
+          [](const Device& self, const Problem& problem, const PlanOptions& options) {
+            return self.plan(problem, options);
+          },
+          WithoutGil())
       .def(
           "compile",
           [](const Device& self, const Problem& problem, const PlanOptions& options) {

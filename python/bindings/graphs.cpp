@@ -24,19 +24,8 @@ void bind_description(nb::module_& module) {
           [](Graph& self, TensorId result, const std::string& name, std::optional<DType> dtype,
              std::optional<Layout> layout) { self.output(result, {.name = name, .dtype = dtype, .layout = layout}); },
           "result"_a, "name"_a, "dtype"_a.none(), "layout"_a.none())
-      .def("conv", &Graph::conv)
-      .def("conv_transpose", &Graph::conv_transpose)
-      .def("conv_backward_data", &Graph::conv_backward_data)
-      .def("conv_backward_weight", &Graph::conv_backward_weight)
-      .def("matmul", &Graph::matmul)
-      .def("add", &Graph::add)
-      .def("multiply", &Graph::multiply)
-      .def("activation", [](Graph& self, TensorId x, Activation function,
-                            float slope) { return self.activation(x, function, {.slope = slope}); })
-      .def("batch_norm",
-           [](Graph& self, TensorId x, TensorId scale, TensorId bias, TensorId mean, TensorId variance, float epsilon) {
-             return self.batch_norm(x, {{}, scale, bias, mean, variance, epsilon});
-           })
+      .def("node", [](Graph& self, const std::string& op, const std::vector<TensorId>& operands,
+                      const Settings& settings) { return self.node(description_of(op, settings), operands); })
       .def("inputs", &Graph::inputs)
       .def("outputs", &Graph::outputs)
       .def("name", &Graph::name)

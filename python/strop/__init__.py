@@ -11,7 +11,7 @@ from ._database import Database, History, Record
 from ._errors import Error, UnsupportedError
 from ._explorer import Explorer, Profile, Timing, explore
 from ._graph import Graph, GraphPlan, Node
-from ._operations import conv, conv_backward_data, conv_backward_weight, conv_transpose, gemm, merge
+from ._operations import conv, conv_backward_data, conv_backward_weight, conv_transpose, gemm, merge, rms_norm
 from ._options import devices
 from ._scope import options
 from ._search import Trial, search
@@ -40,6 +40,7 @@ __all__ = [
     "gemm",
     "merge",
     "options",
+    "rms_norm",
     "search",
 ]
 

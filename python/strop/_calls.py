@@ -8,11 +8,12 @@ from . import _core
 from ._frameworks import release_caches
 from ._operands import Operands, inspect
 from ._options import Options
-from ._settings import Array
+from ._settings import Array, Attributes
 
-Described: TypeAlias = tuple[_core.Problem, list[_core.Tensor]]
+# By operand. True asks for the usual tensor.
+Tensors: TypeAlias = dict[str, Any]
 
-# An operation, and then the arguments of its `describe` that follow the tensors and `tf32`.
+# An operation, and then the arguments of its `attributes` that follow the tensors.
 Settings: TypeAlias = tuple[Any, ...]
 
 # Takes the arrays, how many of them are outputs, and the settings.
@@ -22,9 +23,11 @@ Launch: TypeAlias = Callable[[tuple[Array, ...], int, Settings], Any]
 @dataclasses.dataclass(frozen=True, eq=False)
 class Operation:
     name: str
-    inputs: tuple[str, ...]  # The first two are required.
+    inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    describe: Callable[..., Described]  # Takes a tensor or None for each input and output, `tf32` and the settings.
+    attributes: Callable[..., Attributes]  # Takes the tensors, to which it may add, and the settings.
+    required: int = 2  # Of the inputs, from the first on.
+    takes_tf32: bool = True
     allow_unstable: bool = False
     differentiable: bool = True
 
@@ -36,7 +39,7 @@ class Operation:
 
     def inspect(self, arrays: tuple[Array, ...]) -> Operands:
         named, count = list(zip(self.labels, arrays, strict=True)), len(self.inputs)
-        inputs = dict(named[:2]) | {name: array for name, array in named[2:count] if array is not None}
+        inputs = dict(named[: self.required]) | {name: array for name, array in named[:count] if array is not None}
         return inspect(self.name, inputs, {name: array for name, array in named[count:] if array is not None})
 
 
@@ -49,13 +52,17 @@ class Call(NamedTuple):
 
 def describe(options: Options, arrays: tuple[Array, ...], settings: Settings) -> Call:
     operation, *arguments = settings
-    count = len(operation.inputs)
     operands = operation.inspect(arrays)
-    tensors = [view.tensor if (view := operands.views.get(name)) else None for name in operation.labels]
-    problem, outputs = operation.describe(*tensors, options.tf32, *arguments)
+    names = zip(operation.inputs + operation.outputs, operation.labels, strict=True)
+    tensors: Tensors = {name: operands.views[label].tensor for name, label in names if label in operands.views}
+    attributes = operation.attributes(tensors, *arguments)
+    if options.tf32 and operation.takes_tf32:
+        attributes["tf32"] = [1]
+    problem, outputs = _core.describe(operation.name, tensors, attributes)
     if not operands.framework.has_layouts:
-        tensors[count : count + len(outputs)] = [_core.row_major(each.dtype, each.shape) for each in outputs]
-        problem, outputs = operation.describe(*tensors, options.tf32, *arguments)
+        packed = [_core.row_major(each.dtype, each.shape) for each in outputs]
+        tensors |= zip(operation.outputs, packed, strict=False)
+        problem, outputs = _core.describe(operation.name, tensors, attributes)
     return Call(operands, options.context.device(operands.device), problem, outputs)
 
 

@@ -36,13 +36,13 @@ class Node:
         return tuple(self._graph._graph.tensor(self._id).shape)
 
     def __add__(self, other: "Node") -> "Node":
-        return Node(self._graph, self._graph._graph.add(self._id, self._graph._own(other), ""))
+        return self._graph._node("add", self, other)
 
     def __mul__(self, other: "Node") -> "Node":
-        return Node(self._graph, self._graph._graph.multiply(self._id, self._graph._own(other), ""))
+        return self._graph._node("multiply", self, other)
 
     def __matmul__(self, other: "Node") -> "Node":
-        return Node(self._graph, self._graph._graph.matmul(self._id, self._graph._own(other), ""))
+        return self._graph._node("matmul", self, other)
 
 
 class Graph:
@@ -86,9 +86,8 @@ class Graph:
     def conv(
         self, x: Node, w: Node, *, stride: Ints = 1, padding: Padding = 0, dilation: Ints = 1, groups: int = 1
     ) -> Node:
-        ids = self._own(x), self._own(w)
-        window = Window(stride, padding, dilation, groups).resolve("conv", x.shape, w.shape)
-        return Node(self, self._graph.conv(*ids, window))
+        window = Window(stride, padding, dilation, groups).resolve("conv", self._shape(x), self._shape(w))
+        return self._node("conv", x, w, **window)
 
     def conv_transpose(
         self,
@@ -101,9 +100,8 @@ class Graph:
         dilation: Ints = 1,
         groups: int = 1,
     ) -> Node:
-        ids = self._own(x), self._own(w)
-        window = Window(stride, padding, dilation, groups, output_padding).resolve("conv_transpose", x.shape, w.shape)
-        return Node(self, self._graph.conv_transpose(*ids, window))
+        window = Window(stride, padding, dilation, groups, output_padding)
+        return self._node("conv_transpose", x, w, **window.resolve("conv_transpose", self._shape(x), self._shape(w)))
 
     def conv_backward_data(
         self,
@@ -116,9 +114,9 @@ class Graph:
         dilation: Ints = 1,
         groups: int = 1,
     ) -> Node:
-        ids, shape = (self._own(dy), self._own(w)), integers("graph: x_shape", x_shape)
-        window = Window(stride, padding, dilation, groups).resolve("conv_backward_data", shape, w.shape)
-        return Node(self, self._graph.conv_backward_data(*ids, shape, window))
+        shape = integers("graph: x_shape", x_shape)
+        window = Window(stride, padding, dilation, groups).resolve("conv_backward_data", shape, self._shape(w))
+        return self._node("conv_backward_data", dy, w, shape=shape, **window)
 
     def conv_backward_weight(
         self,
@@ -131,24 +129,52 @@ class Graph:
         dilation: Ints = 1,
         groups: int = 1,
     ) -> Node:
-        ids, shape = (self._own(dy), self._own(x)), integers("graph: w_shape", w_shape)
-        window = Window(stride, padding, dilation, groups).resolve("conv_backward_weight", x.shape, shape)
-        return Node(self, self._graph.conv_backward_weight(*ids, shape, window))
+        shape = integers("graph: w_shape", w_shape)
+        window = Window(stride, padding, dilation, groups).resolve("conv_backward_weight", self._shape(x), shape)
+        return self._node("conv_backward_weight", dy, x, shape=shape, **window)
 
     def activation(self, x: Node, function: Activation, *, slope: float = DEFAULT_SLOPE) -> Node:
-        return Node(self, self._graph.activation(self._own(x), activation_of("graph", function), slope))
+        name = activation_of("graph", function)
+        return self._node(name, x, slope=slope) if name == "leaky_relu" else self._node(name, x)
 
     def batch_norm(
         self, x: Node, scale: Node, bias: Node, mean: Node, variance: Node, *, epsilon: float = 1e-5
     ) -> Node:
         """`(x - mean) / sqrt(variance + epsilon) * scale + bias` for each channel."""
-        own = self._own
-        return Node(self, self._graph.batch_norm(own(x), own(scale), own(bias), own(mean), own(variance), epsilon))
+        return self._node("batch_norm", x, scale, bias, mean, variance, epsilon=epsilon)
+
+    def rms_norm(self, x: Node, weight: Node | None = None, *, eps: float = 1e-6) -> Node:
+        return self._node("rms_norm", *([x] if weight is None else [x, weight]), eps=eps)
+
+    def result(self, node: Node, output: str) -> Node:
+        """A further output of an operation, such as the "inverse_deviation" of an RMS norm."""
+        return self._node("result", node, output=output)
+
+    def reshape(self, x: Node, shape: Ints) -> Node:
+        """One size may be -1. Like the other views, it launches nothing where strides can express it."""
+        return self._node("reshape", x, shape=integers("graph: shape", shape))
+
+    def transpose(self, x: Node, order: Sequence[int]) -> Node:
+        return self._node("transpose", x, order=integers("graph: order", order))
+
+    def slice(self, x: Node, axis: int, begin: int = 0, end: int | None = None, step: int = 1) -> Node:
+        """`begin:end:step` along one axis, with a step of at least 1."""
+        given = {"axis": axis, "begin": begin, "end": () if end is None else end, "step": step}
+        return self._node("slice", x, **{name: integers(f"graph: {name}", value) for name, value in given.items()})
+
+    def concatenate(self, pieces: Sequence[Node], axis: int = 0) -> Node:
+        return self._node("concatenate", *pieces, axis=integers("graph: axis", [axis]))
 
     def build(self) -> "GraphPlan":
         """Fuses, selects and builds the kernels under the current options, for the device of the inputs."""
         device, options = _prepare_to_build(inspect("graph", self._examples | self._constants, {}).device)
         return GraphPlan(_core.GraphPlan.build(self._graph, device, options), device, self._constants)
+
+    def _node(self, op: str, *operands: Node, **attributes: str | Sequence[int] | float) -> Node:
+        return Node(self, self._graph.node(op, [self._own(operand) for operand in operands], attributes))
+
+    def _shape(self, node: Node) -> list[int]:
+        return self._graph.tensor(self._own(node)).shape
 
     def _own(self, node: Node) -> int:
         if not isinstance(node, Node):

@@ -2,7 +2,17 @@
 
 from collections.abc import Sequence
 
-from ._problems import CONV, CONV_BACKWARD_DATA, CONV_BACKWARD_WEIGHT, CONV_TRANSPOSE, GEMM, MERGE, UNSTABLE_MERGE
+from ._problems import (
+    CONV,
+    CONV_BACKWARD_DATA,
+    CONV_BACKWARD_WEIGHT,
+    CONV_TRANSPOSE,
+    GEMM,
+    MERGE,
+    RMS_NORM,
+    RMS_NORM_AND_INVERSE,
+    UNSTABLE_MERGE,
+)
 from ._scope import current
 from ._settings import DEFAULT_SLOPE, Activation, Array, Ints, Padding, Window, frozen
 
@@ -101,6 +111,25 @@ def gemm(
     return current.get().launch((a, b, c, bias, out), 1, settings)
 
 
+def rms_norm(
+    x: Array,
+    weight: Array | None = None,
+    *,
+    eps: float = 1e-6,
+    return_inverse_deviation: bool = False,
+    out: Array | tuple[Array, Array] | None = None,
+) -> Array | tuple[Array, Array]:
+    """`x / sqrt(mean(x * x) + eps) * weight` over the last axis, row-major and in the type of `x`. `out` may be `x`.
+
+    With `return_inverse_deviation` the result, and `out`, is a pair. Its second array has `1 / sqrt(mean(x * x) + eps)`
+    for each row, by default in float32.
+    """
+    if not return_inverse_deviation:
+        return current.get().launch((x, weight, out), 1, (RMS_NORM, float(eps), False))
+    outputs = _pair(out, "rms_norm: there are two results, so out must be a pair of arrays (y, inverse_deviation)")
+    return current.get().launch((x, weight, *outputs), 2, (RMS_NORM_AND_INVERSE, float(eps), True))
+
+
 def merge(
     keys1: Array,
     keys2: Array,
@@ -115,11 +144,17 @@ def merge(
 
     Among equal keys those of `keys1` come first, unless `stable` is false. NaN is the largest key.
     """
-    if out is None or (values1 is None and values2 is None):
+    if values1 is None and values2 is None:
         outputs = (out, None)
-    elif isinstance(out, (tuple, list)) and len(out) == 2 and all(each is not None for each in out):
-        outputs = (out[0], out[1])
     else:
-        raise TypeError("merge: there are values, so out must be a pair of arrays (keys, values)")
+        outputs = _pair(out, "merge: there are values, so out must be a pair of arrays (keys, values)")
     settings = (MERGE if stable else UNSTABLE_MERGE, bool(descending))
     return current.get().launch((keys1, keys2, values1, values2, *outputs), 2, settings)
+
+
+def _pair(out: object, fault: str) -> tuple[Array, Array]:
+    if out is None:
+        return None, None
+    if isinstance(out, (tuple, list)) and len(out) == 2 and all(each is not None for each in out):
+        return out[0], out[1]
+    raise TypeError(fault)

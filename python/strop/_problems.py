@@ -1,103 +1,81 @@
-"""How each operation's arrays and settings make a problem."""
+"""How each call's settings become the attributes and scalars of its problem."""
 
 import dataclasses
 import functools
-from typing import TypeAlias
 
 from . import _core
-from ._calls import Described, Operation
-from ._settings import Ints, Window, activation_of, dtype_of, integers
-
-Tensor: TypeAlias = _core.Tensor
+from ._calls import Operation, Tensors
+from ._settings import Attributes, Ints, Window, activation_of, dtype_of, integers
 
 
 def _layer(
-    name: str,
-    x: Tensor,
-    w: Tensor,
-    scale: Tensor | None,
-    bias: Tensor | None,
-    residual: Tensor | None,
-    out: Tensor | None,
-    tf32: bool,
-    window: Window,
-    activation: str | None,
-    slope: float,
-    residual_last: bool,
-) -> Described:
-    epilogue = _core.epilogue(scale, bias, residual, activation_of(name, activation), slope, residual_last)
-    return getattr(_core, name)(x, w, out, window.resolve(name, x.shape, w.shape), epilogue, tf32)
+    name: str, tensors: Tensors, window: Window, activation: str | None, slope: float, residual_last: bool
+) -> Attributes:
+    return window.resolve(name, tensors["x"].shape, tensors["w"].shape) | {
+        "activation": activation_of(name, activation),
+        "slope": slope,
+        "residual_after_activation": [int(residual_last)],
+    }
 
 
-def _backward_data(dy: Tensor, w: Tensor, out: Tensor | None, tf32: bool, window: Window, x_shape: Ints) -> Described:
-    dx = _gradient("conv_backward_data: x_shape", x_shape, dy, out)
-    return _core.conv_backward_data(dy, w, dx, window.resolve("conv_backward_data", dx.shape, w.shape), tf32)
-
-
-def _backward_weight(dy: Tensor, x: Tensor, out: Tensor | None, tf32: bool, window: Window, w_shape: Ints) -> Described:
-    dw = _gradient("conv_backward_weight: w_shape", w_shape, dy, out)
-    return _core.conv_backward_weight(dy, x, dw, window.resolve("conv_backward_weight", x.shape, dw.shape), tf32)
-
-
-def _gradient(role: str, given: Ints, dy: Tensor, out: Tensor | None) -> Tensor:
-    """The tensor of a gradient. By default it has the type and the channel order of `dy`."""
-    shape = integers(role, given)
+def _gradient(name: str, of: str, tensors: Tensors, window: Window, given: Ints) -> Attributes:
+    role = f"{name}: {of}_shape"
+    shape, out, rank = integers(role, given), tensors.get(f"d{of}"), len(tensors["dy"].shape)
     if out is not None and out.shape != shape:
         raise ValueError(f"{role} is {shape}, but out has shape {out.shape}")
-    if len(shape) != len(dy.shape):
-        raise ValueError(f"{role} is {shape}, but dy has {len(dy.shape)} dimensions")
-    pixel_strides = [abs(stride) for size, stride in zip(dy.shape[2:], dy.strides[2:], strict=False) if size > 1]
-    channels_last = bool(pixel_strides) and abs(dy.strides[1]) < min(pixel_strides) + (dy.shape[1] == 1)
-    return out or (_core.channels_last if channels_last else _core.row_major)(dy.dtype, shape)
+    if len(shape) != rank:
+        raise ValueError(f"{role} is {shape}, but dy has {rank} dimensions")
+    x_shape, w_shape = (shape if operand == of else tensors[operand].shape for operand in "xw")
+    return window.resolve(name, x_shape, w_shape) | {"shape": shape}
 
 
 def _gemm(
-    a: Tensor,
-    b: Tensor,
-    c: Tensor | None,
-    bias: Tensor | None,
-    out: Tensor | None,
-    tf32: bool,
-    alpha: float,
-    beta: float | None,
-    activation: str | None,
-    slope: float,
-    out_dtype: object,
-) -> Described:
-    if beta and c is None:
+    tensors: Tensors, alpha: float, beta: float | None, activation: str | None, slope: float, out_dtype: object
+) -> Attributes:
+    if beta and "c" not in tensors:
         raise ValueError(f"gemm: beta is {beta}, but there is no c")
-    epilogue = _core.epilogue(None, bias, None, activation_of("gemm", activation), slope, False)
     if out_dtype is not None:
         dtype = dtype_of("gemm: out_dtype", out_dtype)
-        if out is None:
-            _, (usual,) = _core.gemm(a, b, c, None, alpha, beta, epilogue, tf32)
-            out = _core.row_major(dtype, usual.shape)
-        elif out.dtype != dtype:
-            raise TypeError(f"gemm: out_dtype is {dtype.name}, but out is {out.dtype.name}")
-    return _core.gemm(a, b, c, out, alpha, beta, epilogue, tf32)
+        if "d" not in tensors:
+            _, (usual,) = _core.describe("gemm", tensors, {})
+            tensors["d"] = _core.row_major(dtype, usual.shape)
+        elif tensors["d"].dtype != dtype:
+            raise TypeError(f"gemm: out_dtype is {dtype.name}, but out is {tensors['d'].dtype.name}")
+    attributes: Attributes = {"alpha": alpha, "activation": activation_of("gemm", activation), "slope": slope}
+    return attributes if beta is None else attributes | {"beta": beta}
 
 
-def _merge(
-    keys1: Tensor,
-    keys2: Tensor,
-    values1: Tensor | None,
-    values2: Tensor | None,
-    keys: Tensor | None,
-    values: Tensor | None,
-    _tf32: bool,
-    descending: bool,
-) -> Described:
-    problem = _core.merge(keys1, keys2, values1, values2, keys, values, descending)
-    shape = [keys1.shape[0] + keys2.shape[0]]
-    return problem, [_core.row_major(column.dtype, shape) for column in (keys1, values1) if column is not None]
+def _merge(_tensors: Tensors, descending: bool) -> Attributes:
+    return {"descending": [int(descending)]}
 
 
-_LAYER_INPUTS = ("x", "w", "scale", "bias", "residual")
+def _rms_norm(tensors: Tensors, eps: float, with_inverse_deviation: bool) -> Attributes:
+    if with_inverse_deviation:
+        tensors.setdefault("inverse_deviation", True)
+    return {"eps": eps}
 
-CONV = Operation("conv", _LAYER_INPUTS, ("y",), functools.partial(_layer, "conv"))
-CONV_TRANSPOSE = Operation("conv_transpose", _LAYER_INPUTS, ("y",), functools.partial(_layer, "conv_transpose"))
-CONV_BACKWARD_DATA = Operation("conv_backward_data", ("dy", "w"), ("dx",), _backward_data)
-CONV_BACKWARD_WEIGHT = Operation("conv_backward_weight", ("dy", "x"), ("dw",), _backward_weight)
+
+def _convolution(name: str) -> Operation:
+    return Operation(name, ("x", "w", "scale", "bias", "residual"), ("y",), functools.partial(_layer, name))
+
+
+def _backward(name: str, other: str, of: str) -> Operation:
+    return Operation(name, ("dy", other), (f"d{of}",), functools.partial(_gradient, name, of))
+
+
+CONV = _convolution("conv")
+CONV_TRANSPOSE = _convolution("conv_transpose")
+CONV_BACKWARD_DATA = _backward("conv_backward_data", "w", "x")
+CONV_BACKWARD_WEIGHT = _backward("conv_backward_weight", "x", "w")
 GEMM = Operation("gemm", ("a", "b", "c", "bias"), ("d",), _gemm)
-MERGE = Operation("merge", ("keys1", "keys2", "values1", "values2"), ("keys", "values"), _merge, differentiable=False)
+MERGE = Operation(
+    "merge",
+    ("keys1", "keys2", "values1", "values2"),
+    ("keys", "values"),
+    _merge,
+    takes_tf32=False,
+    differentiable=False,
+)
 UNSTABLE_MERGE = dataclasses.replace(MERGE, allow_unstable=True)
+RMS_NORM = Operation("rms_norm", ("x", "weight"), ("y",), _rms_norm, required=1, takes_tf32=False)
+RMS_NORM_AND_INVERSE = dataclasses.replace(RMS_NORM, outputs=("y", "inverse_deviation"), differentiable=False)

@@ -14,6 +14,9 @@ Ints: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = int | Sequence[int | Sequence[int]] | Literal["same", "valid"]
 Activation: TypeAlias = Literal["relu", "relu6", "leaky_relu", "hardswish", "sigmoid", "silu", "gelu", "gelu_tanh"]
 
+# Of a problem or a node, by name. A float is a scalar.
+Attributes: TypeAlias = dict[str, str | Sequence[int] | float]
+
 DEFAULT_SLOPE = 0.01
 
 # What every framework calls them.
@@ -32,8 +35,8 @@ def member(kind: type[_Member], role: str, name: object) -> _Member:
     raise ValueError(f"{role} is {name!r}, but must be one of {', '.join(kind.__members__)}")
 
 
-def activation_of(operation: str, name: str | None) -> _core.Activation:
-    return member(_core.Activation, f"{operation}: activation", "none" if name is None else name)
+def activation_of(operation: str, name: str | None) -> str:
+    return member(_core.Activation, f"{operation}: activation", "none" if name is None else name).name
 
 
 def dtype_of(role: str, given: object) -> _core.DType:
@@ -87,10 +90,14 @@ class Window(NamedTuple):
             pairs = _explicit_padding(f"{operation}: padding", self.padding)
         return ExplicitWindow(stride, pairs, dilation, groups, extra)
 
-    def resolve(self, operation: str, image: Sequence[int], weights: Sequence[int]) -> _core.Window:
+    def resolve(self, operation: str, image: Sequence[int], weights: Sequence[int]) -> Attributes:
         stride, pairs, dilation, groups, extra = self.explicit(operation, image, weights)
         before, after = [pair[0] for pair in pairs], [pair[-1] for pair in pairs]
-        return _core.Window("", stride, before, after, extra, dilation, groups)
+        lists = {"stride": stride, "padding": before, "padding_after": after, "output_padding": extra}
+        lists |= {"dilation": dilation, "groups": [] if groups == 1 else [groups]}
+        if operation != "conv_transpose":
+            del lists["output_padding"]
+        return {name: values for name, values in lists.items() if values}
 
 
 class ExplicitWindow(NamedTuple):

@@ -155,7 +155,7 @@ def test_many_threads():
         (lambda: strop.gemm(np.ma.masked_less(A, 0), B), TypeError, "gemm: a has a mask"),
         (lambda: strop.gemm(A, B, out=np.ma.masked_less(A @ B, 0)), TypeError, "gemm: out has a mask"),
         (lambda: strop.gemm(A, B, out=read_only(A @ B)), ValueError, "gemm: out is read-only"),
-        (lambda: strop.gemm(A, B, out=A.copy()), ValueError, r"has shape \[6, 4\], but the product gives \[6, 5\]"),
+        (lambda: strop.gemm(A, B, out=A.copy()), ValueError, r"has shape \[6, 4\], but the inputs give \[6, 5\]"),
         (lambda: strop.gemm(A, B[:, :4], out=A), ValueError, "gemm: d overlaps a"),
         (lambda: strop.gemm(A, B, beta=2), ValueError, "gemm: beta is 2.0, but there is no c"),
         (lambda: strop.gemm(A, B, activation="tanh"), ValueError, "gemm: activation is 'tanh', but must be one of"),

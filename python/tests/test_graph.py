@@ -117,3 +117,22 @@ def test_arrays_must_be_as_declared(arguments, error, message):
 def test_nodes_belong_to_one_graph():
     with pytest.raises(ValueError, match="another graph"):
         strop.Graph().input("a", X) + strop.Graph().input("b", X)
+
+
+def test_views_a_norm_and_a_gate(arrays):
+    x, w, weight = normal(rng, 6, 8), normal(rng, 8, 16), normal(rng, 8)
+    graph = strop.Graph()
+    norm = graph.rms_norm(graph.input("x", arrays.put(x)), graph.constant("weight", arrays.put(weight)), eps=0.5)
+    p = norm @ graph.constant("w", arrays.put(w))
+    heads = graph.transpose(graph.reshape(p * graph.activation(p, "sigmoid"), (6, 2, -1)), (1, 0, 2))
+    graph.output("y", graph.concatenate([heads, graph.slice(heads, -1, 1, step=2)], axis=-1))
+    graph.output("inverse", graph.result(norm, "inverse_deviation"))
+    plan = graph.build()
+    outputs = plan(x=arrays.put(x))
+
+    inverse = 1 / np.sqrt(np.square(x).mean(-1) + 0.5)
+    product = (x * inverse[:, None] * weight) @ w
+    gated = (product / (1 + np.exp(-product))).reshape(6, 2, 8).transpose(1, 0, 2)
+    assert_close(arrays.get(outputs["y"]), np.concatenate([gated, gated[..., 1::2]], -1))
+    assert_close(arrays.get(outputs["inverse"]), inverse)
+    assert plan.launches == 4

@@ -147,3 +147,38 @@ def test_out_dtype(name):
     a = np.full((1, 4), 200, np.float16)
     d = strop.gemm(a, a.T, out_dtype=name)
     assert (d.dtype, d.item()) == (np.float32, 160000)
+
+
+def test_rms_norm(arrays):
+    for rng, dtype in cases():
+        shape = rng.integers(1, 9, rng.integers(1, 4))
+        x, weight = normal(rng, *shape, dtype=dtype), normal(rng, shape[-1], dtype=dtype)
+        inverse = 1 / np.sqrt(np.square(x.astype(np.float64)).mean(-1) + 0.25)
+        given = arrays.shuffled(rng, x)
+        y = strop.rms_norm(given, arrays.put(weight), eps=0.25)
+        assert (type(y), y.dtype) == (type(given), given.dtype)
+        assert_close(arrays.get(y), x * inverse[..., None] * weight)
+        y, second = strop.rms_norm(given, eps=0.25, return_inverse_deviation=True)
+        assert_close(arrays.get(y), x * inverse[..., None])
+        assert arrays.get(second).dtype == np.float32
+        assert_close(arrays.get(second), inverse)
+
+
+def test_rms_norm_writes_where_it_is_told():
+    x, inverse = np.array([[3, -4]], np.float32), np.empty(1, np.float16)
+    results = strop.rms_norm(x, eps=3.5, return_inverse_deviation=True, out=(x, inverse))
+    assert results[0] is x
+    assert (x.tolist(), inverse.tolist()) == ([[0.75, -1]], [0.25])
+    with pytest.raises(TypeError, match="a pair"):
+        strop.rms_norm(x, return_inverse_deviation=True, out=x)
+    with pytest.raises(ValueError, match=r"rms_norm: weight has shape \[3\]"):
+        strop.rms_norm(x, np.ones(3, np.float32))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_rms_norm_has_pytorchs_gradients(leaf, weighted):
+    torch = pytest.importorskip("torch")
+    inputs, dy = [leaf(2, 3, 8), leaf(8)][: 1 + weighted], leaf(2, 3, 8)
+    ours = torch.autograd.grad(strop.rms_norm(*inputs), inputs, dy)
+    theirs = torch.autograd.grad(torch.nn.functional.rms_norm(inputs[0], [8], *inputs[1:], eps=1e-6), inputs, dy)
+    torch.testing.assert_close(ours, theirs)

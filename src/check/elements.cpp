@@ -30,11 +30,9 @@ auto with_type(DType dtype, Visit visit) {
   }
 }
 
-bool is_narrow_real(DType dtype) { return is_real(dtype) && dtype != DType::f64; }
-
 template <class Real>
 void store_value(DType dtype, std::byte* data, std::size_t index, Real value) {
-  if (is_narrow_real(dtype)) {
+  if (is_compute_type(dtype)) {
     return plugin::store_element(dtype, data, static_cast<std::int64_t>(index), static_cast<float>(value));
   }
   with_type(dtype, [&]<class Element>(Element element) {
@@ -49,7 +47,7 @@ void store_value(DType dtype, std::byte* data, std::size_t index, Real value) {
 
 template <class Real>
 Real load_as(DType dtype, std::span<const std::byte> bytes, std::size_t index) {
-  if (is_narrow_real(dtype)) return plugin::load_element(dtype, bytes.data(), static_cast<std::int64_t>(index));
+  if (is_compute_type(dtype)) return plugin::load_element(dtype, bytes.data(), static_cast<std::int64_t>(index));
   return with_type(dtype, [&](auto element) {
     std::memcpy(&element, &bytes[index * sizeof element], sizeof element);
     return static_cast<Real>(element);

@@ -7,8 +7,6 @@
 
 namespace strop::detail {
 
-constexpr bool is_real(DType dtype) { return dtype == f32 || dtype == f16 || dtype == bf16 || dtype == DType::f64; }
-
 double load_value(DType dtype, std::span<const std::byte> bytes, std::size_t index);
 /// Likewise, without rounding an integer beyond 2^53.
 long double load_wide(DType dtype, std::span<const std::byte> bytes, std::size_t index);

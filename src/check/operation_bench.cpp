@@ -1,7 +1,6 @@
 #include "check/operation_bench.hpp"
 
 #include "check/elements.hpp"
-#include "check/rule.hpp"
 #include "check/sorted.hpp"
 #include "problem/fail.hpp"
 #include "strop/names.hpp"
@@ -23,7 +22,12 @@ OperationBench::OperationBench(std::shared_ptr<const Processor> device, const Pr
       make_input(index);
     }
   }
+  if (callers_data_ && processor()->target().platform != "cpu")
+    tolerance_.per_magnitude += running_sum_allowance(solved);
   compute_reference(reference, proceed);
+  for (const auto& [index, expected] : rounded_) {
+    if (!callers_data_) require_finite(index);
+  }
   keep_inputs();
 }
 
@@ -32,7 +36,7 @@ void OperationBench::take_input(std::size_t index, std::span<const std::byte> by
   if (const std::int64_t size = footprint(tensor).bytes(); std::ssize(bytes) != size) {
     reject("{}: {} bytes are given for {}, but its footprint has {}", problem().operation(), bytes.size(), name, size);
   }
-  if (schema().domain_of(name) == Domain::sorted) {
+  if (domain_of(problem(), name) == Domain::sorted) {
     if (const std::optional<std::int64_t> at = first_out_of_order(tensor, descending(), bytes)) {
       reject("{}: {} must be in {} order, but the key at index {} is {} than the one before it", problem().operation(),
              name, descending() ? "descending" : "ascending", *at, descending() ? "larger" : "smaller");
@@ -44,21 +48,21 @@ void OperationBench::take_input(std::size_t index, std::span<const std::byte> by
 void OperationBench::make_input(std::size_t index) const {
   const auto& [name, tensor, output] = problem().operands()[index];
   const std::size_t seed = index + 1;
-  const Domain domain = schema().domain_of(name);
+  const Domain domain = domain_of(problem(), name);
   if (domain == Domain::sorted) return operand(index).write(random_sorted(tensor, descending(), seed));
   const std::int64_t count = footprint(tensor).bytes() / size_of(tensor.dtype);
-  std::vector<std::byte> pattern = (schema().exact ? random_bits : random_pattern)(tensor.dtype, count, seed);
+  std::vector<std::byte> pattern =
+      (domain == Domain::any_bits ? random_bits : random_pattern)(tensor.dtype, count, seed);
   if (domain == Domain::positive) make_positive(tensor.dtype, pattern);
   if (allows_tf32(problem()) && tensor.dtype == f32) expose_cutting(pattern);
   operand(index).tile(pattern);
 }
 
 void OperationBench::compute_reference(const Family& reference, const Proceed& proceed) {
-  const bool exact = schema().exact;
   Call run = call();
   for (const std::size_t index : outputs_) {
     const Tensor& tensor = problem().operands()[index].tensor;
-    if (exact) {
+    if (!is_rounded(problem(), problem().operands()[index])) {
       run.tensors[index] = exact_.try_emplace(index, processor(), tensor, 1, stream()).first->second.origin();
       continue;
     }
@@ -69,22 +73,47 @@ void OperationBench::compute_reference(const Family& reference, const Proceed& p
       processor()->fill(buffer.data(), GuardedArray::poison_byte, buffer.size(), stream());
       return static_cast<float*>(buffer.data()) + (output.origin() - output.slot()) / element;
     };
-    run.tensors[index] = mirror(expected_);
-    run.tensors.push_back(mirror(magnitude_));
+    run.tensors[index] = mirror(rounded_[index].values);
+    run.tensors.push_back(mirror(rounded_[index].magnitudes));
   }
 
   std::int64_t place = 0;
   const Buffer cursor(processor(), sizeof place);
   processor()->fill(cursor.data(), 0, sizeof place, stream());
-  if (!exact) run.tensors.push_back(cursor.data());
+  run.tensors.push_back(cursor.data());
+  run.scalars.insert(run.scalars.end(), {tolerance_.per_magnitude, tolerance_.absolute});
 
-  const Task task(processor(), exact ? problem() : reference_problem(problem()));
+  const Task task(processor(), reference_problem(problem(), tolerance_));
   const auto kernel = reference.build(task, reference.space(task).at(0));
   do {
     kernel->run(run.arguments(nullptr, nullptr, stream()));
     processor()->copy(&place, cursor.data(), sizeof place, stream());
     processor()->synchronize(stream());
   } while (place != 0 && (!proceed || proceed()));
+}
+
+// Any kernel would agree with NaN. A value is finite if it lies within the largest f32 of zero.
+void OperationBench::require_finite(std::size_t index) const {
+  const auto& [values, magnitudes] = rounded_.at(index);
+  const Buffer zeros(processor(), std::min(values.size(), std::size_t{32} << 20U));
+  processor()->fill(zeros.data(), 0, zeros.size(), stream());
+  for (std::size_t done = 0; done < values.size(); done += zeros.size()) {
+    const auto part = [done](const Buffer& buffer) {
+      return static_cast<const float*>(buffer.data()) + done / sizeof(float);
+    };
+    const auto count = static_cast<std::int64_t>(std::min(zeros.size(), values.size() - done) / sizeof(float));
+    const strop_comparison comparison{sizeof comparison,
+                                      "f32",
+                                      count,
+                                      part(values),
+                                      zeros.data(),
+                                      part(magnitudes),
+                                      0,
+                                      std::numeric_limits<float>::max()};
+    if (processor()->compare(comparison, stream()) < 0) continue;
+    reject("{}: on random data the reference's {} is not finite, so no kernel can be checked", problem().operation(),
+           problem().operands()[index].name);
+  }
 }
 
 void OperationBench::reset_outputs() const {
@@ -118,17 +147,15 @@ Measurement OperationBench::judge_rounded(std::size_t index) const {
   const auto& [name, tensor, is_output] = problem().operands()[index];
   const GuardedArray& output = operand(index);
   const int element = size_of(tensor.dtype);
-  plugin::Tolerance tolerance = tolerance_of(problem());
-  if (callers_data_ && processor()->target().platform != "cpu")
-    tolerance.per_magnitude += running_sum_allowance(problem());
-  const auto* expected = static_cast<const float*>(expected_.data());
-  const auto* magnitude = static_cast<const float*>(magnitude_.data());
+  const auto* expected = static_cast<const float*>(rounded_.at(index).values.data());
+  const auto* magnitude = static_cast<const float*>(rounded_.at(index).magnitudes.data());
   const std::int64_t first = processor()->compare(
       {sizeof(strop_comparison), name_of(tensor.dtype).data(), static_cast<std::int64_t>(output.slot_bytes()) / element,
-       output.slot(), expected, magnitude, tolerance.per_magnitude, tolerance.absolute},
+       output.slot(), expected, magnitude, tolerance_.per_magnitude, tolerance_.absolute},
       stream());
-  // Rounding may bias a caller's data too.
-  if (first < 0) return allows_tf32(problem()) && !callers_data_ ? judge_bias(index) : Measurement{};
+  // Rounding may bias a caller's data too, and a program may magnify any bias.
+  const bool unbiased = allows_tf32(problem()) && !callers_data_ && problem().data().attribute("program") == nullptr;
+  if (first < 0) return unbiased ? judge_bias(index) : Measurement{};
 
   alignas(float) std::array<std::byte, sizeof(float)> actual{};
   float wanted = 0;
@@ -153,7 +180,7 @@ Measurement OperationBench::judge_bias(std::size_t index) const {
   std::vector<float> expected(std::min(most_sampled, operand(index).slot_bytes() / element));
   std::vector<std::byte> actual(expected.size() * element);
   processor()->copy(actual.data(), operand(index).slot(), actual.size(), stream());
-  processor()->copy(expected.data(), expected_.data(), expected.size() * sizeof(float), stream());
+  processor()->copy(expected.data(), rounded_.at(index).values.data(), expected.size() * sizeof(float), stream());
   processor()->synchronize(stream());
   const std::optional<double> bias = excess_bias(problem(), actual, expected);
   if (!bias) return {};

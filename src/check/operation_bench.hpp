@@ -1,12 +1,13 @@
 #pragma once
 
+#include "check/rule.hpp"
 #include "check/workbench.hpp"
-#include "problem/operation.hpp"
+#include "problem/problem_data.hpp"
 
 namespace strop::detail {
 
-/// Holds an operation's kernels against the device's reference: bit for bit if it is exact, else by the rule of
-/// rule.hpp.
+/// Holds an operation's kernels against the device's reference: each output bit for bit if it is exact, else by the
+/// rule of rule.hpp.
 class OperationBench final : public Workbench {
  public:
   using Proceed = std::function<bool()>;
@@ -17,12 +18,18 @@ class OperationBench final : public Workbench {
                  const HostData* given = nullptr, const Proceed& proceed = {});
 
  private:
-  const Schema& schema() const { return *problem().data().schema; }
+  /// One f32 for each element of a rounded output's slot, guards and gaps included.
+  struct Expected {
+    Buffer values;
+    Buffer magnitudes;
+  };
+
   bool descending() const { return problem().data().attribute("descending") != nullptr; }
 
   void take_input(std::size_t index, std::span<const std::byte> bytes) const;
   void make_input(std::size_t index) const;
   void compute_reference(const Family& reference, const Proceed& proceed);
+  void require_finite(std::size_t index) const;
   void reset_outputs() const override;
   Measurement judge_outputs() const override;
   Measurement judge_exact(std::size_t index, const GuardedArray& expected) const;
@@ -31,9 +38,9 @@ class OperationBench final : public Workbench {
 
   bool callers_data_ = false;
   std::vector<std::size_t> outputs_;
-  std::map<std::size_t, GuardedArray> exact_;  ///< The reference's outputs, if the operation is exact.
-  Buffer expected_;   ///< Otherwise one f32 for each element of the output's slot, guards and gaps included.
-  Buffer magnitude_;  ///< Likewise.
+  plugin::Tolerance tolerance_ = tolerance_of(problem());
+  std::map<std::size_t, GuardedArray> exact_;  ///< The reference's outputs, by their places.
+  std::map<std::size_t, Expected> rounded_;
 };
 
 }  // namespace strop::detail

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "check/elements.hpp"
-#include "problem/operation.hpp"
+#include "problem/problem_data.hpp"
 #include "strop/names.hpp"
 
 namespace strop::detail {
@@ -21,13 +21,24 @@ double depth_of(const Problem& problem) {
 
 }  // namespace
 
-Problem reference_problem(const Problem& problem) {
+bool is_rounded(const Problem& problem, const Operand& operand) {
+  return operand.output && !problem.data().schema->operand(operand.name)->exact;
+}
+
+Problem reference_problem(const Problem& problem, plugin::Tolerance tolerance) {
   auto data = std::make_shared<ProblemData>(problem.data());
-  Tensor& output = std::ranges::find(data->operands, true, &Operand::output)->tensor;
-  output.dtype = f32;
-  output.alignment = size_of(f32);
-  data->operands.push_back({"magnitude", output, true});
-  data->operands.push_back({"cursor", row_major(DType::i64, {1}), false});
+  std::vector<Operand> added;
+  for (Operand& operand : data->operands) {
+    if (!is_rounded(problem, operand)) continue;
+    operand.tensor.dtype = f32;
+    operand.tensor.alignment = size_of(f32);
+    added.push_back({added.empty() ? "magnitude" : operand.name + "_magnitude", operand.tensor, true});
+  }
+  if (added.empty()) return problem;
+  added.push_back({"cursor", row_major(DType::i64, {1}), false});
+  data->operands.insert(data->operands.end(), added.begin(), added.end());
+  data->scalars.insert(data->scalars.end(),
+                       {{"per_magnitude", tolerance.per_magnitude}, {"absolute", tolerance.absolute}});
   return seal(std::move(data));
 }
 

@@ -9,10 +9,17 @@
 
 namespace strop::detail {
 
-/// The same problem with its output in f32, and one more output of the same layout, `magnitude`. Last comes `cursor`,
-/// an i64 that starts as 0. A slow reference may do a slice of its work on each run, and leave its place there until it
-/// has done all. Outputs that it has not reached are 0, with the largest finite magnitude.
-Problem reference_problem(const Problem& problem);
+/// Whether an operand is an output that follows the rule below, and is not compared bit for bit.
+bool is_rounded(const Problem& problem, const Operand& operand);
+
+/// The same problem with its rounded outputs in f32, and for each of them one more of the same layout: `magnitude` for
+/// the first, and `<name>_magnitude` for the others. Last comes `cursor`, an i64 that starts as 0. A slow reference may
+/// do a slice of its work on each run, and leave its place there until it has done all. Outputs that it has not reached
+/// are 0, with the largest finite magnitude.
+///
+/// The tolerance comes as the scalars `per_magnitude` and `absolute`. A program can stretch an error or jump over it,
+/// so its reference carries the error through each step, and gives the magnitude that allows for the result.
+Problem reference_problem(const Problem& problem, plugin::Tolerance tolerance);
 
 /// |error| <= one ulp of the output + 2^-18 * magnitude (2^-9 for TF32) + an allowance for the activation.
 plugin::Tolerance tolerance_of(const Problem& problem);

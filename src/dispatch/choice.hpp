@@ -10,6 +10,12 @@ namespace strop::detail {
 struct Choice {
   Choice(const Problem& problem, Candidate candidate, Source source, std::shared_ptr<const Kernel> kernel);
 
+  /// For a caller that has checked the addresses.
+  void run(const strop_arguments& arguments) const {
+    if (runs) runs->fetch_add(1, std::memory_order_relaxed);
+    kernel->run(arguments);
+  }
+
   Candidate candidate;
   Source source;
   std::shared_ptr<const Kernel> kernel;

@@ -5,9 +5,8 @@
 #include "check/operation_bench.hpp"
 #include "check/timing.hpp"
 #include "dispatch/dispatcher.hpp"
-#include "dispatch/recent.hpp"
 #include "problem/fail.hpp"
-#include "problem/operation.hpp"
+#include "problem/problem_data.hpp"
 
 namespace strop {
 namespace {
@@ -35,20 +34,8 @@ Plan Device::plan(const Problem& problem, const PlanOptions& options) const {
   return dispatcher_->plan(problem, options);
 }
 
-Plan Device::plan(const Conv& conv, const PlanOptions& options) const {
-  return plan(detail::recent_problem(conv, conv.x, conv.w), options);
-}
-
-Plan Device::plan(const ConvTranspose& conv, const PlanOptions& options) const {
-  return plan(detail::recent_problem(conv, conv.x, conv.w), options);
-}
-
-Plan Device::plan(const ConvBackwardData& conv, const PlanOptions& options) const {
-  return plan(detail::recent_problem(conv, conv.dx, conv.w), options);
-}
-
-Plan Device::plan(const ConvBackwardWeight& conv, const PlanOptions& options) const {
-  return plan(detail::recent_problem(conv, conv.x, conv.dw), options);
+Plan Device::plan_front(const detail::Front& front, const PlanOptions& options) const {
+  return dispatcher_->plan(front, options);
 }
 
 Explanation Device::explain(const Problem& problem, const PlanOptions& options) const {

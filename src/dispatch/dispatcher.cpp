@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "operations/list.hpp"
 #include "problem/fail.hpp"
 #include "runtime/parallel.hpp"
 #include "search/search.hpp"
@@ -37,8 +38,8 @@ Dispatcher::Dispatcher(std::shared_ptr<Library> library, std::shared_ptr<const P
 
 const Family& Dispatcher::reference(const Problem& problem) const {
   for (const Family* family : families_) {
-    if (family->is_reference() && std::ranges::count(family->info().operations, problem.operation()) != 0)
-      return *family;
+    const bool serves = std::ranges::count(family->info().operations, problem.operation()) != 0;
+    if (family->is_reference() && serves && family->undeclared(problem).empty()) return *family;
   }
   fail(ErrorCode::unsupported, "{}: {} has no reference to check a kernel against", problem.operation(),
        processor_->id());
@@ -113,6 +114,14 @@ Plan Dispatcher::plan(const Problem& problem, const PlanOptions& options) {
       LogLevel::debug, fmt::format("{}: {} by {}", problem.key(), choice->candidate.name(), name_of(choice->source)));
   if (final) cache_.insert(problem, options, choice);
   return {problem, std::move(choice)};
+}
+
+Plan Dispatcher::plan(const Front& front, const PlanOptions& options) {
+  if (options.heuristic) return plan(make_problem(Description::of(front)), options);
+  if (std::optional<Plan> cached = cache_.find(front, options)) return *std::move(cached);
+  Plan made = plan(make_problem(Description::of(front)), options);
+  cache_.label(front, made.problem(), options);
+  return made;
 }
 
 Explanation Dispatcher::explain(const Problem& problem, const PlanOptions& options) {

@@ -25,6 +25,7 @@ class Dispatcher {
   const std::shared_ptr<const Processor>& processor() const { return processor_; }
 
   Plan plan(const Problem& problem, const PlanOptions& options);
+  Plan plan(const Front& front, const PlanOptions& options);
   Explanation explain(const Problem& problem, const PlanOptions& options);
   /// The head of an explanation, without the cost of the rest. Nothing if no candidate is eligible.
   std::optional<std::pair<Candidate, Source>> foresee(const Problem& problem, const PlanOptions& options);

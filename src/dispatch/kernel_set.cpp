@@ -5,7 +5,7 @@
 
 #include "operations/list.hpp"
 #include "problem/fail.hpp"
-#include "problem/operation.hpp"
+#include "problem/problem_data.hpp"
 #include "runtime/json.hpp"
 #include "runtime/text_file.hpp"
 #include "strop/names.hpp"
@@ -125,9 +125,12 @@ void check_signature(const Signature& signature) {
   narrow(forms, "operation", &Form::operation, operation);
   narrow(forms, "layout", &Form::layout, layout);
   narrow(forms, "dimensions", &Form::dimensions, dimensions);
-  if (!dtype || dtype == f32 || dtype == f16 || dtype == bf16) return;
+  if (!dtype || is_compute_type(*dtype)) return;
   if (size_of(*dtype) == 0) reject("dtype is {}, which names no type", static_cast<int>(*dtype));
-  if (std::ranges::none_of(forms, [](const Form& form) { return detail::schema_named(form.operation).exact; })) {
+  const auto takes_any = [](const Form& form) {
+    return std::ranges::any_of(detail::schema_named(form.operation).operands, &detail::OperandSchema::any_type);
+  };
+  if (std::ranges::none_of(forms, takes_any)) {
     reject("dtype is {}, but the operation takes only f32, f16 and bf16", name_of(*dtype));
   }
 }

@@ -5,7 +5,7 @@
 #include "dispatch/choice.hpp"
 #include "problem/fail.hpp"
 #include "problem/layout.hpp"
-#include "problem/operation.hpp"
+#include "problem/problem_data.hpp"
 #include "strop/names.hpp"
 
 namespace strop {
@@ -138,9 +138,8 @@ void Plan::run(const Arguments& arguments, void* workspace, Stream stream) const
   const auto scalars = bind_scalars(problem_, arguments.scalars);
   check_overlaps(problem_, *choice_, addresses);
   check_scratch(problem_, *choice_, addresses, workspace, arguments.prepared);
-  if (choice_->runs) choice_->runs->fetch_add(1, std::memory_order_relaxed);
-  choice_->kernel->run({sizeof(strop_arguments), addresses.data(), scalars.data(),
-                        const_cast<void*>(arguments.prepared), workspace, stream});
+  choice_->run({sizeof(strop_arguments), addresses.data(), scalars.data(), const_cast<void*>(arguments.prepared),
+                workspace, stream});
 }
 
 }  // namespace strop

@@ -165,7 +165,7 @@ bool Cells::flag(std::string_view column, bool fallback) {
 DType Cells::dtype(std::string_view column, DType fallback) {
   const std::string value = lower_case(take(column).value_or(name_of(fallback)));
   const std::optional<DType> found = spelled_dtype(value);
-  if (found != f32 && found != f16 && found != bf16) {
+  if (!found || !is_compute_type(*found)) {
     detail::fail(is_unserved_type(value) ? ErrorCode::unsupported : ErrorCode::invalid_argument,
                  "{} is '{}', but Strop computes in f32, f16 and bf16", column, value);
   }

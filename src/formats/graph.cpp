@@ -13,6 +13,7 @@
 namespace strop::formats {
 namespace {
 
+using detail::AttributeSchema;
 using detail::GraphNode;
 using detail::NodeKind;
 using detail::reject;
@@ -20,18 +21,6 @@ using detail::reject;
 constexpr std::string_view graph_format = "strop-graph";
 constexpr int graph_version = 1;
 constexpr auto layout_names = std::to_array<std::string_view>({"row_major", "column_major", "channels_last"});
-
-constexpr auto window_lists = std::to_array<std::pair<const char*, Dims ConvNode::*>>({
-    {"stride", &ConvNode::stride},
-    {"padding", &ConvNode::padding},
-    {"padding_after", &ConvNode::padding_after},
-    {"output_padding", &ConvNode::output_padding},
-    {"dilation", &ConvNode::dilation},
-});
-
-bool is_gradient(NodeKind kind) {
-  return kind == NodeKind::conv_backward_data || kind == NodeKind::conv_backward_weight;
-}
 
 // Writing
 
@@ -42,7 +31,7 @@ Json tensor_entry(const GraphNode& node) {
   const TensorSpec& spec = node.declared;
   Json entry{{"name", spec.name}, {"id", *spec.id}};
   if (spec.dtype) entry["dtype"] = name_of(*spec.dtype);
-  if (!spec.shape.empty() || node.kind == NodeKind::input) entry["shape"] = spec.shape;
+  if (!spec.shape.empty() || node.kind() == NodeKind::input) entry["shape"] = spec.shape;
   if (!spec.strides.empty()) entry["strides"] = spec.strides;
   if (spec.layout) entry["layout"] = detail::name_in(layout_names, *spec.layout);
   if (spec.alignment != full_alignment) entry["alignment"] = spec.alignment;
@@ -51,15 +40,17 @@ Json tensor_entry(const GraphNode& node) {
 }
 
 Json node_entry(const GraphNode& node, std::span<const GraphNode> nodes) {
-  Json entry{{"name", node.name()}, {"op", node.operation()}};
+  Json entry{{"name", node.name()}, {"op", node.type->name}};
   for (const std::size_t operand : node.operands) entry["inputs"].push_back(nodes[operand].name());
-  if (is_gradient(node.kind)) entry["shape"] = node.gradient_shape;
-  for (const auto& [key, list] : window_lists) {
-    if (!(node.window.*list).empty()) entry[key] = node.window.*list;
+  for (const AttributeSchema& known : node.type->attributes) {
+    const auto given = std::ranges::find(node.settings.attributes, known.name, &Attribute::name);
+    if (given == node.settings.attributes.end()) continue;
+    entry[given->name] = known.kind == AttributeSchema::Kind::word       ? Json(given->text)
+                         : known.kind == AttributeSchema::Kind::integers ? Json(given->values)
+                                                                         : Json(given->values.at(0));
   }
-  if (node.window.groups != 1) entry["groups"] = node.window.groups;
-  if (node.activation == leaky_relu) entry["slope"] = short_number(node.slope);
-  if (node.kind == NodeKind::batch_norm) entry["epsilon"] = short_number(node.epsilon);
+  for (const detail::ScalarSchema& known : node.type->scalars)
+    entry[std::string(known.name)] = short_number(node.scalar(known));
   return entry;
 }
 
@@ -86,7 +77,7 @@ float read_float(const JsonNode& value, float fallback) {
 
 std::optional<DType> read_dtype(const JsonNode& value) {
   const std::optional<DType> dtype = parse_dtype(lower_case(value.text()));
-  if (value && !dtype) value.refuse("f32, f16 or bf16");
+  if (value && !dtype) value.refuse("a type, such as f32, f16 or bf16");
   return dtype;
 }
 
@@ -132,49 +123,44 @@ struct NodeEntry {
   std::vector<std::string> operands;
 };
 
-void read_operation(const JsonNode& op, GraphNode& node) {
-  const std::string word = lower_case(op.text());
-  const std::optional<NodeKind> kind = detail::value_in<NodeKind>(detail::node_kind_names, word);
-  const std::optional<Activation> activation = parse_activation(word);
-  if (!activation && kind.value_or(NodeKind::input) == NodeKind::input) {
-    op.refuse(fmt::format("one of {}, {}", fmt::join(std::span(detail::node_kind_names).subspan(1), ", "),
-                          fmt::join(std::span(detail::activation_names).subspan(1), ", ")));
-  }
-  node.kind = kind.value_or(NodeKind::activation);
-  node.activation = activation.value_or(Activation::none);
+const detail::NodeType& read_type(const JsonNode& op) {
+  if (const detail::NodeType* type = find_named(detail::node_types(), lower_case(op.text()))) return *type;
+  std::vector<std::string_view> names;
+  for (const detail::NodeType& type : detail::node_types()) names.push_back(type.name);
+  op.refuse(fmt::format("one of {}", fmt::join(names, ", ")));
+}
+
+Attribute read_setting(const AttributeSchema& known, const JsonNode& value) {
+  const std::string name(known.name);
+  if (known.kind == AttributeSchema::Kind::word) return {name, {}, lower_case(value.text())};
+  if (known.kind == AttributeSchema::Kind::flag) return {name, {value.flag() ? 1 : 0}};
+  return {name, known.kind == AttributeSchema::Kind::integer ? Dims{read_whole(value)} : read_dims(value)};
 }
 
 void read_settings(const JsonNode& entry, GraphNode& node) {
-  if (is_gradient(node.kind)) {
-    entry.allow({"name", "op", "inputs", "shape", "stride", "padding", "padding_after", "dilation", "groups"});
-    node.gradient_shape = read_dims(entry.required("shape"));
-  } else if (node.is_conv()) {
-    entry.allow({"name", "op", "inputs", "stride", "padding", "padding_after", "output_padding", "dilation", "groups"});
-  } else if (node.kind == NodeKind::batch_norm) {
-    entry.allow({"name", "op", "inputs", "epsilon"});
-    node.epsilon = read_float(entry["epsilon"], BatchNormNode{}.epsilon);
-  } else if (node.activation == leaky_relu) {
-    entry.allow({"name", "op", "inputs", "slope"});
-    node.slope = read_float(entry["slope"], ActivationNode{}.slope);
-  } else {
-    entry.allow({"name", "op", "inputs"});
+  std::vector<std::string_view> keys{"name", "op", "inputs"};
+  node.settings.operation = node.type->name;
+  for (const AttributeSchema& known : node.type->attributes) {
+    const JsonNode value = entry[keys.emplace_back(known.name)];
+    if (!value.json().empty()) node.settings.attributes.push_back(read_setting(known, value));
   }
-  for (const auto& [key, list] : window_lists) node.window.*list = read_dims(entry[key]);
-  if (const JsonNode groups = entry["groups"]) node.window.groups = read_whole(groups);
+  for (const auto& [name, usual, fused] : node.type->scalars)
+    node.settings.scalars.emplace_back(name, read_float(entry[keys.emplace_back(name)], usual));
+  for (const auto& member : entry.json().items()) {
+    if (member.value().empty()) keys.emplace_back(member.key());  // It says nothing.
+  }
+  entry.allow(keys);
 }
 
 NodeEntry read_node(const JsonNode& entry) {
   GraphNode node{.declared = {.name = read_name(entry)}};
   return reading(node.name(), [&] {
-    read_operation(entry.required("op"), node);
+    node.type = &read_type(entry.required("op"));
     read_settings(entry, node);
     const JsonNode inputs = entry.required("inputs");
-    const std::size_t count = inputs.items().size();
-    if (node.kind == NodeKind::batch_norm) {
-      if (count != 5) inputs.refuse("the names of x, scale, bias, mean and variance");
-    } else if (node.kind == NodeKind::activation ? count != 1 : count != 2) {
-      inputs.refuse(node.kind == NodeKind::activation ? "one name" : "two names");
-    }
+    if (const std::size_t count = inputs.items().size();
+        count < node.type->least_inputs || count > node.type->most_inputs)
+      inputs.refuse(fmt::format("the names of {}", fmt::join(node.type->inputs, ", ")));
     return NodeEntry{node, inputs.texts()};
   });
 }
@@ -245,7 +231,7 @@ std::vector<NodeEntry> read_entries(const JsonNode& document) {
   for (const JsonNode& item : document.required("outputs").items()) {
     TensorSpec spec = read_tensor(item, false);
     GraphNode* node = by_name[spec.name];
-    if (node == nullptr || node->kind == NodeKind::input) reject("graph: the output '{}' is no node", spec.name);
+    if (node == nullptr || node->kind() == NodeKind::input) reject("graph: the output '{}' is no node", spec.name);
     if (node->output) reject("graph: the output {} is listed twice", spec.name);
     node->declared = std::move(spec);
     node->output = true;
@@ -263,7 +249,7 @@ Json graph_document(const Graph& graph) {
   if (options.tf32) document["tf32"] = true;
   for (const char* list : {"inputs", "nodes", "outputs"}) document[list] = Json::array();
   for (const GraphNode& node : graph.data().nodes()) {
-    if (node.kind == NodeKind::input) {
+    if (node.kind() == NodeKind::input) {
       document["inputs"].push_back(tensor_entry(node));
     } else {
       document["nodes"].push_back(node_entry(node, graph.data().nodes()));

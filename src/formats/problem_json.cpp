@@ -29,7 +29,7 @@ Dims whole_numbers(const JsonNode& node) {
 /// Without `any_type`, it must have one that Strop computes in.
 DType read_dtype(const JsonNode& node, bool any_type) {
   const std::string name = node.text();
-  if (const std::optional<DType> own = parse_dtype(name); own == f32 || own == f16 || own == bf16) return *own;
+  if (const std::optional<DType> own = parse_dtype(name); own && is_compute_type(*own)) return *own;
   Cells type;
   type.add("dtype", name);
   if (!type.has("dtype")) node.refuse("a type");
@@ -50,8 +50,8 @@ Tensor read_tensor(const JsonNode& node, bool any_type) {
 
 /// One that the schema lacks is left empty, for `make_problem` to refuse.
 Attribute read_attribute(const detail::Schema& schema, const std::string& name, const JsonNode& node) {
-  const auto known = std::ranges::find(schema.attributes, name, &AttributeSchema::name);
-  if (known == schema.attributes.end()) return {name};
+  const AttributeSchema* known = schema.attribute(name);
+  if (known == nullptr) return {name};
   if (known->kind == AttributeSchema::Kind::word) return {name, {}, lower_case(node.text())};
   return {name, known->kind == AttributeSchema::Kind::flag ? Dims{node.flag() ? 1 : 0} : whole_numbers(node)};
 }
@@ -69,14 +69,15 @@ Problem read_problem(const JsonNode& node) {
   detail::Description description{lower_case(node.required("op").text())};
   const detail::Schema& schema = detail::schema_named(description.operation);
   for (const auto& [name, member] : node.required("operands").members()) {
-    if (member) description.operands.push_back({name, read_tensor(member, schema.exact)});
+    const detail::OperandSchema* known = schema.operand(name);
+    if (member) description.operands.push_back({name, read_tensor(member, known != nullptr && known->any_type)});
   }
   for (const auto& [name, member] : node["attributes"].members()) {
     if (member) description.attributes.push_back(read_attribute(schema, name, member));
   }
   for (const auto& [name, member] : node["scalars"].members())
     description.scalars.emplace_back(name, read_scalar(member));
-  return detail::make_problem(description);
+  return detail::make_problem(std::move(description));
 }
 
 }  // namespace strop::formats

@@ -1,5 +1,7 @@
 #include "formats/row.hpp"
 
+#include "formats/schema_row.hpp"
+#include "operations/list.hpp"
 #include "problem/fail.hpp"
 #include "strop/conv.hpp"
 #include "strop/gemm.hpp"
@@ -181,6 +183,7 @@ Problems read_merge(Cells& cells, const RowDefaults& /*defaults*/) {
   return {merge};
 }
 
+/// For the operations whose columns are more than their schemas can say.
 struct Reader {
   std::string_view operation;
   Problems (*read)(Cells&, const RowDefaults&);
@@ -192,6 +195,18 @@ constexpr std::array readers{Reader{"conv", read_conv<Conv>},
                              Reader{"conv_backward_weight", read_conv<ConvBackwardWeight>},
                              Reader{"gemm", read_gemm},
                              Reader{"merge", read_merge}};
+
+std::span<const std::string_view> row_operations() {
+  static const std::vector<std::string_view> names = [] {
+    std::vector<std::string_view> all;
+    for (const detail::Schema* schema : detail::schemas()) {
+      if (has_schema_row(*schema) || std::ranges::count(readers, schema->name, &Reader::operation) != 0)
+        all.push_back(schema->name);
+    }
+    return all;
+  }();
+  return names;
+}
 
 }  // namespace
 
@@ -212,7 +227,7 @@ std::span<const std::string_view> known_columns() {
   return columns;
 }
 
-bool is_operation(std::string_view word) { return std::ranges::count(readers, word, &Reader::operation) != 0; }
+bool is_operation(std::string_view word) { return std::ranges::count(row_operations(), word) != 0; }
 
 Row read_row(Cells& cells, const RowDefaults& defaults) {
   std::string name(cells.take("name").value_or(""));
@@ -221,10 +236,10 @@ Row read_row(Cells& cells, const RowDefaults& defaults) {
   const bool merges = cells.has("size1");
   if (!cells.has("op") && !merges && cells.has("m") == cells.has("c"))
     reject("op is missing, so the row is no problem; a comment starts with #");
-  std::array<std::string_view, readers.size()> operations;
-  std::ranges::transform(readers, operations.begin(), &Reader::operation);
-  const std::string operation = cells.word("op", merges ? "merge" : cells.has("m") ? "gemm" : "conv", operations);
-  auto [problem, bare] = std::ranges::find(readers, operation, &Reader::operation)->read(cells, defaults);
+  const std::string operation = cells.word("op", merges ? "merge" : cells.has("m") ? "gemm" : "conv", row_operations());
+  const auto* reader = std::ranges::find(readers, operation, &Reader::operation);
+  auto [problem, bare] = reader != readers.end() ? reader->read(cells, defaults)
+                                                 : Problems{read_schema_row(detail::schema_named(operation), cells)};
   cells.require_all_used(operation);
   return {std::move(name), count, std::move(problem), std::move(bare), cells.resolved()};
 }

@@ -19,7 +19,7 @@ struct RowDefaults {
   std::optional<bool> constant{};  ///< By default a convolution's weights are constant and a GEMM's B is not.
 };
 
-/// Every column that some operation reads.
+/// Every column that some operation reads, but for `schema_columns`.
 std::span<const std::string_view> known_columns();
 
 bool is_operation(std::string_view word);

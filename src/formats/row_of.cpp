@@ -2,7 +2,8 @@
 #include <fmt/format.h>
 
 #include "formats/row.hpp"
-#include "problem/operation.hpp"
+#include "formats/schema_row.hpp"
+#include "problem/problem_data.hpp"
 #include "strop/names.hpp"
 
 namespace strop::formats {
@@ -66,6 +67,7 @@ void describe_gemm(const Problem& problem, Cells& cells) {
   cells.add("constant", b.constant ? 1 : 0);
   std::string layout;
   for (const auto& [name, tensor, output] : problem.operands()) {
+    if (name.starts_with("arg")) continue;
     const DType usual = name == "a" || name == "b" ? a.dtype : d.dtype;
     if (tensor.dtype != usual) cells.add(name + "_dtype", name_of(tensor.dtype));
     if (name == "bias") continue;
@@ -101,9 +103,13 @@ std::optional<Row> nearest_row(const Problem& problem) {
     describe_merge(problem, cells);
     return read_row(cells, {});
   }
-  if (operation != "gemm" && !operation.starts_with("conv")) return std::nullopt;
+  if (!is_operation(operation)) return std::nullopt;
   cells.add("dtype", name_of(problem.operands().front().tensor.dtype));
   cells.add("out_dtype", name_of(std::ranges::find_if(problem.operands(), &Operand::output)->tensor.dtype));
+  if (has_schema_row(*problem.data().schema)) {
+    describe_schema_row(problem, cells);
+    return read_row(cells, {});
+  }
   cells.add("tf32", problem.data().attribute("tf32") != nullptr ? 1 : 0);
   describe_epilogue(problem, cells);
   try {

@@ -3,7 +3,7 @@
 #include "formats/workload/readers.hpp"
 #include "problem/fail.hpp"
 #include "problem/hash.hpp"
-#include "problem/operation.hpp"
+#include "problem/problem_data.hpp"
 #include "runtime/text_file.hpp"
 
 namespace strop::formats {

@@ -7,7 +7,7 @@
 #include "graph/built_graph.hpp"
 #include "graph/step.hpp"
 #include "problem/fail.hpp"
-#include "problem/operation.hpp"
+#include "problem/problem_data.hpp"
 #include "runtime/parallel.hpp"
 
 namespace strop::detail {
@@ -20,7 +20,8 @@ Arena place_intermediates(BuiltGraph& built) {
   std::vector<Lifetime> lifetimes;
   std::map<std::size_t, std::size_t> blocks;  // By slot.
   for (std::size_t step = 0; step < schedule.steps.size(); ++step) {
-    for (const std::size_t slot : schedule.operands[step]) {
+    for (const std::size_t operand : schedule.operands[step]) {
+      const std::size_t slot = schedule.slots[operand].base;
       if (schedule.slots[slot].home != Slot::Home::workspace) continue;
       const auto [block, fresh] = blocks.try_emplace(slot, lifetimes.size());
       if (fresh) lifetimes.push_back({bytes_of(schedule.slots[slot]), step, step});
@@ -116,10 +117,14 @@ class StepPlanner {
 void place_the_rest(BuiltGraph& built, Arena workspace) {
   const Schedule& schedule = built.schedule;
   Arena prepared;
+  std::set<std::size_t> placed;
   for (std::size_t index = 0; index < schedule.steps.size(); ++index) {
     const GraphStep& step = schedule.steps[index];
-    const std::size_t result = schedule.operands[index].back();
-    if (step.once) built.offsets[result] = prepared.add({bytes_of(schedule.slots[result]), 0, 0});
+    for (const std::size_t operand : schedule.operands[index]) {
+      const std::size_t slot = schedule.slots[operand].base;
+      if (schedule.slots[slot].home == Slot::Home::prepared && placed.insert(slot).second)
+        built.offsets[slot] = prepared.add({bytes_of(schedule.slots[slot]), 0, 0});
+    }
     built.memory.push_back({.scratch = workspace.add({step.plan->workspace_bytes(), index, index}),
                             .prepared = prepared.add({step.plan->prepared_bytes(), 0, 0})});
   }
@@ -134,7 +139,7 @@ void list_callers_slots(BuiltGraph& built) {
   for (std::size_t index = 0; index < schedule.steps.size(); ++index) {
     const GraphStep& step = schedule.steps[index];
     for (std::size_t operand = 0; operand < schedule.operands[index].size(); ++operand) {
-      const std::size_t slot = schedule.operands[index][operand];
+      const std::size_t slot = schedule.slots[schedule.operands[index][operand]].base;
       built.has_constants |= schedule.slots[slot].tensor.constant;
       if (schedule.slots[slot].home != Slot::Home::caller) continue;
       (step.once || is_prepared(step, operand) ? for_prepare : for_execute).insert(slot);
@@ -151,10 +156,27 @@ bool is_prepared(const GraphStep& step, std::size_t operand) {
          step.plan->prepared_bytes() != 0;
 }
 
+Schedule schedule_for(const Graph& graph, const Device& device, const PlanOptions& options, Fusion fusion,
+                      const SavedKernels& saved) {
+  Schedule schedule = schedule_of(graph.data(), fusion == Fusion::on ? Fusing::programs : Fusing::nothing);
+  std::set<std::string> seen;
+  const auto is_served = [&](const GraphStep& step) {
+    if (step.problem.data().attribute("program") == nullptr || !seen.insert(step.problem.key()).second) return true;
+    if (!saved.empty() && !saved.contains(step.problem.key())) return false;
+    try {
+      return device.dispatcher().foresee(step.problem, options_for(step, options)).has_value();
+    } catch (const Error&) {
+      return false;  // If the options are at fault, the other schedule's steps will say so.
+    }
+  };
+  return std::ranges::all_of(schedule.steps, is_served) ? schedule : schedule_of(graph.data(), Fusing::formulas);
+}
+
 GraphPlan build_graph(const Graph& graph, const Device& device, const PlanOptions& options, Fusion fusion,
                       const SavedKernels& saved) {
   device.dispatcher().processor()->require_device();
-  const auto built = std::make_shared<BuiltGraph>(BuiltGraph{graph, device, fusion, schedule_of(graph.data(), fusion)});
+  const auto built = std::make_shared<BuiltGraph>(
+      BuiltGraph{graph, device, fusion, schedule_for(graph, device, options, fusion, saved)});
   Arena workspace = place_intermediates(*built);
   PlanOptions each = options;
   each.workspace_limit = scratch_limit(options.workspace_limit, workspace);

@@ -3,18 +3,26 @@
 #include "graph/built_graph.hpp"
 #include "graph/graph_data.hpp"
 #include "problem/fail.hpp"
+#include "strop/names.hpp"
 
 namespace strop {
 namespace {
 
-using detail::GraphNode;
-using detail::NodeKind;
+using detail::Description;
 
-GraphNode named_node(NodeKind kind, std::string name) { return {.kind = kind, .declared = {.name = std::move(name)}}; }
-
-GraphNode conv_node(NodeKind kind, const ConvNode& window, Dims gradient_shape = {}) {
-  return {
-      .kind = kind, .declared = {.name = window.name}, .window = window, .gradient_shape = std::move(gradient_shape)};
+Description conv_settings(const char* op, const ConvNode& node, Dims shape = {}) {
+  if (!node.output_padding.empty() && std::string_view(op) != "conv_transpose")
+    detail::reject("graph: output_padding is {}, but only a transposed convolution has one", node.output_padding);
+  Description settings{op,
+                       {},
+                       {{"shape", std::move(shape)},
+                        {"stride", node.stride},
+                        {"padding", node.padding},
+                        {"padding_after", node.padding_after},
+                        {"output_padding", node.output_padding},
+                        {"dilation", node.dilation}}};
+  if (node.groups != 1) settings.attributes.push_back({"groups", {node.groups}});
+  return settings;
 }
 
 }  // namespace
@@ -43,59 +51,90 @@ TensorId Graph::input(std::string name, const Tensor& tensor) {
 
 TensorId Graph::output(TensorId result, const TensorSpec& spec) { return data_->mark_output(result, spec); }
 
+TensorId Graph::node(Description settings, const std::vector<TensorId>& operands, std::string name) {
+  const detail::NodeType* type = detail::find_named(detail::node_types(), settings.operation);
+  if (type == nullptr) detail::reject("graph: there is no node '{:.100}'", settings.operation);
+  if (operands.size() < type->least_inputs || operands.size() > type->most_inputs)
+    detail::reject("graph: {} takes {}, but is given {} tensors", type->name, fmt::join(type->inputs, ", "),
+                   operands.size());
+  std::erase_if(settings.attributes, [](const Attribute& each) { return each.values.empty() && each.text.empty(); });
+  return data_->add({type, {.name = std::move(name)}, std::move(settings)}, operands);
+}
+
 TensorId Graph::conv(TensorId x, TensorId w, const ConvNode& node) {
-  return data_->add(conv_node(NodeKind::conv, node), std::array{x, w});
+  return this->node(conv_settings("conv", node), {x, w}, node.name);
 }
 
 TensorId Graph::conv_transpose(TensorId x, TensorId w, const ConvNode& node) {
-  return data_->add(conv_node(NodeKind::conv_transpose, node), std::array{x, w});
+  return this->node(conv_settings("conv_transpose", node), {x, w}, node.name);
 }
 
 TensorId Graph::conv_backward_data(TensorId dy, TensorId w, Dims x_shape, const ConvNode& node) {
-  return data_->add(conv_node(NodeKind::conv_backward_data, node, std::move(x_shape)), std::array{dy, w});
+  return this->node(conv_settings("conv_backward_data", node, std::move(x_shape)), {dy, w}, node.name);
 }
 
 TensorId Graph::conv_backward_weight(TensorId dy, TensorId x, Dims w_shape, const ConvNode& node) {
-  return data_->add(conv_node(NodeKind::conv_backward_weight, node, std::move(w_shape)), std::array{dy, x});
+  return this->node(conv_settings("conv_backward_weight", node, std::move(w_shape)), {dy, x}, node.name);
 }
 
-TensorId Graph::matmul(TensorId a, TensorId b, std::string name) {
-  return data_->add(named_node(NodeKind::matmul, std::move(name)), std::array{a, b});
-}
-
-TensorId Graph::add(TensorId a, TensorId b, std::string name) {
-  return data_->add(named_node(NodeKind::add, std::move(name)), std::array{a, b});
-}
-
+TensorId Graph::matmul(TensorId a, TensorId b, std::string name) { return node({"matmul"}, {a, b}, std::move(name)); }
+TensorId Graph::add(TensorId a, TensorId b, std::string name) { return node({"add"}, {a, b}, std::move(name)); }
 TensorId Graph::multiply(TensorId a, TensorId b, std::string name) {
-  return data_->add(named_node(NodeKind::multiply, std::move(name)), std::array{a, b});
+  return node({"multiply"}, {a, b}, std::move(name));
 }
 
 TensorId Graph::activation(TensorId x, Activation function, const ActivationNode& node) {
-  return data_->add(
-      {.kind = NodeKind::activation, .declared = {.name = node.name}, .activation = function, .slope = node.slope},
-      std::array{x});
+  Description settings{std::string(name_of(function))};
+  if (function == leaky_relu) settings.scalars = {{"slope", node.slope}};
+  return this->node(std::move(settings), {x}, node.name);
 }
 
 TensorId Graph::batch_norm(TensorId x, const BatchNormNode& node) {
   if (!node.scale || !node.bias || !node.mean || !node.variance) {
     detail::reject("graph: the batch norm of {} needs a scale, a bias, a mean and a variance", name(x));
   }
-  return data_->add({.kind = NodeKind::batch_norm, .declared = {.name = node.name}, .epsilon = node.epsilon},
-                    std::array{x, *node.scale, *node.bias, *node.mean, *node.variance});
+  return this->node({.operation = "batch_norm", .scalars = {{"epsilon", node.epsilon}}},
+                    {x, *node.scale, *node.bias, *node.mean, *node.variance}, node.name);
+}
+
+TensorId Graph::rms_norm(TensorId x, const RmsNormNode& node) {
+  return this->node({.operation = "rms_norm", .scalars = {{"eps", node.eps}}},
+                    node.weight ? std::vector{x, *node.weight} : std::vector{x}, node.name);
+}
+
+TensorId Graph::result(TensorId node, std::string output, std::string name) {
+  return this->node({"result", {}, {{"output", {}, std::move(output)}}}, {node}, std::move(name));
+}
+
+TensorId Graph::reshape(TensorId x, Dims shape, std::string name) {
+  return node({"reshape", {}, {{"shape", std::move(shape)}}}, {x}, std::move(name));
+}
+
+TensorId Graph::transpose(TensorId x, Dims order, std::string name) {
+  return node({"transpose", {}, {{"order", std::move(order)}}}, {x}, std::move(name));
+}
+
+TensorId Graph::slice(TensorId x, const SliceNode& node) {
+  Description settings{"slice", {}, {{"axis", {node.axis}}, {"begin", {node.begin}}, {"step", {node.step}}}};
+  if (node.end != SliceNode().end) settings.attributes.push_back({"end", {node.end}});
+  return this->node(std::move(settings), {x}, node.name);
+}
+
+TensorId Graph::concatenate(const std::vector<TensorId>& pieces, std::int64_t axis, std::string name) {
+  return node({"concatenate", {}, {{"axis", {axis}}}}, pieces, std::move(name));
 }
 
 std::vector<TensorId> Graph::inputs() const {
   std::vector<TensorId> ids;
-  for (const GraphNode& node : data_->nodes()) {
-    if (node.kind == NodeKind::input) ids.push_back(*node.declared.id);
+  for (const detail::GraphNode& node : data_->nodes()) {
+    if (node.kind() == detail::NodeKind::input) ids.push_back(*node.declared.id);
   }
   return ids;
 }
 
 std::vector<TensorId> Graph::outputs() const {
   std::vector<TensorId> ids;
-  for (const GraphNode& node : data_->nodes()) {
+  for (const detail::GraphNode& node : data_->nodes()) {
     if (node.output) ids.push_back(*node.declared.id);
   }
   return ids;
@@ -105,7 +144,9 @@ TensorId Graph::id(std::string_view name) const { return *data_->nodes()[data_->
 std::string Graph::name(TensorId id) const { return data_->nodes()[data_->index_of(id)].name(); }
 Tensor Graph::tensor(TensorId id) const { return data_->nodes()[data_->index_of(id)].tensor; }
 
-std::vector<GraphStep> Graph::steps(Fusion fusion) const { return detail::schedule_of(*data_, fusion).steps; }
+std::vector<GraphStep> Graph::steps(Fusion fusion) const {
+  return detail::schedule_of(*data_, fusion == Fusion::on ? detail::Fusing::programs : detail::Fusing::nothing).steps;
+}
 
 GraphPlan Graph::build(const Device& device, const PlanOptions& options, Fusion fusion) const {
   return detail::build_graph(*this, device, options, fusion, {});

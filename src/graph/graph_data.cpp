@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "problem/fail.hpp"
 #include "problem/layout.hpp"
@@ -44,6 +45,14 @@ void GraphData::check_identity(const TensorSpec& spec, std::size_t index) const 
   }
 }
 
+void GraphData::require_first_result(const GraphNode& node) const {
+  for (const std::size_t reader : readers_[node.operands[0]]) {
+    const GraphNode& other = nodes_[reader];
+    if (other.kind() == NodeKind::result && other.settings.attributes == node.settings.attributes)
+      reject("graph: {} is the same result as {}", node.name(), other.name());
+  }
+}
+
 void GraphData::enter(std::size_t index) {
   by_id_[*nodes_[index].declared.id] = index;
   by_name_[nodes_[index].name()] = index;
@@ -52,7 +61,7 @@ void GraphData::enter(std::size_t index) {
 TensorId GraphData::add(GraphNode node, std::span<const TensorId> operands) {
   TensorSpec& declared = node.declared;
   for (std::size_t number = nodes_.size(); declared.name.empty(); ++number) {
-    std::string name = fmt::format("{}#{}", node.operation(), number);
+    std::string name = fmt::format("{}#{}", node.type->name, number);
     if (!by_name_.contains(name)) declared.name = std::move(name);
   }
   for (const TensorId id : operands) {
@@ -66,6 +75,7 @@ TensorId GraphData::add(GraphNode node, std::span<const TensorId> operands) {
   }
   check_identity(declared, nodes_.size());
   node.tensor = infer_tensor(node, nodes_, options_);
+  if (node.kind() == NodeKind::result) require_first_result(node);
 
   last_chosen_ = chosen;
   for (const std::size_t operand : node.operands) readers_[operand].push_back(nodes_.size());
@@ -78,17 +88,18 @@ TensorId GraphData::add(GraphNode node, std::span<const TensorId> operands) {
 void GraphData::infer_from(std::size_t index) {
   for (std::set<std::size_t> due{index}; !due.empty(); due.erase(due.begin())) {
     const std::size_t next = *due.begin();
-    Tensor tensor = infer_tensor(nodes_[next], nodes_, options_);
-    if (tensor == nodes_[next].tensor) continue;
-    nodes_[next].tensor = std::move(tensor);
-    due.insert(readers_[next].begin(), readers_[next].end());
+    const Tensor tensor = infer_tensor(nodes_[next], nodes_, options_);
+    const bool changed = tensor != std::exchange(nodes_[next].tensor, tensor);
+    for (const std::size_t reader : readers_[next]) {
+      if (changed || nodes_[reader].kind() == NodeKind::result) due.insert(reader);
+    }
   }
 }
 
 TensorId GraphData::mark_output(TensorId id, TensorSpec spec) {
   const std::size_t index = index_of(id);
   const GraphNode before = nodes_[index];
-  if (before.kind == NodeKind::input) reject("graph: {} is an input, so it cannot be an output", before.name());
+  if (before.kind() == NodeKind::input) reject("graph: {} is an input, so it cannot be an output", before.name());
   if (before.output) reject("graph: {} is an output already", before.name());
   if (spec.name.empty()) spec.name = before.name();
   if (!spec.id) spec.id = id;

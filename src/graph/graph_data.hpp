@@ -28,6 +28,7 @@ class GraphData {
 
  private:
   void check_identity(const TensorSpec& spec, std::size_t index) const;
+  void require_first_result(const GraphNode& node) const;
   void enter(std::size_t index);
   /// Infers a node's tensor again, and those of the later nodes that follow its type and layout.
   void infer_from(std::size_t index);

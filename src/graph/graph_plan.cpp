@@ -2,12 +2,13 @@
 
 #include <memory_resource>
 
+#include "dispatch/choice.hpp"
 #include "graph/built_graph.hpp"
 #include "graph/overlap.hpp"
 #include "graph/step.hpp"
 #include "problem/fail.hpp"
 #include "problem/layout.hpp"
-#include "problem/operation.hpp"
+#include "problem/problem_data.hpp"
 
 namespace strop {
 namespace {
@@ -27,8 +28,9 @@ class Frame {
   /// Refuses a call that lacks one of these slots, or in which anything that is written overlaps something else.
   void check(std::span<const std::size_t> needed) const {
     for (const auto& [id, data] : pointers_) {
-      const Slot& slot = slots_[built_.graph.data().index_of(id)];
-      if (slot.home != Slot::Home::caller) reject("graph: {} has a pointer, but is no input or output", slot.name);
+      const GraphNode& node = built_.graph.data().nodes()[built_.graph.data().index_of(id)];
+      if (!node.output && node.kind() != NodeKind::input)
+        reject("graph: {} has a pointer, but is no input or output", node.name());
     }
     const Footprint workspace = reach_of(built_.workspace_bytes);
     const Footprint prepared = reach_of(built_.prepared_bytes);
@@ -36,7 +38,7 @@ class Frame {
       reject("graph: the workspace overlaps the prepared buffer");
     }
     for (const std::size_t index : needed) {
-      const auto& [name, tensor, home] = slots_[index];
+      const auto& [name, tensor, home, base, offset] = slots_[index];
       const Footprint reach = footprint(tensor);
       if (reach.bytes() != 0 && !pointers_.contains(id_of(index))) {
         reject("graph: {} (id {}) is missing from the pointers", name, id_of(index));
@@ -62,38 +64,40 @@ class Frame {
     const std::vector<std::size_t>& slots = built_.schedule.operands[index];
     for (std::size_t operand = 0; operand < slots.size(); ++operand) {
       if (!is_prepared(step, operand)) continue;
-      naming(step, [&] { step.plan->prepare(address(slots[operand]), prepared_weights(index), stream); });
+      naming([&] { return label_of(step); },
+             [&] { step.plan->prepare(address(slots[operand]), prepared_weights(index), stream); });
     }
   }
 
+  /// The placement keeps a step's operands apart, so nothing is left to check.
   void run(std::size_t index, Stream stream) const {
     const GraphStep& step = built_.schedule.steps[index];
     const std::vector<std::size_t>& slots = built_.schedule.operands[index];
-    std::array<Binding, max_operands> bindings;
+    std::array<void*, max_operands> addresses{};
     for (std::size_t operand = 0; operand < slots.size(); ++operand) {
-      bindings[operand] = {step.problem.operands()[operand].name,
-                           is_prepared(step, operand) ? nullptr : address(slots[operand])};
+      if (!is_prepared(step, operand)) addresses[operand] = address(slots[operand]);
     }
-    const Arguments arguments{std::span(bindings).first(slots.size()), {}, prepared_weights(index)};
-    naming(step, [&] { step.plan->run(arguments, workspace_ + built_.memory[index].scratch, stream); });
+    std::array<double, max_scalars> scalars{};
+    std::ranges::transform(step.problem.scalars(), scalars.begin(), &Scalar::value);
+    const strop_arguments arguments{sizeof arguments,
+                                    addresses.data(),
+                                    scalars.data(),
+                                    prepared_weights(index),
+                                    workspace_ + built_.memory[index].scratch,
+                                    stream};
+    naming([&] { return label_of(step); }, [&] { step.plan->choice().run(arguments); });
   }
 
  private:
-  template <class Action>
-  static void naming(const GraphStep& step, Action action) try {
-    action();
-  } catch (const Error& error) {
-    fail(error.code(), "graph: {}: {}", label_of(step), error.what());
-  }
-
   TensorId id_of(std::size_t slot) const { return *built_.graph.data().nodes()[slot].declared.id; }
   void* prepared_weights(std::size_t step) const { return prepared_ + built_.memory[step].prepared; }
 
-  const void* address(std::size_t slot) const {
-    if (slots_[slot].home == Slot::Home::workspace) return workspace_ + built_.offsets[slot];
-    if (slots_[slot].home == Slot::Home::prepared) return prepared_ + built_.offsets[slot];
-    const auto found = pointers_.find(id_of(slot));
-    return found != pointers_.end() ? found->second : nullptr;
+  void* address(std::size_t slot) const {
+    const auto& [name, tensor, home, base, offset] = slots_[slot];
+    if (home != Slot::Home::caller)
+      return (home == Slot::Home::workspace ? workspace_ : prepared_) + built_.offsets[base] + offset;
+    const auto found = pointers_.find(id_of(base));
+    return found != pointers_.end() ? static_cast<std::byte*>(const_cast<void*>(found->second)) + offset : nullptr;
   }
 
   void check_apart(std::span<const std::size_t> needed) const {

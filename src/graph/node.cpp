@@ -2,32 +2,15 @@
 
 #include <cmath>
 
-#include "operations/conv/geometry.hpp"
+#include "graph/view.hpp"
+#include "operations/list.hpp"
+#include "problem/dimensions.hpp"
 #include "problem/fail.hpp"
 #include "problem/layout.hpp"
-#include "strop/conv.hpp"
-#include "strop/gemm.hpp"
-#include "strop/names.hpp"
 #include "strop/pointwise.hpp"
 
 namespace strop::detail {
 namespace {
-
-template <class Convolution>
-Convolution with_window(Convolution conv, const ConvNode& window, bool tf32 = false) {
-  conv.stride = window.stride;
-  conv.padding = window.padding;
-  conv.padding_after = window.padding_after;
-  conv.dilation = window.dilation;
-  conv.groups = window.groups;
-  conv.tf32 = tf32;
-  if constexpr (std::is_same_v<Convolution, ConvTranspose>) {
-    conv.output_padding = window.output_padding;
-  } else if (!window.output_padding.empty()) {
-    reject("output_padding is {}, but only a transposed convolution has one", window.output_padding);
-  }
-  return conv;
-}
 
 void check_batch_norm(const GraphNode& node, std::span<const GraphNode> nodes) {
   const GraphNode& x = nodes[node.operands[0]];
@@ -41,31 +24,53 @@ void check_batch_norm(const GraphNode& node, std::span<const GraphNode> nodes) {
              vector.shape, channels, x.name());
     }
   }
-  if (node.epsilon < 0 || !std::isfinite(node.epsilon)) {
-    reject("epsilon is {}, but must be finite and not negative", node.epsilon);
+  if (const float epsilon = node.scalar(node.type->scalars[0]); epsilon < 0 || !std::isfinite(epsilon))
+    reject("epsilon is {}, but must be finite and not negative", epsilon);
+}
+
+Tensor elementwise_tensor(const GraphNode& node, std::span<const GraphNode> nodes) {
+  for (const std::size_t index : node.operands) validated({node.type->name, nodes[index].name()}, nodes[index].tensor);
+  for (const auto& [name, value] : node.settings.scalars) {
+    if (!std::isfinite(value)) reject("{} is {}, but must be finite", name, value);
   }
+  Pointwise pointwise{nodes[node.operands[0]].tensor};
+  if (node.operands.size() == 2) pointwise.bias = nodes[node.operands[1]].tensor;
+  if (node.is("batch_norm")) check_batch_norm(node, nodes);
+  return pointwise.output();
+}
+
+/// The operation's node behind a node of that kind or a result, and the output that is meant.
+std::pair<Description, std::string> source_of(const GraphNode& node, std::span<const GraphNode> nodes) {
+  if (node.kind() == NodeKind::operation)
+    return {description_of(node, nodes), std::string(node.type->schema->main_output())};
+  const GraphNode& source = nodes[node.operands[0]];
+  const std::string name(node.settings.word("output"));
+  const Schema* schema = source.type->schema;
+  const OperandSchema* output = schema != nullptr ? schema->operand(name) : nullptr;
+  if (output == nullptr || !output->output || name == schema->main_output())
+    reject("{} has no further output named '{:.100}'", source.name(), name);
+  return {description_of(source, nodes), name};
 }
 
 /// What the node gives where nothing is declared.
 Tensor natural_tensor(const GraphNode& node, std::span<const GraphNode> nodes) {
-  const auto operand = [&](std::size_t index) -> const Tensor& { return nodes[node.operands[index]].tensor; };
-  switch (node.kind) {
-    case NodeKind::input: return {f32, node.declared.shape};
-    case NodeKind::conv: return with_window(Conv{operand(0), operand(1)}, node.window).output();
-    case NodeKind::conv_transpose: return with_window(ConvTranspose{operand(0), operand(1)}, node.window).output();
-    case NodeKind::conv_backward_data:
-    case NodeKind::conv_backward_weight:
-      if (operand(0).shape.size() < 3) reject("dy has shape {}, but needs N, C and a spatial size", operand(0).shape);
-      return packed_like(operand(0), node.gradient_shape);
-    case NodeKind::matmul: return Gemm{operand(0), operand(1)}.output();
-    case NodeKind::add:
-    case NodeKind::multiply: return Pointwise{.x = operand(0), .bias = operand(1)}.output();
-    case NodeKind::batch_norm: check_batch_norm(node, nodes); break;
-    case NodeKind::activation:
-      static_cast<void>(Problem(Pointwise{.x = operand(0), .activation = node.activation, .slope = node.slope}));
-      break;
+  if (node.kind() == NodeKind::input) return {f32, node.declared.shape};
+  if (node.kind() == NodeKind::elementwise) return elementwise_tensor(node, nodes);
+  if (node.kind() == NodeKind::view) {
+    const Tensor view = view_tensor(node, nodes);
+    return node.output ? packed_in_order_of(view, view.shape) : view;
   }
-  return Pointwise{.x = operand(0)}.output();
+  auto [description, output] = source_of(node, nodes);
+  description.usual.push_back(output);
+  complete(description);
+  return description.tensor(output);
+}
+
+/// Whether the graph's options decide its type. They do not reach what is only moved, or has a type of its own.
+bool follows_options(const GraphNode& node, const Tensor& natural) {
+  if (node.kind() == NodeKind::view) return node.output && is_compute_type(natural.dtype);
+  const Schema* schema = node.type->schema;
+  return schema != nullptr ? !schema->operand(schema->main_output())->any_type : node.kind() != NodeKind::result;
 }
 
 Dims strides_of(Role role, Layout layout, const Dims& shape) {
@@ -80,45 +85,35 @@ Dims strides_of(Role role, Layout layout, const Dims& shape) {
 Tensor as_declared(const GraphNode& node, Tensor tensor, const GraphOptions& options) {
   const TensorSpec& declared = node.declared;
   const Role role{"graph", node.name()};
-  const bool input = node.kind == NodeKind::input;
+  const bool input = node.kind() == NodeKind::input;
   if (!declared.shape.empty() && declared.shape != tensor.shape) {
     reject("graph: {} is declared with shape {}, but has {}", role.name, declared.shape, tensor.shape);
   }
   if (declared.layout && !declared.strides.empty()) reject("graph: {} has both strides and a layout", role.name);
   if (declared.constant && !input) reject("graph: {} is an output, so it cannot be constant", role.name);
 
-  if (options.dtype) tensor.dtype = *options.dtype;
-  if (options.intermediate_dtype && !input && !node.output) tensor.dtype = *options.intermediate_dtype;
+  if (follows_options(node, tensor)) {
+    if (options.dtype) tensor.dtype = *options.dtype;
+    if (options.intermediate_dtype && !input && !node.output) tensor.dtype = *options.intermediate_dtype;
+  }
   if (declared.dtype) tensor.dtype = *declared.dtype;
   if (!declared.strides.empty()) tensor.strides = declared.strides;
   tensor.alignment = declared.alignment;
   tensor.constant = declared.constant;
-  tensor = validated(role, std::move(tensor));
+  tensor = (node.kind() == NodeKind::elementwise ? validated : validated_of_any_type)(role, std::move(tensor));
   if (declared.layout) tensor.strides = strides_of(role, *declared.layout, tensor.shape);
-  if (!input) require_distinct_elements(role, tensor);
+  if (node.output) require_distinct_elements(role, tensor);
   return tensor;
 }
 
 }  // namespace
 
-std::string_view GraphNode::operation() const {
-  return kind == NodeKind::activation ? name_of(activation) : name_in(node_kind_names, kind);
-}
-
-Problem product_problem(const GraphNode& node, const Tensor& first, const Tensor& second, const Tensor& result,
-                        Epilogue epilogue, bool tf32) {
-  switch (node.kind) {
-    case NodeKind::conv:
-      return with_window(Conv{.x = first, .w = second, .y = result, .epilogue = epilogue}, node.window, tf32);
-    case NodeKind::conv_transpose:
-      return with_window(ConvTranspose{.x = first, .w = second, .y = result, .epilogue = epilogue}, node.window, tf32);
-    case NodeKind::conv_backward_data: return with_window(ConvBackwardData{first, second, result}, node.window, tf32);
-    case NodeKind::conv_backward_weight:
-      return with_window(ConvBackwardWeight{first, second, result}, node.window, tf32);
-    default:
-      const EpilogueOperand addend = std::exchange(epilogue.residual, {});
-      return Gemm{.a = first, .b = second, .c = addend.tensor(), .d = result, .epilogue = epilogue, .tf32 = tf32};
-  }
+Description description_of(const GraphNode& node, std::span<const GraphNode> nodes) {
+  Description description = node.settings;
+  description.operation = node.type->schema->name;
+  for (std::size_t index = 0; index < node.operands.size(); ++index)
+    description.operands.push_back({std::string(node.type->inputs[index]), nodes[node.operands[index]].tensor});
+  return description;
 }
 
 Tensor infer_tensor(const GraphNode& node, std::span<const GraphNode> nodes, const GraphOptions& options) {
@@ -129,14 +124,14 @@ Tensor infer_tensor(const GraphNode& node, std::span<const GraphNode> nodes, con
       std::vector<std::string_view> names;
       names.reserve(node.operands.size());
       for (const std::size_t index : node.operands) names.emplace_back(nodes[index].name());
-      reject("graph: {} = {}({}): {}", node.name(), node.operation(), fmt::join(names, ", "), error.what());
+      reject("graph: {} = {}({}): {}", node.name(), node.type->name, fmt::join(names, ", "), error.what());
     }
   };
   Tensor tensor = as_declared(node, naming_operands([&] { return natural_tensor(node, nodes); }), options);
-  if (node.is_product()) {
-    const Tensor& first = nodes[node.operands[0]].tensor;
-    const Tensor& second = nodes[node.operands[1]].tensor;
-    naming_operands([&] { return product_problem(node, first, second, tensor, {}, false); });
+  if (node.output && (node.kind() == NodeKind::operation || node.kind() == NodeKind::result)) {
+    auto source = source_of(node, nodes);
+    source.first.operands.push_back({source.second, tensor});
+    naming_operands([&] { return complete(source.first); });
   }
   return tensor;
 }

@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "graph/schedule.hpp"
+#include "graph/placement.hpp"
 #include "problem/fail.hpp"
 #include "problem/layout.hpp"
 

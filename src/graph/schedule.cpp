@@ -1,278 +1,249 @@
 #include "graph/schedule.hpp"
 
 #include <list>
+#include <set>
+#include <utility>
 
+#include "graph/chain.hpp"
+#include "graph/step.hpp"
+#include "operations/list.hpp"
+#include "problem/epilogue.hpp"
 #include "problem/fail.hpp"
-#include "problem/layout.hpp"
-#include "strop/pointwise.hpp"
 
 namespace strop::detail {
 namespace {
 
-/// A slot as one operand sees it.
-struct View {
-  std::size_t slot;
-  Tensor tensor;
-};
-
-/// What an elementwise node does to the tensor that flows through it: `activation(x * scale + bias)`.
-struct Link {
-  std::optional<View> scale{};
-  std::optional<View> bias{};
-  Activation activation = Activation::none;
-  float slope = 0;
-};
-
-/// A step that may still grow: a product or a pointwise problem, and the nodes that have joined it.
-struct Chain {
-  const GraphNode* product = nullptr;
-  View first;
-  std::optional<View> second{};  ///< Of a product.
-  Link link{};                   ///< A product's scale and bias are vectors.
-  std::optional<View> residual{};
-  bool residual_after_activation = false;
-  std::optional<View> variance{};
-  float epsilon = 0;
-  float alpha = 1;
-  std::size_t result = 0;
-  std::vector<std::string> nodes{};
-
-  bool activated() const { return link.activation != Activation::none; }
-};
-
-/// An operand as a vector, if it varies along no dimension but one, which has `after` others behind it.
-std::optional<View> as_vector(const View& view, std::size_t after) {
-  View vector{view.slot, view.tensor};
-  vector.tensor.shape = {1};
-  vector.tensor.strides = {0};
-  for (std::size_t dim = 0; dim < view.tensor.shape.size(); ++dim) {
-    if (view.tensor.shape[dim] == 1) continue;
-    if (view.tensor.shape.size() - 1 - dim != after) return std::nullopt;
-    vector.tensor.shape = {view.tensor.shape[dim]};
-    vector.tensor.strides = {view.tensor.strides[dim]};
-  }
-  return vector;
-}
-
-std::optional<Tensor> tensor_of(const std::optional<View>& view) {
-  return view ? std::optional(view->tensor) : std::nullopt;
-}
+using plugin::Op;
 
 class Scheduler {
  public:
-  Scheduler(const GraphData& graph, Fusion fusion)
-      : nodes_(graph.nodes()), tf32_(graph.options().tf32), fusion_(fusion), readers_(nodes_.size()) {}
+  Scheduler(const GraphData& graph, Fusing fusing)
+      : nodes_(graph.nodes()), tf32_(graph.options().tf32), fusing_(fusing), placement_(placement_of(nodes_)) {}
 
   Schedule schedule() && {
-    for (const GraphNode& node : nodes_) add_slot(node);
-    for (std::size_t index = nodes_.size(); index-- > 0;) {
-      if (!is_needed(index)) continue;
-      for (const std::size_t operand : nodes_[index].operands) ++readers_[operand];
-    }
     for (std::size_t index = 0; index < nodes_.size(); ++index) {
-      if (is_needed(index) && nodes_[index].kind != NodeKind::input) lower(index);
+      if (nodes_[index].output || !readers(index).empty()) lower(index);
     }
     if (chains_.empty()) reject("graph: it has no output");
-    for (const Chain& chain : chains_) add_step(chain);
-    return std::move(schedule_);
+    Schedule schedule;
+    for (const Chain& chain : chains_) add_step(schedule, chain);
+    schedule.slots = std::move(placement_.slots);
+    return schedule;
   }
 
  private:
-  bool is_needed(std::size_t index) const { return nodes_[index].output || readers_[index] != 0; }
-  bool is_constant(std::size_t slot) const { return schedule_.slots[slot].tensor.constant; }
+  using Place = std::list<Chain>::iterator;
+
+  const std::vector<std::size_t>& readers(std::size_t index) const { return placement_.readers[index]; }
+  bool is_constant(std::size_t slot) const { return placement_.slots[slot].tensor.constant; }
 
   /// Only a product's weights are constant in its problem, which so has the key that it would have outside a graph.
   View view(std::size_t slot) const {
-    View whole{slot, schedule_.slots[slot].tensor};
+    View whole{slot, placement_.slots[slot].tensor};
     whole.tensor.constant = false;
     return whole;
   }
 
-  void add_slot(const GraphNode& node) {
-    Slot slot{node.name(), node.tensor, Slot::Home::caller};
-    if (node.kind != NodeKind::input && !node.output) {
-      slot.tensor.constant = std::ranges::all_of(node.operands, [&](std::size_t each) { return is_constant(each); });
-      slot.home = slot.tensor.constant ? Slot::Home::prepared : Slot::Home::workspace;
-    }
-    canonicalize(slot.tensor);
-    schedule_.slots.push_back(std::move(slot));
-  }
-
   void lower(std::size_t index) {
     const GraphNode& node = nodes_[index];
-    const std::size_t first = node.operands.front();
-    const std::size_t last = node.operands.back();
-    Link link;
-    switch (node.kind) {
-      case NodeKind::add:
-      case NodeKind::multiply: {
-        const auto link_with = [&](std::size_t other) {
-          return node.kind == NodeKind::add ? Link{.bias = view(other)} : Link{.scale = view(other)};
-        };
-        // The later operand goes first, since the earlier one then waits the least.
-        const auto [earlier, later] = std::minmax(first, last);
-        if (join(later, link_with(earlier), index) || join(earlier, link_with(later), index)) return;
-        return start({.first = view(first), .link = link_with(last)}, index);
-      }
-      case NodeKind::batch_norm: link = batch_norm_link(node); break;
-      case NodeKind::activation: link = {.activation = node.activation, .slope = node.slope}; break;
-      default:
-        View second = view(last);
-        second.tensor.constant = is_constant(last) && node.kind != NodeKind::conv_backward_weight;
-        return start({.product = &node, .first = view(first), .second = std::move(second)}, index);
+    for (const auto& [from, to] : placement_.copies[index]) {
+      Chain& copy = chains_.emplace_back(Chain::pointwise(view(from)));
+      copy.operands["out"] = view(to);
+      copy.nodes = {node.name()};
     }
-    if (!join(first, link, index)) start({.first = view(first), .link = std::move(link)}, index);
+    if (node.kind() == NodeKind::operation) start(operation_chain(index), index);
+    if (node.kind() != NodeKind::elementwise) return;
+    if (const auto taken = takers_.find(index); taken != takers_.end()) return end_at(taken->second, index);
+
+    // Of two operands the later goes first, since the earlier one then waits the least.
+    const std::size_t first = node.operands.front();
+    const std::size_t second = node.operands.size() == 2 ? node.operands.back() : first;
+    const std::array flows{std::max(first, second), std::min(first, second)};
+    const std::optional<Link> norm = node.is("batch_norm") ? folded_batch_norm(node) : std::nullopt;
+    const auto link_for = [&](std::size_t flow) -> std::optional<Link> {
+      if (node.is("batch_norm")) return norm;
+      if (node.is("add")) return Link{.bias = view(flow == first ? second : first)};
+      if (node.is("multiply")) return Link{.scale = view(flow == first ? second : first)};
+      return Link{.activation = *parse_activation(node.type->name), .slope = node.scalar(slope_scalar)};
+    };
+    if (std::ranges::any_of(flows, [&](std::size_t flow) { return join_formula(flow, link_for(flow), index); })) return;
+    if (std::ranges::any_of(flows, [&](std::size_t flow) { return join_program(flow, norm, index); })) return;
+    const std::optional<Link> link = link_for(first);
+    Chain chain = Chain::pointwise(view(first), link.value_or(Link{}));
+    if (!link) add_steps(chain, node, {{first, 0}}, norm);
+    start(std::move(chain), index);
   }
 
-  void start(Chain chain, std::size_t index) {
-    chains_.push_back(std::move(chain));
-    end_at(std::prev(chains_.end()), index);
+  Chain operation_chain(std::size_t index) {
+    const GraphNode& node = nodes_[index];
+    const Schema& schema = *node.type->schema;
+    std::map<std::string_view, View> operands;
+    for (std::size_t at = 0; at < node.operands.size(); ++at) {
+      const std::string_view role = node.type->inputs[at];
+      operands[role] = view(node.operands[at]);
+      operands[role].tensor.constant = role == schema.preparable() && is_constant(node.operands[at]);
+    }
+    for (const std::size_t reader : readers(index)) {
+      if (nodes_[reader].kind() == NodeKind::result) operands[nodes_[reader].settings.word("output")] = view(reader);
+    }
+    Chain chain(schema, node.settings, std::move(operands));
+    if (tf32_ && schema.attribute("tf32") != nullptr) chain.settings.attributes.push_back({"tf32", {1}});
+    return chain;
   }
+
+  void start(Chain chain, std::size_t index) { end_at(chains_.insert(chains_.end(), std::move(chain)), index); }
 
   /// A chain runs in the place of its last node, by when all that it reads has been written.
-  void end_at(std::list<Chain>::iterator chain, std::size_t index) {
-    chain->result = index;
+  void end_at(Place chain, std::size_t index) {
+    chain->operands[chain->schema().main_output()] = view(index);
     chain->nodes.push_back(nodes_[index].name());
     chains_.splice(chains_.end(), chains_, chain);
     writers_[index] = chain;
   }
 
-  /// Adds a node to the chain that writes `operand`, if that tensor need never exist and the chain can take it.
-  bool join(std::size_t operand, const Link& link, std::size_t index) {
-    const bool private_to_node = schedule_.slots[operand].home != Slot::Home::caller && readers_[operand] == 1;
-    if (fusion_ == Fusion::off || !private_to_node || is_constant(operand) != is_constant(index) ||
-        nodes_[operand].tensor.shape != nodes_[index].tensor.shape) {
-      return false;
-    }
+  /// Whether a tensor need never exist if its readers join its writer, as this one could.
+  bool may_flow(std::size_t operand, std::size_t reader) const {
+    return !nodes_[operand].output && nodes_[reader].kind() == NodeKind::elementwise && !takers_.contains(reader) &&
+           is_constant(operand) == is_constant(reader) && nodes_[operand].tensor.shape == nodes_[reader].tensor.shape;
+  }
+
+  bool join_formula(std::size_t operand, const std::optional<Link>& link, std::size_t index) {
+    if (fusing_ == Fusing::nothing || !link || !writers_.contains(operand)) return false;
+    const auto fold_vectors = [&](const char* ending, const View& x, const Link& factors) -> std::optional<View> {
+      Chain chain = Chain::pointwise(x, factors);
+      if (fusing_ == Fusing::programs && !reads_only_constants(chain)) return std::nullopt;
+      return fold(nodes_[index].name() + ending, std::move(chain));
+    };
     const auto chain = writers_.at(operand);
-    if (!(chain->product != nullptr ? extend_product(*chain, link, index) : extend_pointwise(*chain, link))) {
-      return false;
-    }
-    if (link.activation != Activation::none) {
-      chain->link.activation = link.activation;
-      chain->link.slope = link.slope;
-    }
+    if (readers(operand).size() != 1 || !may_flow(operand, index) || !chain->take(*link, fold_vectors)) return false;
     end_at(chain, index);
     return true;
   }
 
-  static bool extend_pointwise(Chain& chain, const Link& link) {
-    Link& own = chain.link;
-    if (chain.activated() || (link.scale && (own.scale || own.bias)) || (link.bias && own.bias)) return false;
-    if (link.scale) own.scale = link.scale;
-    if (link.bias) own.bias = link.bias;
+  /// Adds the fewest nodes, from `index` on, that leave one tensor to be written: for `p * sigmoid(p)`, both.
+  bool join_program(std::size_t operand, std::optional<Link> norm, std::size_t index) {
+    if (fusing_ != Fusing::programs || is_constant(index) || !writers_.contains(operand)) return false;
+    const auto place = writers_.at(operand);
+    if (!place->takes_program() || readers(operand).front() != index) return false;
+    Chain chain = *place;
+    std::map<std::size_t, int> values{{operand, chain.program.size - 1}};
+    std::set<std::size_t> due;
+    std::size_t last = operand;
+    do {
+      if (nodes_[last].output || readers(last).size() > plugin::Program::most_given) return false;
+      for (const std::size_t reader : readers(last)) {
+        if (!may_flow(last, reader)) return false;
+        due.insert(reader);
+      }
+      last = due.extract(due.begin()).value();
+      if (!add_steps(chain, nodes_[last], values, std::exchange(norm, {}))) return false;
+      values[last] = chain.program.size - 1;
+    } while (!due.empty());
+
+    *place = std::move(chain);
+    for (const auto& [member, step] : values) takers_[member] = place;
+    end_at(place, index);
     return true;
   }
 
-  /// Takes the link's scale and bias into the epilogue, or changes nothing.
-  bool extend_product(Chain& chain, const Link& link, std::size_t index) {
-    const NodeKind kind = chain.product->kind;
-    const bool matmul = kind == NodeKind::matmul;
-    if (!matmul && kind != NodeKind::conv && kind != NodeKind::conv_transpose) return false;
-    if (!link.scale && !link.bias) return !chain.activated();
-
-    const auto per_channel = [&](const std::optional<View>& operand) -> std::optional<View> {
-      if (!operand || chain.activated() || (matmul && chain.second->tensor.shape.size() == 1)) return std::nullopt;
-      return as_vector(*operand, matmul ? 0 : nodes_[index].tensor.shape.size() - 2);
+  /// Appends a node to the chain's program, in which these slots have these steps. False if it does not fit.
+  bool add_steps(Chain& chain, const GraphNode& node, const std::map<std::size_t, int>& values,
+                 const std::optional<Link>& norm) const {
+    plugin::Program& program = chain.program;
+    bool fits = true;
+    const auto load = [&](const View& operand) {
+      const std::optional<int> step = values.contains(operand.slot) ? values.at(operand.slot) : chain.load(operand);
+      fits &= step.has_value();
+      return step.value_or(0);
     };
-    const std::optional<View> scale = per_channel(link.scale);
-    const std::optional<View> bias = per_channel(link.bias);
-    if (link.scale && (!scale || matmul || chain.residual)) return false;
-    if (link.bias && !bias) {
-      if (chain.residual || (matmul && chain.activated())) return false;
-      chain.residual = link.bias;
-      chain.residual_after_activation = chain.activated();
-      return true;
+    const auto own_scalar = [&] { return program.constant(node.scalar(node.type->scalars[0])); };
+    const int x = load(view(node.operands[0]));
+    if (!node.is("batch_norm")) {
+      program.apply(node.type->step, x,
+                    node.operands.size() == 2    ? load(view(node.operands[1]))
+                    : node.type->scalars.empty() ? 0
+                                                 : own_scalar());
+    } else if (norm) {
+      const int scaled = program.apply(Op::multiply, x, load(*norm->scale));
+      program.apply(Op::add, scaled, load(*norm->bias));
+    } else {
+      std::array<int, 4> vectors{};
+      for (std::size_t at = 0; at < vectors.size(); ++at)
+        vectors[at] = load(over_channels(norm_vector(node, at + 1), node));
+      const auto [scale, bias, mean, variance] = vectors;
+      const int factor =
+          program.apply(Op::divide, scale, program.apply(Op::sqrt, program.apply(Op::add, variance, own_scalar())));
+      const int shift = program.apply(Op::subtract, bias, program.apply(Op::multiply, mean, factor));
+      program.apply(Op::add, program.apply(Op::multiply, x, factor), shift);
     }
-
-    // (sum * a + b) * c + d = sum * (a * c) + (b * c + d)
-    Link& own = chain.link;
-    const std::string& name = nodes_[index].name();
-    if (scale) own.scale = own.scale ? fold(name + ".factor", {.first = *own.scale, .link = {scale}}) : scale;
-    own.bias = own.bias ? fold(name + ".offset", {.first = *own.bias, .link = {scale, bias}}) : bias;
-    return true;
+    return fits && program.size <= plugin::Program::most_given;
   }
 
-  Link batch_norm_link(const GraphNode& node) {
-    const auto vector = [&](std::size_t position) {
-      const View whole = view(node.operands[position]);
-      const Dims& shape = whole.tensor.shape;
-      const auto along = std::find_if(shape.rbegin(), shape.rend(), [](std::int64_t size) { return size != 1; });
-      return *as_vector(whole, along - shape.rbegin());
-    };
-    View scale =
-        fold(node.name() + ".multiplier", {.first = vector(1), .variance = vector(4), .epsilon = node.epsilon});
-    View shift = fold(node.name() + ".shift", {.first = vector(3), .link = {scale, vector(2)}, .alpha = -1});
-    for (Tensor* tensor : {&scale.tensor, &shift.tensor}) {
-      tensor->shape.resize(node.tensor.shape.size() - 1, 1);
-      tensor->strides.resize(node.tensor.shape.size() - 1, 0);
-    }
-    return {std::move(scale), std::move(shift)};
+  View norm_vector(const GraphNode& node, std::size_t position) const {
+    const View whole = view(node.operands[position]);
+    const Dims& shape = whole.tensor.shape;
+    const auto along = std::find_if(shape.rbegin(), shape.rend(), [](std::int64_t size) { return size != 1; });
+    return *as_vector(whole, along - shape.rbegin());
+  }
+
+  static View over_channels(View vector, const GraphNode& node) {
+    vector.tensor.shape.resize(node.tensor.shape.size() - 1, 1);
+    vector.tensor.strides.resize(node.tensor.shape.size() - 1, 0);
+    return vector;
+  }
+
+  /// Nothing where that would cost each run two launches, which a program can save.
+  std::optional<Link> folded_batch_norm(const GraphNode& node) {
+    const auto varies = [&](std::size_t slot) { return !is_constant(slot); };
+    if (fusing_ == Fusing::programs && std::ranges::any_of(std::span(node.operands).subspan(1), varies))
+      return std::nullopt;
+    Chain quotient = Chain::pointwise(norm_vector(node, 1));
+    quotient.operands["variance"] = norm_vector(node, 4);
+    quotient.settings.scalars = {{"epsilon", node.scalar(node.type->scalars[0])}};
+    const View scale = fold(node.name() + ".multiplier", std::move(quotient));
+    Chain difference = Chain::pointwise(norm_vector(node, 3), {scale, norm_vector(node, 2)});
+    difference.settings.scalars = {{"alpha", -1}};
+    return Link{over_channels(scale, node), over_channels(fold(node.name() + ".shift", std::move(difference)), node)};
+  }
+
+  bool reads_only_constants(const Chain& chain) const {
+    return std::ranges::all_of(chain.operands, [&](const auto& operand) { return is_constant(operand.second.slot); });
   }
 
   /// Adds a step that computes a vector in f32 from other vectors.
   View fold(std::string name, Chain chain) {
-    Tensor tensor{f32, pointwise_of(chain).output().shape, {1}};
-    tensor.constant =
-        std::ranges::all_of(std::array{std::optional(chain.first), chain.link.scale, chain.link.bias, chain.variance},
-                            [&](const std::optional<View>& operand) { return !operand || is_constant(operand->slot); });
-    chain.result = schedule_.slots.size();
-    schedule_.slots.push_back(
-        {std::move(name), tensor, tensor.constant ? Slot::Home::prepared : Slot::Home::workspace});
-    return view(chains_.emplace_back(std::move(chain)).result);
+    Description description = chain.description();
+    complete(description);
+    const Tensor tensor{f32, description.tensor("out").shape, {1}, full_alignment, reads_only_constants(chain)};
+    return chains_.emplace_back(std::move(chain)).operands["out"] = view(placement_.add(std::move(name), tensor));
   }
 
-  static Pointwise pointwise_of(const Chain& chain, std::optional<Tensor> result = {}) {
-    return {.x = chain.first.tensor,
-            .scale = tensor_of(chain.link.scale),
-            .variance = tensor_of(chain.variance),
-            .bias = tensor_of(chain.link.bias),
-            .out = std::move(result),
-            .activation = chain.link.activation,
-            .slope = chain.link.slope,
-            .alpha = chain.alpha,
-            .epsilon = chain.epsilon};
-  }
-
-  Problem problem_of(const Chain& chain) const {
-    const Tensor result = view(chain.result).tensor;
-    if (chain.product == nullptr) return pointwise_of(chain, result);
-    const auto operand = [](const std::optional<View>& given) { return given ? given->tensor : EpilogueOperand{}; };
-    return product_problem(*chain.product, chain.first.tensor, chain.second->tensor, result,
-                           {operand(chain.link.scale), operand(chain.link.bias), operand(chain.residual),
-                            chain.link.activation, chain.link.slope, chain.residual_after_activation},
-                           tf32_);
-  }
-
-  void add_step(const Chain& chain) {
-    Problem problem = problem_of(chain);
-    std::vector<std::size_t>& slots = schedule_.operands.emplace_back();
-    for (const Operand& operand : problem.operands()) {
-      const auto slot_of = [&] {
-        if (operand.output) return chain.result;
-        if (operand.name == "scale") return chain.link.scale->slot;
-        if (operand.name == "bias") return chain.link.bias->slot;
-        if (operand.name == "variance") return chain.variance->slot;
-        if (operand.name == "residual" || operand.name == "c") return chain.residual->slot;
-        return slots.empty() ? chain.first.slot : chain.second->slot;
-      };
-      slots.push_back(slot_of());
+  void add_step(Schedule& schedule, const Chain& chain) {
+    const std::size_t result = chain.operands.at(chain.schema().main_output()).slot;
+    const std::string name = placement_.slots[result].name;
+    Problem problem = naming([&] { return name; }, [&] { return make_problem(chain.description()); });
+    std::vector<std::size_t>& slots = schedule.operands.emplace_back();
+    for (auto [role, tensor, output] : problem.operands()) {
+      tensor.constant = is_constant(result);
+      const auto found = chain.operands.find(role);
+      // An output that no node asks for needs a place all the same.
+      slots.push_back(found != chain.operands.end() ? found->second.slot
+                                                    : placement_.add(fmt::format("{}.{}", name, role), tensor));
     }
-    schedule_.steps.push_back(
-        {schedule_.slots[chain.result].name, chain.nodes, std::move(problem), is_constant(chain.result)});
+    schedule.steps.push_back({name, chain.nodes, std::move(problem), is_constant(result)});
   }
 
   std::span<const GraphNode> nodes_;
   bool tf32_;
-  Fusion fusion_;
-  std::vector<std::size_t> readers_;  ///< How often the nodes that are needed read each tensor.
+  Fusing fusing_;
+  Placement placement_;
   std::list<Chain> chains_;
-  std::unordered_map<std::size_t, std::list<Chain>::iterator> writers_;
-  Schedule schedule_;
+  std::unordered_map<std::size_t, Place> writers_;
+  std::unordered_map<std::size_t, Place> takers_;  ///< Of the nodes whose steps a program has already.
 };
 
 }  // namespace
 
-Schedule schedule_of(const GraphData& graph, Fusion fusion) { return Scheduler(graph, fusion).schedule(); }
+Schedule schedule_of(const GraphData& graph, Fusing fusing) { return Scheduler(graph, fusing).schedule(); }
 
 }  // namespace strop::detail

@@ -3,10 +3,11 @@
 #include <cmath>
 
 #include "check/elements.hpp"
+#include "check/sorted.hpp"
 #include "graph/built_graph.hpp"
 #include "graph/step.hpp"
 #include "problem/fail.hpp"
-#include "problem/operation.hpp"
+#include "problem/problem_data.hpp"
 
 namespace strop {
 namespace {
@@ -19,17 +20,22 @@ constexpr std::byte unwritten{0xff};
 
 /// Random values that keep those of a deep graph finite: variances are positive, and weights keep a sum's size.
 Bytes random_operand(const Problem& problem, const Operand& operand, const Tensor& tensor, std::size_t seed) {
+  const Domain domain = domain_of(problem, operand.name);
+  if (domain == Domain::sorted && tensor.shape.size() == 1)
+    return random_sorted(tensor, problem.data().attribute("descending") != nullptr, seed);
   const std::int64_t count = footprint(tensor).bytes() / size_of(tensor.dtype);
   const Bytes pattern = random_pattern(f32, count, seed);
-  const double terms = problem.flops() / 2 / static_cast<double>(element_count(problem.operands().back().tensor));
+  const Tensor& output = problem.tensor(problem.data().schema->main_output());
+  const double terms = problem.flops() / 2 / static_cast<double>(element_count(output));
   const bool weights = operand.name == problem.data().schema->preparable() && terms > 1;
-  const bool positive = problem.data().schema->domain_of(operand.name) == Domain::positive;
+  const bool positive = domain == Domain::positive;
   std::vector<double> values(pattern.size() / sizeof(float));
   for (std::size_t index = 0; index < values.size(); ++index) {
     const double value = load_value(f32, pattern, index);
     values[index] = positive ? 1 + value / 2 : weights ? value * std::sqrt(3 / terms) : value;
   }
-  const Bytes period = encode_values(tensor.dtype, values);
+  const Bytes period =
+      is_real(tensor.dtype) ? encode_values(tensor.dtype, values) : random_bits(tensor.dtype, count, seed);
   Bytes bytes(footprint(tensor).bytes());
   for (std::size_t at = 0; at < bytes.size(); at += period.size()) {
     std::copy_n(period.data(), std::min(period.size(), bytes.size() - at), bytes.data() + at);
@@ -44,7 +50,7 @@ class Verification {
     for (const auto& [name, bytes] : *given) {
       const std::size_t slot = built.graph.data().index_of(name);
       if (nodes_[slot].output) continue;
-      if (nodes_[slot].kind != NodeKind::input) reject("graph: {} is no input or output", name);
+      if (nodes_[slot].kind() != NodeKind::input) reject("graph: {} is no input or output", name);
       if (const std::int64_t size = footprint(nodes_[slot].tensor).bytes(); std::ssize(bytes) != size) {
         reject("graph: {} bytes are given for {}, but its footprint has {}", bytes.size(), name, size);
       }
@@ -58,15 +64,20 @@ class Verification {
     const GraphStep& step = built_.schedule.steps[index];
     const std::vector<std::size_t>& slots = built_.schedule.operands[index];
     HostData data;
-    for (std::size_t position = 0; position + 1 < slots.size(); ++position) {
-      const Operand& operand = step.problem.operands()[position];
-      const std::size_t slot = slots[position];
-      if (!values_.contains(slot)) values_[slot] = random_operand(step.problem, operand, nodes_[slot].tensor, slot + 1);
-      if (element_count(operand.tensor) != 0) data[operand.name] = values_[slot];
+    const std::span<const Operand> operands = step.problem.operands();
+    for (std::size_t at = 0; at < slots.size(); ++at) {
+      const Slot& slot = built_.schedule.slots[slots[at]];
+      if (!operands[at].output && !values_.contains(slot.base))
+        values_[slot.base] = random_operand(step.problem, operands[at], nodes_[slot.base].tensor, slot.base + 1);
+      const std::span<std::byte> bytes = bytes_of(slot);
+      if (element_count(operands[at].tensor) != 0) data[operands[at].name].assign(bytes.begin(), bytes.end());
     }
-    Bytes& output = data[step.problem.operands().back().name];
     Measurement result = built_.device.verify(*step.plan, &data);
-    values_[slots.back()] = std::move(output);
+    for (std::size_t at = 0; at < slots.size(); ++at) {
+      // Between an output's elements, where other pieces of a concatenation lie, all bits come back set.
+      const std::span<std::byte> bytes = bytes_of(built_.schedule.slots[slots[at]]);
+      if (operands[at].output) std::ranges::transform(bytes, data[operands[at].name], bytes.begin(), std::bit_and<>());
+    }
     if (!result.ok()) result.reason = fmt::format("{}: {}", label_of(step), result.reason);
     return result;
   }
@@ -107,9 +118,18 @@ class Verification {
     return buffer;
   }
 
+  /// The footprint of a slot, among the bytes of its base.
+  std::span<std::byte> bytes_of(const Slot& slot) {
+    const Footprint whole = footprint(built_.schedule.slots[slot.base].tensor);
+    const Footprint part = footprint(slot.tensor);
+    Bytes& bytes = values_.try_emplace(slot.base, whole.bytes(), unwritten).first->second;
+    return part.bytes() == 0 ? std::span<std::byte>()
+                             : std::span(bytes).subspan(slot.offset + part.begin - whole.begin, part.bytes());
+  }
+
   const BuiltGraph& built_;
   std::span<const GraphNode> nodes_;
-  std::map<std::size_t, Bytes> values_;  ///< By slot.
+  std::map<std::size_t, Bytes> values_;  ///< Of each slot that is a base.
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "problem/builder.hpp"
 #include "problem/fail.hpp"
 #include "problem/key.hpp"
 
@@ -9,26 +10,12 @@ namespace strop::detail {
 
 // Each is defined in its folder.
 extern const Schema conv_schema, conv_transpose_schema, conv_backward_data_schema, conv_backward_weight_schema,
-    gemm_schema, merge_schema, pointwise_schema;
-
-namespace {
-
-template <class Known, class Name = std::identity>
-void require_known(const Schema& schema, std::string_view part, std::string_view name, std::span<const Known> known,
-                   Name name_in = {}) {
-  if (std::ranges::count(known, name, name_in) != 0) return;
-  std::vector<std::string_view> names(known.size());
-  std::ranges::transform(known, names.begin(), name_in);
-  reject("{}: {}.{:.100} is unknown{}{}", schema.name, part, name, names.empty() ? "" : "; there are ",
-         fmt::join(names, ", "));
-}
-
-}  // namespace
+    gemm_schema, merge_schema, pointwise_schema, rms_norm_schema;
 
 std::span<const Schema* const> schemas() {
   static constexpr std::array all{
       &conv_schema, &conv_transpose_schema, &conv_backward_data_schema, &conv_backward_weight_schema,
-      &gemm_schema, &merge_schema,          &pointwise_schema};
+      &gemm_schema, &merge_schema,          &pointwise_schema,          &rms_norm_schema};
   return all;
 }
 
@@ -38,14 +25,17 @@ const Schema& schema_named(std::string_view operation) {
   return **found;
 }
 
-Problem make_problem(const Description& description) {
+Problem complete(Description& description) {
   const Schema& schema = schema_named(description.operation);
-  for (const Operand& operand : description.operands)
-    require_known(schema, "operands", operand.name, schema.operands, &OperandSchema::name);
-  for (const Attribute& attribute : description.attributes)
-    require_known(schema, "attributes", attribute.name, schema.attributes, &AttributeSchema::name);
-  for (const auto& [name, value] : description.scalars) require_known(schema, "scalars", name, schema.scalars);
-  return schema.make(description);
+  ProblemBuilder problem(schema, description);
+  schema.build(problem);
+  return problem.finish();
+}
+
+Tensor output_of(const Front& front) {
+  Description description = Description::of(front);
+  const Problem problem = complete(description);
+  return description.tensor(problem.data().schema->main_output());
 }
 
 Problem problem_of_key(std::string_view key) {

@@ -3,9 +3,36 @@
 #include <algorithm>
 
 #include "problem/fail.hpp"
-#include "strop/names.hpp"
+#include "problem/parts.hpp"
 
 namespace strop::detail {
+namespace {
+
+struct Collector final : Parts {
+  Description all;
+
+  void operation(std::string_view name) override { all.operation = name; }
+  void tensor(std::string_view name, const Tensor& given) override {
+    all.operands.push_back({std::string(name), given});
+  }
+  void usual(std::string_view name) override { all.usual.emplace_back(name); }
+  void scalar(std::string_view name, float value) override { all.scalars.emplace_back(name, value); }
+  void attribute(std::string_view name, std::span<const std::int64_t> values, std::string_view text) override {
+    all.attributes.push_back({std::string(name), {values.begin(), values.end()}, std::string(text)});
+  }
+};
+
+}  // namespace
+
+Description Description::of(const Front& front) {
+  Collector collector;
+  front.describe(collector);
+  return std::move(collector.all);
+}
+
+bool Description::has(std::string_view name) const {
+  return std::ranges::count(operands, name, &Operand::name) != 0 || std::ranges::count(usual, name) != 0;
+}
 
 Description Description::of(const Problem& problem) {
   Description description{std::string(problem.operation()),
@@ -33,10 +60,17 @@ Dims Description::integers(std::string_view name) const {
   return found->values;
 }
 
-std::int64_t Description::integer(std::string_view name, std::int64_t usual) const {
+std::int64_t Description::integer(std::string_view name, std::int64_t fallback) const {
   const Dims values = integers(name);
   if (values.size() > 1) reject("{}: {} has {} values, but must have one", operation, name, values.size());
-  return values.empty() ? usual : values.front();
+  return values.empty() ? fallback : values.front();
+}
+
+std::string_view Description::word(std::string_view name) const {
+  const auto found = std::ranges::find(attributes, name, &Attribute::name);
+  if (found == attributes.end()) return {};
+  if (!found->values.empty()) reject("{}: {} is {}, but must be text", operation, name, found->values);
+  return found->text;
 }
 
 std::optional<float> Description::scalar(std::string_view name) const {
@@ -44,26 +78,6 @@ std::optional<float> Description::scalar(std::string_view name) const {
     if (its_name == name) return static_cast<float>(value);
   }
   return std::nullopt;
-}
-
-Epilogue Description::epilogue() const {
-  const auto fused = [this](std::string_view name) {
-    const std::optional<Tensor> found = optional(name);
-    return found ? EpilogueOperand(*found) : EpilogueOperand();
-  };
-  const auto named = std::ranges::find(attributes, "activation", &Attribute::name);
-  const std::optional<Activation> activation =
-      named == attributes.end() ? Activation::none : parse_activation(named->text);
-  if (!activation) {
-    reject("{}: activation is '{:.100}', but must be one of {}", operation, named->text,
-           fmt::join(activation_names, ", "));
-  }
-  return {fused("scale"),
-          fused("bias"),
-          fused("residual"),
-          *activation,
-          scalar("slope").value_or(Epilogue().slope),
-          flag("residual_after_activation")};
 }
 
 }  // namespace strop::detail

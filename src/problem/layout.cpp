@@ -19,7 +19,7 @@ bool is_empty(const Tensor& tensor) { return std::ranges::find(tensor.shape, 0) 
 }  // namespace
 
 Tensor validated(Role role, Tensor tensor) {
-  if (tensor.dtype != f32 && tensor.dtype != f16 && tensor.dtype != bf16) {
+  if (!is_compute_type(tensor.dtype)) {
     reject("{}: {} has type {}, but must be f32, f16 or bf16", role.operation, role.name, name_of(tensor.dtype));
   }
   return validated_of_any_type(role, std::move(tensor));
@@ -94,7 +94,7 @@ Tensor broadcast(Role role, Tensor tensor, const Dims& shape) {
   }
   tensor.shape = shape;
   tensor.strides = std::move(strides);
-  return validated(role, std::move(tensor));
+  return validated_of_any_type(role, std::move(tensor));
 }
 
 void canonicalize(Tensor& tensor) {

@@ -1,13 +1,10 @@
 #include "strop/problem.hpp"
 
-#include <cmath>
-#include <cstdlib>
-
 #include "problem/fail.hpp"
 #include "problem/hash.hpp"
 #include "problem/layout.hpp"
-#include "problem/operation.hpp"
-#include "strop/names.hpp"
+#include "problem/problem_data.hpp"
+#include "strop/plugin/program_text.hpp"
 
 namespace strop {
 
@@ -36,65 +33,6 @@ bool Problem::operator==(const Problem& other) const {
 
 namespace detail {
 
-ProblemBuilder::ProblemBuilder(const Schema& schema) : data_(std::make_shared<ProblemData>()) {
-  data_->schema = &schema;
-  data_->operands.reserve(6);
-  data_->attributes.reserve(8);
-}
-
-void ProblemBuilder::input(std::string_view name, Tensor tensor) {
-  canonicalize(tensor);
-  data_->operands.push_back({std::string(name), std::move(tensor), false});
-}
-
-void ProblemBuilder::output(std::string_view name, Tensor tensor) {
-  if (tensor.constant) reject("{}: {} is an output, so it cannot be constant", data_->schema->name, name);
-  require_distinct_elements({data_->schema->name, name}, tensor);
-  canonicalize(tensor);
-  data_->operands.push_back({std::string(name), std::move(tensor), true});
-}
-
-void ProblemBuilder::attribute(std::string_view name, Dims values) {
-  data_->attributes.push_back({std::string(name), std::move(values)});
-}
-
-void ProblemBuilder::flag(std::string_view name, bool set) {
-  if (set) attribute(name, {1});
-}
-
-void ProblemBuilder::scalar(std::string_view name, double value) { data_->scalars.push_back({name, value}); }
-
-void ProblemBuilder::channel_vector(std::string_view name, const EpilogueOperand& operand, std::int64_t channels,
-                                    DType usual) {
-  if (!operand) return;
-  const std::optional<Tensor>& given = operand.tensor();
-  const Role role{data_->schema->name, name};
-  input(name, given ? broadcast(role, validated(role, *given), {channels}) : row_major(usual, {channels}));
-}
-
-void ProblemBuilder::activation(const Epilogue& epilogue) {
-  if (epilogue.activation == Activation::none) return;
-  const std::string_view name = name_of(epilogue.activation);
-  if (parse_activation(name) != epilogue.activation) {
-    reject("{}: {} names no activation", data_->schema->name, static_cast<int>(epilogue.activation));
-  }
-  data_->attributes.push_back({"activation", {}, std::string(name)});
-  if (epilogue.activation != leaky_relu) return;
-  if (!std::isfinite(epilogue.slope)) {
-    reject("{}: leaky_relu's slope is {}, but must be finite", data_->schema->name, epilogue.slope);
-  }
-  scalar("slope", epilogue.slope);
-}
-
-void ProblemBuilder::tf32(bool allowed) {
-  if (!allowed || data_->operands[0].tensor.dtype != f32 || data_->operands[1].tensor.dtype != f32) return;
-  // As in cuBLAS and cuDNN. It changes the key, so what is tuned under it says nothing of TF32's kernels.
-  const char* override = std::getenv("NVIDIA_TF32_OVERRIDE");
-  flag("tf32", override == nullptr || std::string_view(override) != "0");
-}
-
-Problem ProblemBuilder::finish() { return seal(std::move(data_)); }
-
 Problem seal(std::shared_ptr<ProblemData> data) {
   Hash hash;
   for (const Operand& operand : data->operands) {
@@ -105,6 +43,23 @@ Problem seal(std::shared_ptr<ProblemData> data) {
   for (const Attribute& attribute : data->attributes) hash.mix_all(attribute.values);
   data->hash = hash.value;
   return Problem(std::move(data));
+}
+
+Domain domain_of(const Problem& problem, std::string_view input) {
+  using namespace plugin;
+  const Domain usual = problem.data().schema->operand(input)->domain;
+  const Attribute* text = problem.data().attribute("program");
+  if (text == nullptr) return usual;
+  const Program program = ProgramParser::parse(text->text);
+  StepSet positive = 0;
+  for (int i = program.size - 1; i > 0; --i) {
+    const Step& step = program.steps[i];
+    if (step.op == Op::operand && program_operand_names[step.value] == input)
+      return has(positive, i) ? Domain::positive : usual;
+    if (has(positive, i) || step.op == Op::sqrt) positive |= read_by(step);
+    if (step.op == Op::divide) positive |= only(step.b);
+  }
+  return has(positive, 0) ? Domain::positive : usual;
 }
 
 double operand_bytes(const Problem& problem) {

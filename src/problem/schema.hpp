@@ -7,25 +7,46 @@
 
 namespace strop::detail {
 
+class ProblemBuilder;
+
 /// What an input's values must be for the result to be defined. A check of the operation's kernels keeps to it.
 enum class Domain : char {
   any_sign,
   positive,
-  sorted,  ///< Ascending, unless the problem has the flag `descending`.
+  sorted,    ///< Ascending, unless the problem has the flag `descending`.
+  any_bits,  ///< It is only moved.
 };
 
 struct OperandSchema {
   std::string_view name;
+  bool output = false;
+  bool optional = false;
+  bool fused = false;       ///< Optional, and in a graph it comes from a later node and not from the operation's own.
+  bool extension = false;   ///< Only a family that declares it gets it.
+  bool any_type = false;    ///< Otherwise f32, f16 or bf16.
+  bool preparable = false;  ///< `Plan::prepare` takes it.
+  bool may_be_output = false;  ///< It may share an output's memory, element for element.
+  bool exact = false;          ///< An output that is the reference's bit for bit. Others follow check/rule.hpp.
   Domain domain = Domain::any_sign;
-  bool preparable = false;     ///< `Plan::prepare` takes it.
-  bool may_be_output = false;  ///< It may share the output's memory, element for element.
+  /// A letter for each dimension of an input: the column that gives its size in a workload's row.
+  std::string_view sizes{};
+
+  constexpr bool required() const { return !optional && !fused; }
 };
 
 struct AttributeSchema {
-  enum class Kind : char { integers, flag, word };
+  enum class Kind : char { integers, integer, flag, word };
 
   std::string_view name;
   Kind kind = Kind::integers;
+  bool fused = false;  ///< A graph sets it, and a node cannot.
+  bool extension = false;
+};
+
+struct ScalarSchema {
+  std::string_view name;
+  float usual = 0;
+  bool fused = false;
 };
 
 /// A name by which a kernel set can pick problems.
@@ -34,39 +55,48 @@ struct LayoutSchema {
   int dimensions;
 };
 
+/// Null if there is none.
+template <class Part>
+const Part* find_named(std::span<const Part> parts, std::string_view name) {
+  const auto found = std::ranges::find(parts, name, &Part::name);
+  return found == parts.end() ? nullptr : &*found;
+}
+
 /// The bytes of every operand's distinct elements.
 double operand_bytes(const Problem& problem);
 
 struct Schema {
   std::string_view name;
+  std::string_view node = name;  ///< Its name in a graph. Empty if it is no node there.
   std::span<const OperandSchema> operands{};
   std::span<const AttributeSchema> attributes{};
-  std::span<const std::string_view> scalars{};
+  std::span<const ScalarSchema> scalars{};
   std::span<const LayoutSchema> layouts{};
-  /// Elements are only moved, so they may have any type and any bits, and each output is the reference's bit for bit.
-  /// Otherwise all are f32, f16 or bf16, and there is one output.
-  bool exact = false;
+  bool product = false;  ///< Each output is a sum of products of its first two operands.
 
-  /// Validates a description that has only the names above, and infers the outputs that it leaves out.
-  Problem (*make)(const Description&) = nullptr;
+  /// Holds the given parts against each other, infers the outputs, and adds all in the order of the key.
+  void (*build)(ProblemBuilder&) = nullptr;
   double (*flops)(const Problem&) = [](const Problem&) { return 0.0; };
   double (*least_bytes)(const Problem&) = operand_bytes;
   /// Sizes of 1 let a problem have several layouts at once.
   bool (*has_layout)(const Problem&, std::string_view layout) = [](const Problem&, std::string_view) { return false; };
   int (*dimensions)(const Problem&) = [](const Problem&) { return 0; };
+  /// How many dimensions of the output follow that of its channels, along which the epilogue's vectors run.
+  std::optional<std::size_t> (*after_channels)(const Description&) = [](const Description&) {
+    return std::optional<std::size_t>();
+  };
+
+  const OperandSchema* operand(std::string_view its_name) const { return find_named(operands, its_name); }
+  const AttributeSchema* attribute(std::string_view its_name) const { return find_named(attributes, its_name); }
 
   /// Each is an operand's name, or empty.
   std::string_view preparable() const { return operand_that(&OperandSchema::preparable); }
   std::string_view in_place() const { return operand_that(&OperandSchema::may_be_output); }
+  std::string_view main_output() const { return operand_that(&OperandSchema::output); }
 
   std::string_view operand_that(bool OperandSchema::*property) const {
     const auto found = std::ranges::find(operands, true, property);
     return found == operands.end() ? "" : found->name;
-  }
-
-  Domain domain_of(std::string_view operand) const {
-    const auto found = std::ranges::find(operands, operand, &OperandSchema::name);
-    return found == operands.end() ? Domain::any_sign : found->domain;
   }
 };
 

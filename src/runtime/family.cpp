@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "problem/fail.hpp"
+#include "problem/problem_data.hpp"
 #include "runtime/fork.hpp"
 #include "strop/names.hpp"
 #include "strop/plugin/abi.hpp"
@@ -92,7 +93,29 @@ Family::Family(std::shared_ptr<const Plugin> plugin, const strop_family* table)
             .engine = (table->flags & STROP_FAMILY_VENDOR) != 0 ? Engine::vendor : Engine::native,
             .priority = table->priority,
             .operations = split(table->operations),
-            .architectures = split(table->architectures)} {}
+            .architectures = split(table->architectures)} {
+  if (table->size > offsetof(strop_family, understands) && table->understands != nullptr)
+    understands_ = split(table->understands);
+}
+
+std::string Family::undeclared(const Problem& problem) const {
+  const Schema& schema = *problem.data().schema;
+  if (schema.operands.empty()) return {};  // A user's kernel has whatever operands it likes.
+  const auto allowed = [&](bool basic, std::string_view word) {
+    return basic || std::ranges::count(understands_, word) != 0;
+  };
+  for (const auto& [name, tensor, output] : problem.operands()) {
+    const OperandSchema* known = schema.operand(name);
+    if (!allowed(known != nullptr && !known->extension, name)) return "the operand " + name;
+    if (!allowed(is_compute_type(tensor.dtype) || (known != nullptr && known->any_type), name_of(tensor.dtype)))
+      return fmt::format("the type {} of {}", name_of(tensor.dtype), name);
+  }
+  for (const Attribute& attribute : problem.attributes()) {
+    const AttributeSchema* known = schema.attribute(attribute.name);
+    if (!allowed(known != nullptr && !known->extension, attribute.name)) return "the attribute " + attribute.name;
+  }
+  return {};
+}
 
 std::string Family::version() const {
   const ForkDelay delay;
@@ -104,6 +127,7 @@ std::string Family::refusal(const Task& task) const {
   if (!info_.architectures.empty() && std::ranges::count(info_.architectures, architecture) == 0) {
     return fmt::format("needs {}, got {}", fmt::join(info_.architectures, " or "), architecture);
   }
+  if (const std::string part = undeclared(task.problem()); !part.empty()) return "has not declared " + part;
   const ForkDelay delay;
   const Processor::Scope scope(*task.processor());
   try {

@@ -58,6 +58,8 @@ class Family {
   bool is_reference() const { return (table_->flags & STROP_FAMILY_REFERENCE) != 0; }
 
   std::string version() const;
+  /// The first part of the problem that is neither in its base form nor declared by the family. Empty if none is.
+  std::string undeclared(const Problem& problem) const;
   /// Empty if the family serves the task.
   std::string refusal(const Task& task) const;
   std::vector<Config> space(const Task& task) const;
@@ -71,6 +73,7 @@ class Family {
   std::shared_ptr<const Plugin> plugin_;
   const strop_family* table_;
   FamilyInfo info_;
+  std::vector<std::string> understands_;
 };
 
 /// A candidate, with the family that can build it.

@@ -1,6 +1,8 @@
 #include "runtime/json.hpp"
 
+#include <array>
 #include <cmath>
+#include <utility>
 
 #include "problem/fail.hpp"
 #include "strop/names.hpp"
@@ -14,132 +16,102 @@ constexpr std::size_t deepest_nesting = 32;
 /// An object that keeps its order is searched member by member.
 constexpr std::size_t most_members = 4096;
 
-/// An object that grew by itself would copy its members' whole trees, since their keys are constant.
-void make_room(Json::object_t& object) {
-  if (object.size() < object.capacity()) return;
-  Json::object_t larger;
-  larger.reserve(std::max<std::size_t>(6, 2 * object.size()));
-  for (auto& [key, value] : object) larger.emplace_back(key, std::move(value));
-  object.swap(larger);
-}
-
-/// Frees a tree from its leaves, which spares the destructor the stack that it allocates for each full container.
-void release(Json& tree) {
-  if (auto* object = tree.get_ptr<Json::object_t*>()) {
-    for (auto& member : *object) release(member.second);
-    object->clear();
-  } else if (auto* array = tree.get_ptr<Json::array_t*>()) {
-    std::ranges::for_each(*array, release);
-    array->clear();
-  }
-}
-
-/// Builds a document from the parser's events.
-class Builder final : public Json::json_sax_t {
+/// The parser's callback. It keeps to the limits, and takes each top-level member, or each item of one, as soon as that
+/// is whole. So what came before a cut is kept, and the parser, which searches a list after each object in it, never
+/// holds a long one.
+class Collector {
  public:
-  Builder(Json& root, std::string_view text, Streaming* streaming) : root_(root), text_(text), streaming_(streaming) {}
+  using Event = Json::parse_event_t;
 
-  bool null() override { return scalar(nullptr); }
-  bool boolean(bool value) override { return scalar(value); }
-  bool number_integer(std::int64_t value) override { return scalar(value); }
-  bool number_unsigned(std::uint64_t value) override { return scalar(value); }
-  bool number_float(double value, const std::string& /*text*/) override { return scalar(value); }
-  bool string(std::string& value) override { return scalar(std::move(value)); }
-  bool binary(Json::binary_t& /*value*/) override { return false; }
-  bool start_object(std::size_t /*size*/) override { return open(Json::object()); }
-  bool start_array(std::size_t /*size*/) override { return open(Json::array()); }
-  bool end_object() override { return close(); }
-  bool end_array() override { return close(); }
+  explicit Collector(Streaming* streaming) : streaming_(streaming) {}
 
-  bool key(std::string& name) override {
-    (among_items() ? item_key_ : key_) = std::move(name);
-    return true;
-  }
-
-  bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& error) override {
-    if (streamed_ && position > text_.size()) {
-      streaming_->cut_short = true;
+  bool operator()(std::size_t depth, Event event, Json& value) {
+    if (event == Event::key) return note_key(depth, value.get_ref<std::string&>());
+    if (event == Event::object_start || event == Event::array_start) return open(depth, event == Event::object_start);
+    if (depth == 0) return true;
+    if (depth == 1 && !std::exchange(takes_items_, false)) root[levels_[0].key] = std::move(value);
+    if (depth == 2 && takes_items_) {
+      if (root.back().is_object() && !value.is_object()) ++levels_[1].held;  // The parser keeps its key.
+      streams_ ? streaming_->take(levels_[1].key, std::move(value)) : root.back().push_back(std::move(value));
       return false;
     }
-    refuse_nonfinite(std::min(position - 1, text_.size()));
-    const std::string_view message = error.what();
-    reject("it is not JSON: {:.300}", message.substr(message.find(']') + 2));
+    ++levels_[depth - 1].held;
+    return depth > 1;
   }
+
+  Json root = Json::object();
+  bool streamed = false;
 
  private:
-  bool among_items() const { return streams_ && open_.size() == 2; }
+  struct Level {
+    std::string key;
+    std::vector<std::string> earlier_keys;
+    std::size_t held = 0;
+  };
 
-  /// Python writes these words, though JSON lacks them.
-  void refuse_nonfinite(std::size_t position) const {
-    for (const std::string_view word : {"NaN", "Infinity"}) {
-      if (!text_.substr(position).starts_with(word)) continue;
-      const std::string_view before = text_.substr(0, position);
-      reject("it has {}{} in line {}, but a number must be finite", before.ends_with('-') ? "-" : "", word,
-             std::ranges::count(before, '\n') + 1);
-    }
+  static void require_room(const Level& level) {
+    if (level.held >= most_members)
+      reject("an object or a list of them has more members than the limit of {}", most_members);
   }
 
-  Json& place(Json&& value) {
-    if (open_.empty()) return root_ = std::move(value);
-    if (among_items()) return item_ = std::move(value);
-    Json& parent = *open_.back();
-    if (auto* array = parent.get_ptr<Json::array_t*>()) {
-      if (array->empty()) array->reserve(4);
-      return array->emplace_back(std::move(value));
-    }
-    auto& object = parent.get_ref<Json::object_t&>();
-    if (object.size() == most_members) reject("an object has more members than the limit of {}", most_members);
-    if (object.count(key_) != 0) reject("the key '{:.100}' stands twice in one object", key_);
-    make_room(object);
-    return object.emplace_back(std::move(key_), std::move(value)).second;
-  }
-
-  bool scalar(Json&& value) {
-    place(std::move(value));
-    return deliver();
-  }
-
-  bool open(Json&& container) {
-    if (open_.size() == deepest_nesting) reject("it is nested deeper than the limit of {}", deepest_nesting);
-    if (open_.size() == 1) {
-      streams_ = streaming_ != nullptr && root_.is_object() && std::ranges::count(streaming_->members, key_) != 0;
-      streamed_ |= streams_;
-    }
-    open_.push_back(&place(std::move(container)));
+  bool note_key(std::size_t depth, const std::string& key) {
+    Level& level = levels_[depth - 1];
+    require_room(level);
+    level.key = key;
+    if (depth == 2 && streams_) return true;
+    if (std::ranges::count(level.earlier_keys, key) != 0) reject("the key '{:.100}' stands twice in one object", key);
+    level.earlier_keys.push_back(key);
     return true;
   }
 
-  bool close() {
-    open_.pop_back();
-    return deliver();
-  }
-
-  bool deliver() {
-    if (!among_items()) return true;
-    streaming_->take(std::exchange(item_key_, {}), std::move(item_));
-    release(item_);  // NOLINT(bugprone-use-after-move): what was not taken.
+  bool open(std::size_t depth, bool object) {
+    if (depth == deepest_nesting) reject("it is nested deeper than the limit of {}", deepest_nesting);
+    if (depth == 0 && !object) reject("it holds a JSON array, but must hold an object");
+    if (depth > 0 && object) require_room(levels_[depth - 1]);
+    levels_[depth].key.clear();
+    levels_[depth].earlier_keys.clear();
+    levels_[depth].held = 0;
+    if (depth != 1) return true;
+    streams_ = streaming_ != nullptr && std::ranges::count(streaming_->members, levels_[0].key) != 0;
+    streamed |= streams_;
+    takes_items_ = streams_ || !object;
+    if (takes_items_) root[levels_[0].key] = object ? Json::object() : Json::array();
     return true;
   }
 
-  Json& root_;
-  std::string_view text_;
   Streaming* streaming_;
-  std::vector<Json*> open_;
-  std::string key_;
+  std::array<Level, deepest_nesting> levels_;
   bool streams_ = false;  ///< Whether the top-level member at hand does.
-  bool streamed_ = false;
-  std::string item_key_;
-  Json item_;
+  bool takes_items_ = false;
 };
+
+/// Python writes these words, though JSON lacks them.
+void refuse_nonfinite(std::string_view text, std::size_t position) {
+  for (const std::string_view word : {"NaN", "Infinity"}) {
+    if (!text.substr(position).starts_with(word)) continue;
+    const std::string_view before = text.substr(0, position);
+    reject("it has {}{} in line {}, but a number must be finite", before.ends_with('-') ? "-" : "", word,
+           std::ranges::count(before, '\n') + 1);
+  }
+}
 
 }  // namespace
 
 Json parse_json(std::string_view text, Streaming* streaming) {
-  Json root;
-  Builder builder(root, text, streaming);
-  Json::sax_parse(text, &builder, Json::input_format_t::json, true, true);
-  if (!root.is_object()) reject("it holds a JSON {}, but must hold an object", root.type_name());
-  return root;
+  Collector collector(streaming);
+  try {
+    const Json rest = Json::parse(text, std::ref(collector), true, true);
+    if (!rest.is_object()) reject("it holds a JSON {}, but must hold an object", rest.type_name());
+  } catch (const Json::exception& error) {
+    const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
+    if (syntax == nullptr || !collector.streamed || syntax->byte <= text.size()) {
+      if (syntax != nullptr) refuse_nonfinite(text, std::min(syntax->byte - 1, text.size()));
+      const std::string_view message = error.what();
+      reject("it is not JSON: {:.300}", message.substr(message.find(']') + 2));
+    }
+    streaming->cut_short = true;
+  }
+  return std::move(collector.root);
 }
 
 void JsonNode::refuse(std::string_view wanted) const {
@@ -174,7 +146,7 @@ std::vector<std::pair<std::string, JsonNode>> JsonNode::members() const {
   return all;
 }
 
-void JsonNode::allow(std::initializer_list<std::string_view> keys) const {
+void JsonNode::allow(std::span<const std::string_view> keys) const {
   if (!*this) return;
   if (!json_->is_object()) refuse("an object");
   for (const auto& [key, value] : json_->get_ref<const Json::object_t&>()) {

@@ -37,7 +37,8 @@ class JsonNode {
   /// An object's members. An absent object has none.
   std::vector<std::pair<std::string, JsonNode>> members() const;
   /// Refuses any member but these.
-  void allow(std::initializer_list<std::string_view> keys) const;
+  void allow(std::span<const std::string_view> keys) const;
+  void allow(std::initializer_list<std::string_view> keys) const { allow(std::span(keys)); }
   /// A list's items. An absent list has none, and any other value stands for a list of itself.
   std::vector<JsonNode> items() const;
 

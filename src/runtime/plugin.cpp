@@ -28,12 +28,18 @@ std::vector<fs::path> libraries_in(const fs::path& place) try {
   fail(ErrorCode::io_failed, "{}", error.code().message());
 }
 
-/// Refuses a table that is shorter than this ABI version's, or in which one of `fields` is null.
+/// Without the trailing fields that a table may leave out.
+template <class Table>
+constexpr std::size_t least_size = sizeof(Table);
+template <>
+constexpr std::size_t least_size<strop_family> = offsetof(strop_family, understands);
+
+/// Refuses a table that is too short, or in which one of `fields` is null.
 template <class Table, class... Fields>
 void require_complete(std::string_view what, const Table* table, Fields Table::*... fields) {
   if (table == nullptr) fail(ErrorCode::unsupported, "gives a null {}", what);
-  if (table->size < sizeof(Table)) {
-    fail(ErrorCode::unsupported, "gives a {} of {} bytes, but it needs {}", what, table->size, sizeof(Table));
+  if (table->size < least_size<Table>) {
+    fail(ErrorCode::unsupported, "gives a {} of {} bytes, but it needs {}", what, table->size, least_size<Table>);
   }
   if (((table->*fields == nullptr) || ...)) fail(ErrorCode::unsupported, "leaves a field of its {} null", what);
 }

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "problem/operation.hpp"
+#include "problem/problem_data.hpp"
 
 namespace strop::detail {
 

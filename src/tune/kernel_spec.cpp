@@ -3,7 +3,7 @@
 #include <set>
 
 #include "problem/fail.hpp"
-#include "problem/operation.hpp"
+#include "problem/problem_data.hpp"
 #include "strop/names.hpp"
 #include "tune/user_kernel.hpp"
 

@@ -7,7 +7,7 @@
 #include "problem/fail.hpp"
 #include "runtime/digest.hpp"
 #include "runtime/text_file.hpp"
-#include "strop/names.hpp"
+#include "strop/plugin/element.hpp"
 #include "tune/user_headers.hpp"
 
 namespace strop::detail {
@@ -60,12 +60,13 @@ std::string digest_of(std::span<const double> plain, std::span<const long double
 
 /// An absolute and a relative tolerance.
 std::pair<double, double> usual_tolerance(DType dtype) {
+  if (!is_real(dtype)) return {0, 0};
   switch (dtype) {
     case DType::f64: return {1e-10, 1e-9};
     case f32: return {1e-5, 1e-4};
     case f16: return {1e-3, 4e-3};
     case bf16: return {1e-2, 2e-2};
-    default: return {0, 0};
+    default: plugin::refuse_type(dtype);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "cuda/compilations.hpp"
 #include "formats/workload.hpp"
+#include "operations/list.hpp"
 #include "runtime/parallel.hpp"
 #include "support/errors.hpp"
 
@@ -48,6 +49,18 @@ const std::vector<std::string> more_layers{
     "gemm m=4096 n=4096 k=4096 layout=nt tf32=1",
 };
 
+/// A convolution, followed by a batch norm whose vectors are not constant and by a gate.
+Problem with_batch_norm(const Problem& layer) {
+  detail::Description description = detail::Description::of(layer);
+  for (const char* name : {"arg0", "arg1", "arg2", "arg3"})
+    description.operands.push_back({name, layer.tensor("bias")});
+  description.attributes.push_back({"program",
+                                    {},
+                                    "add(arg0,1e-5);sqrt($1);divide(arg1,$2);multiply(arg2,$3);subtract(arg3,$4);"
+                                    "multiply($0,$3);add($6,$5);sigmoid($7);multiply($7,$8)"});
+  return detail::make_problem(description);
+}
+
 class EachArchitecture : public testing::TestWithParam<std::string> {};
 
 TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
@@ -81,11 +94,14 @@ TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
                        .activation = gelu};
   jobs.emplace_back(norm, "cuda_pointwise");
   jobs.emplace_back(norm, "cuda_pointwise_reference");
+  jobs.emplace_back(problem_of("rms_norm m=4096 n=4096 dtype=bf16 weight=1 inverse_deviation=1"), "cuda_rms_norm");
+  jobs.emplace_back(jobs.back().first, "cuda_rms_norm_reference");
   jobs.emplace_back(problem_of("merge key=f16 value=i128 size1=9000000 size2=9000000 descending=1"), "cuda_merge");
   for (const std::string gradient : {"conv_backward_data", "conv_backward_weight"})
     jobs.emplace_back(problem_of(gradient + " n=32 c=96 h=56 w=56 k=96 r=3 s=3 stride=2 pad=1 groups=96 dtype=bf16"),
                       "");
   if (GetParam() == "sm_90") {
+    for (const std::size_t layer : {0, 1, 2}) jobs.emplace_back(with_batch_norm(problem_of(layers[layer])), "");
     jobs.emplace_back(Merge{{DType::i128, {1 << 22}}, {DType::i128, {1 << 22}, {-1}}}, "cuda_merge");
     jobs.emplace_back(Merge{{DType::f64, {1 << 22}}, {DType::f64, {1 << 22}}}, "cuda_merge");
     jobs.emplace_back(jobs.back().first, "cuda_merge_reference");

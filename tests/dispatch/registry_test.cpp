@@ -90,7 +90,7 @@ TEST(KernelSet, NamesWhatIsWrong) {
   EXPECT_ERROR(KernelSet::from_json("{}"), invalid_argument, "a list named kernels");
   EXPECT_ERROR(KernelSet::from_json(R"({"version": 2, "kernels": []})"), invalid_argument, "version 2");
   EXPECT_ERROR(KernelSet::from_json(R"({"format": "other", "kernels": []})"), invalid_argument, "\"other\"");
-  EXPECT_ERROR(KernelSet::from_json(std::string(100'000, '[')), invalid_argument, "nested deeper");
+  EXPECT_ERROR(KernelSet::from_json(R"({"kernels": )" + std::string(100'000, '[')), invalid_argument, "nested deeper");
   EXPECT_ERROR(set_of(R"({"family": "f"}, {})"), invalid_argument, "kernel 2", "no family");
   EXPECT_ERROR(set_of(R"({"famly": "f"})"), invalid_argument, "kernel 1", "famly is unknown");
   EXPECT_ERROR(set_of(R"({"family": "f", "family": "g"})"), invalid_argument, "'family' stands twice");

@@ -3,6 +3,7 @@
 
 #include <fstream>
 
+#include "runtime/text_file.hpp"
 #include "support/environment.hpp"
 
 namespace strop::test {
@@ -55,6 +56,17 @@ TEST(Layers, AreHiddenFromPluginsAndFromThePublicHeaders) {
   for (const char* root : {"plugins", "include"}) {
     for (const auto& [file, folder] : inclusions_under(source_directory() / root))
       EXPECT_TRUE(folder != ".." && !depth_of_layer(folder)) << file << " includes from " << folder;
+  }
+}
+
+TEST(Layers, ThatServeEveryOperationDoNotNameTheNewest) {
+  for (const char* root :
+       {"cli", "python/bindings", "src/check", "src/dispatch", "src/problem", "src/runtime", "src/tune"}) {
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(source_directory() / root)) {
+      const std::string text = entry.is_regular_file() ? detail::read_text_file(entry.path()) : "";
+      for (const char* name : {"rms_norm", "RmsNorm", "inverse_deviation"})
+        EXPECT_EQ(text.find(name), std::string::npos) << entry.path() << " names " << name;
+    }
   }
 }
 

@@ -99,7 +99,7 @@ TEST_F(Described, AConvolutionTakesAllThatItsEpilogueCan) {
   EXPECT_EQ(fused(rectified(graph.add(graph.conv_transpose(x, w), channels))), "conv_transpose+add+relu");
   EXPECT_EQ(fused(rectified(graph.add(add_batch_norm(graph, conv(x)), add_batch_norm(graph, conv(x))))),
             "conv+batch_norm conv+batch_norm+add+relu");
-  EXPECT_EQ(fused(add_batch_norm(graph, conv(x), false)), "fold fold conv+batch_norm");
+  EXPECT_EQ(fused(add_batch_norm(graph, conv(x), false)), "conv+batch_norm");
 }
 
 TEST_F(Described, AFusedProblemIsTheOneThatACallerWouldWrite) {
@@ -114,13 +114,29 @@ TEST_F(Described, AFusedProblemIsTheOneThatACallerWouldWrite) {
 TEST_F(Described, AMatmulTakesABiasAnAddendAndAnActivation) {
   const auto product = [&] { return graph.matmul(x, input({6, 6})); };
   EXPECT_EQ(fused(graph.activation(graph.add(graph.add(product(), input({6})), x), gelu)), "matmul+add+add+gelu");
-  EXPECT_EQ(fused(graph.add(rectified(product()), x)), "matmul+relu add");
-  EXPECT_EQ(fused(rectified(graph.multiply(product(), input({6})))), "matmul multiply+relu");
+  EXPECT_EQ(fused(graph.add(rectified(product()), x)), "matmul+relu+add");
+  EXPECT_EQ(fused(rectified(graph.multiply(product(), input({6})))), "matmul+multiply+relu");
+}
+
+TEST_F(Described, AProgramTakesWhatAFormulaCannot) {
+  EXPECT_EQ(fused(rectified(graph.add(graph.multiply(conv(x), x), x))), "conv+multiply+add+relu");
+  EXPECT_EQ(fused(rectified(add_batch_norm(graph, rectified(conv(x))))), "conv+relu+batch_norm+relu");
+  const TensorId p = graph.matmul(x, input({6, 6}));
+  EXPECT_EQ(fused(graph.multiply(p, graph.activation(p, sigmoid))), "matmul+sigmoid+multiply");
+  EXPECT_EQ(fused(graph.add(p, p)), "matmul+add");
+  EXPECT_EQ(fused(add_batch_norm(graph, graph.activation(rectified(x), gelu), false)), "relu+gelu+batch_norm");
+}
+
+TEST_F(Described, ALongChainIsCutWhereItsProgramIsFull) {
+  TensorId flow = conv(x);
+  for (int count = 0; count < 40; ++count) flow = graph.activation(flow, silu);
+  graph.output(flow);
+  ASSERT_EQ(graph.steps().size(), 2);
+  EXPECT_EQ(graph.steps()[0].nodes.size(), 33);
 }
 
 TEST_F(Described, TheRestRunsPointwise) {
-  EXPECT_EQ(fused(rectified(graph.add(graph.multiply(conv(x), x), x))), "conv multiply+add+relu");
-  EXPECT_EQ(fused(rectified(add_batch_norm(graph, rectified(conv(x))))), "conv+relu batch_norm+relu");
+  EXPECT_EQ(fused(graph.add(graph.multiply(conv(x), x), input(image.shape))), "conv+multiply add");
   EXPECT_EQ(fused(graph.add(graph.add(conv(x), x), x)), "conv+add add");
   EXPECT_EQ(fused(graph.add(conv(x), input({3, 1, 1, 1, 1}))), "conv add");
   EXPECT_EQ(fused(rectified(graph.conv_backward_data(x, w, {2, 8, 8, 8}))), "conv_backward_data relu");
@@ -128,8 +144,7 @@ TEST_F(Described, TheRestRunsPointwise) {
 
 TEST_F(Described, ATensorThatOthersNeedIsNotFusedAway) {
   const TensorId shared = conv(x);
-  EXPECT_EQ(fused(graph.add(rectified(shared), shared)), "conv relu add");
-  EXPECT_EQ(fused(graph.add(shared, shared)), "conv add");
+  EXPECT_EQ(fused(graph.add(conv(rectified(shared)), shared)), "conv relu conv+add");
   const TensorId last = rectified(shared);
   EXPECT_EQ(fused(last), "conv+relu");
   graph.output(shared);

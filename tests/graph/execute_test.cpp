@@ -81,7 +81,7 @@ class RandomGraph {
   TensorId any_node() {
     const TensorId x = dice_.one_in(6) ? any_image() : images_.back();
     const ConvNode same{.padding = {1}};
-    switch (images_.size() == 1 ? dice_.between(0, 3) : dice_.between(0, 13)) {
+    switch (images_.size() == 1 ? dice_.between(0, 3) : dice_.between(0, 17)) {
       case 0:
         if (dice_.one_in(3)) return graph_.conv_backward_data(x, weights({8, 8, 3, 3}), shape_, same);
         return graph_.conv_transpose(x, weights({8, 8, 3, 3}), same);
@@ -92,8 +92,19 @@ class RandomGraph {
       case 5: return add_batch_norm(graph_, x, !dice_.one_in(4));
       case 6:
       case 7: return graph_.activation(x, static_cast<Activation>(dice_.between(1, 8)), {.slope = 0.25F});
+      case 8: return graph_.multiply(graph_.activation(x, sigmoid), x);
+      case 9: return graph_.rms_norm(x, {.weight = input("b", {5}, dice_.one_in(2)), .eps = 1});
+      case 10:
+      case 11: return any_view(x);
       default: return any_arithmetic(x);
     }
+  }
+
+  TensorId any_view(TensorId x) {
+    if (dice_.one_in(3)) return graph_.reshape(graph_.transpose(x, {0, 1, 3, 2}), shape_);
+    const std::int64_t axis = dice_.between(0, 3);
+    const TensorId head = graph_.slice(any_image(), {.axis = axis, .end = 1});
+    return graph_.concatenate({graph_.activation(graph_.slice(x, {.axis = axis, .begin = 1}), relu), head}, axis);
   }
 
   TensorId any_arithmetic(TensorId x) {
@@ -165,9 +176,28 @@ TEST_P(Graphs, RandomOnesGiveTheSameValuesFusedAndUnfused) {
     ASSERT_TRUE(agree(GraphBench(serial, fused, inputs).run(), GraphBench(serial, apart, inputs).run(), tolerance))
         << graph.to_json() << fused.explain();
     ASSERT_EQ(Graph::from_json(graph.to_json()).to_json(), graph.to_json());
+    ASSERT_EQ(seed % 10 == 9 ? fused.verify().reason : "", "") << graph.to_json();
     saved_launches += apart.launches() - std::min(apart.launches(), fused.launches());
   }
   EXPECT_GE(saved_launches, count / 2);
+}
+
+TEST_P(Graphs, ThreeEpiloguesBeyondTheFormulaTakeOneLaunchEach) {
+  Graph graph;
+  const TensorId a = graph.input("a", {f32, {7, 16}});
+  const TensorId w = graph.input("w", {f32, {16, 24}});
+  graph.output(graph.multiply(graph.matmul(a, w), graph.input("s", {f32, {24}})), {"scaled"});
+  const TensorId p = graph.matmul(a, w);
+  graph.output(graph.multiply(p, graph.activation(p, sigmoid)), {"gated"});
+  const TensorId image =
+      graph.conv(graph.input("x", nhwc(f32, {2, 4, 3, 3})), graph.input("w2", nhwc(f32, {8, 4, 1, 1})));
+  graph.output(add_batch_norm(graph, image, false), {"normalised"});
+  const GraphPlan plan = graph.build(device());
+  EXPECT_EQ(plan.launches(), 3);
+  EXPECT_EQ(plan.workspace_bytes(), 0);
+  const Values inputs = random_inputs(graph);
+  EXPECT_TRUE(agree(GraphBench(device(), plan, inputs).run(), run(graph, inputs, Fusion::off), 1e-5));
+  EXPECT_EQ(plan.verify().reason, "");
 }
 
 TEST_P(Graphs, ConstantsAreReadOnceAndEachPreparationStandsAlone) {

@@ -31,7 +31,7 @@ TEST(GraphFiles, VersionOneIsReadAndWrittenBackAsItWas) {
   EXPECT_EQ(graph.tensor(2), (Tensor{f32, {6, 2, 3, 3}, {20, 9, 3, 1}, 4, true}));
   EXPECT_EQ(graph.tensor(graph.id("leak")), nhwc(bf16, {2, 6, 4, 3}));
   EXPECT_EQ(graph.tensor(-2), nchw(f32, {2, 4, 10, 8}));
-  EXPECT_EQ(fusion_of(graph), "conv+norm+leak mix gate+y up dx dw");
+  EXPECT_EQ(fusion_of(graph), "conv+norm+leak mix+gate+y up dx dw");
   const Measurement result = graph.build(Sandbox().context().device("cpu"), {.kernel = "cpu_reference"}).verify();
   EXPECT_TRUE(result.ok()) << result.reason;
 }
@@ -51,7 +51,7 @@ TEST(GraphFiles, ErrorsNameTheNodeOrTheTensor) {
   EXPECT_ERROR(with_nodes(replaced(y, "\"x\"", "\"y\"")), invalid_argument, "a cycle: y reads y");
   EXPECT_ERROR(with_nodes(replaced(y, "\"x\"", "\"z\"")), invalid_argument, "y reads 'z', which is no input or node");
   EXPECT_ERROR(with_nodes(replaced(y, "relu", "pool")), invalid_argument, "y: nodes[0].op is \"pool\"", "matmul");
-  EXPECT_ERROR(with_nodes(replaced(y, "relu", "add")), invalid_argument, "y: nodes[0].inputs", "two names");
+  EXPECT_ERROR(with_nodes(replaced(y, "relu", "add")), invalid_argument, "y: nodes[0].inputs", "the names of a, b");
   EXPECT_ERROR(with_nodes(replaced(y, "}", R"(, "slope": 1})")), invalid_argument, "y: nodes[0].slope is unknown");
   EXPECT_ERROR(with_nodes(replaced(y, R"("relu")", R"("leaky_relu", "slope": NaN)")), invalid_argument, "NaN in line");
   EXPECT_ERROR(with_nodes(y + "," + y), invalid_argument, "two tensors are named 'y'");
@@ -133,6 +133,16 @@ TEST_F(BuiltGraphFiles, ADamagedKernelIsRefusedByItsStep) {
     EXPECT_EQ(fusion_of(Graph::from_json(replaced(own, from, to))), "product+y");
   }
   EXPECT_ERROR(kernel_of(replaced(own, R"("binary":0)", R"("binary":1)")), invalid_argument, "product+y", "index");
+}
+
+TEST_F(BuiltGraphFiles, WhereNoFamilyTakesAProgramItsStepsRunApartAndStaySo) {
+  Graph graph;
+  const TensorId x = graph.input("x", {f32, {4, 4}});
+  graph.output(graph.multiply(graph.matmul(x, x), graph.input("s", {f32, {4}})));
+  EXPECT_EQ(graph.build(cpu).launches(), 1);
+  const GraphPlan apart = graph.build(cpu, {.kernel = "toy_fast"});
+  EXPECT_EQ(apart.launches(), 2);
+  EXPECT_EQ(GraphPlan::from_json(apart.to_json(), cpu).to_json(), apart.to_json());
 }
 
 TEST(GraphBuilds, EachDistinctProblemIsBuiltOnce) {

@@ -106,7 +106,7 @@ TEST(Conv, NamesTheValueAndTheRule) {
   EXPECT_ERROR(CONV(it.x = nhwc(f32, {2, 4})), invalid_argument, "x has shape [2, 4]", "spatial");
   EXPECT_ERROR(CONV(it.w = nhwc(f32, {6, 4, 3})), invalid_argument, "x has 4 dimensions, but w has 3");
   EXPECT_ERROR(CONV(it.w = nhwc(f32, {6, 4, 0, 3})), invalid_argument, "at least one tap");
-  EXPECT_ERROR(CONV(it.y = nhwc(f32, {2, 6, 8, 8})), invalid_argument, "y has shape", "gives [2, 6, 6, 6]");
+  EXPECT_ERROR(CONV(it.y = nhwc(f32, {2, 6, 8, 8})), invalid_argument, "y has shape", "give [2, 6, 6, 6]");
   EXPECT_ERROR(CONV(it.y = Tensor{f32, {2, 6, 6, 6}, {216, 1, 35, 6}}), invalid_argument, "y", "cannot overlap");
   EXPECT_ERROR(CONV(it.y = constant(it.output())), invalid_argument, "y is an output");
   EXPECT_ERROR(CONV(it.x.dtype = DType::i8), invalid_argument, "x has type i8");
@@ -116,7 +116,7 @@ TEST(Conv, NamesTheValueAndTheRule) {
   EXPECT_ERROR(CONV(it.w.alignment = 24), invalid_argument, "w has alignment 24", "power of two");
   EXPECT_ERROR(CONV(it.epilogue.bias = row_major(f32, {5})), invalid_argument, "bias has shape [5]", "[6]");
   EXPECT_ERROR(CONV(it.epilogue.residual = it.x), invalid_argument, "residual", "does not broadcast");
-  EXPECT_ERROR(CONV(it.epilogue.activation = static_cast<Activation>(77)), invalid_argument, "77 names no activation");
+  EXPECT_ERROR(CONV(it.epilogue.activation = static_cast<Activation>(77)), invalid_argument, "activation is 'unknown'");
   EXPECT_ERROR(CONV(it.epilogue = {.activation = leaky_relu, .slope = NAN}), invalid_argument, "slope is nan");
 }
 
@@ -211,7 +211,7 @@ TEST(Gemm, NamesTheValueAndTheRule) {
                "do not broadcast");
   EXPECT_ERROR(GEMM(it.a = row_major(f32, Dims(17, 1))), invalid_argument, "17 dimensions", "16");
   EXPECT_ERROR(GEMM(it.c = row_major(f32, {3})), invalid_argument, "c has shape [3]", "[3, 5]");
-  EXPECT_ERROR(GEMM(it.d = row_major(f32, {5, 3})), invalid_argument, "d has shape [5, 3]", "gives [3, 5]");
+  EXPECT_ERROR(GEMM(it.d = row_major(f32, {5, 3})), invalid_argument, "d has shape [5, 3]", "give [3, 5]");
   EXPECT_ERROR(GEMM(it.d = Tensor{f32, {3, 5}, {0, 1}}), invalid_argument, "d", "cannot overlap");
   EXPECT_ERROR(GEMM(it.epilogue.scale = true), invalid_argument, "only alpha");
   EXPECT_ERROR(GEMM(it.epilogue.residual = true), invalid_argument, "takes it as c");

@@ -71,7 +71,11 @@ class Clockwork final : public plugin::Platform {
     return std::make_unique<Replay>(std::move(work));
   }
   std::int64_t compare(const strop_comparison& both, Stream /*stream*/) override {
-    return std::memcmp(both.actual, both.expected, both.count * sizeof(float)) == 0 ? -1 : 0;
+    // Its reference writes nothing, so every magnitude has all its bits set, and so must the output.
+    return std::memcmp(both.actual, both.magnitude != nullptr ? both.magnitude : both.expected,
+                       both.count * sizeof(float)) == 0
+               ? -1
+               : 0;
   }
 
  private:

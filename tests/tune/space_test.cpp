@@ -296,7 +296,7 @@ TEST(Spec, NamesThePlaceOfAFault) {
   EXPECT_ERROR(read(R"("tune_params": {}, "restrictions": ["1", "a >"])"), invalid_argument, "restrictions[1]");
   EXPECT_ERROR(read(R"("tune_params": {}, "launches": [])"), invalid_argument, "kernel_name stands beside");
   EXPECT_ERROR(read(R"("tune_params": {},)"), invalid_argument, "not JSON", "line 1");
-  EXPECT_ERROR(KernelSpec::from_json(repeated("[", 100'000)), invalid_argument, "deeper");
+  EXPECT_ERROR(KernelSpec::from_json(R"({"name": )" + repeated("[", 100'000)), invalid_argument, "deeper");
   EXPECT_ERROR(KernelSpec::from_json(R"({"cache": {}})"), invalid_argument, "--replay");
 }
 

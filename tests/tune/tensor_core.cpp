@@ -1,6 +1,6 @@
 // A GEMM of row-major matrices on the CPU with a tensor core's arithmetic: TF32 inputs, and an f32 sum that is cut
 // after every 8 terms. Its parameter `cuts` says how many of the two operands are cut to TF32 rather than rounded.
-#include "cpu/activation.hpp"
+#include "common/exact.hpp"
 #include "strop/plugin.hpp"
 #include "strop/plugin/element.hpp"
 
@@ -30,7 +30,7 @@ class Mma final : public plugin::Kernel {
       if (const auto& bias = gemm_.epilogue.bias)
         sum += plugin::load_element(bias->dtype, bias->address(arguments), at % n);
       plugin::store_element(gemm_.d.dtype, gemm_.d.address(arguments), at,
-                            cpu::activate(gemm_.epilogue.activation, static_cast<float>(sum), 0.0F));
+                            static_cast<float>(exact(plugin::op_of(gemm_.epilogue.activation), sum)));
     }
   }
 

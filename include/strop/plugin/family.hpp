@@ -31,6 +31,8 @@ struct Description {
   const char* architectures = "";  ///< Likewise; empty for all.
   int priority = 0;
   std::uint32_t flags = 0;  ///< STROP_FAMILY_*
+  /// The operands, attributes and types beyond its operations' base forms that it handles, joined by commas.
+  const char* understands = "";
 };
 
 class Family {

@@ -5,7 +5,7 @@
 
 namespace strop::plugin {
 
-/// The epilogue of both operations: `activation(alpha * sum * scale + bias + beta * addend)`.
+/// The epilogue of both operations: `activation(alpha * sum * scale + bias + beta * addend)`, and then its program.
 struct Epilogue {
   std::optional<Operand> scale;
   std::optional<Operand> bias;
@@ -15,6 +15,11 @@ struct Epilogue {
   Scalar alpha;
   Scalar beta;
   Scalar slope;
+  Program program;
+  /// The program's. Those of one dimension have a value for each channel, as the scale has.
+  std::vector<Operand> operands;
+  /// Any other is the `addend`, of which the formula then has none.
+  bool program_has_addend = false;
 
   Epilogue(const Problem& problem, std::string_view addend_name)
       : scale(problem.find("scale")),
@@ -23,8 +28,16 @@ struct Epilogue {
         activation(problem.activation()),
         addend_after_activation(problem.flag("residual_after_activation")),
         alpha(problem.scalar("alpha", 1)),
-        beta(problem.scalar("beta", addend ? 1 : 0)),
-        slope(problem.scalar("slope", 0)) {}
+        slope(problem.scalar("slope", 0)),
+        program(problem.program()),
+        operands(problem.program_operands()) {
+    for (const Operand& operand : operands) {
+      if (operand.shape.size() == 1) continue;
+      addend = operand;
+      program_has_addend = true;
+    }
+    beta = problem.scalar("beta", addend ? 1 : 0);
+  }
 };
 
 /// Which of a convolution's three tensors is computed from the other two.

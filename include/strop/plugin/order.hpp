@@ -32,16 +32,9 @@ using Bits = decltype(zero_bits<bytes>());
 
 /// The bits of positive infinity, or 0 for an integer type.
 constexpr unsigned long long infinity_bits(DType dtype) {
-  switch (dtype) {
-    case DType::f16: return 0x7c00;
-    case DType::bf16: return 0x7f80;
-    case DType::f32: return 0x7f800000;
-    case DType::f64: return 0x7ff0000000000000;
-    default: return 0;
-  }
+  const TypeInfo& type = info_of(dtype);
+  return is_real(dtype) ? ((1ULL << (type.bits - type.precision)) - 1) << (type.precision - 1) : 0;
 }
-
-constexpr bool is_signed_integer(DType dtype) { return dtype >= DType::i8 && dtype <= DType::i128; }
 
 /// Maps the bits of a key to its rank: an unsigned integer that is smaller exactly when the key comes earlier. As in
 /// NumPy, all NaNs are equal and the largest, and -0.0 equals 0.0.
@@ -61,7 +54,7 @@ struct KeyOrder {
   }
 
   constexpr KeyOrder(DType dtype, bool descending) {
-    if (is_signed_integer(dtype)) flip = sign();
+    if (info_of(dtype).kind == TypeKind::signed_integer) flip = sign();
     if (descending) flip = static_cast<Key>(~flip);
     if constexpr (floating) infinity = static_cast<Key>(infinity_bits(dtype));
   }
@@ -77,10 +70,20 @@ struct KeyOrder {
   }
 };
 
+constexpr bool every_type_has_an_order() {
+  for (int index = 0; index < type_count; ++index) {
+    const int bits = type_table[index].bits;
+    if (bits < 8 || bits > 128 || (bits & (bits - 1)) != 0 || (type_table[index].kind == TypeKind::real && bits == 8))
+      return false;
+  }
+  return true;
+}
+
 /// Calls `visit` with the order of these keys.
 template <class Visit>
 constexpr auto with_key_order(DType dtype, bool descending, Visit visit) {
-  const bool floating = infinity_bits(dtype) != 0;
+  static_assert(every_type_has_an_order());
+  const bool floating = is_real(dtype);
   switch (size_of(dtype)) {
     case 1: return visit(KeyOrder<1, false>(dtype, descending));
     case 2:

@@ -5,8 +5,8 @@
 
 namespace strop::plugin {
 
-/// `out = activation(alpha * x * scale / sqrt(variance + epsilon) + bias)`. All tensors have one shape, of at least one
-/// dimension, and the last dimension is the output's innermost. `x` may be the output.
+/// `out = activation(alpha * x * scale / sqrt(variance + epsilon) + bias)`, and then its program. All tensors have one
+/// shape, of at least one dimension, and the last dimension is the output's innermost. `x` may be the output.
 struct Pointwise {
   Operand x;
   std::optional<Operand> scale;
@@ -17,6 +17,8 @@ struct Pointwise {
   Scalar alpha;
   Scalar epsilon;
   Scalar slope;
+  Program program;
+  std::vector<Operand> operands;  ///< The program's.
 
   explicit Pointwise(const Problem& problem)
       : x(problem.operand("x")),
@@ -27,7 +29,9 @@ struct Pointwise {
         activation(problem.activation()),
         alpha(problem.scalar("alpha", 1)),
         epsilon(problem.scalar("epsilon", 0)),
-        slope(problem.scalar("slope", 0)) {}
+        slope(problem.scalar("slope", 0)),
+        program(problem.program()),
+        operands(problem.program_operands()) {}
 
   std::int64_t count() const {
     std::int64_t product = 1;

@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "strop/error.hpp"
-#include "strop/names.hpp"
 #include "strop/plugin.h"
+#include "strop/plugin/element.hpp"
+#include "strop/plugin/program_text.hpp"
 #include "strop/tensor.hpp"
 
 namespace strop::plugin {
@@ -81,6 +81,19 @@ class Problem {
     const std::string name = text("activation", "none");
     if (const std::optional<Activation> known = parse_activation(name)) return *known;
     throw Error(ErrorCode::unsupported, "does not know the activation " + name);
+  }
+
+  /// What follows the operation's formula, for a family that understands `program`. It may be empty.
+  Program program() const { return flag("program") ? ProgramParser::parse(text("program")) : Program{}; }
+
+  std::vector<Operand> program_operands() const {
+    std::vector<Operand> operands;
+    for (const std::string_view name : program_operand_names) {
+      std::optional<Operand> found = find(name);
+      if (!found) break;
+      operands.push_back(*std::move(found));
+    }
+    return operands;
   }
 
   Scalar scalar(std::string_view name, float fallback) const {

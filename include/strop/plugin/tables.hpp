@@ -48,7 +48,8 @@ class FamilyTable {
               space,
               estimate,
               compile,
-              load};
+              load,
+              about.understands};
   }
 
   const strop_family* table() const { return &table_; }

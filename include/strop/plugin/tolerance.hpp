@@ -13,18 +13,16 @@ struct Tolerance {
 
 /// The distance between neighbouring values of `dtype` around `value`, which is not negative.
 constexpr double ulp(DType dtype, double value) {
-  double power = dtype == f16 ? 0x1p-14 : 0x1p-126;  // The smallest normal value.
+  double power = info_of(dtype).smallest;
   for (int step = 128; step > 0; step /= 2) {
     double factor = 2;
     for (int bits = 1; bits < step; bits *= 2) factor *= factor;
     if (power * factor <= value) power *= factor;
   }
-  return power * (dtype == f16 ? 0x1p-10 : dtype == bf16 ? 0x1p-7 : 0x1p-23);
+  return power / static_cast<double>(1ULL << (info_of(dtype).precision - 1));
 }
 
-constexpr double largest_finite(DType dtype) {
-  return dtype == f16 ? 0x1.ffcp15 : dtype == bf16 ? 0x1.fep127 : 0x1.fffffep127;
-}
+constexpr double largest_finite(DType dtype) { return info_of(dtype).largest; }
 
 /// `magnitude` is the sum of the absolute values of the terms behind `expected`.
 constexpr bool within_tolerance(DType dtype, double actual, double expected, double magnitude, Tolerance tolerance) {

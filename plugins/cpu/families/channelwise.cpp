@@ -7,7 +7,6 @@
 
 #include "cpu/families/family.hpp"
 #include "cpu/output.hpp"
-#include "strop/plugin/element.hpp"
 
 namespace strop::cpu {
 namespace {
@@ -81,7 +80,7 @@ class Channels {
       convolve(stage(x, job.rows, rest), weights + packed_size(direct), job.rows, rest, output);
     }
     if (padded_ && !simd_.all_finite(weights, packed_size(job.columns.size) / simd_.lanes))
-      multiply_padding(arguments, weights, job);
+      multiply_padding(weights, job, output);
   }
 
   /// In elements, for a whole block.
@@ -273,9 +272,9 @@ class Channels {
     }
   }
 
-  /// Where a weight that is not finite meets the padding, the sum is NaN, and no epilogue changes that.
-  void multiply_padding(const plugin::Arguments& arguments, const float* packed, const Jobs::Job& job) const {
-    const Contraction& problem = nest_.problem;
+  /// Where a weight that is not finite meets the padding, the sum is NaN.
+  void multiply_padding(const float* packed, const Jobs::Job& job, const Output& output) const {
+    float* const buffer = scratch(Scratch::sums, simd_.lanes);
     const Grid terms(nest_.depth, {1, 1, 1, 1});  // A tap and a rotation.
     const Grid pixels(job.rows.size, {1, 1, 1, 1});
     for (std::int64_t index = 0; index < packed_size(job.columns.size); ++index) {
@@ -287,8 +286,10 @@ class Channels {
         Quad at = pixels[pixel].begin;
         for (int dim = 0; dim < 4; ++dim) at[dim] += job.rows.begin[dim];
         if (nest_.is_inside(at, term)) continue;
-        plugin::store_element(problem.out.dtype, problem.out.address(arguments),
-                              problem.origin.out + dot(at, nest_.out_steps) + filter * problem.columns.out, NAN);
+        output.produce_buffered({at, {1, 1, 1, 1}}, {filter, 1}, buffer, [&](const Sink& sink) {
+          std::fill_n(buffer, simd_.lanes, NAN);
+          simd_.drain(sink, 1, 1);
+        });
       }
     }
   }
@@ -314,7 +315,8 @@ class Channelwise final : public PhasedFamily<Channels> {
             .summary = "depthwise and small groups, side by side in a vector",
             .platform = "cpu",
             .operations = "conv,conv_transpose,conv_backward_data",
-            .priority = 20};
+            .priority = 20,
+            .understands = "program"};
   }
 
   std::string refusal(const Target& /*target*/, const plugin::Problem& raw) const override {
@@ -347,7 +349,7 @@ class Channelwise final : public PhasedFamily<Channels> {
         for (const std::int64_t pixels : useful({256, 4096}, problem.m())) {
           for (const std::int64_t channels : useful({16, 32, 64, 256, 1024}, problem.batches() * problem.n())) {
             Config config{{"tile_w", tile}, {"block_pixels", pixels}, {"block_channels", channels}, {"split", split}};
-            if (Channels(machine(), problem, config).largest_buffer() <= most_buffered)
+            if (Channels(*machine(), problem, config).largest_buffer() <= most_buffered)
               configs.push_back(std::move(config));
           }
         }

@@ -202,7 +202,8 @@ class PackedGemm final : public PhasedFamily<Product> {
             .summary = "cache-blocked implicit GEMM; any shape, strides, types and direction",
             .platform = "cpu",
             .operations = "conv,conv_transpose,conv_backward_data,conv_backward_weight,gemm",
-            .priority = 10};
+            .priority = 10,
+            .understands = "program"};
   }
 
   std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }

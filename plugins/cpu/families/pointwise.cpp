@@ -1,4 +1,4 @@
-// The pointwise family. A strip of each input is gathered into f32, the arithmetic runs over whole strips, and the
+// The pointwise family. A strip of each input is gathered into f32, the program runs over whole strips, and the
 // result is scattered back.
 #include <algorithm>
 #include <array>
@@ -7,6 +7,7 @@
 #include "common/arithmetic.hpp"
 #include "cpu/copy.hpp"
 #include "cpu/cpu.hpp"
+#include "cpu/program.hpp"
 
 namespace strop::cpu {
 namespace {
@@ -19,16 +20,14 @@ class PointwiseKernel final : public plugin::Kernel {
   void run(const plugin::Arguments& arguments) const override {
     const auto job = [&](std::int64_t index) {
       const std::int64_t end = std::min(count_, (index + 1) * grain_);
-      for (std::int64_t first = index * grain_; first < end; first += strip) {
-        compute(arguments, first, std::min(strip, end - first));
+      for (std::int64_t first = index * grain_; first < end; first += strip_) {
+        compute(arguments, first, std::min(strip_, end - first));
       }
     };
     machine_->threads().run(ceil_div(count_, grain_), std::cref(job));  // By reference, so that nothing is allocated.
   }
 
  private:
-  static constexpr std::int64_t strip = 1024;
-
   /// Calls `visit(position, offset, length)` for each line of the elements from `first` on. Positions count from 0.
   template <class Visit>
   static void walk(const Tensor& tensor, std::int64_t first, std::int64_t count, Visit visit) {
@@ -63,35 +62,34 @@ class PointwiseKernel final : public plugin::Kernel {
 
   void compute(const plugin::Arguments& arguments, std::int64_t first, std::int64_t count) const {
     const Simd& simd = machine_->simd();
-    std::array<float, strip> values{};
-    std::array<float, strip> others{};
-    // Over the whole strip, since the compiler vectorises a loop of a known length more readily.
-    const auto combine = [&](const std::optional<plugin::Operand>& operand, auto function) {
-      if (!operand) return;
-      gather(*operand, arguments, first, count, others.data());
-      for (std::int64_t at = 0; at < strip; ++at) values[at] = function(values[at], others[at]);
-    };
-    const float alpha = problem_.alpha.value(arguments);
-    const float epsilon = problem_.epsilon.value(arguments);
-
-    gather(problem_.x, arguments, first, count, values.data());
-    if (alpha != 1) {
-      for (float& value : values) value *= alpha;
+    const std::int64_t vectors = ceil_div(count, simd.lanes);
+    alignas(64) std::array<float, program_values> values;
+    StepBlocks blocks;
+    for (int i = 0; i < program_.size; ++i) {
+      const plugin::Step& step = program_.steps[i];
+      float* const own = &values[i * strip_];
+      const bool uniform = step.op == plugin::Op::scalar || step.op == plugin::Op::constant;
+      blocks[i] = {own, 0, uniform ? 0 : 1};
+      if (uniform) {
+        std::fill_n(own, simd.lanes, value_of(step, scalars_of(problem_, arguments)));
+      } else if (arity(step.op) == 0) {
+        std::fill(own + count, own + vectors * simd.lanes, 0.0F);
+        gather(*operands_of(problem_)[step.value], arguments, first, count, own);
+      }
     }
-    combine(problem_.scale, std::multiplies{});
-    combine(problem_.variance, [=](float value, float variance) { return value / std::sqrt(variance + epsilon); });
-    combine(problem_.bias, std::plus{});
-    if (problem_.activation != Activation::none)
-      simd.activate(problem_.activation, problem_.slope.value(arguments), values.data(), ceil_div(count, simd.lanes));
+    evaluate(simd, program_, ~plugin::StepSet{}, blocks, 1, vectors);
+    const float* const result = blocks[program_.size - 1].data;
     const plugin::Operand& out = problem_.out;
     walk(out, first, count, [&](std::int64_t position, std::int64_t offset, std::int64_t length) {
-      simd.copy({&values[position], f32, 0, 1},
+      simd.copy({result + position, f32, 0, 1},
                 {Destination{out.address(arguments), out.dtype, offset}.address(), out.dtype, 0, out.strides.back()}, 1,
                 length);
     });
   }
 
   plugin::Pointwise problem_;
+  plugin::Program program_ = program_of(problem_);
+  std::int64_t strip_ = std::bit_floor(static_cast<std::uint64_t>(program_values / program_.size));
   std::int64_t count_;
   std::int64_t grain_;
   std::shared_ptr<const Machine> machine_;
@@ -106,7 +104,8 @@ class PointwiseFamily final : public CpuFamily {
             .summary = "strips of elements in f32; any shape, strides and types",
             .platform = "cpu",
             .operations = "pointwise",
-            .priority = 10};
+            .priority = 10,
+            .understands = "program"};
   }
 
   std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }

@@ -90,7 +90,8 @@ class SkinnyGemm final : public PhasedFamily<Dots> {
             .summary = "few rows or columns, as dot products with B where it lies",
             .platform = "cpu",
             .operations = "conv,gemm",
-            .priority = 20};
+            .priority = 20,
+            .understands = "program"};
   }
 
   std::string refusal(const Target& /*target*/, const plugin::Problem& raw) const override {

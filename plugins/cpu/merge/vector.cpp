@@ -6,19 +6,12 @@
 // Highway includes this file again for each instruction set.
 #include "cpu/merge/vector.hpp"
 
-#include <hwy/detect_compiler_arch.h>
-
 #include <algorithm>
 #include <cstring>
 #include <limits>
 
+#include "cpu/simd/targets.hpp"
 #include "strop/plugin/order.hpp"
-
-#if HWY_ARCH_X86
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_EMU128 | HWY_SCALAR))
-#else
-#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
-#endif
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/merge/vector.cpp"
@@ -174,14 +167,7 @@ HWY_AFTER_NAMESPACE();
 namespace strop::cpu {
 
 VectorMerge vector_merge(std::string_view instruction_set, int key_bytes, VectorKind kind) {
-  using Offer = std::pair<std::string_view, VectorMerge (*)(int, VectorKind)>;
-  for (const auto& [name, offer] : {Offer{"avx512", HWY_CHOOSE_AVX3(merge_loop)},
-                                    {"avx2", HWY_CHOOSE_AVX2(merge_loop)},
-                                    {"sse4", HWY_CHOOSE_SSE4(merge_loop)},
-                                    {"neon", HWY_CHOOSE_NEON(merge_loop)}}) {
-    if (name == instruction_set && offer != nullptr) return offer(key_bytes, kind);
-  }
-  return {};
+  return instruction_set == "portable" ? VectorMerge{} : STROP_FOR_SET(instruction_set, merge_loop)(key_bytes, kind);
 }
 
 }  // namespace strop::cpu

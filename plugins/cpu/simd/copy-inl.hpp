@@ -79,10 +79,7 @@ struct Copier {
 };
 
 void copy(const Plane<const void>& from, const Plane<void>& to, std::int64_t rows, std::int64_t columns) {
-  const auto run = from.type == f16    ? Copier<f16, f32>::run
-                   : from.type == bf16 ? Copier<bf16, f32>::run
-                   : to.type == f16    ? Copier<f32, f16>::run
-                   : to.type == bf16   ? Copier<f32, bf16>::run
-                                       : Copier<f32, f32>::run;
+  const auto widen = plugin::for_type(from.type, Copier<f32, f32>::run, Copier<f16, f32>::run, Copier<bf16, f32>::run);
+  const auto run = plugin::for_type(to.type, widen, Copier<f32, f16>::run, Copier<f32, bf16>::run);
   run(from, to, rows, columns);
 }

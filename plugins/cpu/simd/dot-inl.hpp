@@ -63,5 +63,5 @@ void dot_block(const DotProducts& block, const Sink& sink) {
 }
 
 void dot(const DotProducts& block, const Sink& sink) {
-  (block.b_type == f32 ? dot_block<f32> : block.b_type == f16 ? dot_block<f16> : dot_block<bf16>)(block, sink);
+  plugin::for_type(block.b_type, dot_block<f32>, dot_block<f16>, dot_block<bf16>)(block, sink);
 }

@@ -8,15 +8,8 @@
 
 #include "common/arithmetic.hpp"
 #include "cpu/box.hpp"
+#include "cpu/simd/targets.hpp"
 #include "strop/plugin/element.hpp"
-
-// Left out: near twins of other sets, and those whose vectors have no fixed size and so cannot stand in arrays.
-#include <hwy/detect_compiler_arch.h>
-#if HWY_ARCH_X86
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_EMU128 | HWY_SCALAR))
-#else
-#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
-#endif
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/simd.cpp"
@@ -31,6 +24,7 @@ namespace strop::cpu::HWY_NAMESPACE {
 #include "cpu/simd/vector-inl.hpp"
 #include "cpu/simd/copy-inl.hpp"
 #include "cpu/simd/epilogue-inl.hpp"
+#include "cpu/simd/program-inl.hpp"
 #include "cpu/simd/panel-inl.hpp"
 #include "cpu/simd/dot-inl.hpp"
 #include "cpu/simd/sliding-inl.hpp"
@@ -55,7 +49,7 @@ void offer(std::vector<Simd>& sets) {
                   stencil<>,
                   correlate,
                   drain,
-                  activate,
+                  apply,
                   all_finite,
                   copy});
 }

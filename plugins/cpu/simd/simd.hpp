@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "strop/types.hpp"
+#include "strop/plugin/program.hpp"
 
 namespace strop::cpu {
 
@@ -121,6 +121,15 @@ struct Plane {
   std::int64_t column_step;
 };
 
+/// Rows of whole vectors, which a step of a program reads or writes.
+struct Block {
+  float* data;
+  std::int64_t pitch;     ///< With 0, all rows are the same.
+  std::int64_t step = 1;  ///< With 0, all vectors of a row are.
+
+  float* at(std::int64_t row, std::int64_t column) const { return data + row * pitch + column * step; }
+};
+
 /// One instruction set's kernels.
 struct Simd {
   std::string_view name;
@@ -140,7 +149,7 @@ struct Simd {
   void (*correlate)(const LineCorrelation&);
   /// Passes `rows` rows of `vectors` vectors that already lie at the sink's `out` through the sink.
   void (*drain)(const Sink&, std::int64_t rows, std::int64_t vectors);
-  void (*activate)(Activation, float slope, float* values, std::int64_t vectors);
+  void (*apply)(plugin::Op, const std::array<Block, 3>& from, const Block& to, std::int64_t rows, std::int64_t vectors);
   bool (*all_finite)(const float* values, std::int64_t vectors);
   /// One of the two types is f32.
   void (*copy)(const Plane<const void>& from, const Plane<void>& to, std::int64_t rows, std::int64_t columns);

@@ -81,7 +81,7 @@ HWY_INLINE void store_first(Vector vector, Element<type>* to, std::int64_t count
   }
 }
 
-bool all_finite(const float* values, std::int64_t vectors) {
+inline bool all_finite(const float* values, std::int64_t vectors) {
   Vector any = splat(0);
   for (; vectors > 0; --vectors, values += lanes) any = hn::Or(any, hn::Mul(load(values), splat(0)));
   return hn::AllFalse(floats, hn::IsNaN(any));

@@ -105,6 +105,17 @@ __forceinline__ float fast_reciprocal(float value) {
   return value;
 }
 
+/// These two are within two units in the last place, over the whole range.
+__forceinline__ float fast_quotient(float value, float divisor) {
+  asm("div.full.f32 %0, %0, %1;" : "+f"(value) : "f"(divisor));
+  return value;
+}
+
+__forceinline__ float fast_root(float value) {
+  asm("sqrt.approx.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
 // Conversions
 
 __forceinline__ float f16_to_float(u16 bits) {

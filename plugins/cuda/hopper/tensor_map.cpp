@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "cuda/driver.hpp"
+#include "strop/plugin/element.hpp"
 
 namespace strop::cuda {
 namespace {
@@ -22,8 +23,8 @@ bool is_stride(std::int64_t elements, DType dtype) {
 }
 
 CUtensorMapDataType type_of(DType dtype, MapUse use) {
-  if (dtype != f32) return CU_TENSOR_MAP_DATA_TYPE_UINT16;
-  return use == MapUse::factor ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+  const auto wide = use == MapUse::factor ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+  return plugin::for_type(dtype, wide, CU_TENSOR_MAP_DATA_TYPE_UINT16, CU_TENSOR_MAP_DATA_TYPE_UINT16);
 }
 
 CUtensorMapSwizzle swizzle_for(int row_bytes) {

@@ -122,7 +122,8 @@ std::unique_ptr<plugin::Family> make_sm90_gemm(const std::shared_ptr<Runtime>& r
       .platform = "cuda",
       .operations = every_contraction,
       .architectures = "sm_90",
-      .priority = 50};
+      .priority = 50,
+      .understands = "program"};
   return std::make_unique<sm90::Gemm>(runtime, description);
 }
 

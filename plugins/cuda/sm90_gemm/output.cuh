@@ -43,20 +43,21 @@ struct RowPlace {
 
 /// Finishes one warp's part of one tile.
 class Finisher {
+  using Steps = Epilogue<spec.epilogue>;
+  static constexpr DType held_type = spec.epilogue.held_type();
+
  public:
   static constexpr DType out_type = spec.epilogue.out;
-  static constexpr bool rectify = Epilogue<spec.epilogue>::rectify;
+  static constexpr bool rectify = Steps::rectify;
 
   /// `row` is the first of the warp's first strip.
   __forceinline__ Finisher(const Sm90Params& p, const Tile& tile, int row) : p(p), tile(tile), row_(row) {
-    const auto fill = [&]<DType type>(ColumnValues<type, spec.tile_n>& values, const void* data, i64 stride) {
-      values.fill([&](int column) {
-        return static_cast<const Storage<type>*>(
-            data)[(first_channel() + smaller(tile.column + column, p.n - 1)) * stride];
+#pragma unroll
+    for (int i = 0; i < Steps::held; ++i) {
+      held_[i].fill([&](int column) {
+        return Steps{p.epilogue}.channel<held_type>(first_channel() + smaller(tile.column + column, p.n - 1)).at[i];
       });
-    };
-    if constexpr (spec.epilogue.has_scale) fill(scale_, p.epilogue.scale, p.epilogue.scale_stride);
-    if constexpr (spec.epilogue.has_bias) fill(bias_, p.epilogue.bias, p.epilogue.bias_stride);
+    }
   }
 
   __forceinline__ int first_row(int strip) const { return row_ + strip * 64; }
@@ -66,17 +67,21 @@ class Finisher {
   }
   __forceinline__ RowPlace place(int row) const { return {p, tile, row}; }
 
-  __forceinline__ bool reads_addend() const { return Epilogue<spec.epilogue>{p.epilogue}.reads_addend(); }
+  __forceinline__ bool reads_addend() const { return Steps{p.epilogue}.reads_addend(); }
 
   /// Applies the epilogue to the fragment that has this place along its strip.
   __forceinline__ void finish(Fragment& sums, int group, const Fragment& addend) const {
-    const Vector<float, 2> scale = spec.epilogue.has_scale ? scale_.of(group) : Vector<float, 2>{};
-    const Vector<float, 2> bias = spec.epilogue.has_bias ? bias_.of(group) : Vector<float, 2>{};
+    Steps::Channel channels[Fragment::own_columns];
+#pragma unroll
+    for (int i = 0; i < Steps::held; ++i) {
+      const Vector<float, 2> pair = held_[i].of(group);
+      channels[0].at[i] = pair.at[0], channels[1].at[i] = pair.at[1];
+    }
 #pragma unroll
     for (int i = 0; i < Fragment::own_rows; ++i) {
 #pragma unroll
       for (int j = 0; j < Fragment::own_columns; ++j)
-        sums(i, j) = Epilogue<spec.epilogue>{p.epilogue}.finish(sums(i, j), {scale.at[j], bias.at[j]}, addend(i, j));
+        sums(i, j) = Steps{p.epilogue}.finish(sums(i, j), channels[j], addend(i, j));
     }
   }
 
@@ -111,8 +116,7 @@ class Finisher {
   }
 
   int row_;
-  ColumnValues<spec.epilogue.scale, spec.tile_n> scale_;
-  ColumnValues<spec.epilogue.bias, spec.tile_n> bias_;
+  ColumnValues<held_type, spec.tile_n> held_[larger(Steps::held, 1)];
 };
 
 /// A warp's slots in shared memory, through which whole rows reach the output.

@@ -2,6 +2,7 @@
 
 #include "cuda/hopper/ring_spec.hpp"
 #include "cuda/hopper/tensor_map_spec.hpp"
+#include "gpu/device/epilogue_spec.hpp"
 #include "gpu/device/schedule.hpp"
 #include "gpu/device/slices.hpp"
 
@@ -57,7 +58,7 @@ struct Sm90Spec {
 
   /// As many as the registers allow, each quarter of a multiprocessor having 512 for each lane.
   constexpr int resident_blocks() const {
-    const int registers = round_up(sums_per_thread() + (epilogue.has_addend || epilogue.has_scale ? 56 : 40), 8);
+    const int registers = round_up(sums_per_thread() + (epilogue.has_addend || epilogue.held_count() > 1 ? 56 : 40), 8);
     return smaller(4, 512 / smaller(registers, 168) * 4 / (threads() / warp_size));
   }
 

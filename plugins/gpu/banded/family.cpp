@@ -196,7 +196,8 @@ std::unique_ptr<plugin::Family> make_banded(const std::shared_ptr<Runtime>& runt
       .name = "banded",
       .summary = "depthwise with channels first or a large filter, on tensor cores, from sm_80 on",
       .operations = "conv,conv_transpose,conv_backward_data",
-      .priority = 55};
+      .priority = 55,
+      .understands = "program"};
   return std::make_unique<banded::Banded>(runtime, description);
 }
 

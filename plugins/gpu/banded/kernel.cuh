@@ -13,6 +13,7 @@
 
 namespace strop::gpu {
 
+using Channel = Epilogue<spec.epilogue>::Channel;
 inline constexpr int band_slices = spec.slices(1);
 
 /// The rows of one are `spec.fragments` apart.

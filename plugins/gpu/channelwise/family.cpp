@@ -267,7 +267,8 @@ std::unique_ptr<plugin::Family> make_channelwise(const std::shared_ptr<Runtime>&
   const plugin::Description description{.name = "channelwise",
                                         .summary = "depthwise and small groups in true f32 on the ordinary cores",
                                         .operations = "conv,conv_transpose,conv_backward_data,conv_backward_weight",
-                                        .priority = 30};
+                                        .priority = 30,
+                                        .understands = "program"};
   return std::make_unique<channelwise::Channelwise>(runtime, description);
 }
 

@@ -117,7 +117,7 @@ __forceinline__ void write_run(const Params& p, Place first, const float (&sums)
   // The residual may be the output, so no load could pass a store: all come first.
   const Image residual{p.epilogue.addend, p.addend_strides, 0, 0, 0, p.out.width};
   const Pixels<spec.epilogue.addend, spec.run, spec.width> addends(residual, first, epilogue.reads_addend());
-  Channel channels[spec.width];
+  Epilogue<spec.epilogue>::Channel channels[spec.width];
 #pragma unroll
   for (int i = 0; i < spec.width; ++i) channels[i] = epilogue.channel(first.channel + i);
   auto* out = static_cast<Storage<spec.epilogue.out>*>(p.epilogue.out) + first.in(p.out.strides);

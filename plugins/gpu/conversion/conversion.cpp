@@ -3,6 +3,8 @@
 #include <numeric>
 #include <utility>
 
+#include "common/formula.hpp"
+
 namespace strop::gpu {
 namespace {
 
@@ -47,7 +49,7 @@ Dims in_patches(const plugin::Conv& conv, Dims pixels) {
   return pixels;
 }
 
-/// A scale or a bias has no other.
+/// An epilogue's vector has no other.
 std::size_t channel_dim(const Dims& shape) { return shape.size() == 1 ? 0 : 1; }
 
 /// Whether a dimension runs along the rows of a copy, which are the planes of the images or else their pixels.
@@ -90,7 +92,7 @@ Copy by_patches(const plugin::Conv& conv, const Operand& tensor) {
   return copy;
 }
 
-/// A scale or a bias for the channels of x, repeated for each pixel of a patch.
+/// An epilogue's vector for the channels of x, repeated for each pixel of a patch.
 Copy over_patch(const plugin::Conv& conv, const Operand& vector) {
   Operand patch = vector;
   patch.shape = {1, vector.shape[0]};
@@ -188,8 +190,8 @@ Conversion::Conversion(const plugin::Problem& problem, const Form& form, bool wi
   if (!with_output && shape == output.shape) return;
   restate(matrix_of(output), shape, outputs);
   const bool out_patches = form.patches && conv.direction == Direction::data;
-  for (const std::optional<Operand>& vector : {conv.epilogue.scale, conv.epilogue.bias}) {
-    if (vector && shape != output.shape)
+  for (const Operand* vector : vectors_of(conv.epilogue)) {
+    if (vector != nullptr && shape != output.shape)
       restate(out_patches ? over_patch(conv, *vector) : by_dimensions(*vector, false), {shape[1]}, inputs);
   }
   if (const std::optional<Operand>& residual = conv.epilogue.addend) {

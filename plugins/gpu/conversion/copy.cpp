@@ -105,24 +105,29 @@ double copies_us(const Target& target, std::span<const Copy> copies) {
 
 Copier::Copier(const std::shared_ptr<const Module>& module, const Target& target, Way way,
                std::span<const Copy> copies) {
-  Grid grid{.blocks = 0, .threads = CopyParams::threads, .shared_bytes = CopyParams::shared_bytes};
-  for (const Copy& copy : copies) {
-    CopyJob& job = params_.jobs[places_.size()];
-    job = job_of(copy);
-    grid.blocks += job.tiles;
-    places_.push_back({copy.tensor.slot, copy.offset});
+  while (places_.size() < copies.size()) {
+    Grid grid{.blocks = 0, .threads = CopyParams::threads, .shared_bytes = CopyParams::shared_bytes};
+    CopyParams params{};
+    for (int index = 0; index < CopyParams::most_jobs && places_.size() < copies.size(); ++index) {
+      const Copy& copy = copies[places_.size()];
+      params.jobs[index] = job_of(copy);
+      grid.blocks += params.jobs[index].tiles;
+      places_.push_back({copy.tensor.slot, copy.offset});
+    }
+    launches_.emplace_back(params, Launcher(module, target, way == Way::to_matrix ? "to_matrix" : "from_matrix", grid));
   }
-  if (!places_.empty()) launch_.emplace(module, target, way == Way::to_matrix ? "to_matrix" : "from_matrix", grid);
 }
 
 void Copier::operator()(const Arguments& arguments, void* buffer) const {
-  if (!launch_) return;
-  CopyParams params = params_;
-  for (std::size_t index = 0; index < places_.size(); ++index) {
-    params.jobs[index].tensor = static_cast<char*>(arguments.tensors[places_[index].slot]);
-    params.jobs[index].matrix = static_cast<char*>(buffer) + places_[index].offset;
+  auto place = places_.begin();
+  for (const auto& [unbound, launch] : launches_) {
+    CopyParams params = unbound;
+    for (int index = 0; index < CopyParams::most_jobs && place != places_.end(); ++index, ++place) {
+      params.jobs[index].tensor = static_cast<char*>(arguments.tensors[place->slot]);
+      params.jobs[index].matrix = static_cast<char*>(buffer) + place->offset;
+    }
+    launch(params, arguments.stream);
   }
-  (*launch_)(params, arguments.stream);
 }
 
 void Copier::redirect(std::span<void*> addresses, void* buffer) const {

@@ -31,7 +31,7 @@ struct Copy {
 /// Of one launch for all of them; 0 if there are none.
 double copies_us(const Target& target, std::span<const Copy> copies);
 
-/// One launch that copies tensors into a buffer, or back.
+/// Copies tensors into a buffer, or back, with one launch for every few.
 class Copier {
  public:
   enum class Way { to_matrix, from_matrix };
@@ -52,8 +52,7 @@ class Copier {
   };
 
   std::vector<Place> places_;
-  CopyParams params_{};
-  std::optional<Launcher> launch_;
+  std::vector<std::pair<CopyParams, Launcher>> launches_;
 };
 
 }  // namespace strop::gpu

@@ -43,8 +43,8 @@ class ConvertingKernel final : public plugin::Kernel {
   }
 
  private:
-  /// A convolution's three tensors, and its epilogue's.
-  using Addresses = std::array<void*, 6>;
+  /// A convolution's three tensors, its formula's three, and its program's.
+  using Addresses = std::array<void*, 6 + Program::most_operands>;
 
   Arguments redirected(Arguments arguments, Addresses& addresses) const {
     std::copy_n(std::exchange(arguments.tensors, addresses.data()), tensor_count_, addresses.begin());

@@ -74,29 +74,4 @@ struct Divisor {
   }
 };
 
-struct EpilogueSpec {
-  DType out = f32;
-  DType scale = f32;
-  DType bias = f32;
-  DType addend = f32;
-  bool has_alpha = false;
-  bool has_scale = false;
-  bool has_bias = false;
-  bool has_addend = false;
-  bool addend_after_activation = false;
-  Activation activation = Activation::none;
-};
-
-struct EpilogueParams {
-  void* out;
-  const void* scale;
-  const void* bias;
-  const void* addend;  ///< Null when beta is 0.
-  i64 scale_stride;
-  i64 bias_stride;
-  float alpha;
-  float beta;
-  float slope;
-};
-
 }  // namespace strop::gpu

@@ -16,6 +16,7 @@ struct Choose<false, IfTrue, IfFalse> {
 };
 
 template <DType type>
+  requires(is_compute_type(type))
 using Storage = typename Choose<type == f32, float, u16>::Type;
 
 /// Values that are moved by one instruction.
@@ -43,9 +44,11 @@ __forceinline__ float load(const void* data, i64 index) {
   return to_float<type>(static_cast<const Storage<type>*>(data)[index]);
 }
 
-/// For the few kernels whose types are not fixed when they are compiled.
+/// For the few kernels whose types are not fixed when they are compiled. Any other type gives NaN.
 __forceinline__ float load(DType type, const void* data, i64 index) {
-  return type == f32 ? load<f32>(data, index) : type == f16 ? load<f16>(data, index) : load<bf16>(data, index);
+  if (type == f32) return load<f32>(data, index);
+  if (type == f16) return load<f16>(data, index);
+  return type == bf16 ? load<bf16>(data, index) : __uint_as_float(0x7fffffff);
 }
 
 /// Loads `count` neighbours from an address that is aligned to all of them, or to 16 bytes.
@@ -86,6 +89,12 @@ template <DType type, bool rectify = false>
 __forceinline__ void store(void* data, i64 index, float value) {
   const float values[] = {value};
   store<type, rectify>(data, index, values);
+}
+
+__forceinline__ void store(DType type, void* data, i64 index, float value) {
+  if (type == f32) store<f32>(data, index, value);
+  if (type == f16) store<f16>(data, index, value);
+  if (type == bf16) store<bf16>(data, index, value);
 }
 
 }  // namespace strop::gpu

@@ -1,69 +1,64 @@
-// The epilogue that every family shares: activation(alpha * sum * scale + bias + beta * addend), in f32.
+// The epilogue that every family shares. What depends on the channel alone is computed once for each channel.
 #pragma once
 
-#include "gpu/device/element.cuh"
+#include "gpu/device/program.cuh"
 
 namespace strop::gpu {
 
-__forceinline__ float logistic(float x) { return isa::fast_reciprocal(1 + isa::fast_exp2(x * -1.44269504F)); }
-
-/// The normal distribution's integral, to within 3e-8 and the exponential's own error. The polynomial is a minimax fit
-/// to the logarithm of the tail, and falls for ever. It takes half the instructions of `erff`.
-__forceinline__ float normal_integral(float x) {
-  constexpr float terms[] = {
-      1.61292846e-4F, 1.91705738e-4F, -7.12686777e-3F, 5.25336154e-2F, 0.459198266F, 1.151106F, 1};
-  const float distance = fabsf(x);
-  float exponent = fmaf(2.33492892e-6F, distance, -3.37375932e-5F);
-#pragma unroll
-  for (const float term : terms) exponent = fmaf(exponent, distance, term);
-  const float tail = isa::fast_exp2(-exponent);
-  return x < 0 ? tail : 1 - tail;
-}
-
-/// A NaN passes through each.
-template <Activation activation>
-__forceinline__ float activate(float x, float slope) {
-  if constexpr (activation == relu) return isa::at_least(x, 0);
-  if constexpr (activation == relu6) return isa::at_most(isa::at_least(x, 0), 6);
-  if constexpr (activation == leaky_relu) return x < 0 ? x * slope : x;
-  if constexpr (activation == hardswish) return x * isa::at_most(isa::at_least(fmaf(x, 1.F / 6, 0.5F), 0), 1);
-  if constexpr (activation == sigmoid) return logistic(x);
-  if constexpr (activation == silu) return x * logistic(x);
-  if constexpr (activation == gelu) return x * normal_integral(x);
-  if constexpr (activation == gelu_tanh) return x * logistic(x * fmaf(x * x, 0.07135482F, 1.59576912F));
-  return x;
-}
-
-/// What the epilogue needs to know of one output channel.
-struct Channel {
-  float scale;
-  float bias;
-};
-
 template <EpilogueSpec spec>
 struct Epilogue {
-  /// Where ReLU comes last, `finish` leaves it to the rounding instruction.
-  static constexpr bool rectify = spec.activation == relu && !spec.addend_after_activation;
+  static constexpr bool rectify = spec.rectifies();
+  static constexpr int held = spec.held_count();
+
+  /// What the epilogue needs to know of one output channel.
+  template <DType type>
+  struct Held {
+    Storage<type> at[larger(held, 1)];
+  };
+  using Channel = Held<f32>;
 
   const EpilogueParams& params;
 
-  __forceinline__ bool reads_addend() const { return spec.has_addend && (!spec.has_alpha || params.addend != nullptr); }
+  __forceinline__ bool reads_addend() const { return spec.has_addend && (!spec.has_beta || params.addend != nullptr); }
 
-  __forceinline__ Channel channel(i64 index) const {
-    return {spec.has_scale ? load<spec.scale>(params.scale, index * params.scale_stride) : 1,
-            spec.has_bias ? load<spec.bias>(params.bias, index * params.bias_stride) : 0};
+  /// In `spec.held_type()` the values are left as they were loaded, so that nothing need wait for them.
+  template <DType type = f32>
+  __forceinline__ Held<type> channel(i64 index) const {
+    float values[steps] = {};
+    Held<type> channel{};
+    for_each_step<steps>([&](auto place) {
+      constexpr int i = place.value;
+      constexpr Step step = spec.program.steps[i];
+      constexpr int slot = spec.held_count(i);
+      if constexpr (step.op == Op::vector) {
+        const auto [data, stride] = params.vectors[step.value];
+        const auto stored = static_cast<const Storage<step.type>*>(data)[index * stride];
+        values[i] = to_float<step.type>(stored);
+        if constexpr (type != f32 && plugin::has(kept, i)) channel.at[slot] = stored;
+      } else if constexpr (!plugin::has(per_element, i)) {
+        values[i] = compute<step>(values, params.scalars);
+      }
+      if constexpr (type == f32 && plugin::has(kept, i)) channel.at[slot] = values[i];
+    });
+    return channel;
   }
 
   /// All but the last ReLU and the rounding.
-  __forceinline__ float finish(float sum, Channel channel, float addend) const {
-    if constexpr (spec.has_alpha) sum *= params.alpha;
-    if constexpr (spec.has_alpha) addend *= params.beta;
-    if constexpr (spec.has_scale) sum *= channel.scale;
-    if constexpr (spec.has_bias) sum += channel.bias;
-    if constexpr (spec.has_addend && !spec.addend_after_activation) sum += addend;
-    if constexpr (!rectify) sum = activate<spec.activation>(sum, params.slope);
-    if constexpr (spec.has_addend && spec.addend_after_activation) sum += addend;
-    return sum;
+  __forceinline__ float finish(float sum, const Channel& channel, float addend) const {
+    float values[steps] = {sum};
+    for_each_step<steps>([&](auto place) {
+      constexpr int i = place.value;
+      constexpr Step step = spec.program.steps[i];
+      if constexpr (plugin::has(kept, i)) {
+        constexpr int slot = spec.held_count(i);
+        values[i] = channel.at[slot];
+      } else if constexpr (step.op == Op::operand) {
+        values[i] = addend;
+      } else if constexpr (i != 0 && !plugin::has(per_channel, i)) {
+        values[i] = compute<step>(values, params.scalars);
+      }
+    });
+    return values[steps - 1];
   }
 
   /// Finishes and stores `count` neighbouring channels. Both offsets are aligned to them.
@@ -75,6 +70,12 @@ struct Epilogue {
     for (int i = 0; i < count; ++i) values[i] = finish(sums[i], channels[i], values[i]);
     store<spec.out, rectify>(params.out, out, values);
   }
+
+ private:
+  static constexpr int steps = spec.result() + 1;
+  static constexpr StepSet per_element = spec.program.per_element();
+  static constexpr StepSet per_channel = spec.per_channel();
+  static constexpr StepSet kept = spec.held();
 };
 
 }  // namespace strop::gpu

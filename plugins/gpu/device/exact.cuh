@@ -1,7 +1,9 @@
 // What the references share.
 #pragma once
 
+#include "common/exact.hpp"
 #include "gpu/device/element.cuh"
+#include "gpu/device/exact.hpp"
 
 namespace strop::gpu {
 
@@ -12,19 +14,19 @@ __forceinline__ i64 next_digit(i64& number, i64 base) {
   return digit;
 }
 
-inline double exact_activation(Activation activation, double x, double slope) {
-  switch (activation) {
-    case Activation::none: return x;
-    case Activation::relu: return x < 0 ? 0 : x;
-    case Activation::relu6: return x < 0 ? 0 : x > 6 ? 6 : x;
-    case Activation::leaky_relu: return x < 0 ? x * slope : x;
-    case Activation::hardswish: return x * (x < -3 ? 0 : x > 3 ? 1 : (x + 3) / 6);
-    case Activation::sigmoid: return 1 / (1 + exp(-x));
-    case Activation::silu: return x * (1 / (1 + exp(-x)));
-    case Activation::gelu: return x / 2 * erfc(x * -0.70710678118654752);
-    case Activation::gelu_tanh: return x / 2 * (1 + tanh(0.79788456080286536 * (x + 0.044715 * x * x * x)));
-  }
-  return x;
+/// Where the element lies that has this place in row-major order, among the first `rank` dimensions of `shape`.
+__forceinline__ i64 offset_at(const ExactTensor& tensor, const i64* shape, int rank, i64 position) {
+  i64 offset = 0;
+#pragma unroll 1
+  for (int dim = rank - 1; dim >= 0; --dim) offset += next_digit(position, shape[dim]) * tensor.strides[dim];
+  return offset;
+}
+
+__forceinline__ double read(const ExactTensor& tensor, i64 at) { return load(tensor.dtype, tensor.data, at); }
+
+__forceinline__ void write(const ExactTensor& tensor, float* magnitudes, i64 at, Sum sum) {
+  store(tensor.dtype, tensor.data, at, static_cast<float>(sum.value));
+  if (magnitudes != nullptr) magnitudes[at] = static_cast<float>(sum.magnitude);
 }
 
 }  // namespace strop::gpu

@@ -117,7 +117,8 @@ std::unique_ptr<plugin::Family> make_general(const std::shared_ptr<Runtime>& run
       .name = "general",
       .summary = "tiled, in true f32 on the ordinary cores; any shape, strides and types",
       .operations = every_contraction,
-      .priority = 10};
+      .priority = 10,
+      .understands = "program"};
   return std::make_unique<general::General>(runtime, description);
 }
 

@@ -156,7 +156,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
 #pragma unroll
     for (int j = 0; j < spec.thread_n; j += spec.out_vector) {
       const Index column = work.first_column + ThreadTile::column(j);
-      Channel channels[spec.out_vector];
+      Map::Channel channels[spec.out_vector];
 #pragma unroll
       for (int v = 0; v < spec.out_vector; ++v) channels[v] = map.channel(work.batch, column + v);
 #pragma unroll

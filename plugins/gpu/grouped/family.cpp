@@ -231,7 +231,8 @@ std::unique_ptr<plugin::Family> make_grouped(const std::shared_ptr<Runtime>& run
       .name = "grouped",
       .summary = "depthwise and small groups on tensor cores, from sm_80 on; streams rows past weights in registers",
       .operations = "conv,conv_transpose,conv_backward_data",
-      .priority = 60};
+      .priority = 60,
+      .understands = "program"};
   return std::make_unique<grouped::Grouped>(runtime, description);
 }
 

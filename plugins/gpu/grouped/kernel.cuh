@@ -17,6 +17,7 @@
 
 namespace strop::gpu {
 
+using Channel = Epilogue<spec.epilogue>::Channel;
 // One pass over the ring then has every address fixed.
 static_assert(spec.stages % spec.open_rows() == 0);
 

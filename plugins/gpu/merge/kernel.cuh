@@ -20,7 +20,8 @@ __forceinline__ auto held(Bits key) {
     return key;
   } else {
     constexpr int unused = 32 - 8 * sizeof key;
-    return isa::opaque(plugin::is_signed_integer(spec.key) ? static_cast<int>(u32{key} << unused) >> unused : key);
+    constexpr bool is_signed = info_of(spec.key).kind == TypeKind::signed_integer;
+    return isa::opaque(is_signed ? static_cast<int>(u32{key} << unused) >> unused : key);
   }
 }
 

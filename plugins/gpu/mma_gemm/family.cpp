@@ -144,7 +144,8 @@ std::unique_ptr<plugin::Family> make_mma_gemm(const std::shared_ptr<Runtime>& ru
       .name = "mma_gemm",
       .summary = "mma.sync and cp.async, from sm_80 on: GEMM in every layout, and convolution as implicit GEMM",
       .operations = every_contraction,
-      .priority = 30};
+      .priority = 30,
+      .understands = "program"};
   return std::make_unique<mma_gemm::MmaGemm>(runtime, description);
 }
 

@@ -115,7 +115,7 @@ class WarpTile {
     for (int j = 0; j < Tile::own_columns; j += spec.out_vector) {
       const Index column =
           work.first_column + first_column() + (shuffled ? j / 8 * 32 + Sums<16, 32>::first_dealt() : Tile::column(j));
-      Channel channels[spec.out_vector];
+      Map::Channel channels[spec.out_vector];
 #pragma unroll
       for (int v = 0; v < spec.out_vector; ++v) channels[v] = map.channel(work.batch, column + v);
 #pragma unroll

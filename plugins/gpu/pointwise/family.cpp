@@ -1,5 +1,6 @@
 #include "gpu/pointwise/spec.hpp"
 
+#include "common/formula.hpp"
 #include "gpu/runtime/family.hpp"
 
 namespace strop::gpu {
@@ -15,15 +16,14 @@ class PointwiseKernel final : public plugin::Kernel {
       : problem_(problem),
         launch_(std::move(module), target, "pointwise",
                 {.blocks = blocks_for(problem_.count() / vector, threads), .threads = threads}) {
-    const auto describe = [vector](PointwiseOperand& to, const std::optional<Operand>& from) {
-      if (from) std::ranges::reverse_copy(from->strides, to.strides);
+    const auto describe = [vector](const Operand* from) {
+      PointwiseOperand to{};
+      if (from != nullptr) std::ranges::reverse_copy(from->strides, to.strides);
       to.strides[0] *= vector;
+      return to;
     };
-    describe(params_.x, problem_.x);
-    describe(params_.scale, problem_.scale);
-    describe(params_.variance, problem_.variance);
-    describe(params_.bias, problem_.bias);
-    describe(params_.out, problem_.out);
+    std::ranges::transform(operands_of(problem_), params_.inputs, describe);
+    params_.out = describe(&problem_.out);
     std::ranges::reverse_copy(problem_.out.shape, params_.sizes);
     params_.sizes[0] /= vector;
     std::ranges::transform(params_.sizes, params_.divisors, [](i64 size) { return Divisor(size); });
@@ -33,14 +33,10 @@ class PointwiseKernel final : public plugin::Kernel {
 
   void run(const Arguments& arguments) const override {
     PointwiseParams params = params_;
-    params.x.data = problem_.x.address(arguments);
-    if (problem_.scale) params.scale.data = problem_.scale->address(arguments);
-    if (problem_.variance) params.variance.data = problem_.variance->address(arguments);
-    if (problem_.bias) params.bias.data = problem_.bias->address(arguments);
+    for (PointwiseOperand* to = params.inputs; const Operand* from : operands_of(problem_))
+      to++->data = from != nullptr ? from->address(arguments) : nullptr;
     params.out.data = problem_.out.address(arguments);
-    params.alpha = problem_.alpha.value(arguments);
-    params.epsilon = problem_.epsilon.value(arguments);
-    params.slope = problem_.slope.value(arguments);
+    std::ranges::copy(scalars_of(problem_, arguments), params.scalars);
     launch_(params, arguments.stream);
   }
 
@@ -75,23 +71,20 @@ class PointwiseFamily final : public JitFamily {
  private:
   static int widest_vector(const plugin::Pointwise& problem) {
     int width = vector_width(problem.out, full_alignment / size_of(problem.out.dtype), {problem.out.shape.back()});
-    for (const auto& operand : {{problem.x}, problem.scale, problem.variance, problem.bias, {problem.out}}) {
-      if (!operand || operand->strides.back() == 0) continue;
-      if (operand->strides.back() != 1) return 1;
-      width = vector_width(*operand, width, Dims(operand->strides.begin(), operand->strides.end() - 1));
-    }
+    const auto narrow_for = [&width](const Operand* operand) {
+      if (operand == nullptr || operand->strides.back() == 0) return;
+      const Dims outer(operand->strides.begin(), operand->strides.end() - 1);
+      width = operand->strides.back() == 1 ? vector_width(*operand, width, outer) : 1;
+    };
+    std::ranges::for_each(operands_of(problem), narrow_for);
+    narrow_for(&problem.out);
     return width;
   }
 
   std::string spec(const Target& /*target*/, const plugin::Problem& raw, const Config& config) const override {
     const plugin::Pointwise problem(raw);
-    const auto type = [](const std::optional<Operand>& operand) { return name_of(operand ? operand->dtype : f32); };
-    return fmt::format(
-        "PointwiseSpec{{.x = {}, .scale = {}, .variance = {}, .bias = {}, .out = {}, .has_scale = {}, "
-        ".has_variance = {}, .has_bias = {}, .activation = Activation::{}, .vector = {}}}",
-        type(problem.x), type(problem.scale), type(problem.variance), type(problem.bias), type(problem.out),
-        problem.scale.has_value(), problem.variance.has_value(), problem.bias.has_value(), name_of(problem.activation),
-        integer(config, "vector"));
+    return "PointwiseSpec" +
+           initialiser(PointwiseSpec{program_of(problem), problem.out.dtype, integer(config, "vector")});
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& config,
@@ -108,7 +101,8 @@ std::unique_ptr<plugin::Family> make_pointwise(const std::shared_ptr<Runtime>& r
   const plugin::Description description{.name = "pointwise",
                                         .summary = "a vector of elements for each thread; any shape, strides and types",
                                         .operations = "pointwise",
-                                        .priority = 10};
+                                        .priority = 10,
+                                        .understands = "program"};
   return std::make_unique<pointwise::PointwiseFamily>(runtime, description);
 }
 

@@ -1,20 +1,22 @@
 // Each thread takes one vector of neighbouring outputs. It splits its number into an index, loads a vector of each
-// input, or one element of an input that repeats along the vector, and stores the result.
-#include "gpu/device/epilogue.cuh"
+// input, or one element of an input that repeats along the vector, runs the program and stores the result.
+#include "gpu/device/program.cuh"
 
 namespace strop::gpu {
 
 using Values = float[spec.vector];
 
-struct Offsets {
-  i64 x = 0, scale = 0, variance = 0, bias = 0, out = 0;
+inline constexpr int steps = spec.program.size;
 
-  __forceinline__ void advance(const PointwiseParams& p, int dim, i64 steps) {
-    x += steps * p.x.strides[dim];
-    if constexpr (spec.has_scale) scale += steps * p.scale.strides[dim];
-    if constexpr (spec.has_variance) variance += steps * p.variance.strides[dim];
-    if constexpr (spec.has_bias) bias += steps * p.bias.strides[dim];
-    out += steps * p.out.strides[dim];
+/// The compiler drops those of absent inputs.
+struct Offsets {
+  i64 out = 0;
+  i64 inputs[pointwise_inputs] = {};
+
+  __forceinline__ void advance(const PointwiseParams& p, int dim, i64 count) {
+    out += count * p.out.strides[dim];
+#pragma unroll
+    for (int i = 0; i < pointwise_inputs; ++i) inputs[i] += count * p.inputs[i].strides[dim];
   }
 };
 
@@ -45,20 +47,19 @@ extern "C" __global__ void __launch_bounds__(pointwise_most_threads)
   for (i64 number = i64{blockIdx.x} * blockDim.x + threadIdx.x; number < p.vectors;
        number += i64{gridDim.x} * blockDim.x) {
     const Offsets at = offsets_of(p, number);
-    Values values, scale, variance, bias;
-    fetch<spec.x>(values, p.x, at.x);
-    if constexpr (spec.has_scale) fetch<spec.scale>(scale, p.scale, at.scale);
-    if constexpr (spec.has_variance) fetch<spec.variance>(variance, p.variance, at.variance);
-    if constexpr (spec.has_bias) fetch<spec.bias>(bias, p.bias, at.bias);
+    float values[spec.vector][steps] = {};
+    for_each_step<steps>([&](auto place) {
+      constexpr Step step = spec.program.steps[place.value];
+      constexpr bool loads = step.op == Op::input || step.op == Op::operand;
+      Values own;
+      if constexpr (loads) fetch<step.type>(own, p.inputs[step.value], at.inputs[step.value]);
 #pragma unroll
-    for (int i = 0; i < spec.vector; ++i) {
-      float value = p.alpha * values[i];
-      if constexpr (spec.has_scale) value *= scale[i];
-      if constexpr (spec.has_variance) value *= isa::fast_reciprocal(sqrtf(variance[i] + p.epsilon));
-      if constexpr (spec.has_bias) value += bias[i];
-      values[i] = activate<spec.activation>(value, p.slope);
-    }
-    store<spec.out>(p.out.data, at.out, values);
+      for (int i = 0; i < spec.vector; ++i) {
+        if constexpr (!loads) own[i] = compute<step>(values[i], p.scalars);
+        values[i][place.value] = own[i];
+      }
+      if constexpr (place.value == steps - 1) store<spec.out>(p.out.data, at.out, own);
+    });
   }
 }
 

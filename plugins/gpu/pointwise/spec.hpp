@@ -1,23 +1,17 @@
 #pragma once
 
-#include "gpu/device/common.hpp"
+#include "gpu/device/epilogue_spec.hpp"
 
 namespace strop::gpu {
 
 inline constexpr int pointwise_rank = 16;
 inline constexpr int pointwise_most_threads = 512;
+inline constexpr int pointwise_inputs = 4 + Program::most_operands;
 
 struct PointwiseSpec {
-  DType x = f32;
-  DType scale = f32;
-  DType variance = f32;
-  DType bias = f32;
-  DType out = f32;
-  bool has_scale = false;
-  bool has_variance = false;
-  bool has_bias = false;
-  Activation activation = Activation::none;
-  int vector = 1;  ///< The neighbours that a thread takes. If more than one, each operand's innermost stride is 0 or 1.
+  Program program;
+  DType out;
+  int vector;  ///< The neighbours that a thread takes. If more than one, each operand's innermost stride is 0 or 1.
 };
 
 struct PointwiseOperand {
@@ -26,12 +20,12 @@ struct PointwiseOperand {
 };
 
 struct PointwiseParams {
-  PointwiseOperand x, scale, variance, bias, out;
+  PointwiseOperand out, inputs[pointwise_inputs];
   i64 sizes[pointwise_rank];  ///< Likewise.
   Divisor divisors[pointwise_rank];
   i64 vectors;
   int rank;
-  float alpha, epsilon, slope;
+  float scalars[3];
 };
 
 }  // namespace strop::gpu

@@ -1,7 +1,6 @@
 #include "gpu/pointwise_reference/spec.hpp"
 
-#include "common/reference_family.hpp"
-#include "gpu/runtime/family.hpp"
+#include "gpu/shared/exact.hpp"
 
 namespace strop::gpu {
 namespace pointwise_reference {
@@ -12,36 +11,36 @@ class PointwiseReferenceKernel final : public plugin::Kernel {
   PointwiseReferenceKernel(const Target& target, const plugin::Problem& problem, std::shared_ptr<const Module> module)
       : problem_(problem),
         magnitude_(problem.find("magnitude")),
+        tolerance_(problem),
         launch_(std::move(module), target, "pointwise_reference", {.blocks = blocks_for(problem_.count(), 256)}) {}
 
   void run(const Arguments& arguments) const override {
-    const auto bound = [&](const Operand& operand) {
-      ReferenceTensor tensor{operand.address(arguments), operand.dtype, {}, {}};
-      std::ranges::copy(operand.shape, tensor.shape);
-      std::ranges::copy(operand.strides, tensor.strides);
-      return tensor;
-    };
-    const auto if_present = [&](const std::optional<Operand>& operand) {
-      return operand ? bound(*operand) : ReferenceTensor{};
-    };
-    launch_(PointwiseReferenceParams{.x = bound(problem_.x),
-                                     .scale = if_present(problem_.scale),
-                                     .variance = if_present(problem_.variance),
-                                     .bias = if_present(problem_.bias),
-                                     .out = bound(problem_.out),
-                                     .magnitude = if_present(magnitude_),
-                                     .count = problem_.count(),
-                                     .rank = static_cast<int>(problem_.out.shape.size()),
-                                     .activation = problem_.activation,
-                                     .alpha = problem_.alpha.value(arguments),
-                                     .epsilon = problem_.epsilon.value(arguments),
-                                     .slope = problem_.slope.value(arguments)},
-            arguments.stream);
+    const auto bound = [&](const std::optional<Operand>& operand) { return exact_tensor(operand, arguments); };
+    PointwiseReferenceParams params{.x = bound(problem_.x),
+                                    .scale = bound(problem_.scale),
+                                    .variance = bound(problem_.variance),
+                                    .bias = bound(problem_.bias),
+                                    .out = bound(problem_.out),
+                                    .operands = {},
+                                    .magnitude = magnitudes(magnitude_, arguments),
+                                    .shape = {},
+                                    .count = problem_.count(),
+                                    .rank = narrow(std::ssize(problem_.out.shape)),
+                                    .activation = plugin::op_of(problem_.activation),
+                                    .alpha = problem_.alpha.value(arguments),
+                                    .epsilon = problem_.epsilon.value(arguments),
+                                    .slope = problem_.slope.value(arguments),
+                                    .program = problem_.program,
+                                    .tolerance = tolerance_.value(arguments)};
+    std::ranges::transform(problem_.operands, params.operands, bound);
+    std::ranges::copy(problem_.out.shape, params.shape);
+    launch_(params, arguments.stream);
   }
 
  private:
   plugin::Pointwise problem_;
   std::optional<Operand> magnitude_;
+  GivenTolerance tolerance_;
   Launcher launch_;
 };
 
@@ -68,7 +67,8 @@ std::unique_ptr<plugin::Family> make_pointwise_reference(const std::shared_ptr<R
   const plugin::Description description{.name = "pointwise_reference",
                                         .summary = "each output by its definition, in double precision",
                                         .operations = "pointwise",
-                                        .flags = STROP_FAMILY_REFERENCE};
+                                        .flags = STROP_FAMILY_REFERENCE,
+                                        .understands = "program"};
   return std::make_unique<pointwise_reference::PointwiseReference>(runtime, description);
 }
 

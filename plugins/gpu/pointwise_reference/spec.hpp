@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/reference/spec.hpp"
+#include "gpu/device/exact.hpp"
 
 namespace strop::gpu {
 
@@ -8,11 +8,15 @@ namespace strop::gpu {
 struct PointwiseReferenceSpec {};
 
 struct PointwiseReferenceParams {
-  ReferenceTensor x, scale, variance, bias, out, magnitude;
+  ExactTensor x, scale, variance, bias, out, operands[Program::most_operands];
+  float* magnitude;
+  i64 shape[exact_rank];
   i64 count;
   int rank;
-  Activation activation;
+  Op activation;
   double alpha, epsilon, slope;
+  Program program;
+  plugin::Tolerance tolerance;
 };
 
 }  // namespace strop::gpu

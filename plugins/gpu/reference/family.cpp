@@ -2,14 +2,11 @@
 
 #include <numeric>
 
-#include "common/reference_family.hpp"
-#include "gpu/runtime/family.hpp"
+#include "gpu/shared/exact.hpp"
 
 namespace strop::gpu {
 namespace reference {
 namespace {
-
-static_assert(reference_rank == max_rank);
 
 /// Brings a tensor to `rank` dimensions by adding ones of size 1 before dimension `at`.
 ReferenceTensor padded(const std::optional<Operand>& operand, std::size_t rank, std::size_t at) {
@@ -48,16 +45,16 @@ ReferenceParams params_of(const plugin::Problem& problem) {
   const auto [a, b, out, epilogue, magnitude, kind] = operands_of(problem);
   const bool conv = kind != "gemm";
   const auto pad = [conv](const std::optional<Operand>& operand) {
-    return conv ? padded(operand, 5, 2) : padded(operand, reference_rank, 0);
+    return conv ? padded(operand, 5, 2) : padded(operand, exact_rank, 0);
   };
   ReferenceParams params{};
   params.a = pad(a);
   params.b = pad(b);
-  params.scale = padded(epilogue.scale, 1, 0);
-  params.bias = padded(epilogue.bias, 1, 0);
   params.addend = pad(epilogue.addend);
   params.out = pad(out);
-  params.activation = epilogue.activation;
+  params.activation = plugin::op_of(epilogue.activation);
+  params.program = epilogue.program;
+  params.adds = epilogue.addend && !epilogue.program_has_addend;
   params.addend_after_activation = epilogue.addend_after_activation;
   params.groups = problem.integer("groups", 1);
   std::ranges::fill(params.stride, 1);
@@ -74,27 +71,33 @@ class ReferenceKernel final : public plugin::Kernel {
  public:
   ReferenceKernel(const Target& target, const plugin::Problem& problem, std::shared_ptr<const Module> module)
       : operands_(operands_of(problem)),
+        tolerance_(problem),
         params_(params_of(problem)),
         launch_(std::move(module), target, "reference", {.blocks = blocks_for(params_.threads, 256)}) {}
 
   void run(const Arguments& arguments) const override {
-    const EpilogueParams epilogue = epilogue_params(operands_.epilogue, operands_.out, arguments);
+    const plugin::Epilogue& epilogue = operands_.epilogue;
     ReferenceParams params = params_;
     params.a.data = operands_.a.address(arguments);
     params.b.data = operands_.b.address(arguments);
-    params.scale.data = const_cast<void*>(epilogue.scale);
-    params.bias.data = const_cast<void*>(epilogue.bias);
-    params.addend.data = const_cast<void*>(epilogue.addend);
-    params.out.data = epilogue.out;
-    params.magnitude = operands_.magnitude ? static_cast<float*>(operands_.magnitude->address(arguments)) : nullptr;
-    params.alpha = epilogue.alpha;
-    params.beta = epilogue.beta;
-    params.slope = epilogue.slope;
+    params.out.data = operands_.out.address(arguments);
+    if (epilogue.addend) params.addend.data = epilogue.addend->address(arguments);
+    params.scale = exact_tensor(epilogue.scale, arguments);
+    params.bias = exact_tensor(epilogue.bias, arguments);
+    std::ranges::transform(epilogue.operands, params.vectors, [&](const Operand& operand) {
+      return operand.shape.size() == 1 ? exact_tensor(operand, arguments) : ExactTensor{};
+    });
+    params.magnitude = magnitudes(operands_.magnitude, arguments);
+    params.alpha = epilogue.alpha.value(arguments);
+    params.beta = epilogue.beta.value(arguments);
+    params.slope = epilogue.slope.value(arguments);
+    params.tolerance = tolerance_.value(arguments);
     launch_(params, arguments.stream);
   }
 
  private:
   Operands operands_;
+  GivenTolerance tolerance_;
   ReferenceParams params_;
   Launcher launch_;
 };
@@ -123,7 +126,8 @@ std::unique_ptr<plugin::Family> make_reference(const std::shared_ptr<Runtime>& r
   const plugin::Description description{.name = "reference",
                                         .summary = "each output by its definition, in double precision",
                                         .operations = every_contraction,
-                                        .flags = STROP_FAMILY_REFERENCE};
+                                        .flags = STROP_FAMILY_REFERENCE,
+                                        .understands = "program"};
   return std::make_unique<reference::Reference>(runtime, description);
 }
 

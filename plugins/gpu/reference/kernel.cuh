@@ -4,31 +4,19 @@
 
 namespace strop::gpu {
 
-struct Sum {
-  double value = 0;
-  double magnitude = 0;
-
-  __forceinline__ void add(double left, double right = 1) {
-    value += left * right;
-    magnitude += fabs(left) * fabs(right);
-  }
-};
-
 __noinline__ void write_output(const ReferenceParams& p, Sum sum, i64 channel, i64 out, i64 addend_at) {
-  const auto read = [](const ReferenceTensor& tensor, i64 at) -> double { return load(tensor.dtype, tensor.data, at); };
   const double factor = p.alpha * (p.scale.data != nullptr ? read(p.scale, channel * p.scale.strides[0]) : 1);
   sum = {sum.value * factor, sum.magnitude * fabs(factor)};
   if (p.bias.data != nullptr) sum.add(read(p.bias, channel * p.bias.strides[0]));
-  const double addend = p.addend.data != nullptr && p.beta != 0 ? p.beta * read(p.addend, addend_at) : 0;
+  const double addend = p.adds && p.beta != 0 ? p.beta * read(p.addend, addend_at) : 0;
   if (!p.addend_after_activation) sum.add(addend);
-  sum.value = exact_activation(p.activation, sum.value, p.slope);
+  sum.value = exact(p.activation, sum.value, p.slope);
   if (p.addend_after_activation) sum.add(addend);
-
-  const auto value = static_cast<float>(sum.value);
-  if (p.out.dtype == f32) store<f32>(p.out.data, out, value);
-  if (p.out.dtype == f16) store<f16>(p.out.data, out, value);
-  if (p.out.dtype == bf16) store<bf16>(p.out.data, out, value);
-  if (p.magnitude != nullptr) p.magnitude[out] = static_cast<float>(sum.magnitude);
+  sum = through(p.program, sum, p.tolerance, [&](unsigned which) {
+    const ExactTensor& vector = p.vectors[which];
+    return vector.data != nullptr ? read(vector, channel * vector.strides[0]) : read(p.addend, addend_at);
+  });
+  write(p.out, p.magnitude, out, sum);
 }
 
 /// A place in a convolution's tensor.
@@ -124,8 +112,8 @@ inline void convolve(const ReferenceParams& p, i64 thread) {
 }
 
 inline void multiply(const ReferenceParams& p, i64 thread) {
-  constexpr int down = reference_rank - 2;
-  constexpr int across = reference_rank - 1;
+  constexpr int down = exact_rank - 2;
+  constexpr int across = exact_rank - 1;
   const i64 m = p.out.shape[down];
   const i64 column = next_digit(thread, p.out.shape[across]);
   const i64 first_row = next_digit(thread, ceil_div(m, reference_rows)) * reference_rows;

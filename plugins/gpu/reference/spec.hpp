@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/device/common.hpp"
+#include "gpu/device/exact.hpp"
 
 namespace strop::gpu {
 
@@ -13,28 +13,27 @@ struct ReferenceSpec {
   DType b;
 };
 
-/// A GEMM's tensors are padded with leading dimensions to this rank, and a convolution's to three spatial ones.
-inline constexpr int reference_rank = 16;
-
 /// Each thread of a GEMM takes this many rows, which share its loads of B.
 inline constexpr int reference_rows = 16;
 
-struct ReferenceTensor {
-  void* data;  ///< Null if absent.
-  DType dtype;
-  i64 shape[reference_rank];
-  i64 strides[reference_rank];
+/// A GEMM's tensors are padded with leading dimensions to the full rank, and a convolution's to three spatial ones.
+struct ReferenceTensor : ExactTensor {
+  i64 shape[exact_rank];
 };
 
 struct ReferenceParams {
-  ReferenceTensor a, b, scale, bias, addend, out;
+  ReferenceTensor a, b, addend, out;
   float* magnitude;  ///< Laid out as `out`, or null.
   i64 threads;
   i64 stride[3], padding[3], dilation[3];
   i64 groups;
-  Activation activation;
-  bool addend_after_activation;
+  ExactTensor scale, bias;
+  ExactTensor vectors[Program::most_operands];  ///< The program's operands. One that is absent here is the addend.
+  Op activation;
+  bool adds, addend_after_activation;
   double alpha, beta, slope;
+  Program program;
+  plugin::Tolerance tolerance;
 };
 
 }  // namespace strop::gpu

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/formula.hpp"
 #include "common/host_digest.hpp"
 #include "gpu/runtime/sources.hpp"
 
@@ -44,33 +45,23 @@ std::unique_ptr<plugin::Kernel> JitFamily::load(const Target& target, const plug
 }
 
 EpilogueSpec epilogue_spec(const plugin::Epilogue& epilogue, const Operand& out) {
-  const auto dtype = [](const std::optional<Operand>& operand) { return operand ? operand->dtype : f32; };
   return {.out = out.dtype,
-          .scale = dtype(epilogue.scale),
-          .bias = dtype(epilogue.bias),
-          .addend = dtype(epilogue.addend),
-          .has_alpha = epilogue.alpha.slot.has_value(),
-          .has_scale = epilogue.scale.has_value(),
-          .has_bias = epilogue.bias.has_value(),
+          .addend = epilogue.addend ? epilogue.addend->dtype : f32,
           .has_addend = epilogue.addend.has_value(),
-          .addend_after_activation = epilogue.addend_after_activation,
-          .activation = epilogue.activation};
+          .has_beta = epilogue.beta.slot.has_value(),
+          .program = program_of(epilogue)};
 }
 
 EpilogueParams epilogue_params(const plugin::Epilogue& epilogue, const Operand& out, const Arguments& arguments) {
-  const auto address = [&](const std::optional<Operand>& operand) {
-    return operand ? operand->address(arguments) : nullptr;
-  };
-  const float beta = epilogue.beta.value(arguments);
-  return {.out = out.address(arguments),
-          .scale = address(epilogue.scale),
-          .bias = address(epilogue.bias),
-          .addend = beta != 0 ? address(epilogue.addend) : nullptr,
-          .scale_stride = epilogue.scale ? epilogue.scale->strides[0] : 0,
-          .bias_stride = epilogue.bias ? epilogue.bias->strides[0] : 0,
-          .alpha = epilogue.alpha.value(arguments),
-          .beta = beta,
-          .slope = epilogue.slope.value(arguments)};
+  EpilogueParams params{};
+  params.out = out.address(arguments);
+  if (epilogue.beta.value(arguments) != 0) params.addend = epilogue.addend->address(arguments);
+  std::ranges::copy(scalars_of(epilogue, arguments), params.scalars);
+  std::ranges::transform(vectors_of(epilogue), params.vectors, [&](const Operand* vector) {
+    return vector != nullptr ? EpilogueParams::Vector{vector->address(arguments), vector->strides[0]}
+                             : EpilogueParams::Vector{};
+  });
+  return params;
 }
 
 int vector_width(const Tensor& tensor, int most, const Dims& multiples) {

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "gpu/device/epilogue_spec.hpp"
 #include "gpu/device/slices.hpp"
 #include "gpu/runtime/cost.hpp"
 #include "gpu/runtime/initialiser.hpp"

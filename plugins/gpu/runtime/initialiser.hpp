@@ -4,6 +4,10 @@
 #include <fmt/format.h>
 
 #include <boost/pfr/core.hpp>
+#include <span>
+#include <vector>
+
+#include "strop/plugin/program.hpp"
 
 namespace strop::gpu {
 
@@ -22,6 +26,10 @@ std::string initialiser(const Value& value) {
     return fmt::format("Enumerator{{{}}}", static_cast<int>(value));
   } else if constexpr (std::is_integral_v<Value>) {
     return fmt::to_string(value);
+  } else if constexpr (std::is_same_v<Value, plugin::Program>) {
+    std::vector<std::string> steps;
+    for (const plugin::Step& step : std::span(value.steps, value.size)) steps.push_back(initialiser(step));
+    return fmt::format("{{{}, {{{}}}}}", value.size, fmt::join(steps, ", "));
   } else {
     return std::apply([](const auto&... members) { return braced(members...); }, boost::pfr::structure_tie(value));
   }

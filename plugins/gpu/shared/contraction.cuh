@@ -29,6 +29,7 @@ template <ContractionSpec spec>
 struct Locator {
   using Index = typename Choose<spec.wide, i64, int>::Type;
   using Unsigned = typename Choose<spec.wide, u64, u32>::Type;
+  using Channel = typename Epilogue<spec.epilogue>::Channel;
 
   /// The offsets that an index leads to, and how far it moves each window. The compiler drops what is not used.
   struct Place {
@@ -157,8 +158,11 @@ struct Locator {
       Epilogue<spec.epilogue>{p.epilogue}.template write<count>(sums, channels, base.out + down.out + across.out,
                                                                 base.addend + down.addend + across.addend);
     } else {
-      Epilogue<EpilogueSpec{}>{{.out = p.splits.sums}}.template write<count>(
-          sums, channels, ((work.split * p.batches + work.batch) * p.m + row_index) * p.n + column_index, 0);
+      float partial[count];
+#pragma unroll
+      for (int i = 0; i < count; ++i) partial[i] = sums[i];
+      store<f32>(p.splits.sums, ((work.split * p.batches + work.batch) * p.m + row_index) * p.n + column_index,
+                 partial);
     }
   }
 

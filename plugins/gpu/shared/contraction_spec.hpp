@@ -1,6 +1,7 @@
 // common/contraction.hpp for kernels that gather their operands with ordinary loads.
 #pragma once
 
+#include "gpu/device/epilogue_spec.hpp"
 #include "gpu/device/slices.hpp"
 
 namespace strop::gpu {

@@ -2,7 +2,7 @@
 // the image passes through shared memory.
 #pragma once
 
-#include "gpu/device/common.hpp"
+#include "gpu/device/epilogue_spec.hpp"
 
 namespace strop::gpu {
 

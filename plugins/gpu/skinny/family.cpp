@@ -111,7 +111,8 @@ std::unique_ptr<plugin::Family> make_skinny(const std::shared_ptr<Runtime>& runt
       .name = "skinny",
       .summary = "GEMM with few rows or columns, in true f32 on the ordinary cores; any strides and types",
       .operations = "gemm",
-      .priority = 30};
+      .priority = 30,
+      .understands = "program"};
   return std::make_unique<skinny::Skinny>(runtime, description);
 }
 

@@ -117,7 +117,7 @@ __forceinline__ void reduce_and_write(const Map& map, const Map::Work& work, Par
     for (int warp = 0; warp < spec.warps_k; ++warp) total += shared[warp * outputs + i];
     const Index row = work.first_row + (spec.long_a ? i % spec.tile_lines() : i / spec.tile_lines());
     const Index column = work.first_column + (spec.long_a ? i / spec.tile_lines() : i % spec.tile_lines());
-    const Channel channel = map.channel(work.batch, column);
+    const Map::Channel channel = map.channel(work.batch, column);
     map.write<1, spec.split>(work, map.batch(work.batch), row, column, &total, &channel);
   }
 }

@@ -199,7 +199,8 @@ std::unique_ptr<plugin::Family> make_stem(const std::shared_ptr<Runtime>& runtim
       .name = "stem",
       .summary = "few channels on tensor cores, from sm_80 on; reads windows straight from the unpadded image",
       .operations = "conv",
-      .priority = 60};
+      .priority = 60,
+      .understands = "program"};
   return std::make_unique<stem::Stem>(runtime, description);
 }
 

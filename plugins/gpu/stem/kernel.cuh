@@ -132,7 +132,7 @@ __forceinline__ void multiply(Outputs& sums, const u16* const (&windows)[2], int
 /// What a warp keeps from tile to tile.
 struct Filters {
   Weights<WeightLayout> weights;
-  Channel channels[Outputs::own_columns];
+  Epilogue<spec.epilogue>::Channel channels[Outputs::own_columns];
   int first;  ///< Of this lane's.
 };
 

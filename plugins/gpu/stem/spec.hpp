@@ -26,7 +26,9 @@ struct StemSpec {
   }
   constexpr int slices() const { return filter_planes * filter_rows * row_slices(); }
   constexpr int weight_registers() const { return slices() * warp_out / 8; }
-  constexpr int registers() const { return weight_registers() + warp_out + (epilogue.has_scale || !paired ? 56 : 44); }
+  constexpr int registers() const {
+    return weight_registers() + warp_out + (epilogue.held_count() > 1 || !paired ? 56 : 44);
+  }
   constexpr int resident_blocks() const {
     return 512 / smaller(round_up(registers(), 8), 256) * 4 / (warps_n * warps_m);
   }

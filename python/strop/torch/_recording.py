@@ -1,4 +1,4 @@
-"""Autograd for `strop.conv` and the other operations. Each gradient is made of such calls, so it has one too."""
+"""Autograd for `strop.conv` and the other operations. Each gradient is made of recorded calls, so it has one too."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from torch import Tensor
 from .._calls import Operation, Settings
 from .._operations import conv, conv_backward_data, conv_backward_weight, gemm
 from .._options import Options
-from .._problems import CONV, CONV_BACKWARD_DATA, CONV_BACKWARD_WEIGHT, CONV_TRANSPOSE, GEMM
+from .._problems import CONV, CONV_BACKWARD_DATA, CONV_BACKWARD_WEIGHT, CONV_TRANSPOSE, GEMM, RMS_NORM
 from .._scope import current, entered, scope_for
 from .._settings import Activation, Window
 from ._functional import per_dimension
@@ -29,8 +29,9 @@ class Recorded(torch.autograd.Function):  # type: ignore[misc]
         operation, *settings = ctx.settings
         with entered(ctx.scope):
             first, second, *others = ctx.saved_tensors
-            dtype = torch.promote_types(first.dtype, second.dtype)  # Autograd gives each gradient its input's type.
-            inputs = first.to(dtype), second.to(dtype), *others
+            # Autograd gives each gradient its input's type.
+            dtype = first.dtype if second is None else torch.promote_types(first.dtype, second.dtype)
+            inputs = first.to(dtype), None if second is None else second.to(dtype), *others
             return None, None, *_RULES[operation](gradient.to(dtype), inputs, ctx.needs_input_grad[2:], *settings)
 
 
@@ -118,10 +119,19 @@ def _gemm(
     return da, db, dc, dd.sum_to_size(bias.shape) if needs_bias else None
 
 
+def _rms_norm(dy: Tensor, inputs: Sequence[Tensor], needs: Sequence[bool], eps: float, _both: bool) -> Gradients:
+    x, weight = inputs[0].float(), inputs[1]
+    inverse = torch.rsqrt(x.square().mean(-1, keepdim=True) + eps)
+    unit, scaled = x * inverse, dy.float() if weight is None else dy.float() * weight
+    dx = (scaled - unit * (scaled * unit).mean(-1, keepdim=True)) * inverse if needs[0] else None
+    return dx, (dy * unit).sum_to_size(weight.shape) if needs[1] else None
+
+
 _RULES: dict[Operation, Callable[..., Gradients]] = {
     CONV: functools.partial(_layer, CONV),
     CONV_TRANSPOSE: functools.partial(_layer, CONV_TRANSPOSE),
     CONV_BACKWARD_DATA: _backward_data,
     CONV_BACKWARD_WEIGHT: _backward_weight,
     GEMM: _gemm,
+    RMS_NORM: _rms_norm,
 }

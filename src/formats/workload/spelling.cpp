@@ -1,6 +1,7 @@
 #include "formats/workload/spelling.hpp"
 
 #include "formats/row.hpp"
+#include "formats/schema_row.hpp"
 #include "problem/fail.hpp"
 
 namespace strop::formats {
@@ -44,7 +45,7 @@ std::string column_name(std::string_view heading) {
 }
 
 bool is_known_column(std::string_view column) {
-  return std::ranges::find(known_columns(), column) != known_columns().end();
+  return std::ranges::count(known_columns(), column) != 0 || std::ranges::count(schema_columns(), column) != 0;
 }
 
 std::string intended_column(const std::string& column) {

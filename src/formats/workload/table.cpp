@@ -1,4 +1,5 @@
 // Strop's CSV, as people and spreadsheets save it.
+#include "formats/schema_row.hpp"
 #include "formats/workload/readers.hpp"
 #include "formats/workload/spelling.hpp"
 #include "problem/fail.hpp"
@@ -92,6 +93,10 @@ void read_record(const Fields& values, const Fields& columns, bool decimal_comma
     if (columns[index].empty()) continue;
     is_short |= index >= values.size();
     if (!is_short) cells.add(columns[index], values[index]);
+  }
+  // A column of the user's own, such as a weight, may have the name of one that only another operation reads.
+  for (const std::string_view column : schema_columns()) {
+    if (cells.has(column) && std::ranges::count(known_columns(), column) == 0) cells.take(column);
   }
   if (is_short) {  // A lost delimiter shifts every later cell, and a file may have been cut short.
     sink.warn(fmt::format("the row has {} cells, but the header has {}; the rest take their defaults", values.size(),

@@ -25,6 +25,19 @@ bool is_channels_last(const Tensor& x) {
 
 }  // namespace
 
+ConvGeometry::ConvGeometry(const ConvRoles& roles, const Description& given, std::string_view name, const Tensor& image,
+                           const Tensor& w)
+    : roles_(roles),
+      image_(name),
+      rank_(spatial_rank(image, w)),
+      stride_(per_dimension("stride", given.integers("stride"), 1)),
+      padding_(per_dimension("padding", given.integers("padding"), 0)),
+      padding_after_(given.integers("padding_after")),
+      dilation_(per_dimension("dilation", given.integers("dilation"), 1)),
+      groups_(given.integer("groups", 1)) {
+  padding_after_ = padding_after_.empty() ? padding_ : per_dimension("padding_after", padding_after_, 0);
+}
+
 std::size_t ConvGeometry::spatial_rank(const Tensor& image, const Tensor& w) const {
   if (image.shape.size() < 3 || image.shape.size() > 5) {
     reject("{}: {} has shape {}, but needs N, C and one to three spatial dimensions", roles_.operation, image_,

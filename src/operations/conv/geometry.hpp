@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "problem/operation.hpp"
+#include "problem/builder.hpp"
 
 namespace strop::detail {
 
@@ -19,17 +19,8 @@ struct ConvRoles {
 class ConvGeometry {
  public:
   /// `image` is a validated input with channels and pixels, under its name.
-  template <class Settings>
-  ConvGeometry(const ConvRoles& roles, const Settings& given, std::string_view name, const Tensor& image,
-               const Tensor& w)
-      : roles_(roles),
-        image_(name),
-        rank_(spatial_rank(image, w)),
-        stride_(per_dimension("stride", given.stride, 1)),
-        padding_(per_dimension("padding", given.padding, 0)),
-        padding_after_(per_dimension("padding_after", given.padding_after.empty() ? padding_ : given.padding_after, 0)),
-        dilation_(per_dimension("dilation", given.dilation, 1)),
-        groups_(given.groups) {}
+  ConvGeometry(const ConvRoles& roles, const Description& given, std::string_view name, const Tensor& image,
+               const Tensor& w);
 
   /// A list as the caller may give it; `least` is also the default.
   Dims per_dimension(std::string_view name, const Dims& given, std::int64_t least) const;

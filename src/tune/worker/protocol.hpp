@@ -1,8 +1,8 @@
 // What a tuner and its worker say to each other. Both run the same libstrop, so the encoding needs no version.
 #pragma once
 
+#include <boost/pfr/core.hpp>
 #include <cstring>
-#include <tuple>
 
 #include "problem/fail.hpp"
 #include "strop/context.hpp"
@@ -39,31 +39,6 @@ struct WorkerSettings {
   double timeout_seconds = 0;
 };
 
-/// A struct's members. Structured bindings make it an error to forget one.
-template <class Struct>
-auto members(Struct& whole) {
-  using Type = std::remove_const_t<Struct>;
-  if constexpr (std::is_same_v<Type, WorkerSettings>) {
-    auto& [a, b, c, d, e, f, g, h] = whole;
-    return std::tie(a, b, c, d, e, f, g, h);
-  } else if constexpr (std::is_same_v<Type, Measurement>) {
-    auto& [a, b, c, d, e, f] = whole;
-    return std::tie(a, b, c, d, e, f);
-  } else if constexpr (std::is_same_v<Type, Tensor>) {
-    auto& [a, b, c, d, e] = whole;
-    return std::tie(a, b, c, d, e);
-  } else if constexpr (std::is_same_v<Type, Trial> || std::is_same_v<Type, Fixture> ||
-                       std::is_same_v<Type, Description>) {
-    auto& [a, b, c, d] = whole;
-    return std::tie(a, b, c, d);
-  } else if constexpr (requires { whole.second; }) {
-    return std::tie(whole.first, whole.second);
-  } else {
-    auto& [a, b, c] = whole;
-    return std::tie(a, b, c);
-  }
-}
-
 /// A topic and values, which are read in the order in which they were written.
 class Message {
  public:
@@ -95,8 +70,10 @@ class Message {
     } else if constexpr (requires { value.size(); }) {
       put(value.size());
       for (const auto& item : value) put(item);
+    } else if constexpr (requires { value.second; }) {
+      put(value.first), put(value.second);
     } else {
-      std::apply([this](const auto&... each) { (this->put(each), ...); }, members(value));
+      boost::pfr::for_each_field(value, [this](const auto& field) { this->put(field); });
     }
   }
 
@@ -113,8 +90,10 @@ class Message {
       } else {
         for (auto& item : value) get(item);
       }
+    } else if constexpr (requires { value.second; }) {
+      get(value.first), get(value.second);
     } else {
-      std::apply([this](auto&... each) { (this->get(each), ...); }, members(value));
+      boost::pfr::for_each_field(value, [this](auto& field) { this->get(field); });
     }
   }
 

@@ -4,6 +4,7 @@
 #include "cuda/emulator/block.hpp"
 #include "gpu/device/common.hpp"
 
+#define __CUDACC_RTC__
 #define __global__
 #define __forceinline__ inline
 #define __noinline__ inline
@@ -23,8 +24,8 @@
 #define fmaf __builtin_fmaf
 #define fabsf __builtin_fabsf
 #define fabs __builtin_fabs
-#define sqrt __builtin_sqrt
-#define sqrtf __builtin_sqrtf
+#define rint __builtin_rint
+#define sqrt(x) __builtin_sqrt(x)
 #define exp __builtin_exp
 #define erfc __builtin_erfc
 #define tanh __builtin_tanh
@@ -87,6 +88,8 @@ inline float at_least(float value, float bound) { return value < bound ? bound :
 inline float at_most(float value, float bound) { return value > bound ? bound : value; }
 inline float fast_exp2(float value) { return __builtin_exp2f(value); }
 inline float fast_reciprocal(float value) { return 1 / value; }
+inline float fast_quotient(float value, float divisor) { return value / divisor; }
+inline float fast_root(float value) { return __builtin_sqrtf(value); }
 
 inline u32 round_to_tf32(u32 bits) {
   return (bits & 0x7fffffff) > 0x7f800000 ? 0x7fffe000 : (bits + 0x1000) & ~0x1fffU;

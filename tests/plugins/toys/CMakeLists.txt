@@ -19,6 +19,7 @@ foreach(name IN ITEMS faulty sleepers toys)
   target_compile_options(test_plugin_${name} PRIVATE ${unoptimised})
 endforeach()
 
+strop_add_test_plugin(eager eager.c)
 foreach(name IN ITEMS wrong_abi missing_symbol fails_to_open no_table short_table hollow_family)
   strop_add_test_plugin(${name} broken.c)
   string(TOUPPER ${name} macro)

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "cpu/activation.hpp"
+#include "common/exact.hpp"
 #include "strop/plugin/element.hpp"
 
 namespace strop::test {
@@ -87,7 +87,7 @@ class Naive final : public plugin::Kernel {
     }
     store_element(problem_.out.dtype, problem_.out.address(arguments),
                   base.out + at.out + column * problem_.columns.out,
-                  cpu::activate(epilogue.activation, sum, epilogue.slope.value(arguments)));
+                  static_cast<float>(exact(plugin::op_of(epilogue.activation), sum, epilogue.slope.value(arguments))));
   }
 
   Contraction problem_;

@@ -1,0 +1,68 @@
+// A step that may still grow: an operation, and the elementwise nodes that have joined it.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "graph/node.hpp"
+
+namespace strop::detail {
+
+/// A slot as one operand sees it.
+struct View {
+  std::size_t slot;
+  Tensor tensor;
+
+  bool operator==(const View&) const = default;
+};
+
+/// An operand as a vector, if it varies along no dimension but one, which has `after` others behind it.
+std::optional<View> as_vector(const View& view, std::size_t after);
+
+/// What an elementwise node does to the tensor that flows through it: `activation(x * scale + bias)`.
+struct Link {
+  std::optional<View> scale{};
+  std::optional<View> bias{};
+  Activation activation = Activation::none;
+  float slope = 0;
+};
+
+/// Gives `x * scale + bias` of vectors a step of its own, under a name with this ending. It may decline.
+using Fold = std::function<std::optional<View>(const char* ending, const View& x, const Link& link)>;
+
+class Chain {
+ public:
+  /// `settings` has no operands.
+  Chain(const Schema& schema, Description settings, std::map<std::string_view, View> given);
+  static Chain pointwise(View x, const Link& link = {});
+
+  /// Takes a link into the operation's formula, or changes nothing.
+  bool take(const Link& link, const Fold& fold);
+
+  /// The step of the program that reads an operand. Nothing if the operation cannot take it.
+  std::optional<int> load(const View& view);
+  bool takes_program() const { return schema_->attribute("program") != nullptr && (is_pointwise() || after_channels_); }
+
+  /// With the outputs among its operands, as the nodes see them.
+  Description description() const;
+
+  std::map<std::string_view, View> operands;  ///< By their roles, outputs too.
+  Description settings;
+  plugin::Program program;
+  std::vector<std::string> nodes;
+
+  const Schema& schema() const { return *schema_; }
+
+ private:
+  bool is_pointwise() const { return schema_->name == "pointwise"; }
+  bool has(std::string_view role) const { return operands.contains(role); }
+  bool activated() const { return !settings.word("activation").empty(); }
+  bool take_in_pointwise(const Link& link);
+  bool take_in_product(const Link& link, const Fold& fold);
+
+  const Schema* schema_;
+  std::optional<std::size_t> after_channels_;
+  bool has_addend_ = false;
+};
+
+}  // namespace strop::detail

@@ -1,0 +1,33 @@
+// What a node's `op` can stand for.
+#pragma once
+
+#include "problem/schema.hpp"
+#include "strop/plugin/program.hpp"
+
+namespace strop::detail {
+
+enum class NodeKind : char {
+  input,
+  operation,    ///< Any that has a schema. Its tensor is the first output.
+  result,       ///< A further output of an operation's node.
+  elementwise,  ///< A step of a program, or a batch norm.
+  view,
+};
+
+struct NodeType {
+  std::string_view name;
+  NodeKind kind;
+  std::vector<std::string_view> inputs{};  ///< Their roles, in order.
+  std::size_t least_inputs = inputs.size();
+  std::size_t most_inputs = inputs.size();
+  std::vector<AttributeSchema> attributes{};
+  std::vector<ScalarSchema> scalars{};
+  const Schema* schema = nullptr;          ///< Of an operation.
+  plugin::Op step = plugin::Op::identity;  ///< Of an elementwise node. Its scalar follows its inputs.
+};
+
+/// Without that of inputs.
+std::span<const NodeType> node_types();
+const NodeType& input_type();
+
+}  // namespace strop::detail

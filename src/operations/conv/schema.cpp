@@ -1,0 +1,124 @@
+// The four convolutions.
+#include "operations/conv/geometry.hpp"
+#include "problem/epilogue.hpp"
+#include "problem/fail.hpp"
+
+namespace strop::detail {
+namespace {
+
+constexpr ConvRoles forward_roles{"conv", "x", "w", "y"};
+constexpr ConvRoles transposed_roles{"conv_transpose", "y", "w", "x"};
+constexpr ConvRoles data_roles{"conv_backward_data", "dx", "w", "dy"};
+constexpr ConvRoles weight_roles{"conv_backward_weight", "x", "dw", "dy"};
+
+constexpr auto layer_operands = with_program_operands({{"x"},
+                                                       {.name = "w", .preparable = true},
+                                                       {.name = "scale", .fused = true},
+                                                       {.name = "bias", .fused = true},
+                                                       {.name = "residual", .fused = true, .may_be_output = true},
+                                                       {.name = "y", .output = true}});
+constexpr OperandSchema data_operands[] = {{"dy"}, {.name = "w", .preparable = true}, {.name = "dx", .output = true}};
+constexpr OperandSchema weight_operands[] = {{"dy"}, {"x"}, {.name = "dw", .output = true}};
+
+constexpr AttributeSchema groups_attribute{"groups", AttributeSchema::Kind::integer};
+constexpr AttributeSchema late_residual_attribute{"residual_after_activation", AttributeSchema::Kind::flag, true};
+constexpr AttributeSchema forward_attributes[] = {
+    {"stride"},       {"padding"},          {"padding_after"},       {"dilation"},
+    groups_attribute, activation_attribute, late_residual_attribute, tf32_attribute,
+    program_attribute};
+constexpr AttributeSchema transposed_attributes[] = {
+    {"stride"},       {"padding"},          {"padding_after"},       {"output_padding"}, {"dilation"},
+    groups_attribute, activation_attribute, late_residual_attribute, tf32_attribute,     program_attribute};
+/// `shape` is the output's, where that is not given.
+constexpr AttributeSchema gradient_attributes[] = {{"shape"},    {"stride"},       {"padding"},   {"padding_after"},
+                                                   {"dilation"}, groups_attribute, tf32_attribute};
+
+template <const ConvRoles& roles>
+void build_layer(ProblemBuilder& problem) {
+  constexpr bool transposed = roles.x == "y";
+  const Description& given = problem.given();
+  const Tensor x = given.tensor("x");
+  const Tensor w = given.tensor("w");
+  const ConvGeometry geometry(roles, given, "x", x, w);
+  const Dims extra =
+      transposed ? geometry.per_dimension("output_padding", given.integers("output_padding"), 0) : Dims{};
+  Dims shape = transposed ? geometry.shape_of_x(x, w, extra) : geometry.shape_of_y(x, w);
+  geometry.check_addressing(x);
+  const Tensor y = problem.output("y", packed_like(x, std::move(shape)));
+  if (transposed) geometry.check_addressing(y);
+  const auto fit = [&y](Role role, Tensor tensor) { return broadcast(role, std::move(tensor), y.shape); };
+  const bool residual = given.has("residual");
+
+  problem.add("x", x);
+  problem.add("w", w);
+  add_channel_vector(problem, "scale", y.shape[1], y.dtype);
+  add_channel_vector(problem, "bias", y.shape[1], y.dtype);
+  if (residual) problem.add("residual", fit(problem.role("residual"), given.optional("residual").value_or(y)));
+  geometry.add_attributes(problem);
+  if (transposed) problem.attribute("output_padding", extra);
+  const bool activated = add_activation(problem);
+  problem.flag("residual_after_activation", given.flag("residual_after_activation") && residual && activated);
+  problem.tf32();
+  add_epilogue_program(problem, y.shape[1], residual, fit);
+  problem.add("y", y);
+}
+
+template <const ConvRoles& roles>
+void build_gradient(ProblemBuilder& problem) {
+  constexpr bool data = roles.x == "dx";
+  constexpr std::string_view input = data ? roles.w : roles.x;
+  constexpr std::string_view output = data ? roles.x : roles.w;
+  const Description& given = problem.given();
+  const Tensor dy = given.tensor("dy");
+  const Tensor other = given.tensor(input);
+  if (dy.shape.size() < 3) reject("{}: dy has shape {}, but needs N, C and a spatial size", roles.operation, dy.shape);
+  const Dims shape = given.integers("shape");
+  const Tensor result = shape.empty() ? given.tensor(output) : problem.output(output, packed_like(dy, shape));
+  const Tensor& x = data ? result : other;
+  const Tensor& w = data ? other : result;
+  const ConvGeometry geometry(roles, given, roles.x, x, w);
+  if (const Dims wanted = geometry.shape_of_y(x, w); dy.shape != wanted)
+    reject("{}: dy has shape {}, but the convolution gives {}", roles.operation, dy.shape, wanted);
+  geometry.check_addressing(x);
+  geometry.check_addressing(dy);
+
+  problem.add("dy", dy);
+  problem.add(input, other);
+  problem.add(output, result);
+  geometry.add_attributes(problem);
+  problem.tf32();
+}
+
+template <const ConvRoles& roles>
+constexpr Schema convolution(void (*build)(ProblemBuilder&), std::span<const OperandSchema> operands,
+                             std::span<const AttributeSchema> attributes) {
+  return {.name = roles.operation,
+          .operands = operands,
+          .attributes = attributes,
+          .layouts = conv_layouts,
+          .product = true,
+          .build = build,
+          .flops = [](const Problem& problem) { return conv_flops(roles, problem); },
+          .least_bytes = [](const Problem& problem) { return conv_least_bytes(roles, problem); },
+          .has_layout = conv_has_layout,
+          .dimensions = conv_dimensions};
+}
+
+template <const ConvRoles& roles>
+constexpr Schema layer(std::span<const AttributeSchema> attributes) {
+  Schema schema = convolution<roles>(build_layer<roles>, layer_operands, attributes);
+  schema.scalars = {&slope_scalar, 1};
+  schema.after_channels = [](const Description& given) { return std::optional(given.tensor("x").shape.size() - 2); };
+  return schema;
+}
+
+}  // namespace
+
+extern constexpr Schema conv_schema = layer<forward_roles>(forward_attributes);
+extern constexpr Schema conv_transpose_schema = layer<transposed_roles>(transposed_attributes);
+extern constexpr Schema conv_backward_data_schema =
+    convolution<data_roles>(build_gradient<data_roles>, data_operands, gradient_attributes);
+extern constexpr Schema conv_backward_weight_schema =
+    convolution<weight_roles>(build_gradient<weight_roles>, weight_operands, gradient_attributes);
+
+}  // namespace strop::detail

@@ -1,0 +1,117 @@
+#include "problem/epilogue.hpp"
+#include "problem/fail.hpp"
+
+namespace strop::detail {
+namespace {
+
+/// Adds a dimension of size 1 that has `after` dimensions behind it.
+void insert_unit(Tensor& tensor, std::ptrdiff_t after) {
+  tensor.shape.insert(tensor.shape.end() - after, 1);
+  tensor.strides.insert(tensor.strides.end() - after, 0);
+}
+
+Dims batch_shape(const Tensor& a, const Tensor& b) {
+  const std::size_t rank = std::max(a.shape.size(), b.shape.size());
+  Dims batch(rank - 2);
+  for (std::size_t dim = 0; dim < batch.size(); ++dim) {
+    const auto size = [&](const Tensor& tensor) {
+      return dim + tensor.shape.size() < rank ? 1 : tensor.shape[dim + tensor.shape.size() - rank];
+    };
+    if (size(a) != size(b) && size(a) != 1 && size(b) != 1) {
+      reject("gemm: the batch dimensions of a {} and b {} do not broadcast", a.shape, b.shape);
+    }
+    batch[dim] = size(a) == 1 ? size(b) : size(a);
+  }
+  return batch;
+}
+
+void build_gemm(ProblemBuilder& problem) {
+  const Description& given = problem.given();
+  Tensor a = given.tensor("a");
+  Tensor b = given.tensor("b");
+  if (a.shape.empty() || b.shape.empty()) {
+    reject("gemm: a has shape {} and b has {}, but each needs at least one dimension", a.shape, b.shape);
+  }
+  const bool one_row = a.shape.size() == 1;
+  const bool one_column = b.shape.size() == 1;
+  if (one_row) insert_unit(a, 1);
+  if (one_column) insert_unit(b, 0);
+  const std::int64_t m = a.shape.end()[-2];
+  const std::int64_t k = a.shape.back();
+  const std::int64_t n = b.shape.back();
+  if (b.shape.end()[-2] != k) reject("gemm: a has {} columns, but b has {} rows", k, b.shape.end()[-2]);
+
+  const Dims batch = batch_shape(a, b);
+  const auto batched = [&batch](std::initializer_list<std::int64_t> matrix) {
+    Dims shape = batch;
+    shape.insert(shape.end(), matrix);
+    return shape;
+  };
+  Dims shape = batch;
+  if (!one_row) shape.push_back(m);
+  if (!one_column) shape.push_back(n);
+  const Tensor d = problem.output("d", {a.dtype, std::move(shape)});
+  const auto as_matrix = [&](Role role, Tensor tensor) {
+    tensor = broadcast(role, std::move(tensor), d.shape);
+    if (one_column) insert_unit(tensor, 0);
+    if (one_row) insert_unit(tensor, 1);
+    return tensor;
+  };
+  const float beta = given.scalar("beta").value_or(given.has("c") ? 1 : 0);
+  Tensor c = as_matrix(problem.role("c"), given.optional("c").value_or(d));
+
+  problem.add("a", broadcast(problem.role("a"), std::move(a), batched({m, k})));
+  problem.add("b", broadcast(problem.role("b"), std::move(b), batched({k, n})));
+  if (beta != 0) problem.add("c", std::move(c));
+  add_channel_vector(problem, "bias", n, d.dtype);
+  problem.scalar("alpha", problem.value_of("alpha"));
+  if (beta != 0) problem.scalar("beta", beta);
+  add_activation(problem);
+  problem.tf32();
+  add_epilogue_program(problem, n, beta != 0, as_matrix);
+  problem.add("d", as_matrix(problem.role("d"), d));
+}
+
+double gemm_flops(const Problem& problem) {
+  return 2.0 * static_cast<double>(element_count(problem.tensor("d"))) *
+         static_cast<double>(problem.tensor("a").shape.back());
+}
+
+bool gemm_has_layout(const Problem& problem, std::string_view layout) {
+  const auto stored = [](const Tensor& tensor, char letter) {
+    const auto last = static_cast<std::int64_t>(tensor.shape.size()) - 1;
+    return (letter == 'n' && has_order(tensor, {last - 1, last})) ||
+           (letter == 't' && has_order(tensor, {last, last - 1}));
+  };
+  return layout.size() == 2 && stored(problem.tensor("a"), layout[0]) && stored(problem.tensor("b"), layout[1]);
+}
+
+std::optional<std::size_t> after_columns(const Description& given) {
+  return given.tensor("b").shape.size() > 1 ? std::optional<std::size_t>(0) : std::nullopt;
+}
+
+constexpr auto gemm_operands = with_program_operands({{"a"},
+                                                      {.name = "b", .preparable = true},
+                                                      {.name = "c", .fused = true, .may_be_output = true},
+                                                      {.name = "bias", .fused = true},
+                                                      {.name = "d", .output = true}});
+constexpr AttributeSchema gemm_attributes[] = {activation_attribute, tf32_attribute, program_attribute};
+constexpr ScalarSchema gemm_scalars[] = {{"alpha", 1, true}, {"beta", 0, true}, slope_scalar};
+constexpr LayoutSchema gemm_layouts[] = {{"nn", 2}, {"nt", 2}, {"tn", 2}, {"tt", 2}};
+
+}  // namespace
+
+extern constexpr Schema gemm_schema{.name = "gemm",
+                                    .node = "matmul",
+                                    .operands = gemm_operands,
+                                    .attributes = gemm_attributes,
+                                    .scalars = gemm_scalars,
+                                    .layouts = gemm_layouts,
+                                    .product = true,
+                                    .build = build_gemm,
+                                    .flops = gemm_flops,
+                                    .has_layout = gemm_has_layout,
+                                    .dimensions = [](const Problem&) { return 2; },
+                                    .after_channels = after_columns};
+
+}  // namespace strop::detail

@@ -1,0 +1,72 @@
+#include "problem/dimensions.hpp"
+#include "problem/epilogue.hpp"
+#include "problem/fail.hpp"
+
+namespace strop::detail {
+namespace {
+
+Dims common_shape(std::span<const Operand> inputs) {
+  Dims shape;
+  for (const auto& [name, tensor, output] : inputs) {
+    const Dims earlier = shape;
+    if (shape.size() < tensor.shape.size()) shape.insert(shape.begin(), tensor.shape.size() - shape.size(), 1);
+    auto common = shape.end() - std::ssize(tensor.shape);
+    for (const std::int64_t size : tensor.shape) {
+      if (*common != size && *common != 1 && size != 1) {
+        reject("pointwise: the shapes {} and {} do not broadcast", earlier, tensor.shape);
+      }
+      if (size != 1) *common = size;
+      ++common;
+    }
+  }
+  return shape;
+}
+
+void build_pointwise(ProblemBuilder& problem) {
+  const Description& given = problem.given();
+  problem.scalar("alpha", problem.value_of("alpha"));
+  if (given.has("variance")) problem.epsilon("epsilon");
+  add_activation(problem);
+
+  std::vector<Operand> operands;
+  const auto take = [&](std::string_view name) { operands.push_back({std::string(name), given.tensor(name)}); };
+  take("x");
+  for (const char* name : {"scale", "variance", "bias"}) {
+    if (given.has(name)) take(name);
+  }
+  std::ranges::for_each(add_program(problem), take);
+  const Dims shape = common_shape(operands);
+  for (auto& [name, tensor, output] : operands) tensor = broadcast(problem.role(name), std::move(tensor), shape);
+
+  const auto largest = std::ranges::max_element(
+      operands, {}, [](const Operand& input) { return distinct_bytes(input.tensor) / size_of(input.tensor.dtype); });
+  operands.push_back({"out", problem.output("out", packed_in_order_of(largest->tensor, shape))});
+  require_distinct_elements(problem.role("out"), operands.back().tensor);
+  join_dimensions(operands);
+  for (auto& [name, tensor, output] : operands) problem.add(name, std::move(tensor));
+}
+
+double pointwise_flops(const Problem& problem) {
+  return static_cast<double>(element_count(problem.tensor("out"))) * static_cast<double>(problem.operands().size() - 1);
+}
+
+constexpr auto pointwise_operands =
+    with_program_operands({{.name = "x", .may_be_output = true},
+                           {.name = "scale", .fused = true},
+                           {.name = "variance", .fused = true, .domain = Domain::positive},
+                           {.name = "bias", .fused = true},
+                           {.name = "out", .output = true}});
+constexpr AttributeSchema pointwise_attributes[] = {activation_attribute, program_attribute};
+constexpr ScalarSchema pointwise_scalars[] = {{"alpha", 1}, {"epsilon", 1e-5F}, slope_scalar};
+
+}  // namespace
+
+extern constexpr Schema pointwise_schema{.name = "pointwise",
+                                         .node = "",
+                                         .operands = pointwise_operands,
+                                         .attributes = pointwise_attributes,
+                                         .scalars = pointwise_scalars,
+                                         .build = build_pointwise,
+                                         .flops = pointwise_flops};
+
+}  // namespace strop::detail
