@@ -1,13 +1,10 @@
 #include "search/gaussian_process.hpp"
 
-#include <array>
+#include <Eigen/Cholesky>
 #include <cmath>
-#include <numeric>
 
 namespace strop::detail {
 namespace {
-
-using Triangle = std::vector<std::vector<double>>;
 
 /// The share of a target's variance that no neighbour can explain.
 constexpr double noise = 0.01;
@@ -18,52 +15,18 @@ constexpr double switch_weight = 0.5;
 constexpr double identity_weight = 0.05;
 constexpr double power_of_two_weight = 0.7;
 
-/// Solves L x = b with the first rows of L.
-std::vector<double> solve(const Triangle& factor, std::vector<double> values) {
-  for (std::size_t row = 0; row < values.size(); ++row) {
-    const std::vector<double>& line = factor[row];
-    values[row] =
-        (values[row] - std::transform_reduce(line.begin(), line.end() - 1, values.begin(), 0.0)) / line.back();
-  }
-  return values;
-}
+using Factor = Eigen::LLT<Eigen::MatrixXd>;
 
-/// Extends a Cholesky factor by a sample that has these covariances with the earlier ones.
-void extend(Triangle& factor, std::vector<double> covariances) {
-  std::vector<double> line = solve(factor, std::move(covariances));
-  const double explained = std::transform_reduce(line.begin(), line.end(), line.begin(), 0.0);
-  line.push_back(std::sqrt(std::max(1 + noise - explained, noise)));
-  factor.push_back(std::move(line));
+Eigen::VectorXd column_of(std::span<const double> values) {
+  return Eigen::VectorXd::Map(values.data(), std::ssize(values));
 }
 
 /// The logarithm of the targets' likelihood at its best scale, up to a constant.
-double evidence(const Triangle& covariances, std::span<const double> targets) {
-  Triangle factor;
-  double log_determinant = 0;
-  for (const std::vector<double>& row : covariances) {
-    extend(factor, row);
-    log_determinant += std::log(factor.back().back());
-  }
-  const std::vector<double> white = solve(factor, {targets.begin(), targets.end()});
-  const double energy = std::transform_reduce(white.begin(), white.end(), white.begin(), 1e-9);
-  return -log_determinant - static_cast<double>(targets.size()) / 2 * std::log(energy);
-}
-
-/// Adds the first rows, each times its factor. Four at a time save most of the passes over the sum.
-void add_rows(std::vector<float>& sum, std::span<const double> factors, const std::vector<std::vector<float>>& rows) {
-  constexpr std::size_t group = 4;
-  for (std::size_t first = 0; first < factors.size(); first += group) {
-    std::array<float, group> scale{};
-    std::array<const float*, group> row{};
-    for (std::size_t index = 0; index < group; ++index) {
-      const bool present = first + index < factors.size();
-      scale[index] = present ? static_cast<float>(factors[first + index]) : 0;
-      row[index] = rows[present ? first + index : first].data();
-    }
-    for (std::size_t at = 0; at < sum.size(); ++at) {
-      sum[at] += scale[0] * row[0][at] + scale[1] * row[1][at] + scale[2] * row[2][at] + scale[3] * row[3][at];
-    }
-  }
+double evidence(const Eigen::MatrixXd& covariances, std::span<const double> targets) {
+  const Factor factor(covariances);
+  const double energy = 1e-9 + factor.matrixL().solve(column_of(targets)).squaredNorm();
+  return -factor.matrixLLT().diagonal().array().log().sum() -
+         static_cast<double>(targets.size()) / 2 * std::log(energy);
 }
 
 }  // namespace
@@ -91,19 +54,20 @@ void Covariance::fit(std::span<const Point> points, std::span<const double> targ
   const auto penalty = [](const Feature& feature, double weight) {
     return std::pow(std::log(weight / feature.prior), 2) / 2;
   };
-  Triangle current;
-  for (std::size_t row = 0; row < points.size(); ++row) {
+  const auto count = static_cast<Eigen::Index>(points.size());
+  Eigen::MatrixXd current = Eigen::MatrixXd::Identity(count, count) * (1 + noise);  // Only its lower half counts.
+  for (Eigen::Index row = 0; row < count; ++row) {
     const std::vector<float> line = between(points[row], points.first(row));
-    current.emplace_back(line.begin(), line.end());
+    std::ranges::copy(line, current.row(row).begin());
   }
   double best = evidence(current, targets);
   for (Feature& feature : features_) {
     const auto cell = [&](std::size_t index) { return grid_.row(points[index])[feature.axis->column]; };
     for (const double weight : {feature.weight * stride, feature.weight / stride}) {
-      Triangle trial = current;
-      for (std::size_t row = 0; row < points.size(); ++row) {
-        for (std::size_t column = 0; column < row; ++column) {
-          trial[row][column] *=
+      Eigen::MatrixXd trial = current;
+      for (Eigen::Index row = 0; row < count; ++row) {
+        for (Eigen::Index column = 0; column < row; ++column) {
+          trial(row, column) *=
               std::exp(static_cast<float>((feature.weight - weight) * feature.distance(cell(row), cell(column))));
         }
       }
@@ -134,31 +98,56 @@ std::vector<float> Covariance::between(Point point, std::span<const Point> other
   return result;
 }
 
+/// Each sample adds a row to L, the Cholesky factor of the samples' covariance, and a column to `whitened`, which is
+/// the covariance of points and samples times L⁻ᵀ. Both have room to spare.
+struct GaussianProcess::Factors {
+  Eigen::MatrixXd lower;
+  Eigen::MatrixXf whitened;
+
+  Eigen::VectorXd solve(const Eigen::VectorXd& values) const {
+    return lower.topLeftCorner(values.size(), values.size()).triangularView<Eigen::Lower>().solve(values);
+  }
+
+  std::vector<float> combine(const Eigen::VectorXd& weights) const {
+    std::vector<float> sum(whitened.rows());
+    Eigen::VectorXf::Map(sum.data(), whitened.rows()).noalias() =
+        whitened.leftCols(weights.size()) * weights.cast<float>();
+    return sum;
+  }
+};
+
 GaussianProcess::GaussianProcess(Covariance covariance, std::vector<Point> points)
-    : covariance_(std::move(covariance)), points_(std::move(points)), variance_(points_.size(), 1) {}
+    : covariance_(std::move(covariance)),
+      points_(std::move(points)),
+      factors_(std::make_unique<Factors>(Factors{{}, Eigen::MatrixXf(points_.size(), 0)})),
+      variance_(points_.size(), 1) {}
+
+GaussianProcess::~GaussianProcess() = default;
 
 void GaussianProcess::add_sample(Point point) {
+  auto& [lower, whitened] = *factors_;
+  const Eigen::Index count = std::ssize(samples_);
+  if (count == lower.rows()) {
+    lower.conservativeResizeLike(Eigen::MatrixXd::Zero(count + 32, count + 32));
+    whitened.conservativeResize(Eigen::NoChange, count + 32);
+  }
   const std::vector<float> with_samples = covariance_.between(point, samples_);
-  extend(factor_, {with_samples.begin(), with_samples.end()});
+  const Eigen::VectorXd line = factors_->solve(Eigen::VectorXf::Map(with_samples.data(), count).cast<double>());
+  lower.row(count).head(count) = line;
+  lower(count, count) = std::sqrt(std::max(1 + noise - line.squaredNorm(), noise));
   samples_.push_back(point);
 
-  const std::vector<double>& line = factor_.back();
-  std::vector<float> row = covariance_.between(point, points_);
-  std::vector<float> explained(points_.size());
-  add_rows(explained, std::span(line).first(whitened_.size()), whitened_);
-  const auto scale = static_cast<float>(1 / line.back());
-  for (std::size_t index = 0; index < row.size(); ++index) {
-    row[index] = (row[index] - explained[index]) * scale;
-    variance_[index] = std::max(0.0F, variance_[index] - row[index] * row[index]);
+  const std::vector<float> with_points = covariance_.between(point, points_);
+  const std::vector<float> explained = factors_->combine(line);
+  const auto scale = static_cast<float>(1 / lower(count, count));
+  for (Eigen::Index index = 0; index < whitened.rows(); ++index) {
+    const float value = whitened(index, count) = (with_points[index] - explained[index]) * scale;
+    variance_[index] = std::max(0.0F, variance_[index] - value * value);
   }
-  whitened_.push_back(std::move(row));
 }
 
 std::vector<float> GaussianProcess::mean(std::span<const double> targets) const {
-  const std::vector<double> weights = solve(factor_, {targets.begin(), targets.end()});
-  std::vector<float> result(points_.size());
-  add_rows(result, weights, whitened_);
-  return result;
+  return factors_->combine(factors_->solve(column_of(targets)));
 }
 
 }  // namespace strop::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "search/searcher.hpp"
 
 namespace strop::detail {
@@ -39,6 +41,7 @@ class Covariance {
 class GaussianProcess {
  public:
   GaussianProcess(Covariance covariance, std::vector<Point> points);
+  ~GaussianProcess();
 
   const std::vector<Point>& points() const { return points_; }
   const std::vector<Point>& samples() const { return samples_; }
@@ -50,11 +53,12 @@ class GaussianProcess {
   std::vector<float> mean(std::span<const double> targets) const;
 
  private:
+  struct Factors;
+
   Covariance covariance_;
   std::vector<Point> points_;
   std::vector<Point> samples_;
-  std::vector<std::vector<double>> factor_;   ///< The rows of L, the Cholesky factor of the samples' covariance.
-  std::vector<std::vector<float>> whitened_;  ///< The rows of L⁻¹ times the covariance of samples and points.
+  std::unique_ptr<Factors> factors_;
   std::vector<float> variance_;
 };
 

@@ -34,10 +34,8 @@ void Database::open(Layer& layer, bool create) {
   }
   try {
     tables::check_format(connection, layer.path);
-  } catch (const sqlite::Locked&) {
-    throw;
-  } catch (const Error&) {
-    layer.readable = false;
+  } catch (const std::runtime_error& error) {
+    if (!sqlite::is_lock(error)) layer.readable = false;
     throw;
   }
   layer.connection = std::move(connection);
@@ -70,7 +68,7 @@ void Database::catch_up(bool patient) try {
   return;  // The results go on waiting, and are read where they are.
 }
 
-void Database::read(const std::function<void(const Connection&)>& query) {
+void Database::read(const std::function<void(Connection&)>& query) {
   const std::scoped_lock lock(mutex_);
   if (memory_) query(*memory_);
   catch_up(false);
@@ -81,9 +79,11 @@ void Database::read(const std::function<void(const Connection&)>& query) {
       if (layer->connection) query(*layer->connection);
       // One that can be read may still be locked against writing.
       if (layer->locked && !has_waiting()) layer->locked = false;
-    } catch (const sqlite::Locked&) {
-      note_lock(*layer);
     } catch (const std::runtime_error& error) {
+      if (sqlite::is_lock(error)) {
+        note_lock(*layer);
+        continue;
+      }
       // A layer that failed a write has had its warning.
       if (layer->writable || !memory_ || layer == &site_) give_up(*layer, error);
       layer->readable = false;
@@ -91,25 +91,23 @@ void Database::read(const std::function<void(const Connection&)>& query) {
   }
 }
 
-bool Database::write(Layer& layer, const std::function<void(const Connection&)>& change) {
+bool Database::write(Layer& layer, const std::function<void(Connection&)>& change) {
   if (!layer.writable) return false;
   try {
     open(layer, true);
     // What waits is older, so it goes first.
     if (&layer == &user_ && has_waiting()) tables::take_in_waiting(layer.path, !layer.locked);
-    const Connection& connection = layer.connection.value();
+    Connection& connection = layer.connection.value();
     connection.transaction([&] { change(connection); });
     layer.locked = false;
     return true;
-  } catch (const sqlite::Locked&) {
-    note_lock(layer);
   } catch (const std::runtime_error& error) {
-    give_up(layer, error);
+    sqlite::is_lock(error) ? note_lock(layer) : give_up(layer, error);
   }
   return false;
 }
 
-void Database::write(const std::function<void(const Connection&)>& change) {
+void Database::write(const std::function<void(Connection&)>& change) {
   const std::scoped_lock lock(mutex_);
   if (user_.writable && user_.path.empty()) {
     settings_->log.warn(
@@ -125,7 +123,7 @@ void Database::write(const std::function<void(const Connection&)>& change) {
 std::vector<Record> Database::records(const Subject& subject) {
   std::vector<Record> found;
   std::set<std::pair<std::string, std::string>> seen;  // An upper layer hides the same record in a lower one.
-  read([&](const Connection& connection) {
+  read([&](Connection& connection) {
     for (Record& record : tables::records(connection, subject)) {
       if (seen.emplace(record.measurement.kernel, record.version).second) found.push_back(std::move(record));
     }
@@ -136,26 +134,24 @@ std::vector<Record> Database::records(const Subject& subject) {
 
 void Database::store(const Subject& subject, std::span<const Record> records) {
   if (records.empty()) return;
-  write([&](const Connection& connection) { tables::add_records(connection, subject, records, false); });
+  write([&](Connection& connection) { tables::add_records(connection, subject, records, false); });
 }
 
 bool Database::searched(const Subject& subject, const std::string& scope) {
   bool found = false;
-  read([&](const Connection& connection) {
-    found |= std::ranges::count(tables::searches(connection, subject), scope) != 0;
-  });
+  read([&](Connection& connection) { found |= std::ranges::count(tables::searches(connection, subject), scope) != 0; });
   return found;
 }
 
 void Database::mark_searched(const Subject& subject, const std::string& scope) {
-  write([&](const Connection& connection) { tables::add_search(connection, subject, scope); });
+  write([&](Connection& connection) { tables::add_search(connection, subject, scope); });
 }
 
 std::vector<Subject> Database::neighbours(const Subject& subject, double ratio, std::string_view family) {
   const std::vector<double> own = KeyFeatures(subject.problem).sizes;
   const double reach = std::log2(ratio) + 1e-9;
   std::set<std::pair<double, Subject>> by_distance;
-  read([&](const Connection& connection) {
+  read([&](Connection& connection) {
     for (Subject& other : tables::relatives(connection, subject, reach * static_cast<double>(own.size()), family)) {
       const std::vector<double> sizes = KeyFeatures(other.problem).sizes;
       if (other == subject || sizes.size() != own.size()) continue;

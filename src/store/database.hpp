@@ -38,9 +38,9 @@ class Database {
   };
 
   void open(Layer& layer, bool create);
-  void read(const std::function<void(const sqlite::Connection&)>& query);
-  void write(const std::function<void(const sqlite::Connection&)>& change);
-  bool write(Layer& layer, const std::function<void(const sqlite::Connection&)>& change);
+  void read(const std::function<void(sqlite::Connection&)>& query);
+  void write(const std::function<void(sqlite::Connection&)>& change);
+  bool write(Layer& layer, const std::function<void(sqlite::Connection&)>& change);
   bool has_waiting();
   void catch_up(bool patient);
   void note_lock(Layer& layer);

@@ -23,13 +23,13 @@ auto naming(const fs::path& path, ErrorCode code, Step step) {
   }
 }
 
-std::vector<Subject> subjects(const Connection& connection, const HistoryFilter& filter) {
+std::vector<Subject> subjects(Connection& connection, const HistoryFilter& filter) {
   auto row = connection.query(
       "SELECT problem, device FROM subjects WHERE instr(problem, ?) AND instr(device, ?) ORDER BY device, kind, "
       "volume, problem",
       filter.problem, filter.device);
   std::vector<Subject> found;
-  while (row.step()) found.emplace_back(row.text(0), row.text(1));
+  while (row.executeStep()) found.emplace_back(row.getColumn(0).getString(), row.getColumn(1).getString());
   return found;
 }
 
@@ -62,7 +62,7 @@ bool is_doomed(const Record& record, std::span<const Record> all, const Pruning&
 }
 
 /// A winner counts only if it has met the default, so the families that it has beaten must stay known.
-void mark_beaten(const Connection& connection, const Subject& subject, std::span<const Record> all,
+void mark_beaten(Connection& connection, const Subject& subject, std::span<const Record> all,
                  std::span<const Record> kept) {
   const auto passed = [](std::span<const Record> records) {
     std::map<std::string_view, std::vector<double>> times;
@@ -81,7 +81,7 @@ void mark_beaten(const Connection& connection, const Subject& subject, std::span
   }
 }
 
-std::size_t prune_subject(const Connection& connection, const Subject& subject, const Pruning& pruning) {
+std::size_t prune_subject(Connection& connection, const Subject& subject, const Pruning& pruning) {
   const std::vector<Record> all = tables::records(connection, subject);
   std::vector<Record> kept = all;
   std::erase_if(kept, [&](const Record& record) { return is_doomed(record, all, pruning); });
@@ -95,7 +95,7 @@ std::size_t prune_subject(const Connection& connection, const Subject& subject, 
   const bool expired = std::ranges::any_of(all, [&](const Record& record) {
     return record.finalist && is_doomed(record, all, pruning) && !is_doomed(record, all, without_age);
   });
-  const auto erase = [&](const char* sql) { connection.query(sql, subject.problem, subject.device).step(); };
+  const auto erase = [&](const char* sql) { connection.query(sql, subject.problem, subject.device).executeStep(); };
   if (expired || finalists(kept) == 0) {
     erase("DELETE FROM searches WHERE subject = (SELECT id FROM subjects WHERE problem = ? AND device = ?)");
   }
@@ -120,7 +120,7 @@ DatabaseFile::DatabaseFile(const fs::path& path, Mode mode) : path_(path) {
     }
     // Even a reader may have to roll back what a killed writer left, where the file allows that.
     connection_ = std::make_shared<Connection>(path, Connection::Mode::write);
-    if (mode == Mode::read) connection_->execute("PRAGMA query_only = 1");
+    if (mode == Mode::read) connection_->exec("PRAGMA query_only = 1");
     if (fs::file_size(path) == 0) {
       if (mode != Mode::create) reject("it is empty");
       tables::initialize(*connection_);
@@ -174,7 +174,7 @@ std::size_t DatabaseFile::prune(const HistoryFilter& filter, const Pruning& prun
       for (const Subject& subject : subjects(*connection_, filter))
         removed += prune_subject(*connection_, subject, pruning);
     });
-    if (removed != 0) connection_->execute("VACUUM");
+    if (removed != 0) connection_->exec("VACUUM");
   });
   return removed;
 }
@@ -182,12 +182,14 @@ std::size_t DatabaseFile::prune(const HistoryFilter& filter, const Pruning& prun
 std::vector<std::string> DatabaseFile::check() const {
   std::vector<std::string> faults;
   try {
-    for (auto row = connection_->query("PRAGMA integrity_check"); row.step();) {
-      if (row.text(0) != "ok") faults.push_back(row.text(0));
+    for (auto row = connection_->query("PRAGMA integrity_check"); row.executeStep();) {
+      if (row.getColumn(0).getString() != "ok") faults.push_back(row.getColumn(0).getString());
     }
-    if (connection_->query("PRAGMA foreign_key_check").step()) faults.emplace_back("some rows belong to no problem");
-    for (auto row = connection_->query("SELECT DISTINCT outcome FROM measurements"); row.step();) {
-      if (!parse_outcome(row.text(0))) faults.push_back(fmt::format("'{}' is not an outcome", row.text(0)));
+    if (connection_->query("PRAGMA foreign_key_check").executeStep())
+      faults.emplace_back("some rows belong to no problem");
+    for (auto row = connection_->query("SELECT DISTINCT outcome FROM measurements"); row.executeStep();) {
+      if (!parse_outcome(row.getColumn(0).getString()))
+        faults.push_back(fmt::format("'{}' is not an outcome", row.getColumn(0).getString()));
     }
     for_each({}, [&](const History& history) {
       for (const Record& record : history.records) {
@@ -196,7 +198,7 @@ std::vector<std::string> DatabaseFile::check() const {
           faults.push_back(fmt::format("'{}' of {}: {}", record.measurement.kernel, history.problem, fault));
       }
     });
-  } catch (const Error& error) {
+  } catch (const std::runtime_error& error) {
     faults.emplace_back(error.what());
   }
   return faults;

@@ -74,24 +74,24 @@ constexpr const char* move_waiting = R"(
 )";
 
 /// The subject's row, which is made if need be.
-std::int64_t enrol(const Connection& connection, const Subject& subject) {
+std::int64_t enrol(Connection& connection, const Subject& subject) {
   const KeyFeatures features(subject.problem);
   connection
       .query("INSERT OR IGNORE INTO subjects VALUES (NULL, ?, ?, ?, ?)", subject.problem, subject.device, features.kind,
              features.volume())
-      .step();
+      .executeStep();
   auto row =
       connection.query("SELECT id FROM subjects WHERE problem = ? AND device = ?", subject.problem, subject.device);
-  row.step();
-  return row.integer(0);
+  row.executeStep();
+  return row.getColumn(0).getInt64();
 }
 
 }  // namespace
 
-void initialize(const Connection& connection) {
+void initialize(Connection& connection) {
   connection.transaction([&] {
-    connection.execute(schema);
-    connection.execute(
+    connection.exec(schema);
+    connection.exec(
         fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", application_id, format_version).c_str());
   });
 }
@@ -101,12 +101,16 @@ void create_file(const fs::path& path) {
   const fs::path directory = fs::absolute(path).parent_path();
   if (fs::create_directories(directory)) fs::permissions(directory, fs::perms::owner_all);
   const fs::path draft = fmt::format("{}.{:x}.new", path.string(), std::random_device{}());
+  const auto make = [](const fs::path& file) {
+    Connection connection(file, Connection::Mode::create);
+    initialize(connection);
+  };
   const HeldSignals held;
   std::error_code error;
   try {
-    initialize(Connection(draft, Connection::Mode::create));
+    make(draft);
     fs::create_hard_link(draft, path, error);
-    if (error && !fs::exists(path)) initialize(Connection(path, Connection::Mode::create));  // No hard links here.
+    if (error && !fs::exists(path)) make(path);  // No hard links here.
   } catch (...) {
     fs::remove(draft, error);
     throw;
@@ -114,15 +118,16 @@ void create_file(const fs::path& path) {
   fs::remove(draft, error);
 }
 
-void check_format(const Connection& connection, const fs::path& path) {
-  if (connection.integer("PRAGMA application_id") != application_id) {
+void check_format(Connection& connection, const fs::path& path) {
+  if (connection.execAndGet("PRAGMA application_id").getInt64() != application_id) {
     fail(ErrorCode::io_failed, "it is not a Strop database");
   }
-  if (const std::int64_t version = connection.integer("PRAGMA user_version"); version != format_version) {
+  if (const std::int64_t version = connection.execAndGet("PRAGMA user_version").getInt64(); version != format_version) {
     fail(ErrorCode::io_failed, "it has format version {}, but this release knows {}", version, format_version);
   }
   // SQLite notices missing pages, but reads the missing end of the last one as zeros.
-  if (fs::file_size(path) % connection.integer("PRAGMA page_size") != 0) fail(ErrorCode::io_failed, "it is cut short");
+  if (fs::file_size(path) % connection.execAndGet("PRAGMA page_size").getInt64() != 0)
+    fail(ErrorCode::io_failed, "it is cut short");
 }
 
 fs::path waiting_path(const fs::path& path) {
@@ -131,49 +136,49 @@ fs::path waiting_path(const fs::path& path) {
   return real.empty() ? real : real += "-waiting";
 }
 
-bool is_empty(const Connection& connection) { return !connection.query("SELECT 1 FROM subjects LIMIT 1").step(); }
+bool is_empty(Connection& connection) { return !connection.query("SELECT 1 FROM subjects LIMIT 1").executeStep(); }
 
 void take_in_waiting(const fs::path& path, bool patient) {
   const fs::path waiting = waiting_path(path);
   if (!fs::exists(waiting)) return;
-  const Connection source(waiting, Connection::Mode::write);
+  Connection source(waiting, Connection::Mode::write);
   check_format(source, waiting);
   if (is_empty(source)) return;
-  const Connection connection(path, Connection::Mode::write);
+  Connection connection(path, Connection::Mode::write);
   connection.set_patient(patient);
   check_format(connection, path);
-  connection.query("ATTACH ? AS waiting", waiting.string()).step();
-  connection.execute(move_waiting);
+  connection.query("ATTACH ? AS waiting", waiting.string()).executeStep();
+  connection.exec(move_waiting);
 }
 
-std::vector<Record> records(const Connection& connection, const Subject& subject) {
+std::vector<Record> records(Connection& connection, const Subject& subject) {
   auto row = connection.query(
       "SELECT candidate, outcome, reason, us, spread, workspace_bytes, version, finalist, tuned_at, estimate_us "
       "FROM subjects JOIN measurements ON subject = id WHERE problem = ? AND device = ?",
       subject.problem, subject.device);
   std::vector<Record> found;
-  while (row.step()) {
-    const Outcome outcome = parse_outcome(row.text(1)).value_or(Outcome::run_failed);
-    found.push_back(
-        {{row.text(0), outcome, row.text(2), row.real(3), row.real(4), static_cast<std::size_t>(row.integer(5))},
-         row.text(6),
-         row.integer(7) != 0,
-         row.integer(8),
-         row.real(9)});
+  while (row.executeStep()) {
+    const Outcome outcome = parse_outcome(row.getColumn(1).getString()).value_or(Outcome::run_failed);
+    found.push_back({{row.getColumn(0).getString(), outcome, row.getColumn(2).getString(), row.getColumn(3).getDouble(),
+                      row.getColumn(4).getDouble(), static_cast<std::size_t>(row.getColumn(5).getInt64())},
+                     row.getColumn(6).getString(),
+                     row.getColumn(7).getInt64() != 0,
+                     row.getColumn(8).getInt64(),
+                     row.getColumn(9).getDouble()});
   }
   return found;
 }
 
-std::vector<std::string> searches(const Connection& connection, const Subject& subject) {
+std::vector<std::string> searches(Connection& connection, const Subject& subject) {
   auto row =
       connection.query("SELECT scope FROM subjects JOIN searches ON subject = id WHERE problem = ? AND device = ?",
                        subject.problem, subject.device);
   std::vector<std::string> scopes;
-  while (row.step()) scopes.push_back(row.text(0));
+  while (row.executeStep()) scopes.push_back(row.getColumn(0).getString());
   return scopes;
 }
 
-std::size_t add_records(const Connection& connection, const Subject& subject, std::span<const Record> records,
+std::size_t add_records(Connection& connection, const Subject& subject, std::span<const Record> records,
                         bool keep_later) {
   const std::int64_t id = enrol(connection, subject);
   auto insert = connection.query(
@@ -182,21 +187,20 @@ std::size_t add_records(const Connection& connection, const Subject& subject, st
       "WHERE subject = ?1 AND candidate = ?2 AND version = ?3 AND tuned_at >= ?10))");
   std::size_t taken = 0;
   for (const auto& [measured, version, finalist, tuned_at, estimate_us] : records) {
-    insert
-        .bind(id, measured.kernel, version, name_of(measured.outcome), measured.reason, measured.us, measured.spread,
-              static_cast<std::int64_t>(measured.workspace_bytes), std::int64_t{finalist ? 1 : 0}, tuned_at,
-              estimate_us, std::int64_t{keep_later ? 1 : 0})
-        .step();
-    taken += connection.changes();
+    insert.reset();
+    SQLite::bind(insert, id, measured.kernel, version, std::string(name_of(measured.outcome)), measured.reason,
+                 measured.us, measured.spread, static_cast<std::int64_t>(measured.workspace_bytes),
+                 std::int64_t{finalist ? 1 : 0}, tuned_at, estimate_us, std::int64_t{keep_later ? 1 : 0});
+    taken += insert.exec();
   }
   return taken;
 }
 
-void add_search(const Connection& connection, const Subject& subject, const std::string& scope) {
-  connection.query("INSERT OR IGNORE INTO searches VALUES (?, ?)", enrol(connection, subject), scope).step();
+void add_search(Connection& connection, const Subject& subject, const std::string& scope) {
+  connection.query("INSERT OR IGNORE INTO searches VALUES (?, ?)", enrol(connection, subject), scope).executeStep();
 }
 
-std::vector<Subject> relatives(const Connection& connection, const Subject& subject, double widest_gap,
+std::vector<Subject> relatives(Connection& connection, const Subject& subject, double widest_gap,
                                std::string_view family) {
   const KeyFeatures features(subject.problem);
   const std::string sql = fmt::format(
@@ -207,9 +211,9 @@ std::vector<Subject> relatives(const Connection& connection, const Subject& subj
       "OR EXISTS (SELECT 1 FROM measurements WHERE subject = id AND candidate BETWEEN ?7 AND ?7 || ';') "
       "OR EXISTS (SELECT 1 FROM searches WHERE subject = id AND scope = ?8))");
   auto row = connection.query(sql.c_str(), features.kind, subject.device, features.volume(), widest_gap, most_relatives,
-                              subject.problem, family, pruned_mark(family));
+                              subject.problem, std::string(family), pruned_mark(family));
   std::vector<Subject> found;
-  while (row.step()) found.emplace_back(row.text(0), row.text(1));
+  while (row.executeStep()) found.emplace_back(row.getColumn(0).getString(), row.getColumn(1).getString());
   return found;
 }
 

@@ -48,29 +48,29 @@ namespace tables {
 
 using sqlite::Connection;
 
-void initialize(const Connection& connection);
+void initialize(Connection& connection);
 /// Makes an empty database, unless another process has just done so.
 void create_file(const std::filesystem::path& path);
-void check_format(const Connection& connection, const std::filesystem::path& path);
+void check_format(Connection& connection, const std::filesystem::path& path);
 
 /// The database beside this one in which results wait while it is locked.
 std::filesystem::path waiting_path(const std::filesystem::path& path);
-bool is_empty(const Connection& connection);
+bool is_empty(Connection& connection);
 /// Moves what waits into the database, all or nothing.
 void take_in_waiting(const std::filesystem::path& path, bool patient);
 
-std::vector<Record> records(const Connection& connection, const Subject& subject);
-std::vector<std::string> searches(const Connection& connection, const Subject& subject);
+std::vector<Record> records(Connection& connection, const Subject& subject);
+std::vector<std::string> searches(Connection& connection, const Subject& subject);
 
 /// These two need a transaction. With `keep_later`, a record does not replace one of the same or a later search.
 /// Returns how many were taken.
-std::size_t add_records(const Connection& connection, const Subject& subject, std::span<const Record> records,
+std::size_t add_records(Connection& connection, const Subject& subject, std::span<const Record> records,
                         bool keep_later);
-void add_search(const Connection& connection, const Subject& subject, const std::string& scope);
+void add_search(Connection& connection, const Subject& subject, const std::string& scope);
 
 /// Problems of the subject's kind on its device that are closest in volume, and its own problem on other devices. With
 /// a `family`, the former are those for which it has been tried.
-std::vector<Subject> relatives(const Connection& connection, const Subject& subject, double widest_gap,
+std::vector<Subject> relatives(Connection& connection, const Subject& subject, double widest_gap,
                                std::string_view family);
 
 }  // namespace tables
