@@ -59,9 +59,10 @@ build-sanitize: setup
 	cmake --preset sanitize $(CMAKE_FLAGS)
 	cmake --build build-sanitize --parallel $(JOBS)
 
-# A GPU's driver maps memory where AddressSanitizer would keep its gap.
+# A GPU's driver maps memory where AddressSanitizer would keep its gap. GCC 12's LeakSanitizer crashes on a thread's
+# storage that happens to lie 16 bytes into a page, unless it leaves that storage to the heap's scan.
 test-sanitize: build-sanitize
-	STROP_TEST_EFFORT=low ASAN_OPTIONS=protect_shadow_gap=0 UBSAN_OPTIONS=print_stacktrace=1 \
+	STROP_TEST_EFFORT=low ASAN_OPTIONS=protect_shadow_gap=0:intercept_tls_get_addr=0 UBSAN_OPTIONS=print_stacktrace=1 \
 	  $(CTEST) --test-dir build-sanitize --label-exclude slow
 
 test-threads: setup
