@@ -10,9 +10,12 @@ namespace strop::cpu {
 class CpuFamily : public plugin::Family {
  public:
   /// `source` is the family's file or folder, as the build lists it.
-  CpuFamily(std::shared_ptr<const Machine> machine, const char* source)
-      : machine_(std::move(machine)), source_(source) {}
+  CpuFamily(std::shared_ptr<const Machine> machine, const char* source, const plugin::Description& description)
+      : machine_(std::move(machine)), source_(source), description_(description) {
+    description_.platform = "cpu";
+  }
 
+  plugin::Description description() const final { return description_; }
   std::string version() const final { return host_digest(std::string("cpu/") + source_); }
 
  protected:
@@ -22,6 +25,7 @@ class CpuFamily : public plugin::Family {
  private:
   std::shared_ptr<const Machine> machine_;
   const char* source_;
+  plugin::Description description_;
 };
 
 }  // namespace strop::cpu

@@ -2,8 +2,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "common/reference_family.hpp"
-#include "cpu/cpu.hpp"
+#include "cpu/plain_reference.hpp"
 #include "strop/plugin/element.hpp"
 
 namespace strop::cpu {
@@ -44,7 +43,8 @@ auto less_for(DType dtype) {
 
 class MergeReferenceKernel final : public plugin::Kernel {
  public:
-  explicit MergeReferenceKernel(const plugin::Problem& problem) : problem_(problem) {}
+  MergeReferenceKernel(const plugin::Problem& problem, const std::shared_ptr<const Machine>& /*machine*/)
+      : problem_(problem) {}
 
   void run(const plugin::Arguments& arguments) const override {
     const auto at = [&](const plugin::Operand& operand, std::int64_t index) {
@@ -72,28 +72,14 @@ class MergeReferenceKernel final : public plugin::Kernel {
   plugin::Merge problem_;
 };
 
-class MergeReference final : public ReferenceFamily<CpuFamily> {
- public:
-  using ReferenceFamily::ReferenceFamily;
-
-  plugin::Description description() const override {
-    return {.name = "cpu_merge_reference",
-            .summary = "one element at a time",
-            .platform = "cpu",
-            .operations = "merge",
-            .flags = STROP_FAMILY_REFERENCE};
-  }
-
-  std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
-                                       const Config& /*config*/, std::string_view /*binary*/) const override {
-    return std::make_unique<MergeReferenceKernel>(problem);
-  }
-};
-
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_merge_reference(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<MergeReference>(std::move(machine), "merge_reference");
+  const plugin::Description description{.name = "cpu_merge_reference",
+                                        .summary = "one element at a time",
+                                        .operations = "merge",
+                                        .flags = STROP_FAMILY_REFERENCE};
+  return std::make_unique<PlainReference<MergeReferenceKernel>>(std::move(machine), "merge_reference", description);
 }
 
 }  // namespace strop::cpu

@@ -1,7 +1,6 @@
 // The pointwise reference: each output by its definition, in double precision.
 #include "common/exact.hpp"
-#include "common/reference_family.hpp"
-#include "cpu/cpu.hpp"
+#include "cpu/plain_reference.hpp"
 #include "cpu/sweep.hpp"
 #include "strop/plugin/element.hpp"
 
@@ -43,29 +42,16 @@ class PointwiseReferenceKernel final : public plugin::Kernel {
   Sweep sweep_;
 };
 
-class PointwiseReference final : public ReferenceFamily<CpuFamily> {
- public:
-  using ReferenceFamily::ReferenceFamily;
-
-  plugin::Description description() const override {
-    return {.name = "cpu_pointwise_reference",
-            .summary = "each output by its definition, in double precision",
-            .platform = "cpu",
-            .operations = "pointwise",
-            .flags = STROP_FAMILY_REFERENCE,
-            .understands = "program"};
-  }
-
-  std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
-                                       const Config& /*config*/, std::string_view /*binary*/) const override {
-    return std::make_unique<PointwiseReferenceKernel>(problem, machine());
-  }
-};
-
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_pointwise_reference(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<PointwiseReference>(std::move(machine), "pointwise_reference");
+  const plugin::Description description{.name = "cpu_pointwise_reference",
+                                        .summary = "each output by its definition, in double precision",
+                                        .operations = "pointwise",
+                                        .flags = STROP_FAMILY_REFERENCE,
+                                        .understands = "program"};
+  return std::make_unique<PlainReference<PointwiseReferenceKernel>>(std::move(machine), "pointwise_reference",
+                                                                    description);
 }
 
 }  // namespace strop::cpu

@@ -246,15 +246,6 @@ class Reference final : public ReferenceFamily<CpuFamily> {
  public:
   using ReferenceFamily::ReferenceFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cpu_reference",
-            .summary = "each output by its definition, in double precision",
-            .platform = "cpu",
-            .operations = "conv,conv_transpose,conv_backward_data,conv_backward_weight,gemm",
-            .flags = STROP_FAMILY_REFERENCE,
-            .understands = "program"};
-  }
-
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
                                        const Config& /*config*/, std::string_view /*binary*/) const override {
     if (problem.operation() == "gemm") return std::make_unique<ReferenceKernel<plugin::Gemm>>(problem, machine());
@@ -265,7 +256,13 @@ class Reference final : public ReferenceFamily<CpuFamily> {
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_reference(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<Reference>(std::move(machine), "reference");
+  const plugin::Description description{
+      .name = "cpu_reference",
+      .summary = "each output by its definition, in double precision",
+      .operations = "conv,conv_transpose,conv_backward_data,conv_backward_weight,gemm",
+      .flags = STROP_FAMILY_REFERENCE,
+      .understands = "program"};
+  return std::make_unique<Reference>(std::move(machine), "reference", description);
 }
 
 }  // namespace strop::cpu

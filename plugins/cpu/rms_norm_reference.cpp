@@ -1,5 +1,5 @@
 // The RMS norm's reference: each row by its definition, in double precision.
-#include "cpu/cpu.hpp"
+#include "cpu/plain_reference.hpp"
 #include "cpu/sweep.hpp"
 
 namespace strop::cpu {
@@ -36,29 +36,16 @@ class RmsNormReferenceKernel final : public plugin::Kernel {
   Sweep sweep_;
 };
 
-class RmsNormReference final : public ReferenceFamily<CpuFamily> {
- public:
-  using ReferenceFamily::ReferenceFamily;
-
-  plugin::Description description() const override {
-    return {.name = "cpu_rms_norm_reference",
-            .summary = "each row by its definition, in double precision",
-            .platform = "cpu",
-            .operations = "rms_norm",
-            .flags = STROP_FAMILY_REFERENCE,
-            .understands = "inverse_deviation"};
-  }
-
-  std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
-                                       const Config& /*config*/, std::string_view /*binary*/) const override {
-    return std::make_unique<RmsNormReferenceKernel>(problem, machine());
-  }
-};
-
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_rms_norm_reference(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<RmsNormReference>(std::move(machine), "rms_norm_reference");
+  const plugin::Description description{.name = "cpu_rms_norm_reference",
+                                        .summary = "each row by its definition, in double precision",
+                                        .operations = "rms_norm",
+                                        .flags = STROP_FAMILY_REFERENCE,
+                                        .understands = "inverse_deviation"};
+  return std::make_unique<PlainReference<RmsNormReferenceKernel>>(std::move(machine), "rms_norm_reference",
+                                                                  description);
 }
 
 }  // namespace strop::cpu

@@ -1,5 +1,6 @@
 #include "dispatch/plan_cache.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "problem/hash.hpp"
@@ -37,7 +38,7 @@ struct Signer final : Parts {
   void put(std::string_view name) { words.push_back(reinterpret_cast<std::intptr_t>(name.data())); }
   void put_all(const auto& values) {
     words.push_back(std::ssize(values));
-    for (const std::int64_t value : values) words.push_back(value);
+    std::ranges::copy(values, std::back_inserter(words));
   }
 
   Dims& words;

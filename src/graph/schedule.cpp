@@ -59,7 +59,7 @@ class Scheduler {
     const std::size_t first = node.operands.front();
     const std::size_t second = node.operands.size() == 2 ? node.operands.back() : first;
     const std::array flows{std::max(first, second), std::min(first, second)};
-    const std::optional<Link> norm = node.is("batch_norm") ? folded_batch_norm(node) : std::nullopt;
+    std::optional<Link> norm = node.is("batch_norm") ? folded_batch_norm(node) : std::nullopt;
     const auto link_for = [&](std::size_t flow) -> std::optional<Link> {
       if (node.is("batch_norm")) return norm;
       if (node.is("add")) return Link{.bias = view(flow == first ? second : first)};
@@ -221,7 +221,8 @@ class Scheduler {
   void add_step(Schedule& schedule, const Chain& chain) {
     const std::size_t result = chain.operands.at(chain.schema().main_output()).slot;
     const std::string name = placement_.slots[result].name;
-    Problem problem = naming([&] { return name; }, [&] { return make_problem(chain.description()); });
+    Problem problem =
+        naming([&]() -> const std::string& { return name; }, [&] { return make_problem(chain.description()); });
     std::vector<std::size_t>& slots = schedule.operands.emplace_back();
     for (auto [role, tensor, output] : problem.operands()) {
       tensor.constant = is_constant(result);

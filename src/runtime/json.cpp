@@ -29,8 +29,9 @@ class Collector {
     if (event == Event::key) return note_key(depth, value.get_ref<std::string&>());
     if (event == Event::object_start || event == Event::array_start) return open(depth, event == Event::object_start);
     if (depth == 0) return true;
-    if (depth == 1 && !std::exchange(takes_items_, false)) root[levels_[0].key] = std::move(value);
-    if (depth == 2 && takes_items_) {
+    if (depth == 1 && !std::exchange(takes_items_, false)) {
+      root[levels_[0].key] = std::move(value);
+    } else if (depth == 2 && takes_items_) {
       if (root.back().is_object() && !value.is_object()) ++levels_[1].held;  // The parser keeps its key.
       streams_ ? streaming_->take(levels_[1].key, std::move(value)) : root.back().push_back(std::move(value));
       return false;

@@ -7,7 +7,7 @@
 
 namespace strop::detail {
 
-/// What a user's own kernel has in place of an operation's name.
+/// What a user's own kernel has in place of an operation's name. plugins/common/user_kernel.hpp reads its attributes.
 inline constexpr std::string_view user_operation = "user";
 
 /// An operation's problem, or that of a user's kernel, which has no schema and is taken as it is.

@@ -7,7 +7,6 @@
 
 namespace strop::detail {
 
-/// The operation of a user's kernel. plugins/common/user_kernel.hpp reads its attributes.
 /// The length of an argument's data and of its answer, in whichever width they are given.
 inline std::size_t data_size(const KernelSpec::Argument& argument) {
   return argument.data.size() + argument.wide_data.size();

@@ -2,8 +2,8 @@
 #include <gmock/gmock.h>
 
 #include <numeric>
-#include <random>
 
+#include "support/dice.hpp"
 #include "support/sandbox.hpp"
 
 namespace strop::test {
@@ -11,10 +11,10 @@ namespace {
 
 /// Its values are small integers, so that every sum is exact.
 KernelSpec chained_products() {
-  std::mt19937 generator(7);
+  Dice dice(7);
   const auto lines = [&](int count) {
     std::vector<double> values(16 * count);
-    for (double& value : values) value = static_cast<double>(generator() % 7) - 3;
+    for (double& value : values) value = static_cast<double>(dice.between(-3, 3));
     return values;
   };
   const std::vector<double> a = lines(64);

@@ -310,15 +310,6 @@ class Channelwise final : public PhasedFamily<Channels> {
  public:
   using PhasedFamily::PhasedFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cpu_channelwise",
-            .summary = "depthwise and small groups, side by side in a vector",
-            .platform = "cpu",
-            .operations = "conv,conv_transpose,conv_backward_data",
-            .priority = 20,
-            .understands = "program"};
-  }
-
   std::string refusal(const Target& /*target*/, const plugin::Problem& raw) const override {
     const Contraction problem = contraction_of(raw);
     const std::int64_t group = problem.depth.back().size;
@@ -362,7 +353,12 @@ class Channelwise final : public PhasedFamily<Channels> {
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_channelwise(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<Channelwise>(std::move(machine), "families/channelwise");
+  const plugin::Description description{.name = "cpu_channelwise",
+                                        .summary = "depthwise and small groups, side by side in a vector",
+                                        .operations = "conv,conv_transpose,conv_backward_data",
+                                        .priority = 20,
+                                        .understands = "program"};
+  return std::make_unique<Channelwise>(std::move(machine), "families/channelwise", description);
 }
 
 }  // namespace strop::cpu

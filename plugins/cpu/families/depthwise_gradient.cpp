@@ -123,14 +123,6 @@ class DepthwiseGradient final : public PhasedFamily<Gradient> {
  public:
   using PhasedFamily::PhasedFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cpu_depthwise_gradient",
-            .summary = "a depthwise filter's gradient, with channels side by side in a vector",
-            .platform = "cpu",
-            .operations = "conv_backward_weight",
-            .priority = 20};
-  }
-
   std::string refusal(const Target& /*target*/, const plugin::Problem& raw) const override {
     const Nest nest(contraction_of(raw));
     const Contraction& problem = nest.problem;
@@ -154,7 +146,12 @@ class DepthwiseGradient final : public PhasedFamily<Gradient> {
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_depthwise_gradient(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<DepthwiseGradient>(std::move(machine), "families/depthwise_gradient");
+  const plugin::Description description{
+      .name = "cpu_depthwise_gradient",
+      .summary = "a depthwise filter's gradient, with channels side by side in a vector",
+      .operations = "conv_backward_weight",
+      .priority = 20};
+  return std::make_unique<DepthwiseGradient>(std::move(machine), "families/depthwise_gradient", description);
 }
 
 }  // namespace strop::cpu

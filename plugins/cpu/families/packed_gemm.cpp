@@ -197,15 +197,6 @@ class PackedGemm final : public PhasedFamily<Product> {
  public:
   using PhasedFamily::PhasedFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cpu_packed_gemm",
-            .summary = "cache-blocked implicit GEMM; any shape, strides, types and direction",
-            .platform = "cpu",
-            .operations = "conv,conv_transpose,conv_backward_data,conv_backward_weight,gemm",
-            .priority = 10,
-            .understands = "program"};
-  }
-
   std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
 
   std::vector<Config> space(const Target& target, const plugin::Problem& problem) const override {
@@ -244,7 +235,13 @@ class PackedGemm final : public PhasedFamily<Product> {
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_packed_gemm(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<PackedGemm>(std::move(machine), "families/packed_gemm");
+  const plugin::Description description{
+      .name = "cpu_packed_gemm",
+      .summary = "cache-blocked implicit GEMM; any shape, strides, types and direction",
+      .operations = "conv,conv_transpose,conv_backward_data,conv_backward_weight,gemm",
+      .priority = 10,
+      .understands = "program"};
+  return std::make_unique<PackedGemm>(std::move(machine), "families/packed_gemm", description);
 }
 
 }  // namespace strop::cpu

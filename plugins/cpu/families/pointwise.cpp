@@ -99,15 +99,6 @@ class PointwiseFamily final : public CpuFamily {
  public:
   using CpuFamily::CpuFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cpu_pointwise",
-            .summary = "strips of elements in f32; any shape, strides and types",
-            .platform = "cpu",
-            .operations = "pointwise",
-            .priority = 10,
-            .understands = "program"};
-  }
-
   std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
 
   /// `grain` is the elements of one thread's job.
@@ -139,7 +130,12 @@ class PointwiseFamily final : public CpuFamily {
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_pointwise(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<PointwiseFamily>(std::move(machine), "families/pointwise");
+  const plugin::Description description{.name = "cpu_pointwise",
+                                        .summary = "strips of elements in f32; any shape, strides and types",
+                                        .operations = "pointwise",
+                                        .priority = 10,
+                                        .understands = "program"};
+  return std::make_unique<PointwiseFamily>(std::move(machine), "families/pointwise", description);
 }
 
 }  // namespace strop::cpu

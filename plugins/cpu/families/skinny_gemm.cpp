@@ -85,15 +85,6 @@ class SkinnyGemm final : public PhasedFamily<Dots> {
  public:
   using PhasedFamily::PhasedFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cpu_skinny_gemm",
-            .summary = "few rows or columns, as dot products with B where it lies",
-            .platform = "cpu",
-            .operations = "conv,gemm",
-            .priority = 20,
-            .understands = "program"};
-  }
-
   std::string refusal(const Target& /*target*/, const plugin::Problem& raw) const override {
     const Contraction problem = contraction_of(raw);
     if (!problem.windows.empty()) return "needs a filter of one tap, without padding";
@@ -121,7 +112,12 @@ class SkinnyGemm final : public PhasedFamily<Dots> {
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_skinny_gemm(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<SkinnyGemm>(std::move(machine), "families/skinny_gemm");
+  const plugin::Description description{.name = "cpu_skinny_gemm",
+                                        .summary = "few rows or columns, as dot products with B where it lies",
+                                        .operations = "conv,gemm",
+                                        .priority = 20,
+                                        .understands = "program"};
+  return std::make_unique<SkinnyGemm>(std::move(machine), "families/skinny_gemm", description);
 }
 
 }  // namespace strop::cpu

@@ -52,14 +52,6 @@ class MergeFamily final : public CpuFamily {
  public:
   using CpuFamily::CpuFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cpu_merge",
-            .summary = "merge-path partitions, merged without branches or by vectors; any types and strides",
-            .platform = "cpu",
-            .operations = "merge",
-            .priority = 10};
-  }
-
   std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
 
   /// `lanes` is the keys of one step. `jobs` is how many each thread gets, or 0 for the calling thread alone.
@@ -116,7 +108,12 @@ class MergeFamily final : public CpuFamily {
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_merge(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<MergeFamily>(std::move(machine), "merge");
+  const plugin::Description description{
+      .name = "cpu_merge",
+      .summary = "merge-path partitions, merged without branches or by vectors; any types and strides",
+      .operations = "merge",
+      .priority = 10};
+  return std::make_unique<MergeFamily>(std::move(machine), "merge", description);
 }
 
 }  // namespace strop::cpu

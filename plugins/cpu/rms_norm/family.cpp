@@ -77,15 +77,6 @@ class RmsNormFamily final : public CpuFamily {
  public:
   using CpuFamily::CpuFamily;
 
-  plugin::Description description() const override {
-    return {.name = "cpu_rms_norm",
-            .summary = "two passes over each row, the second from the cache; any strides and types",
-            .platform = "cpu",
-            .operations = "rms_norm",
-            .priority = 10,
-            .understands = "inverse_deviation"};
-  }
-
   std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
 
   std::vector<Config> space(const Target& /*target*/, const plugin::Problem& problem) const override {
@@ -116,7 +107,13 @@ class RmsNormFamily final : public CpuFamily {
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_rms_norm(std::shared_ptr<const Machine> machine) {
-  return std::make_unique<RmsNormFamily>(std::move(machine), "rms_norm");
+  const plugin::Description description{
+      .name = "cpu_rms_norm",
+      .summary = "two passes over each row, the second from the cache; any strides and types",
+      .operations = "rms_norm",
+      .priority = 10,
+      .understands = "inverse_deviation"};
+  return std::make_unique<RmsNormFamily>(std::move(machine), "rms_norm", description);
 }
 
 }  // namespace strop::cpu

@@ -16,10 +16,12 @@
 
 namespace strop::gpu {
 
+// NOLINTBEGIN(readability-identifier-naming): as PTX spells them.
 using u16 = unsigned short;
 using u32 = unsigned;
 using u64 = unsigned long long;
 using i64 = long long;
+// NOLINTEND(readability-identifier-naming)
 
 inline constexpr int warp_size = 32;
 

@@ -4,9 +4,6 @@
 
 namespace strop::gpu {
 
-/// One binary serves every problem.
-struct MergeReferenceSpec {};
-
 struct MergeReferenceParams {
   MergeOperands operands;
   DType key;

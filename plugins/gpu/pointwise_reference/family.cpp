@@ -3,7 +3,6 @@
 #include "gpu/shared/exact.hpp"
 
 namespace strop::gpu {
-namespace pointwise_reference {
 namespace {
 
 class PointwiseReferenceKernel final : public plugin::Kernel {
@@ -44,24 +43,7 @@ class PointwiseReferenceKernel final : public plugin::Kernel {
   Launcher launch_;
 };
 
-class PointwiseReference final : public ReferenceFamily<JitFamily> {
- public:
-  using ReferenceFamily::ReferenceFamily;
-
- private:
-  std::string spec(const Target& /*target*/, const plugin::Problem& /*problem*/,
-                   const Config& /*config*/) const override {
-    return "PointwiseReferenceSpec{}";
-  }
-
-  std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& /*config*/,
-                                       std::shared_ptr<const Module> module) const override {
-    return std::make_unique<PointwiseReferenceKernel>(target, problem, std::move(module));
-  }
-};
-
 }  // namespace
-}  // namespace pointwise_reference
 
 std::unique_ptr<plugin::Family> make_pointwise_reference(const std::shared_ptr<Runtime>& runtime) {
   const plugin::Description description{.name = "pointwise_reference",
@@ -69,7 +51,7 @@ std::unique_ptr<plugin::Family> make_pointwise_reference(const std::shared_ptr<R
                                         .operations = "pointwise",
                                         .flags = STROP_FAMILY_REFERENCE,
                                         .understands = "program"};
-  return std::make_unique<pointwise_reference::PointwiseReference>(runtime, description);
+  return std::make_unique<PlainReference<PointwiseReferenceKernel>>(runtime, description);
 }
 
 }  // namespace strop::gpu

@@ -4,9 +4,6 @@
 
 namespace strop::gpu {
 
-/// One binary serves every problem.
-struct PointwiseReferenceSpec {};
-
 struct PointwiseReferenceParams {
   ExactTensor x, scale, variance, bias, out, operands[Program::most_operands];
   float* magnitude;

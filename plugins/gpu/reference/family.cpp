@@ -69,6 +69,12 @@ ReferenceParams params_of(const plugin::Problem& problem) {
 
 class ReferenceKernel final : public plugin::Kernel {
  public:
+  static std::string spec(const plugin::Problem& problem) {
+    const Operands operands = operands_of(problem);
+    return fmt::format("ReferenceSpec{{.kind = ReferenceKind::{}, .a = {}, .b = {}}}", operands.kind,
+                       name_of(operands.a.dtype), name_of(operands.b.dtype));
+  }
+
   ReferenceKernel(const Target& target, const plugin::Problem& problem, std::shared_ptr<const Module> module)
       : operands_(operands_of(problem)),
         tolerance_(problem),
@@ -102,23 +108,6 @@ class ReferenceKernel final : public plugin::Kernel {
   Launcher launch_;
 };
 
-class Reference final : public ReferenceFamily<JitFamily> {
- public:
-  using ReferenceFamily::ReferenceFamily;
-
- private:
-  std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& /*config*/) const override {
-    const Operands operands = operands_of(problem);
-    return fmt::format("ReferenceSpec{{.kind = ReferenceKind::{}, .a = {}, .b = {}}}", operands.kind,
-                       name_of(operands.a.dtype), name_of(operands.b.dtype));
-  }
-
-  std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& /*config*/,
-                                       std::shared_ptr<const Module> module) const override {
-    return std::make_unique<ReferenceKernel>(target, problem, std::move(module));
-  }
-};
-
 }  // namespace
 }  // namespace reference
 
@@ -128,7 +117,7 @@ std::unique_ptr<plugin::Family> make_reference(const std::shared_ptr<Runtime>& r
                                         .operations = every_contraction,
                                         .flags = STROP_FAMILY_REFERENCE,
                                         .understands = "program"};
-  return std::make_unique<reference::Reference>(runtime, description);
+  return std::make_unique<PlainReference<reference::ReferenceKernel>>(runtime, description);
 }
 
 }  // namespace strop::gpu

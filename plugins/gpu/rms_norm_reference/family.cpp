@@ -3,7 +3,6 @@
 #include "gpu/shared/exact.hpp"
 
 namespace strop::gpu {
-namespace rms_norm_reference {
 namespace {
 
 class RmsNormReferenceKernel final : public plugin::Kernel {
@@ -37,24 +36,7 @@ class RmsNormReferenceKernel final : public plugin::Kernel {
   Launcher launch_;
 };
 
-class RmsNormReference final : public ReferenceFamily<JitFamily> {
- public:
-  using ReferenceFamily::ReferenceFamily;
-
- private:
-  std::string spec(const Target& /*target*/, const plugin::Problem& /*problem*/,
-                   const Config& /*config*/) const override {
-    return "RmsNormReferenceSpec{}";
-  }
-
-  std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& /*config*/,
-                                       std::shared_ptr<const Module> module) const override {
-    return std::make_unique<RmsNormReferenceKernel>(target, problem, std::move(module));
-  }
-};
-
 }  // namespace
-}  // namespace rms_norm_reference
 
 std::unique_ptr<plugin::Family> make_rms_norm_reference(const std::shared_ptr<Runtime>& runtime) {
   const plugin::Description description{.name = "rms_norm_reference",
@@ -62,7 +44,7 @@ std::unique_ptr<plugin::Family> make_rms_norm_reference(const std::shared_ptr<Ru
                                         .operations = "rms_norm",
                                         .flags = STROP_FAMILY_REFERENCE,
                                         .understands = "inverse_deviation"};
-  return std::make_unique<rms_norm_reference::RmsNormReference>(runtime, description);
+  return std::make_unique<PlainReference<RmsNormReferenceKernel>>(runtime, description);
 }
 
 }  // namespace strop::gpu

@@ -4,9 +4,6 @@
 
 namespace strop::gpu {
 
-/// One binary serves every problem.
-struct RmsNormReferenceSpec {};
-
 struct RmsNormReferenceParams {
   ExactTensor x, weight, y, inverse_deviation;
   float* magnitude;

@@ -1,9 +1,8 @@
 // The host side of device/exact.cuh.
 #pragma once
 
-#include "common/reference_family.hpp"
 #include "gpu/device/exact.hpp"
-#include "gpu/runtime/family.hpp"
+#include "gpu/shared/plain_reference.hpp"
 
 namespace strop::gpu {
 
