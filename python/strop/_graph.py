@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from . import _core
-from ._frameworks import release_caches
+from ._frameworks import framework_of, release_caches
 from ._operands import Operands, inspect
 from ._scope import current
 from ._settings import (
@@ -76,6 +76,9 @@ class Graph:
         layout: Literal["row_major", "column_major", "channels_last"] | None = None,
     ) -> None:
         """Makes a node's result an output. By default it has the type and the layout of the node's main operand."""
+        arrays = (self._examples | self._constants).values()
+        if not all(framework_of(array.__class__).has_layouts for array in arrays):
+            layout = layout or "row_major"
         self._graph.output(
             self._own(node),
             name,
