@@ -26,6 +26,8 @@ struct Collector final : Parts {
 
 Description Description::of(const Front& front) {
   Collector collector;
+  collector.all.operands.reserve(6);
+  collector.all.attributes.reserve(6);
   front.describe(collector);
   return std::move(collector.all);
 }
