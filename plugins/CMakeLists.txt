@@ -1,4 +1,4 @@
-add_library(strop_plugin_common STATIC common/contraction.cpp common/formula.cpp common/user_kernel.cpp)
+add_library(strop_plugin_common STATIC common/bound_definitions.cpp common/contraction.cpp common/formula.cpp common/user_kernel.cpp)
 target_include_directories(strop_plugin_common PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(strop_plugin_common PUBLIC strop_fmt ${CMAKE_DL_LIBS})
 

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "strop/graph_plan.hpp"
+#include "strop/reduce.hpp"
+#include "strop/resample.hpp"
 
 namespace strop {
 
@@ -60,6 +62,52 @@ struct RmsNormNode {
   float eps = 1e-6F;
 };
 
+/// For a layer norm or a group norm. A bias needs a weight.
+struct NormNode {
+  std::string name{};
+  std::optional<TensorId> weight{};
+  std::optional<TensorId> bias{};
+  float eps = 1e-5F;
+};
+
+struct SoftmaxNode {
+  std::string name{};
+  std::int64_t axis = -1;
+  bool log = false;
+};
+
+/// The settings mean what those of `Reduce` do.
+struct ReduceNode {
+  std::string name{};
+  Dims axes{};
+  bool keep_dims = false;
+};
+
+struct ArgmaxNode {
+  std::string name{};
+  std::int64_t axis = -1;
+  bool keep_dims = false;
+};
+
+/// The settings mean what those of `Pool` do.
+struct PoolNode {
+  std::string name{};
+  Dims window{};
+  Dims stride{};
+  Dims padding{};
+  Dims padding_after{};
+  Dims dilation{};
+  bool ceil_mode = false;
+  bool count_padding = false;
+  Dims size{};
+};
+
+struct ResizeNode {
+  std::string name{};
+  Interpolation mode = Interpolation::nearest;
+  bool align_corners = false;
+};
+
 /// The indices from `begin` up to but without `end`, as Python takes them: a negative axis or index counts from the
 /// end.
 struct SliceNode {
@@ -109,9 +157,19 @@ class STROP_API Graph {
   /// Both broadcast as NumPy does, so an image's bias has the shape {channels, 1, 1}.
   TensorId add(TensorId a, TensorId b, std::string name = {});
   TensorId multiply(TensorId a, TensorId b, std::string name = {});
+  /// Any elementwise node by its name, such as "exp" or "divide". One of two operands may be a `number`.
+  TensorId elementwise(std::string function, const std::vector<TensorId>& operands, std::string name = {});
+  TensorId number(float value, std::string name = {});
   TensorId activation(TensorId x, Activation function, const ActivationNode& node = {});
   TensorId batch_norm(TensorId x, const BatchNormNode& node);
   TensorId rms_norm(TensorId x, const RmsNormNode& node = {});
+  TensorId layer_norm(TensorId x, const NormNode& node = {});
+  TensorId group_norm(TensorId x, std::int64_t groups, const NormNode& node = {});
+  TensorId softmax(TensorId x, const SoftmaxNode& node = {});
+  TensorId reduce(TensorId x, Reduction function, const ReduceNode& node = {});
+  TensorId argmax(TensorId x, const ArgmaxNode& node = {});
+  TensorId pool(TensorId x, Pooling function, const PoolNode& node);
+  TensorId resize(TensorId x, Dims size, const ResizeNode& node = {});
   /// A further output of an operation's node, such as the `inverse_deviation` of an RMS norm.
   TensorId result(TensorId node, std::string output, std::string name = {});
 

@@ -15,8 +15,14 @@ struct ConvBackwardDataArguments;
 struct ConvBackwardWeightArguments;
 struct GemmArguments;
 struct MergeArguments;
+struct NormArguments;
 struct PointwiseArguments;
-struct RmsNormArguments;
+
+/// For an operation with one input and one output, such as a reduction or a pooling.
+struct UnaryArguments {
+  const void* x = nullptr;
+  void* y = nullptr;
+};
 
 /// How a candidate came to be chosen.
 enum class Source { database, heuristic, priority, named };
@@ -67,7 +73,8 @@ class STROP_API Plan {
   void run(const GemmArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const MergeArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const PointwiseArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
-  void run(const RmsNormArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
+  void run(const NormArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
+  void run(const UnaryArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
 
   const detail::Choice& choice() const { return *choice_; }
   const std::shared_ptr<const detail::Choice>& shared_choice() const { return choice_; }

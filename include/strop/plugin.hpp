@@ -5,9 +5,11 @@
 #include <filesystem>
 
 #include "strop/plugin/merge.hpp"
+#include "strop/plugin/norm.hpp"
 #include "strop/plugin/operations.hpp"
 #include "strop/plugin/pointwise.hpp"
-#include "strop/plugin/rms_norm.hpp"
+#include "strop/plugin/reduce.hpp"
+#include "strop/plugin/resample.hpp"
 #include "strop/plugin/tables.hpp"
 
 namespace strop::plugin {

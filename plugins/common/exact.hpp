@@ -11,6 +11,16 @@
 
 namespace strop {
 
+inline constexpr int exact_rank = 16;
+
+/// A reference takes its types and its program at run time, so that one binary serves many problems.
+struct ExactTensor {
+  void* data;         ///< Null if absent.
+  float* magnitudes;  ///< Of an output, if a check wants them.
+  DType dtype;
+  long long strides[exact_rank];
+};
+
 inline double rounded_to(DType dtype, double x) {
   const double spacing = plugin::ulp(dtype, fabs(x));
   const double nearest = rint(x / spacing) * spacing;
@@ -29,6 +39,12 @@ inline double exact(plugin::Op op, double a, double b = 0, double c = 0) {
     case Op::negate: return -a;
     case Op::abs: return fabs(a);
     case Op::sqrt: return sqrt(a);
+    case Op::exp: return exp(a);
+    case Op::log: return log(a);
+    case Op::tanh: return tanh(a);
+    case Op::erf: return erf(a);
+    case Op::sin: return sin(a);
+    case Op::cos: return cos(a);
     case Op::to_f16: return rounded_to(f16, a);
     case Op::to_bf16: return rounded_to(bf16, a);
     case Op::relu: return a < 0 ? 0 : a;
@@ -43,6 +59,7 @@ inline double exact(plugin::Op op, double a, double b = 0, double c = 0) {
     case Op::subtract: return a - b;
     case Op::multiply: return a * b;
     case Op::divide: return a / b;
+    case Op::power: return pow(a, b);
     case Op::minimum: return a < b || a != a ? a : b;
     case Op::maximum: return a > b || a != a ? a : b;
     case Op::less: return a < b ? 1 : 0;
@@ -81,7 +98,9 @@ inline Bounded bounded(plugin::Op op, Bounded a, Bounded b, Bounded c) {
     return {value, a.may_be(0) ? fabs(b.value - c.value) + b.error + c.error : a.value != 0 ? b.error : c.error};
   }
   if (op >= Op::less) return {value, Bounded{a.value, a.error + b.error}.may_be(b.value) ? 1.0 : 0.0};
-  if (op == Op::divide && b.may_be(0)) return {value, Bounded::anywhere};
+  if (op == Op::divide ? b.may_be(0) : (op == Op::log || op == Op::power) && a.may_be(0))
+    return {value, Bounded::anywhere};
+  if (op == Op::sin || op == Op::cos) return {value, smaller(a.error, 2.0) + 0x1p-20};
 
   // Over so short a range each step is as good as monotonic, so the worst case is at a corner.
   double error = 0;
@@ -90,9 +109,10 @@ inline Bounded bounded(plugin::Op op, Bounded a, Bounded b, Bounded c) {
     const double there = exact(op, op == Op::sqrt ? fabs(moved) : moved, b.value + (corner < 2 ? b.error : -b.error));
     error = larger(error, fabs(there - value));
   }
-  const bool smooth = op >= Op::hardswish && op <= Op::gelu_tanh;
+  const bool smooth = op == Op::erf || (op >= Op::hardswish && op <= Op::gelu_tanh);
   const bool rounds = op == Op::sqrt || (op >= Op::leaky_relu && op <= Op::divide);
   if (smooth) error += 0x1p-20 * (1 + fabs(value));
+  if (op == Op::power || (op >= Op::exp && op <= Op::tanh)) error += 0x1p-20 * fabs(value) + 0x1p-126;
   if (rounds) error += 0x1p-21 * fabs(value) + 0x1p-126;
   return {value, smaller(error, Bounded::anywhere)};
 }

@@ -99,4 +99,25 @@ LeafScalars scalars_of(const plugin::Pointwise& problem, const plugin::Arguments
   return {problem.alpha.value(arguments), problem.epsilon.value(arguments), problem.slope.value(arguments)};
 }
 
+Program program_of(const plugin::Norm& norm, From from) {
+  Flow flow;
+  const auto operand = [&](unsigned which) {
+    return flow.program.leaf(Op::operand, which, operands_of(norm)[which]->dtype);
+  };
+  if (from == From::sum && norm.weight) flow.then(Op::multiply, operand(2));
+  if (from == From::sum && norm.bias) flow.then(Op::add, operand(3));
+  flow.activate(norm.activation);
+  return flow.ending_with(norm.program, [&](unsigned which) { return operand(4 + which); });
+}
+
+LeafTensors<4> operands_of(const plugin::Norm& norm) {
+  LeafTensors<4> operands{&norm.x, or_null(norm.residual), or_null(norm.weight), or_null(norm.bias)};
+  std::ranges::transform(norm.operands, operands.begin() + 4, [](const plugin::Operand& each) { return &each; });
+  return operands;
+}
+
+LeafScalars scalars_of(const plugin::Norm& norm, const plugin::Arguments& arguments) {
+  return {1, norm.eps.value(arguments), norm.slope.value(arguments)};
+}
+
 }  // namespace strop

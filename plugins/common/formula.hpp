@@ -1,6 +1,7 @@
 // An operation's formula and its program as one program.
 #pragma once
 
+#include "strop/plugin/norm.hpp"
 #include "strop/plugin/operations.hpp"
 #include "strop/plugin/pointwise.hpp"
 
@@ -23,5 +24,10 @@ LeafScalars scalars_of(const plugin::Epilogue& epilogue, const plugin::Arguments
 plugin::Program program_of(const plugin::Pointwise& problem);
 LeafTensors<4> operands_of(const plugin::Pointwise& problem);
 LeafScalars scalars_of(const plugin::Pointwise& problem, const plugin::Arguments& arguments);
+
+/// Its input is what has been normalised. x and the residual are the first two of the operands, which it does not read.
+plugin::Program program_of(const plugin::Norm& norm, From from = From::sum);
+LeafTensors<4> operands_of(const plugin::Norm& norm);
+LeafScalars scalars_of(const plugin::Norm& norm, const plugin::Arguments& arguments);
 
 }  // namespace strop

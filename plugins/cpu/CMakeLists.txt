@@ -1,11 +1,11 @@
-set(families families/channelwise families/depthwise_gradient families/packed_gemm families/pointwise
-  families/skinny_gemm merge_reference pointwise_reference reference rms_norm_reference)
+set(families definition families/channelwise families/depthwise_gradient families/packed_gemm families/pointwise
+  families/reduce families/resample families/skinny_gemm merge_reference reference)
 list(TRANSFORM families APPEND .cpp OUTPUT_VARIABLE sources)
-add_library(strop_cpu STATIC ${sources} merge/family.cpp merge/vector.cpp copy.cpp long_sums.cpp machine.cpp nest.cpp
-  output.cpp patch.cpp platform.cpp plugin.cpp pool.cpp rms_norm/family.cpp rms_norm/row.cpp simd/simd.cpp sweep.cpp
-  threads.cpp user_source.cpp)
+add_library(strop_cpu STATIC ${sources} merge/family.cpp merge/vector.cpp norm/channels.cpp norm/rows.cpp copy.cpp lines.cpp
+  long_sums.cpp machine.cpp nest.cpp output.cpp patch.cpp platform.cpp plugin.cpp pool.cpp simd/simd.cpp strips.cpp
+  sweep.cpp threads.cpp user_source.cpp)
 target_link_libraries(strop_cpu PRIVATE strop_plugin_common hwy::hwy Threads::Threads)
-set_source_files_properties(merge/vector.cpp rms_norm/row.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(lines.cpp merge/vector.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(busy)
   set_source_files_properties(reference.cpp PROPERTIES COMPILE_OPTIONS ${busy})
 endif()
@@ -17,4 +17,4 @@ if(STROP_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
 endif()
 
 list(TRANSFORM families PREPEND cpu/)
-strop_host_digests(strop_cpu ${families} cpu/merge cpu/rms_norm)
+strop_host_digests(strop_cpu ${families} cpu/merge cpu/norm)

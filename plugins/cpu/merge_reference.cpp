@@ -2,7 +2,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "cpu/plain_reference.hpp"
+#include "common/reference_family.hpp"
+#include "cpu/cpu.hpp"
 #include "strop/plugin/element.hpp"
 
 namespace strop::cpu {
@@ -43,8 +44,7 @@ auto less_for(DType dtype) {
 
 class MergeReferenceKernel final : public plugin::Kernel {
  public:
-  MergeReferenceKernel(const plugin::Problem& problem, const std::shared_ptr<const Machine>& /*machine*/)
-      : problem_(problem) {}
+  explicit MergeReferenceKernel(const plugin::Problem& problem) : problem_(problem) {}
 
   void run(const plugin::Arguments& arguments) const override {
     const auto at = [&](const plugin::Operand& operand, std::int64_t index) {
@@ -72,6 +72,16 @@ class MergeReferenceKernel final : public plugin::Kernel {
   plugin::Merge problem_;
 };
 
+class MergeReference final : public ReferenceFamily<CpuFamily> {
+ public:
+  using ReferenceFamily::ReferenceFamily;
+
+  std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
+                                       const Config& /*config*/, std::string_view /*binary*/) const override {
+    return std::make_unique<MergeReferenceKernel>(problem);
+  }
+};
+
 }  // namespace
 
 std::unique_ptr<plugin::Family> make_merge_reference(std::shared_ptr<const Machine> machine) {
@@ -79,7 +89,7 @@ std::unique_ptr<plugin::Family> make_merge_reference(std::shared_ptr<const Machi
                                         .summary = "one element at a time",
                                         .operations = "merge",
                                         .flags = STROP_FAMILY_REFERENCE};
-  return std::make_unique<PlainReference<MergeReferenceKernel>>(std::move(machine), "merge_reference", description);
+  return std::make_unique<MergeReference>(std::move(machine), "merge_reference", description);
 }
 
 }  // namespace strop::cpu

@@ -6,8 +6,8 @@ namespace strop::gpu {
 // Each is defined in its folder.
 using MakeFamily = std::unique_ptr<plugin::Family>(const std::shared_ptr<Runtime>& runtime);
 MakeFamily make_reference, make_general, make_channelwise, make_mma_gemm, make_grouped, make_grouped_gradient,
-    make_stem, make_banded, make_skinny, make_pointwise, make_pointwise_reference, make_merge, make_merge_reference,
-    make_rms_norm, make_rms_norm_reference;
+    make_stem, make_banded, make_skinny, make_pointwise, make_definition, make_merge, make_merge_reference,
+    make_row_norm, make_channel_norm, make_reduce, make_resample;
 
 void add_portable_families(plugin::Manifest& manifest, const std::shared_ptr<Runtime>& runtime) {
   manifest.families.push_back(make_reference(runtime));
@@ -15,8 +15,8 @@ void add_portable_families(plugin::Manifest& manifest, const std::shared_ptr<Run
   for (const auto make : {make_channelwise, make_mma_gemm, make_grouped, make_grouped_gradient, make_stem})
     manifest.families.push_back(converting(runtime, make(runtime)));
   manifest.families.push_back(converting(runtime, make_banded(runtime), channels_first_forms));
-  for (const auto make : {make_skinny, make_pointwise, make_pointwise_reference, make_merge, make_merge_reference,
-                          make_rms_norm, make_rms_norm_reference})
+  for (const auto make : {make_skinny, make_pointwise, make_definition, make_merge, make_merge_reference, make_row_norm,
+                          make_channel_norm, make_reduce, make_resample})
     manifest.families.push_back(make(runtime));
 }
 

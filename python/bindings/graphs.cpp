@@ -26,6 +26,8 @@ void bind_description(nb::module_& module) {
           "result"_a, "name"_a, "dtype"_a.none(), "layout"_a.none())
       .def("node", [](Graph& self, const std::string& op, const std::vector<TensorId>& operands,
                       const Settings& settings) { return self.node(description_of(op, settings), operands); })
+      .def("elementwise", [](Graph& self, const std::string& function,
+                             const std::vector<TensorId>& operands) { return self.elementwise(function, operands); })
       .def("inputs", &Graph::inputs)
       .def("outputs", &Graph::outputs)
       .def("name", &Graph::name)

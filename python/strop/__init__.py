@@ -11,7 +11,8 @@ from ._database import Database, History, Record
 from ._errors import Error, UnsupportedError
 from ._explorer import Explorer, Profile, Timing, explore
 from ._graph import Graph, GraphPlan, Node
-from ._operations import conv, conv_backward_data, conv_backward_weight, conv_transpose, gemm, merge, rms_norm
+from ._layers import argmax, group_norm, layer_norm, pool, reduce, resize, rms_norm, softmax
+from ._operations import conv, conv_backward_data, conv_backward_weight, conv_transpose, gemm, merge
 from ._options import devices
 from ._scope import options
 from ._search import Trial, search
@@ -31,6 +32,7 @@ __all__ = [
     "Timing",
     "Trial",
     "UnsupportedError",
+    "argmax",
     "conv",
     "conv_backward_data",
     "conv_backward_weight",
@@ -38,10 +40,16 @@ __all__ = [
     "devices",
     "explore",
     "gemm",
+    "group_norm",
+    "layer_norm",
     "merge",
     "options",
+    "pool",
+    "reduce",
+    "resize",
     "rms_norm",
     "search",
+    "softmax",
 ]
 
 

@@ -1,6 +1,7 @@
 """Graphs of operations, which are fused, built once and then called with arrays."""
 
 import dataclasses
+import numbers
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,10 +15,14 @@ from ._settings import (
     DEFAULT_SLOPE,
     Activation,
     Array,
+    Interpolation,
     Ints,
     Padding,
+    Pooling,
+    Reduction,
     Window,
     activation_of,
+    attributes_of,
     dtype_of,
     integers,
     member,
@@ -26,7 +31,7 @@ from ._settings import (
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Node:
-    """A tensor of a graph. `+` and `*` broadcast as NumPy's do, and `@` is `numpy.matmul`."""
+    """A tensor of a graph. Arithmetic takes numbers too and broadcasts as NumPy's does, and `@` is `numpy.matmul`."""
 
     _graph: "Graph" = dataclasses.field(repr=False)
     _id: int
@@ -35,11 +40,38 @@ class Node:
     def shape(self) -> tuple[int, ...]:
         return tuple(self._graph._graph.tensor(self._id).shape)
 
-    def __add__(self, other: "Node") -> "Node":
-        return self._graph._node("add", self, other)
+    def __add__(self, other: "Node | float") -> "Node":
+        return self._graph.elementwise("add", self, other)
 
-    def __mul__(self, other: "Node") -> "Node":
-        return self._graph._node("multiply", self, other)
+    def __radd__(self, other: float) -> "Node":
+        return self._graph.elementwise("add", other, self)
+
+    def __sub__(self, other: "Node | float") -> "Node":
+        return self._graph.elementwise("subtract", self, other)
+
+    def __rsub__(self, other: float) -> "Node":
+        return self._graph.elementwise("subtract", other, self)
+
+    def __mul__(self, other: "Node | float") -> "Node":
+        return self._graph.elementwise("multiply", self, other)
+
+    def __rmul__(self, other: float) -> "Node":
+        return self._graph.elementwise("multiply", other, self)
+
+    def __truediv__(self, other: "Node | float") -> "Node":
+        return self._graph.elementwise("divide", self, other)
+
+    def __rtruediv__(self, other: float) -> "Node":
+        return self._graph.elementwise("divide", other, self)
+
+    def __pow__(self, other: "Node | float") -> "Node":
+        return self._graph.elementwise("power", self, other)
+
+    def __rpow__(self, other: float) -> "Node":
+        return self._graph.elementwise("power", other, self)
+
+    def __neg__(self) -> "Node":
+        return self._graph.elementwise("negate", self)
 
     def __matmul__(self, other: "Node") -> "Node":
         return self._graph._node("matmul", self, other)
@@ -140,6 +172,13 @@ class Graph:
         name = activation_of("graph", function)
         return self._node(name, x, slope=slope) if name == "leaky_relu" else self._node(name, x)
 
+    def elementwise(self, function: str, *operands: Node | float) -> Node:
+        """Any elementwise node by its name, such as "exp" or "maximum". One of two operands may be a number."""
+        nodes = [
+            self._node("number", value=float(each)) if isinstance(each, numbers.Real) else each for each in operands
+        ]
+        return Node(self, self._graph.elementwise(function, [self._own(node) for node in nodes]))
+
     def batch_norm(
         self, x: Node, scale: Node, bias: Node, mean: Node, variance: Node, *, epsilon: float = 1e-5
     ) -> Node:
@@ -147,7 +186,45 @@ class Graph:
         return self._node("batch_norm", x, scale, bias, mean, variance, epsilon=epsilon)
 
     def rms_norm(self, x: Node, weight: Node | None = None, *, eps: float = 1e-6) -> Node:
-        return self._node("rms_norm", *([x] if weight is None else [x, weight]), eps=eps)
+        return self._layer("rms_norm", x, weight, eps=eps)
+
+    def layer_norm(self, x: Node, weight: Node | None = None, bias: Node | None = None, *, eps: float = 1e-5) -> Node:
+        return self._layer("layer_norm", x, weight, bias, eps=eps)
+
+    def group_norm(
+        self, x: Node, groups: int, weight: Node | None = None, bias: Node | None = None, *, eps: float = 1e-5
+    ) -> Node:
+        return self._layer("group_norm", x, weight, bias, groups=groups, eps=eps)
+
+    def softmax(self, x: Node, axis: int = -1, *, log: bool = False) -> Node:
+        return self._layer("softmax", x, axis=axis, log=bool(log))
+
+    def reduce(self, x: Node, function: Reduction, axes: Ints | None = None, *, keep_dims: bool = False) -> Node:
+        return self._layer("reduce", x, function=function, axes=axes, keep_dims=bool(keep_dims))
+
+    def argmax(self, x: Node, axis: int = -1, *, keep_dims: bool = False) -> Node:
+        return self._layer("argmax", x, axis=axis, keep_dims=bool(keep_dims))
+
+    def pool(
+        self,
+        x: Node,
+        function: Pooling,
+        window: Ints | None = None,
+        *,
+        stride: Ints | None = None,
+        padding: Ints | None = None,
+        dilation: Ints | None = None,
+        ceil_mode: bool = False,
+        count_padding: bool = False,
+        size: Ints | None = None,
+    ) -> Node:
+        lists = {"window": window, "stride": stride, "padding": padding, "dilation": dilation, "size": size}
+        return self._layer(
+            "pool", x, function=function, ceil_mode=bool(ceil_mode), count_padding=bool(count_padding), **lists
+        )
+
+    def resize(self, x: Node, size: Ints, mode: Interpolation = "nearest", *, align_corners: bool = False) -> Node:
+        return self._layer("resize", x, size=size, mode=mode, align_corners=bool(align_corners))
 
     def result(self, node: Node, output: str) -> Node:
         """A further output of an operation, such as the "inverse_deviation" of an RMS norm."""
@@ -176,10 +253,15 @@ class Graph:
     def _node(self, op: str, *operands: Node, **attributes: str | Sequence[int] | float) -> Node:
         return Node(self, self._graph.node(op, [self._own(operand) for operand in operands], attributes))
 
+    def _layer(self, op: str, x: Node, *vectors: Node | None, **settings: object) -> Node:
+        if len(vectors) == 2 and vectors[0] is None and vectors[1] is not None:
+            raise ValueError("graph: a norm has a bias but no weight; add the bias to its result")
+        return self._node(op, x, *(each for each in vectors if each is not None), **attributes_of(op, settings))
+
     def _shape(self, node: Node) -> list[int]:
         return self._graph.tensor(self._own(node)).shape
 
-    def _own(self, node: Node) -> int:
+    def _own(self, node: object) -> int:
         if not isinstance(node, Node):
             raise TypeError(f"graph: an operand is a {type(node).__name__}, but must be a node")
         if node._graph is not self:

@@ -1,4 +1,4 @@
-"""The operations. Each takes the arrays of one framework and device, and gives that kind of array back."""
+"""The products and the merge. Each takes the arrays of one framework and device, and gives that kind of array back."""
 
 from collections.abc import Sequence
 
@@ -9,8 +9,6 @@ from ._problems import (
     CONV_TRANSPOSE,
     GEMM,
     MERGE,
-    RMS_NORM,
-    RMS_NORM_AND_INVERSE,
     UNSTABLE_MERGE,
 )
 from ._scope import current
@@ -111,25 +109,6 @@ def gemm(
     return current.get().launch((a, b, c, bias, out), 1, settings)
 
 
-def rms_norm(
-    x: Array,
-    weight: Array | None = None,
-    *,
-    eps: float = 1e-6,
-    return_inverse_deviation: bool = False,
-    out: Array | tuple[Array, Array] | None = None,
-) -> Array | tuple[Array, Array]:
-    """`x / sqrt(mean(x * x) + eps) * weight` over the last axis, row-major and in the type of `x`. `out` may be `x`.
-
-    With `return_inverse_deviation` the result, and `out`, is a pair. Its second array has `1 / sqrt(mean(x * x) + eps)`
-    for each row, by default in float32.
-    """
-    if not return_inverse_deviation:
-        return current.get().launch((x, weight, out), 1, (RMS_NORM, float(eps), False))
-    outputs = _pair(out, "rms_norm: there are two results, so out must be a pair of arrays (y, inverse_deviation)")
-    return current.get().launch((x, weight, *outputs), 2, (RMS_NORM_AND_INVERSE, float(eps), True))
-
-
 def merge(
     keys1: Array,
     keys2: Array,
@@ -147,12 +126,12 @@ def merge(
     if values1 is None and values2 is None:
         outputs = (out, None)
     else:
-        outputs = _pair(out, "merge: there are values, so out must be a pair of arrays (keys, values)")
+        outputs = pair_of(out, "merge: there are values, so out must be a pair of arrays (keys, values)")
     settings = (MERGE if stable else UNSTABLE_MERGE, bool(descending))
     return current.get().launch((keys1, keys2, values1, values2, *outputs), 2, settings)
 
 
-def _pair(out: object, fault: str) -> tuple[Array, Array]:
+def pair_of(out: object, fault: str) -> tuple[Array, Array]:
     if out is None:
         return None, None
     if isinstance(out, (tuple, list)) and len(out) == 2 and all(each is not None for each in out):

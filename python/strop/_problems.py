@@ -5,7 +5,7 @@ import functools
 
 from . import _core
 from ._calls import Operation, Tensors
-from ._settings import Attributes, Ints, Window, activation_of, dtype_of, integers
+from ._settings import Attributes, Ints, Window, activation_of, attributes_of, dtype_of, integers
 
 
 def _layer(
@@ -55,6 +55,16 @@ def _rms_norm(tensors: Tensors, eps: float, with_inverse_deviation: bool) -> Att
     return {"eps": eps}
 
 
+def _as_given(name: str, _tensors: Tensors, *settings: tuple[str, object]) -> Attributes:
+    return attributes_of(name, dict(settings))
+
+
+def _layer_without_gradient(name: str, *inputs: str) -> Operation:
+    """Its settings are pairs of a name and a value."""
+    attributes = functools.partial(_as_given, name)
+    return Operation(name, ("x", *inputs), ("y",), attributes, required=1, takes_tf32=False, differentiable=False)
+
+
 def _convolution(name: str) -> Operation:
     return Operation(name, ("x", "w", "scale", "bias", "residual"), ("y",), functools.partial(_layer, name))
 
@@ -79,3 +89,10 @@ MERGE = Operation(
 UNSTABLE_MERGE = dataclasses.replace(MERGE, allow_unstable=True)
 RMS_NORM = Operation("rms_norm", ("x", "weight"), ("y",), _rms_norm, required=1, takes_tf32=False)
 RMS_NORM_AND_INVERSE = dataclasses.replace(RMS_NORM, outputs=("y", "inverse_deviation"), differentiable=False)
+LAYER_NORM = _layer_without_gradient("layer_norm", "weight", "bias")
+GROUP_NORM = _layer_without_gradient("group_norm", "weight", "bias")
+SOFTMAX = _layer_without_gradient("softmax")
+REDUCE = _layer_without_gradient("reduce")
+ARGMAX = _layer_without_gradient("argmax")
+POOL = _layer_without_gradient("pool")
+RESIZE = _layer_without_gradient("resize")

@@ -2,7 +2,7 @@
 
 import enum
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -10,6 +10,9 @@ import numpy as np
 from . import _core
 
 Array: TypeAlias = Any
+Reduction: TypeAlias = Literal["sum", "mean", "min", "max", "norm"]
+Pooling: TypeAlias = Literal["max", "average"]
+Interpolation: TypeAlias = Literal["nearest", "nearest_exact", "linear"]
 Ints: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = int | Sequence[int | Sequence[int]] | Literal["same", "valid"]
 Activation: TypeAlias = Literal["relu", "relu6", "leaky_relu", "hardswish", "sigmoid", "silu", "gelu", "gelu_tanh"]
@@ -65,6 +68,23 @@ def integers(role: str, given: Any) -> list[int]:
     if any(abs(value) >= 2**63 for value in values):
         raise ValueError(f"{role} is {given!r}, which overflows 64 bits")
     return values
+
+
+def attributes_of(operation: str, settings: Mapping[str, object]) -> Attributes:
+    """Words stay, `eps` is a scalar and all else is integers. None is left out."""
+    attributes: Attributes = {}
+    for name, value in settings.items():
+        if value is None:
+            continue
+        if name == "eps":
+            attributes[name] = float(value)  # type: ignore[arg-type]
+        elif name in ("activation", "function", "mode"):
+            attributes[name] = str(value)
+        else:
+            attributes[name] = integers(f"{operation}: {name}", value)
+            if not attributes[name]:
+                raise ValueError(f"{operation}: {name} is empty")
+    return attributes
 
 
 class Window(NamedTuple):

@@ -133,6 +133,10 @@ void Plan::prepare(const void* weights, void* buffer, Stream stream) const {
   choice_->kernel->prepare({sizeof(strop_arguments), addresses.data(), scalars.data(), buffer, nullptr, stream});
 }
 
+void Plan::run(const UnaryArguments& arguments, void* workspace, Stream stream) const {
+  run(Arguments{std::to_array<Binding>({{"x", arguments.x}, {"y", arguments.y}})}, workspace, stream);
+}
+
 void Plan::run(const Arguments& arguments, void* workspace, Stream stream) const {
   const Addresses addresses = bind_operands(problem_, *choice_, arguments.operands);
   const auto scalars = bind_scalars(problem_, arguments.scalars);

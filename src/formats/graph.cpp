@@ -157,7 +157,7 @@ NodeEntry read_node(const JsonNode& entry) {
   return reading(node.name(), [&] {
     node.type = &read_type(entry.required("op"));
     read_settings(entry, node);
-    const JsonNode inputs = entry.required("inputs");
+    const JsonNode inputs = node.type->inputs.empty() ? entry["inputs"] : entry.required("inputs");
     if (const std::size_t count = inputs.items().size();
         count < node.type->least_inputs || count > node.type->most_inputs)
       inputs.refuse(fmt::format("the names of {}", fmt::join(node.type->inputs, ", ")));

@@ -1,6 +1,7 @@
 #include "formats/row.hpp"
 
 #include "formats/schema_row.hpp"
+#include "formats/shared_columns.hpp"
 #include "operations/list.hpp"
 #include "problem/fail.hpp"
 #include "strop/conv.hpp"
@@ -19,53 +20,24 @@ struct Problems {
   std::optional<Problem> bare{};
 };
 
-Epilogue read_epilogue(Cells& cells) {
-  const std::string text = cells.word("epilogue", "none");
-  std::string_view rest = text;
-  const auto take = [&rest](std::string_view part) {
-    if (!rest.starts_with(part) || (rest.size() > part.size() && rest[part.size()] != '_')) return false;
-    rest.remove_prefix(std::min(rest.size(), part.size() + 1));
-    return true;
-  };
-  Epilogue epilogue;
-  epilogue.bias = take("bias");
-  epilogue.residual = take("add");
-  const std::optional<Activation> activation = rest.empty() ? Activation::none : parse_activation(rest);
-  if (!activation) {
-    reject(
-        "epilogue is '{}', but must be none, or bias, add and an activation joined by _ in that order; the "
-        "activations are {}",
-        text, fmt::join(std::span(detail::activation_names).subspan(1), ", "));
-  }
-  epilogue.activation = *activation;
-  return epilogue;
-}
-
 /// The columns describe a forward convolution, or a transposed one, whichever the operation is.
 template <class Operation>
 Problems read_conv(Cells& cells, const RowDefaults& defaults) {
   constexpr bool transposed = std::is_same_v<Operation, ConvTranspose>;
   constexpr bool gradient = !transposed && !std::is_same_v<Operation, Conv>;
-  // Channels last, then channels first, for one to three dimensions.
-  constexpr std::array layouts{"nwc"sv, "ncw"sv, "nhwc"sv, "nchw"sv, "ndhwc"sv, "ncdhw"sv};
   constexpr std::string_view axes = "dhw";
   constexpr std::string_view taps = "trs";
 
   const DType dtype = cells.dtype("dtype", f32);
   const DType out_dtype = cells.dtype("out_dtype", dtype);
-  const std::string layout = cells.word("layout", cells.has("d") ? "ndhwc" : cells.has("h") ? "nhwc" : "nwc", layouts);
+  const std::string layout = read_image_layout(cells);
   const std::size_t rank = layout.size() - 2;
-  const auto packer = [](std::string_view order) { return order.back() == 'c' ? channels_last : row_major; };
-  const auto same_rank = std::span(layouts).subspan(2 * (rank - 1), 2);
-  const auto pack_x = packer(layout);
-  const auto pack_w = packer(cells.word("filter_layout", layout, same_rank));
-  const auto pack_y = packer(cells.word("out_layout", layout, same_rank));
+  const auto same_rank = std::span(image_layouts).subspan(2 * (rank - 1), 2);
+  const std::string filter_layout = cells.word("filter_layout", layout, same_rank);
+  const std::string out_layout = cells.word("out_layout", layout, same_rank);
 
-  Dims x(rank + 2);
+  Dims x = read_image_shape(cells, layout);
   Dims w(rank + 2);
-  x[0] = cells.integer("n", 1);
-  x[1] = cells.integer("c");
-  for (std::size_t dim = 0; dim < rank; ++dim) x[dim + 2] = cells.integer(axes.substr(3 - rank + dim, 1));
   w[0] = cells.integer("k");
   for (std::size_t dim = 0; dim < rank; ++dim) w[dim + 2] = cells.integer(taps.substr(3 - rank + dim, 1), 1);
 
@@ -92,10 +64,10 @@ Problems read_conv(Cells& cells, const RowDefaults& defaults) {
     }
   }
   if (conv.groups > 0) w[1] /= conv.groups;
-  conv.x = pack_x(dtype, std::move(x));
-  conv.w = pack_w(dtype, std::move(w));
+  conv.x = packed_image(layout, dtype, std::move(x));
+  conv.w = packed_image(filter_layout, dtype, std::move(w));
   conv.w.constant = cells.flag("constant", !gradient && defaults.constant.value_or(true));
-  conv.y = pack_y(gradient ? dtype : out_dtype, conv.output().shape);
+  conv.y = packed_image(out_layout, gradient ? dtype : out_dtype, conv.output().shape);
   Epilogue epilogue;
   if constexpr (gradient) {
     cells.word("epilogue", "none", std::array{"none"sv});

@@ -3,27 +3,12 @@
 
 #include "formats/row.hpp"
 #include "formats/schema_row.hpp"
+#include "formats/shared_columns.hpp"
 #include "problem/problem_data.hpp"
 #include "strop/names.hpp"
 
 namespace strop::formats {
 namespace {
-
-void describe_epilogue(const Problem& problem, Cells& cells) {
-  std::vector<std::string_view> parts;
-  if (problem.find("bias") != nullptr) parts.emplace_back("bias");
-  if (problem.find("residual") != nullptr) parts.emplace_back("add");
-  if (const Attribute* activation = problem.data().attribute("activation")) parts.emplace_back(activation->text);
-  cells.add("epilogue", fmt::to_string(fmt::join(parts, "_")));
-}
-
-std::string image_layout(const Tensor& image) {
-  const std::string pixels = std::string("dhw").substr(5 - image.shape.size());
-  const bool channels_first = std::any_of(image.strides.begin() + 2, image.strides.end(), [&](std::int64_t stride) {
-    return stride != 0 && std::abs(stride) < std::abs(image.strides[1]);
-  });
-  return channels_first ? "nc" + pixels : "n" + pixels + "c";
-}
 
 void describe_conv(const Problem& problem, Cells& cells) {
   const auto role = [&](const std::string& name) -> const Tensor& {
@@ -105,14 +90,14 @@ std::optional<Row> nearest_row(const Problem& problem) {
   }
   if (!is_operation(operation)) return std::nullopt;
   cells.add("dtype", name_of(problem.operands().front().tensor.dtype));
-  cells.add("out_dtype", name_of(std::ranges::find_if(problem.operands(), &Operand::output)->tensor.dtype));
-  if (has_schema_row(*problem.data().schema)) {
-    describe_schema_row(problem, cells);
-    return read_row(cells, {});
-  }
-  cells.add("tf32", problem.data().attribute("tf32") != nullptr ? 1 : 0);
-  describe_epilogue(problem, cells);
   try {
+    if (has_schema_row(*problem.data().schema)) {
+      describe_schema_row(problem, cells);
+      return read_row(cells, {});
+    }
+    cells.add("out_dtype", name_of(std::ranges::find_if(problem.operands(), &Operand::output)->tensor.dtype));
+    cells.add("tf32", problem.data().attribute("tf32") != nullptr ? 1 : 0);
+    describe_epilogue(problem, "residual", cells);
     (operation == "gemm" ? describe_gemm : describe_conv)(problem, cells);
     return read_row(cells, {});
   } catch (const Error&) {

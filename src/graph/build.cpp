@@ -9,6 +9,7 @@
 #include "problem/fail.hpp"
 #include "problem/problem_data.hpp"
 #include "runtime/parallel.hpp"
+#include "search/search.hpp"
 
 namespace strop::detail {
 namespace {
@@ -80,6 +81,18 @@ class StepPlanner {
     fail(error.code(), "graph: {}: {}", label_of(step), error.what());
   }
 
+  /// A program such as `log(a - b)` is not finite on the data of a search, so none of its kernels can be checked.
+  Plan searched_plan_of(const GraphStep& step, PlanOptions options) const try {
+    return plan_of(step, options);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::invalid_argument || step.problem.data().attribute("program") == nullptr) throw;
+    validate(options.budget);
+    options.select = Select::automatic;
+    Plan plan = plan_of(step, options);
+    dispatcher_.library().settings->log.warn(fmt::format("{}; it runs untuned", error.what()));
+    return plan;
+  }
+
   /// Each search gets an even share of the time that is left.
   void plan_in_turn(std::span<GraphStep* const> steps) const {
     const auto start = std::chrono::steady_clock::now();
@@ -90,7 +103,7 @@ class StepPlanner {
         const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
         seconds = std::max(0.0, *seconds - spent.count()) / static_cast<double>(searches--);
       }
-      step->plan = plan_of(*step, options);
+      step->plan = searched_plan_of(*step, options);
     }
   }
 

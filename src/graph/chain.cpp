@@ -33,7 +33,8 @@ Chain Chain::pointwise(View x, const Link& link) {
 
 bool Chain::take(const Link& link, const Fold& fold) {
   if (schema_->attribute("activation") == nullptr || !program.empty()) return false;
-  if (link.scale || link.bias) return is_pointwise() ? take_in_pointwise(link) : take_in_product(link, fold);
+  if (link.scale || link.bias)
+    return schema_->product ? take_in_product(link, fold) : is_pointwise() && take_in_pointwise(link);
   if (link.activation == Activation::none) return true;
   if (activated()) return false;
   settings.attributes.push_back({"activation", {}, std::string(name_of(link.activation))});

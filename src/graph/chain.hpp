@@ -41,7 +41,9 @@ class Chain {
 
   /// The step of the program that reads an operand. Nothing if the operation cannot take it.
   std::optional<int> load(const View& view);
-  bool takes_program() const { return schema_->attribute("program") != nullptr && (is_pointwise() || after_channels_); }
+  bool takes_program() const {
+    return schema_->attribute("program") != nullptr && (!schema_->product || after_channels_);
+  }
 
   /// With the outputs among its operands, as the nodes see them.
   Description description() const;
@@ -50,6 +52,7 @@ class Chain {
   Description settings;
   plugin::Program program;
   std::vector<std::string> nodes;
+  std::size_t deadline = SIZE_MAX;  ///< The first other node that reads a norm's sum. The chain must end before it.
 
   const Schema& schema() const { return *schema_; }
 

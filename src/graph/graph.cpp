@@ -4,6 +4,7 @@
 #include "graph/graph_data.hpp"
 #include "problem/fail.hpp"
 #include "strop/names.hpp"
+#include "strop/norm.hpp"
 
 namespace strop {
 namespace {
@@ -23,6 +24,22 @@ Description conv_settings(const char* op, const ConvNode& node, Dims shape = {})
                         {"dilation", node.dilation}}};
   if (node.groups != 1) settings.attributes.push_back({"groups", {node.groups}});
   return settings;
+}
+
+/// The attributes and scalars of a typed struct.
+Description settings_of(const auto& typed) {
+  Description settings = Description::of(detail::Front(typed));
+  settings.operands.clear();
+  return settings;
+}
+
+std::vector<TensorId> norm_operands(TensorId x, const NormNode& node) {
+  if (node.bias && !node.weight) detail::reject("graph: a norm has a bias but no weight; add the bias to its result");
+  std::vector<TensorId> operands{x};
+  for (const std::optional<TensorId>& vector : {node.weight, node.bias}) {
+    if (vector) operands.push_back(*vector);
+  }
+  return operands;
 }
 
 }  // namespace
@@ -83,6 +100,17 @@ TensorId Graph::multiply(TensorId a, TensorId b, std::string name) {
   return node({"multiply"}, {a, b}, std::move(name));
 }
 
+TensorId Graph::elementwise(std::string function, const std::vector<TensorId>& operands, std::string name) {
+  const detail::NodeType* type = detail::find_named(detail::node_types(), function);
+  if (type == nullptr || type->kind != detail::NodeKind::elementwise)
+    detail::reject("graph: there is no elementwise node '{:.100}'", function);
+  return node({std::move(function)}, operands, std::move(name));
+}
+
+TensorId Graph::number(float value, std::string name) {
+  return node({.operation = "number", .scalars = {{"value", value}}}, {}, std::move(name));
+}
+
 TensorId Graph::activation(TensorId x, Activation function, const ActivationNode& node) {
   Description settings{std::string(name_of(function))};
   if (function == leaky_relu) settings.scalars = {{"slope", node.slope}};
@@ -98,8 +126,38 @@ TensorId Graph::batch_norm(TensorId x, const BatchNormNode& node) {
 }
 
 TensorId Graph::rms_norm(TensorId x, const RmsNormNode& node) {
-  return this->node({.operation = "rms_norm", .scalars = {{"eps", node.eps}}},
-                    node.weight ? std::vector{x, *node.weight} : std::vector{x}, node.name);
+  return this->node(settings_of(RmsNorm{.eps = node.eps}), norm_operands(x, {.weight = node.weight}), node.name);
+}
+
+TensorId Graph::layer_norm(TensorId x, const NormNode& node) {
+  return this->node(settings_of(LayerNorm{.eps = node.eps}), norm_operands(x, node), node.name);
+}
+
+TensorId Graph::group_norm(TensorId x, std::int64_t groups, const NormNode& node) {
+  return this->node(settings_of(GroupNorm{.groups = groups, .eps = node.eps}), norm_operands(x, node), node.name);
+}
+
+TensorId Graph::softmax(TensorId x, const SoftmaxNode& node) {
+  return this->node(settings_of(Softmax{{}, node.axis, node.log}), {x}, node.name);
+}
+
+TensorId Graph::reduce(TensorId x, Reduction function, const ReduceNode& node) {
+  return this->node(settings_of(Reduce{{}, function, node.axes, node.keep_dims}), {x}, node.name);
+}
+
+TensorId Graph::argmax(TensorId x, const ArgmaxNode& node) {
+  return this->node(settings_of(Argmax{{}, node.axis, node.keep_dims}), {x}, node.name);
+}
+
+TensorId Graph::pool(TensorId x, Pooling function, const PoolNode& node) {
+  const auto& [name, window, stride, padding, after, dilation, ceil_mode, count_padding, size] = node;
+  return this->node(
+      settings_of(Pool{{}, function, window, stride, padding, after, dilation, ceil_mode, count_padding, size}), {x},
+      name);
+}
+
+TensorId Graph::resize(TensorId x, Dims size, const ResizeNode& node) {
+  return this->node(settings_of(Resize{{}, std::move(size), node.mode, node.align_corners}), {x}, node.name);
 }
 
 TensorId Graph::result(TensorId node, std::string output, std::string name) {

@@ -28,13 +28,26 @@ void check_batch_norm(const GraphNode& node, std::span<const GraphNode> nodes) {
     reject("epsilon is {}, but must be finite and not negative", epsilon);
 }
 
+void require_finite_scalars(const GraphNode& node) {
+  for (const auto& [name, value] : node.settings.scalars) {
+    if (!std::isfinite(static_cast<float>(value))) reject("{} is {}, but must be finite in f32", name, value);
+  }
+}
+
+/// A number has no memory, so it cannot stand alone.
+void check_numbers(const GraphNode& node, std::span<const GraphNode> nodes) {
+  if (node.kind() == NodeKind::number && node.output) reject("a number cannot be an output");
+  const auto numbers =
+      std::ranges::count(node.operands, NodeKind::number, [&](std::size_t each) { return nodes[each].kind(); });
+  if (numbers > (node.kind() == NodeKind::elementwise && node.operands.size() == 2 ? 1 : 0))
+    reject("a number can only be one operand of an elementwise node that has two");
+}
+
 Tensor elementwise_tensor(const GraphNode& node, std::span<const GraphNode> nodes) {
   for (const std::size_t index : node.operands) validated({node.type->name, nodes[index].name()}, nodes[index].tensor);
-  for (const auto& [name, value] : node.settings.scalars) {
-    if (!std::isfinite(value)) reject("{} is {}, but must be finite", name, value);
-  }
-  Pointwise pointwise{nodes[node.operands[0]].tensor};
-  if (node.operands.size() == 2) pointwise.bias = nodes[node.operands[1]].tensor;
+  require_finite_scalars(node);
+  const auto [first, second] = tensor_operands(node, nodes);
+  Pointwise pointwise{nodes[first].tensor, nodes[second].tensor};
   if (node.is("batch_norm")) check_batch_norm(node, nodes);
   return pointwise.output();
 }
@@ -55,6 +68,8 @@ std::pair<Description, std::string> source_of(const GraphNode& node, std::span<c
 /// What the node gives where nothing is declared.
 Tensor natural_tensor(const GraphNode& node, std::span<const GraphNode> nodes) {
   if (node.kind() == NodeKind::input) return {f32, node.declared.shape};
+  check_numbers(node, nodes);
+  if (node.kind() == NodeKind::number) return require_finite_scalars(node), Tensor{f32, {}};
   if (node.kind() == NodeKind::elementwise) return elementwise_tensor(node, nodes);
   if (node.kind() == NodeKind::view) {
     const Tensor view = view_tensor(node, nodes);
@@ -107,6 +122,13 @@ Tensor as_declared(const GraphNode& node, Tensor tensor, const GraphOptions& opt
 }
 
 }  // namespace
+
+std::pair<std::size_t, std::size_t> tensor_operands(const GraphNode& node, std::span<const GraphNode> nodes) {
+  const std::size_t first = node.operands.front();
+  const std::size_t second = node.operands.size() == 2 ? node.operands.back() : first;
+  if (nodes[first].kind() == NodeKind::number) return {second, second};
+  return {first, nodes[second].kind() == NodeKind::number ? first : second};
+}
 
 Description description_of(const GraphNode& node, std::span<const GraphNode> nodes) {
   Description description = node.settings;

@@ -20,6 +20,9 @@ struct GraphNode {
   float scalar(const ScalarSchema& which) const { return settings.scalar(which.name).value_or(which.usual); }
 };
 
+/// The tensors that can flow through an elementwise node. If there is one, it stands twice.
+std::pair<std::size_t, std::size_t> tensor_operands(const GraphNode& node, std::span<const GraphNode> nodes);
+
 /// An operation's node with its inputs, and no output.
 Description description_of(const GraphNode& node, std::span<const GraphNode> nodes);
 

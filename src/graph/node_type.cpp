@@ -2,6 +2,7 @@
 
 #include "operations/list.hpp"
 #include "problem/epilogue.hpp"
+#include "strop/plugin/program_text.hpp"
 
 namespace strop::detail {
 namespace {
@@ -42,12 +43,17 @@ std::vector<NodeType> all_types() {
                  .inputs = {"one piece or more"},
                  .most_inputs = SIZE_MAX,
                  .attributes = {{"axis", integer}}},
-                {.name = "add", .kind = NodeKind::elementwise, .inputs = {"a", "b"}, .step = Op::add},
-                {.name = "multiply", .kind = NodeKind::elementwise, .inputs = {"a", "b"}, .step = Op::multiply},
+                {.name = "number", .kind = NodeKind::number, .scalars = {{"value"}}},
                 {.name = "batch_norm",
                  .kind = NodeKind::elementwise,
                  .inputs = {"x", "scale", "bias", "mean", "variance"},
                  .scalars = {{"epsilon", 1e-5F}}}});
+  for (const Op step : {Op::negate, Op::abs, Op::sqrt, Op::exp, Op::log, Op::tanh, Op::erf, Op::sin, Op::cos})
+    types.push_back(
+        {.name = name_in(plugin::op_names, step), .kind = NodeKind::elementwise, .inputs = {"x"}, .step = step});
+  for (const Op step : {Op::add, Op::subtract, Op::multiply, Op::divide, Op::power, Op::minimum, Op::maximum})
+    types.push_back(
+        {.name = name_in(plugin::op_names, step), .kind = NodeKind::elementwise, .inputs = {"a", "b"}, .step = step});
   for (const std::string_view name : activation_names) {
     const Op step = plugin::op_of(*parse_activation(name));
     types.push_back({.name = name, .kind = NodeKind::elementwise, .inputs = {"x"}, .step = step});

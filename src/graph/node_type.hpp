@@ -11,6 +11,7 @@ enum class NodeKind : char {
   operation,    ///< Any that has a schema. Its tensor is the first output.
   result,       ///< A further output of an operation's node.
   elementwise,  ///< A step of a program, or a batch norm.
+  number,       ///< An operand of steps, which becomes a constant of their programs.
   view,
 };
 

@@ -15,6 +15,18 @@ namespace {
 
 using plugin::Op;
 
+/// The exponents that models use need no logarithm.
+void raise(plugin::Program& program, int x, float exponent) {
+  const float size = std::abs(exponent);
+  if (size != 0.5F && size != 1 && size != 2 && size != 3) {
+    program.apply(Op::power, x, program.constant(exponent));
+    return;
+  }
+  int power = size < 2 ? program.apply(size == 1 ? Op::identity : Op::sqrt, x) : program.apply(Op::multiply, x, x);
+  if (size == 3) power = program.apply(Op::multiply, power, x);
+  if (exponent < 0) program.apply(Op::divide, program.constant(1), power);
+}
+
 class Scheduler {
  public:
   Scheduler(const GraphData& graph, Fusing fusing)
@@ -37,6 +49,11 @@ class Scheduler {
   const std::vector<std::size_t>& readers(std::size_t index) const { return placement_.readers[index]; }
   bool is_constant(std::size_t slot) const { return placement_.slots[slot].tensor.constant; }
 
+  std::optional<float> number_of(std::size_t slot) const {
+    if (slot >= nodes_.size() || nodes_[slot].kind() != NodeKind::number) return std::nullopt;
+    return nodes_[slot].scalar(nodes_[slot].type->scalars[0]);
+  }
+
   /// Only a product's weights are constant in its problem, which so has the key that it would have outside a graph.
   View view(std::size_t slot) const {
     View whole{slot, placement_.slots[slot].tensor};
@@ -56,15 +73,18 @@ class Scheduler {
     if (const auto taken = takers_.find(index); taken != takers_.end()) return end_at(taken->second, index);
 
     // Of two operands the later goes first, since the earlier one then waits the least.
-    const std::size_t first = node.operands.front();
-    const std::size_t second = node.operands.size() == 2 ? node.operands.back() : first;
+    const auto [first, second] = tensor_operands(node, nodes_);
     const std::array flows{std::max(first, second), std::min(first, second)};
     std::optional<Link> norm = node.is("batch_norm") ? folded_batch_norm(node) : std::nullopt;
-    const auto link_for = [&](std::size_t flow) -> std::optional<Link> {
+    const auto link_for = [&, both = first + second](std::size_t flow) -> std::optional<Link> {
       if (node.is("batch_norm")) return norm;
-      if (node.is("add")) return Link{.bias = view(flow == first ? second : first)};
-      if (node.is("multiply")) return Link{.scale = view(flow == first ? second : first)};
-      return Link{.activation = *parse_activation(node.type->name), .slope = node.scalar(slope_scalar)};
+      if (std::ranges::any_of(node.operands, [&](std::size_t each) { return number_of(each).has_value(); }))
+        return std::nullopt;
+      if (node.is("add")) return Link{.bias = view(both - flow)};
+      if (node.is("multiply")) return Link{.scale = view(both - flow)};
+      const std::optional<Activation> activation = parse_activation(node.type->name);
+      if (!activation) return std::nullopt;
+      return Link{.activation = *activation, .slope = node.scalar(slope_scalar)};
     };
     if (std::ranges::any_of(flows, [&](std::size_t flow) { return join_formula(flow, link_for(flow), index); })) return;
     if (std::ranges::any_of(flows, [&](std::size_t flow) { return join_program(flow, norm, index); })) return;
@@ -83,12 +103,36 @@ class Scheduler {
       operands[role] = view(node.operands[at]);
       operands[role].tensor.constant = role == schema.preparable() && is_constant(node.operands[at]);
     }
-    for (const std::size_t reader : readers(index)) {
-      if (nodes_[reader].kind() == NodeKind::result) operands[nodes_[reader].settings.word("output")] = view(reader);
-    }
     Chain chain(schema, node.settings, std::move(operands));
+    for (const std::size_t reader : readers(index)) {
+      if (nodes_[reader].kind() == NodeKind::result)
+        chain.operands[nodes_[reader].settings.word("output")] = view(reader);
+    }
+    if (schema.operand("sum") != nullptr) take_residual(chain, index);
     if (tf32_ && schema.attribute("tf32") != nullptr) chain.settings.attributes.push_back({"tf32", {1}});
     return chain;
+  }
+
+  /// A norm takes over an addition before it that has found no other step to join. It then writes the sum too, if a
+  /// later node reads that.
+  void take_residual(Chain& norm, std::size_t index) {
+    const std::size_t sum = nodes_[index].operands[0];
+    const auto writer = writers_.find(sum);
+    if (fusing_ != Fusing::programs || writer == writers_.end() || !nodes_[sum].is("add") ||
+        readers(sum).front() != index || is_constant(sum) != is_constant(index) ||
+        std::ranges::count(nodes_[index].operands, sum) > 1)
+      return;
+    const Chain& add = *writer->second;
+    if (add.nodes.size() != 1 || !add.operands.contains("bias") ||
+        add.operands.at("x").tensor.shape != view(sum).tensor.shape)
+      return;
+    norm.operands["x"] = add.operands.at("x");
+    norm.operands["residual"] = add.operands.at("bias");
+    if (readers(sum).size() > 1 || nodes_[sum].output) norm.operands["sum"] = view(sum);
+    if (readers(sum).size() > 1) norm.deadline = readers(sum)[1];
+    norm.nodes = add.nodes;
+    chains_.erase(writer->second);
+    writers_.erase(writer);
   }
 
   void start(Chain chain, std::size_t index) { end_at(chains_.insert(chains_.end(), std::move(chain)), index); }
@@ -115,7 +159,9 @@ class Scheduler {
       return fold(nodes_[index].name() + ending, std::move(chain));
     };
     const auto chain = writers_.at(operand);
-    if (readers(operand).size() != 1 || !may_flow(operand, index) || !chain->take(*link, fold_vectors)) return false;
+    if (readers(operand).size() != 1 || !may_flow(operand, index) || index >= chain->deadline ||
+        !chain->take(*link, fold_vectors))
+      return false;
     end_at(chain, index);
     return true;
   }
@@ -136,7 +182,7 @@ class Scheduler {
         due.insert(reader);
       }
       last = due.extract(due.begin()).value();
-      if (!add_steps(chain, nodes_[last], values, std::exchange(norm, {}))) return false;
+      if (last >= chain.deadline || !add_steps(chain, nodes_[last], values, std::exchange(norm, {}))) return false;
       values[last] = chain.program.size - 1;
     } while (!due.empty());
 
@@ -152,13 +198,16 @@ class Scheduler {
     plugin::Program& program = chain.program;
     bool fits = true;
     const auto load = [&](const View& operand) {
+      if (const std::optional<float> number = number_of(operand.slot)) return program.constant(*number);
       const std::optional<int> step = values.contains(operand.slot) ? values.at(operand.slot) : chain.load(operand);
       fits &= step.has_value();
       return step.value_or(0);
     };
     const auto own_scalar = [&] { return program.constant(node.scalar(node.type->scalars[0])); };
     const int x = load(view(node.operands[0]));
-    if (!node.is("batch_norm")) {
+    if (const std::optional<float> exponent = number_of(node.operands.back()); exponent && node.is("power")) {
+      raise(program, x, *exponent);
+    } else if (!node.is("batch_norm")) {
       program.apply(node.type->step, x,
                     node.operands.size() == 2    ? load(view(node.operands[1]))
                     : node.type->scalars.empty() ? 0

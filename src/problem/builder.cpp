@@ -63,6 +63,15 @@ void ProblemBuilder::flag(std::string_view name, bool set) {
   if (set) attribute(name, {1});
 }
 
+std::string_view ProblemBuilder::choice(std::string_view name, std::span<const std::string_view> words) {
+  const std::string_view given = given_.word(name);
+  const auto word = given.empty() ? words.begin() : std::ranges::find(words, given);
+  if (word == words.end())
+    reject("{}: {} is '{:.100}', but must be one of {}", given_.operation, name, given, fmt::join(words, ", "));
+  attribute(name, {}, std::string(*word));
+  return *word;
+}
+
 void ProblemBuilder::scalar(std::string_view name, float value) { data_->scalars.push_back({name, value}); }
 
 void ProblemBuilder::epsilon(std::string_view name) {

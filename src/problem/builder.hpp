@@ -24,6 +24,8 @@ class ProblemBuilder {
   void add(std::string_view name, Tensor tensor);
   void attribute(std::string_view name, Dims values, std::string text = {});
   void flag(std::string_view name, bool set);
+  /// Gives the word too. By default it is the first.
+  std::string_view choice(std::string_view name, std::span<const std::string_view> words);
   void scalar(std::string_view name, float value);
   /// A value that is added before a root is taken.
   void epsilon(std::string_view name);

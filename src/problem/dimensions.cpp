@@ -4,7 +4,31 @@
 #include <cmath>
 #include <numeric>
 
+#include "problem/fail.hpp"
+
 namespace strop::detail {
+
+std::size_t axis_in(Role role, const Dims& shape, std::int64_t axis) {
+  const std::int64_t rank = std::ssize(shape);
+  if (axis < -rank || axis >= rank)
+    reject("{}: {} has shape {}, so it has no axis {}", role.operation, role.name, shape, axis);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Tensor dimensions_of(Tensor tensor, AxisSet axes) {
+  for (std::ptrdiff_t dim = std::ssize(tensor.shape); dim-- > 0;) {
+    if ((axes & only_axis(dim)) != 0) continue;
+    tensor.shape.erase(tensor.shape.begin() + dim);
+    tensor.strides.erase(tensor.strides.begin() + dim);
+  }
+  return tensor;
+}
+
+Tensor followed_by(Tensor outer, const Tensor& inner) {
+  outer.shape.insert(outer.shape.end(), inner.shape.begin(), inner.shape.end());
+  outer.strides.insert(outer.strides.end(), inner.strides.begin(), inner.strides.end());
+  return outer;
+}
 
 std::vector<std::size_t> memory_order(const Tensor& tensor) {
   std::vector<std::size_t> order(tensor.shape.size());

@@ -3,9 +3,24 @@
 
 #include <span>
 
+#include "problem/layout.hpp"
 #include "strop/problem.hpp"
 
 namespace strop::detail {
+
+/// A bit for each dimension.
+using AxisSet = unsigned;
+
+constexpr AxisSet only_axis(std::size_t axis) { return 1U << axis; }
+
+/// A negative axis counts from the end.
+std::size_t axis_in(Role role, const Dims& shape, std::int64_t axis);
+
+/// Leaves out the others.
+Tensor dimensions_of(Tensor tensor, AxisSet axes);
+
+/// Appends the dimensions of `inner`.
+Tensor followed_by(Tensor outer, const Tensor& inner);
 
 /// The dimensions, outermost first. Those with a stride of 0 say nothing of the order, and keep their place.
 std::vector<std::size_t> memory_order(const Tensor& tensor);

@@ -26,7 +26,8 @@ struct ProblemData {
 /// Hashes `data` and makes it a problem.
 Problem seal(std::shared_ptr<ProblemData> data);
 
-/// That of the schema, unless the problem's program takes a root of the input or divides by it.
+/// That of the schema, unless the problem's program takes a root, a power or the logarithm of the input, or
+/// divides by it.
 Domain domain_of(const Problem& problem, std::string_view input);
 
 }  // namespace strop::detail

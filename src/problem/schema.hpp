@@ -34,6 +34,9 @@ struct OperandSchema {
   constexpr bool required() const { return !optional && !fused; }
 };
 
+/// The `sizes` of an image, whose row has a layout and from one to three spatial sizes.
+inline constexpr std::string_view image_sizes = "ncdhw";
+
 struct AttributeSchema {
   enum class Kind : char { integers, integer, flag, word };
 

@@ -93,9 +93,15 @@ TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
                        .bias = nhwc(bf16, {32, 64, 56, 56}),
                        .activation = gelu};
   jobs.emplace_back(norm, "cuda_pointwise");
-  jobs.emplace_back(norm, "cuda_pointwise_reference");
-  jobs.emplace_back(problem_of("rms_norm m=4096 n=4096 dtype=bf16 weight=1 inverse_deviation=1"), "cuda_rms_norm");
-  jobs.emplace_back(jobs.back().first, "cuda_rms_norm_reference");
+  jobs.emplace_back(norm, "cuda_definition");
+  for (const char* layer :
+       {"rms_norm m=4096 n=4096 dtype=bf16 weight=1 inverse_deviation=1", "softmax m=16 n=128256 dtype=f16",
+        "group_norm n=1 c=128 h=512 w=512 groups=32 dtype=bf16 weight=1 epilogue=bias_silu",
+        "pool n=32 c=144 h=56 w=56 function=average size=1 dtype=f16",
+        "pool n=32 c=64 h=112 w=112 window=3 stride=2 pad=1 dtype=f16"}) {
+    jobs.emplace_back(problem_of(layer), "");
+    if (GetParam() == "sm_90") jobs.emplace_back(problem_of(layer), "cuda_definition");
+  }
   jobs.emplace_back(problem_of("merge key=f16 value=i128 size1=9000000 size2=9000000 descending=1"), "cuda_merge");
   for (const std::string gradient : {"conv_backward_data", "conv_backward_weight"})
     jobs.emplace_back(problem_of(gradient + " n=32 c=96 h=56 w=56 k=96 r=3 s=3 stride=2 pad=1 groups=96 dtype=bf16"),

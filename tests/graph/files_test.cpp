@@ -50,7 +50,7 @@ TEST(GraphFiles, ErrorsNameTheNodeOrTheTensor) {
                invalid_argument, "a cycle: a reads b, which reads a");
   EXPECT_ERROR(with_nodes(replaced(y, "\"x\"", "\"y\"")), invalid_argument, "a cycle: y reads y");
   EXPECT_ERROR(with_nodes(replaced(y, "\"x\"", "\"z\"")), invalid_argument, "y reads 'z', which is no input or node");
-  EXPECT_ERROR(with_nodes(replaced(y, "relu", "pool")), invalid_argument, "y: nodes[0].op is \"pool\"", "matmul");
+  EXPECT_ERROR(with_nodes(replaced(y, "relu", "spool")), invalid_argument, "y: nodes[0].op is \"spool\"", "matmul");
   EXPECT_ERROR(with_nodes(replaced(y, "relu", "add")), invalid_argument, "y: nodes[0].inputs", "the names of a, b");
   EXPECT_ERROR(with_nodes(replaced(y, "}", R"(, "slope": 1})")), invalid_argument, "y: nodes[0].slope is unknown");
   EXPECT_ERROR(with_nodes(replaced(y, R"("relu")", R"("leaky_relu", "slope": NaN)")), invalid_argument, "NaN in line");

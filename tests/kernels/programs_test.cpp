@@ -71,6 +71,11 @@ class RandomProgram {
     if (op > Op::select) return call(dice_.pick({"add", "multiply"}), {value, other()});
     const std::string_view name = detail::name_in(plugin::op_names, op);
     if (op == Op::sqrt) return call(name, {call("abs", {value})});
+    if (op == Op::log || op == Op::power) {
+      const std::string positive = call("add", {call("abs", {value}), "0.5"});
+      return op == Op::log ? call(name, {positive}) : call(name, {positive, call("tanh", {other()})});
+    }
+    if (op == Op::exp) return call(name, {call("minimum", {value, "2"})});
     if (op == Op::divide) return call(name, {value, call("add", {call("abs", {other()}), "0.5"})});
     if (op >= Op::less)
       return call("select", {call(op == Op::select ? "less" : name, {value, other()}), other(), value});

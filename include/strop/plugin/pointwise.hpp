@@ -33,11 +33,7 @@ struct Pointwise {
         program(problem.program()),
         operands(problem.program_operands()) {}
 
-  std::int64_t count() const {
-    std::int64_t product = 1;
-    for (const std::int64_t size : out.shape) product *= size;
-    return product;
-  }
+  std::int64_t count() const { return count_of(out); }
 };
 
 }  // namespace strop::plugin

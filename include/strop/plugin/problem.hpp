@@ -22,6 +22,13 @@ struct Operand : Tensor {
   void* address(const Arguments& arguments) const { return arguments.tensors[slot]; }
 };
 
+/// The product of the sizes from dimension `begin` up to, but without, `end`.
+inline std::int64_t count_of(const Tensor& tensor, std::size_t begin = 0, std::size_t end = max_rank) {
+  std::int64_t product = 1;
+  for (std::size_t dim = begin; dim < std::min(end, tensor.shape.size()); ++dim) product *= tensor.shape[dim];
+  return product;
+}
+
 /// A run-time value, or `fallback` in a problem that has none of its name.
 struct Scalar {
   std::optional<std::size_t> slot{};

@@ -17,6 +17,12 @@ enum class Op : unsigned char {
   negate,
   abs,
   sqrt,
+  exp,
+  log,
+  tanh,
+  erf,
+  sin,
+  cos,
   to_f16,  ///< Rounds to that type.
   to_bf16,
   relu,
@@ -32,6 +38,7 @@ enum class Op : unsigned char {
   subtract,
   multiply,
   divide,
+  power,
   minimum,  ///< NaN if either is.
   maximum,
   less,  ///< 1 or 0.

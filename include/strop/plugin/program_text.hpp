@@ -17,10 +17,10 @@ namespace strop::plugin {
 
 /// Leaves have none.
 inline constexpr auto op_names = std::to_array<std::string_view>(
-    {"",        "",          "",           "",      "",         "identity",  "negate",  "abs",
-     "sqrt",    "to_f16",    "to_bf16",    "relu",  "relu6",    "hardswish", "sigmoid", "silu",
-     "gelu",    "gelu_tanh", "leaky_relu", "add",   "subtract", "multiply",  "divide",  "minimum",
-     "maximum", "less",      "less_equal", "equal", "select"});
+    {"",         "",          "",        "",        "",        "identity",  "negate",     "abs",     "sqrt",
+     "exp",      "log",       "tanh",    "erf",     "sin",     "cos",       "to_f16",     "to_bf16", "relu",
+     "relu6",    "hardswish", "sigmoid", "silu",    "gelu",    "gelu_tanh", "leaky_relu", "add",     "subtract",
+     "multiply", "divide",    "power",   "minimum", "maximum", "less",      "less_equal", "equal",   "select"});
 static_assert(op_names.size() == static_cast<std::size_t>(Op::select) + 1);
 
 inline constexpr std::array<std::string_view, Program::most_operands> program_operand_names{"arg0", "arg1", "arg2",

@@ -23,6 +23,43 @@ HWY_INLINE Vector normal_below(Vector x) {
   return hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail));
 }
 
+/// A function of the C library, one lane at a time.
+HWY_NOINLINE Vector by_lanes(float (*function)(float, float), Vector a, Vector b) {
+  float first[lanes];
+  float second[lanes];
+  store(a, first), store(b, second);
+  std::ranges::transform(first, second, first, function);
+  return load(first);
+}
+
+/// Highway's functions hold over a part of the range, and the C library's take the rest.
+HWY_NOINLINE Vector transcendental(plugin::Op op, Vector x) {
+  const auto within = [x](float low, float high, auto fast, float (*slow)(float, float)) STROP_INLINE_LAMBDA {
+    const auto inside = hn::And(hn::Ge(x, splat(low)), hn::Le(x, splat(high)));
+    const Vector result = fast(hn::IfThenElse(inside, x, splat(1)));
+    return hn::AllTrue(floats, inside) ? result : hn::IfThenElse(inside, result, by_lanes(slow, x, x));
+  };
+#define STROP_WITHIN(low, high, fast, slow)                                        \
+  within(                                                                          \
+      low, high, [](Vector v) STROP_INLINE_LAMBDA { return hn::fast(floats, v); }, \
+      [](float v, float) { return std::slow(v); })
+  if (op == plugin::Op::exp) return STROP_WITHIN(-87, 88, Exp, exp);
+  if (op == plugin::Op::log) return STROP_WITHIN(0x1p-126F, 0x1p127F, Log, log);
+  if (op == plugin::Op::tanh) return STROP_WITHIN(-40, 40, Tanh, tanh);
+  return op == plugin::Op::sin ? STROP_WITHIN(-8192, 8192, Sin, sin) : STROP_WITHIN(-8192, 8192, Cos, cos);
+#undef STROP_WITHIN
+}
+
+/// Near 0, where the normal distribution's formula would cancel, by the start of the series.
+HWY_INLINE Vector error_function(Vector x) {
+  const Vector square = hn::Mul(x, x);
+  Vector series = splat(-8.54832702e-4F);
+  for (const float term : {5.22397763e-3F, -2.68661706e-2F, 0.112837917F, -0.376126389F, 1.12837917F})
+    series = hn::MulAdd(series, square, splat(term));
+  const Vector far = hn::MulSub(splat(2), normal_below(hn::Mul(x, splat(1.41421356F))), splat(1));
+  return hn::IfThenElse(hn::Gt(square, splat(0.25F)), far, hn::Mul(series, x));
+}
+
 template <DType type>
 HWY_INLINE Vector rounded(Vector x) {
   Element<type> narrow[lanes];
@@ -42,6 +79,12 @@ HWY_INLINE Vector step_of(plugin::Op op, Vector a, Vector b, Vector c) {
     case Op::negate: return hn::Neg(a);
     case Op::abs: return hn::Abs(a);
     case Op::sqrt: return lanes > 1 ? hn::Sqrt(a) : splat(std::sqrt(hn::GetLane(a)));  // Highway's scalar is a guess.
+    case Op::exp:
+    case Op::log:
+    case Op::tanh:
+    case Op::sin:
+    case Op::cos: return transcendental(op, a);
+    case Op::erf: return error_function(a);
     case Op::to_f16: return rounded<f16>(a);
     case Op::to_bf16: return rounded<bf16>(a);
     case Op::relu: return at_least(0, a);
@@ -57,6 +100,7 @@ HWY_INLINE Vector step_of(plugin::Op op, Vector a, Vector b, Vector c) {
     case Op::subtract: return hn::Sub(a, b);
     case Op::multiply: return hn::Mul(a, b);
     case Op::divide: return hn::Div(a, b);
+    case Op::power: return by_lanes([](float base, float exponent) { return std::pow(base, exponent); }, a, b);
     case Op::minimum: return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
     case Op::maximum: return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
     case Op::less: return hn::IfThenElseZero(hn::Lt(a, b), splat(1));

@@ -95,6 +95,10 @@ __forceinline__ float at_most(float value, float bound) {
 #endif
 }
 
+/// These two are NaN if either value is.
+__forceinline__ float maximum(float a, float b) { return __CUDA_ARCH__ >= 800 || b == b ? at_least(a, b) : b; }
+__forceinline__ float minimum(float a, float b) { return __CUDA_ARCH__ >= 800 || b == b ? at_most(a, b) : b; }
+
 __forceinline__ float fast_exp2(float value) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;

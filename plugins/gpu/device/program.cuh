@@ -28,6 +28,12 @@ __forceinline__ float apply(float a, float b, float c) {
   if constexpr (op == Op::negate) return -a;
   if constexpr (op == Op::abs) return fabsf(a);
   if constexpr (op == Op::sqrt) return isa::fast_root(a);
+  if constexpr (op == Op::exp) return expf(a);
+  if constexpr (op == Op::log) return logf(a);
+  if constexpr (op == Op::tanh) return tanhf(a);
+  if constexpr (op == Op::erf) return erff(a);
+  if constexpr (op == Op::sin) return sinf(a);
+  if constexpr (op == Op::cos) return cosf(a);
   if constexpr (op == Op::to_f16) return unpack<f16>(isa::pack<f16>(a, 0), 0);
   if constexpr (op == Op::to_bf16) return unpack<bf16>(isa::pack<bf16>(a, 0), 0);
   if constexpr (op == Op::relu) return isa::at_least(a, 0);
@@ -42,8 +48,9 @@ __forceinline__ float apply(float a, float b, float c) {
   if constexpr (op == Op::subtract) return a - b;
   if constexpr (op == Op::multiply) return a * b;
   if constexpr (op == Op::divide) return isa::fast_quotient(a, b);
-  if constexpr (op == Op::minimum) return b != b ? b : isa::at_most(a, b);
-  if constexpr (op == Op::maximum) return b != b ? b : isa::at_least(a, b);
+  if constexpr (op == Op::power) return powf(a, b);
+  if constexpr (op == Op::minimum) return isa::minimum(a, b);
+  if constexpr (op == Op::maximum) return isa::maximum(a, b);
   if constexpr (op == Op::less) return a < b ? 1 : 0;
   if constexpr (op == Op::less_equal) return a <= b ? 1 : 0;
   if constexpr (op == Op::equal) return a == b ? 1 : 0;

@@ -2,7 +2,8 @@
 
 #include <numeric>
 
-#include "gpu/shared/exact.hpp"
+#include "common/bound_definitions.hpp"
+#include "gpu/shared/plain_reference.hpp"
 
 namespace strop::gpu {
 namespace reference {
@@ -25,24 +26,22 @@ ReferenceTensor padded(const std::optional<Operand>& operand, std::size_t rank, 
 struct Operands {
   Operand a, b, out;
   plugin::Epilogue epilogue;
-  std::optional<Operand> magnitude;
   std::string_view kind;
 };
 
 Operands operands_of(const plugin::Problem& problem) {
-  const std::optional<Operand> magnitude = problem.find("magnitude");
   if (problem.operation() == "gemm") {
     const plugin::Gemm gemm(problem);
-    return {gemm.a, gemm.b, gemm.d, gemm.epilogue, magnitude, "gemm"};
+    return {gemm.a, gemm.b, gemm.d, gemm.epilogue, "gemm"};
   }
   const plugin::Conv conv(problem);
-  if (conv.direction == plugin::Direction::data) return {conv.y, conv.w, conv.x, conv.epilogue, magnitude, "data"};
-  if (conv.direction == plugin::Direction::weight) return {conv.x, conv.y, conv.w, conv.epilogue, magnitude, "weight"};
-  return {conv.x, conv.w, conv.y, conv.epilogue, magnitude, "forward"};
+  if (conv.direction == plugin::Direction::data) return {conv.y, conv.w, conv.x, conv.epilogue, "data"};
+  if (conv.direction == plugin::Direction::weight) return {conv.x, conv.y, conv.w, conv.epilogue, "weight"};
+  return {conv.x, conv.w, conv.y, conv.epilogue, "forward"};
 }
 
 ReferenceParams params_of(const plugin::Problem& problem) {
-  const auto [a, b, out, epilogue, magnitude, kind] = operands_of(problem);
+  const auto [a, b, out, epilogue, kind] = operands_of(problem);
   const bool conv = kind != "gemm";
   const auto pad = [conv](const std::optional<Operand>& operand) {
     return conv ? padded(operand, 5, 2) : padded(operand, exact_rank, 0);
@@ -77,7 +76,7 @@ class ReferenceKernel final : public plugin::Kernel {
 
   ReferenceKernel(const Target& target, const plugin::Problem& problem, std::shared_ptr<const Module> module)
       : operands_(operands_of(problem)),
-        tolerance_(problem),
+        checked_(problem),
         params_(params_of(problem)),
         launch_(std::move(module), target, "reference", {.blocks = blocks_for(params_.threads, 256)}) {}
 
@@ -88,22 +87,22 @@ class ReferenceKernel final : public plugin::Kernel {
     params.b.data = operands_.b.address(arguments);
     params.out.data = operands_.out.address(arguments);
     if (epilogue.addend) params.addend.data = epilogue.addend->address(arguments);
-    params.scale = exact_tensor(epilogue.scale, arguments);
-    params.bias = exact_tensor(epilogue.bias, arguments);
+    params.scale = checked_.tensor(epilogue.scale, arguments);
+    params.bias = checked_.tensor(epilogue.bias, arguments);
     std::ranges::transform(epilogue.operands, params.vectors, [&](const Operand& operand) {
-      return operand.shape.size() == 1 ? exact_tensor(operand, arguments) : ExactTensor{};
+      return operand.shape.size() == 1 ? checked_.tensor(operand, arguments) : ExactTensor{};
     });
-    params.magnitude = magnitudes(operands_.magnitude, arguments);
+    params.out.magnitudes = checked_.tensor(operands_.out, arguments).magnitudes;
     params.alpha = epilogue.alpha.value(arguments);
     params.beta = epilogue.beta.value(arguments);
     params.slope = epilogue.slope.value(arguments);
-    params.tolerance = tolerance_.value(arguments);
+    params.tolerance = checked_.tolerance(arguments);
     launch_(params, arguments.stream);
   }
 
  private:
   Operands operands_;
-  GivenTolerance tolerance_;
+  Checked checked_;
   ReferenceParams params_;
   Launcher launch_;
 };

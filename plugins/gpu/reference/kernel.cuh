@@ -4,6 +4,13 @@
 
 namespace strop::gpu {
 
+/// Takes the lowest digit off a number.
+__forceinline__ i64 next_digit(i64& number, i64 base) {
+  const i64 digit = number % base;
+  number /= base;
+  return digit;
+}
+
 __noinline__ void write_output(const ReferenceParams& p, Sum sum, i64 channel, i64 out, i64 addend_at) {
   const double factor = p.alpha * (p.scale.data != nullptr ? read(p.scale, channel * p.scale.strides[0]) : 1);
   sum = {sum.value * factor, sum.magnitude * fabs(factor)};
@@ -16,7 +23,7 @@ __noinline__ void write_output(const ReferenceParams& p, Sum sum, i64 channel, i
     const ExactTensor& vector = p.vectors[which];
     return vector.data != nullptr ? read(vector, channel * vector.strides[0]) : read(p.addend, addend_at);
   });
-  write(p.out, p.magnitude, out, sum);
+  write(p.out, out, sum);
 }
 
 /// A place in a convolution's tensor.

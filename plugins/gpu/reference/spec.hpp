@@ -1,6 +1,7 @@
 #pragma once
 
-#include "gpu/device/exact.hpp"
+#include "common/exact.hpp"
+#include "gpu/device/epilogue_spec.hpp"
 
 namespace strop::gpu {
 
@@ -23,7 +24,6 @@ struct ReferenceTensor : ExactTensor {
 
 struct ReferenceParams {
   ReferenceTensor a, b, addend, out;
-  float* magnitude;  ///< Laid out as `out`, or null.
   i64 threads;
   i64 stride[3], padding[3], dilation[3];
   i64 groups;

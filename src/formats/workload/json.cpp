@@ -3,6 +3,7 @@
 
 #include "dispatch/workload_format.hpp"
 #include "formats/problem_json.hpp"
+#include "formats/schema_row.hpp"
 #include "formats/workload/readers.hpp"
 #include "formats/workload/spelling.hpp"
 #include "problem/fail.hpp"
@@ -49,6 +50,7 @@ void read_item(const Json& item, RowSink& sink) {
       sink.warn_once(fmt::format("the key '{}' is ignored", member.key()));
     }
   }
+  excuse_schema_columns(cells);
   sink.add(cells);
 }
 
@@ -59,7 +61,7 @@ void check_envelope(const JsonNode& root) {
   }
   if (!root.required("problems").json().is_array()) root["problems"].refuse("a list");
   for (const auto& [key, value] : root.members()) {
-    const bool is_column = key != "name" && is_known_column(column_name(key));
+    const bool is_column = key != "name" && std::ranges::count(known_columns(), column_name(key)) != 0;
     if (is_column) reject("{} stands beside problems, but belongs in each of them", key);
   }
 }

@@ -94,10 +94,7 @@ void read_record(const Fields& values, const Fields& columns, bool decimal_comma
     is_short |= index >= values.size();
     if (!is_short) cells.add(columns[index], values[index]);
   }
-  // A column of the user's own, such as a weight, may have the name of one that only another operation reads.
-  for (const std::string_view column : schema_columns()) {
-    if (cells.has(column) && std::ranges::count(known_columns(), column) == 0) cells.take(column);
-  }
+  excuse_schema_columns(cells);
   if (is_short) {  // A lost delimiter shifts every later cell, and a file may have been cut short.
     sink.warn(fmt::format("the row has {} cells, but the header has {}; the rest take their defaults", values.size(),
                           columns.size()));

@@ -26,9 +26,22 @@
 #define fabs __builtin_fabs
 #define rint __builtin_rint
 #define sqrt(x) __builtin_sqrt(x)
-#define exp __builtin_exp
-#define erfc __builtin_erfc
-#define tanh __builtin_tanh
+#define cos(...) __builtin_cos(__VA_ARGS__)
+#define cosf(...) __builtin_cosf(__VA_ARGS__)
+#define erf(...) __builtin_erf(__VA_ARGS__)
+#define erfc(...) __builtin_erfc(__VA_ARGS__)
+#define erff(...) __builtin_erff(__VA_ARGS__)
+#define exp(...) __builtin_exp(__VA_ARGS__)
+#define expf(...) __builtin_expf(__VA_ARGS__)
+#define fmaxf(...) __builtin_fmaxf(__VA_ARGS__)
+#define log(...) __builtin_log(__VA_ARGS__)
+#define logf(...) __builtin_logf(__VA_ARGS__)
+#define pow(...) __builtin_pow(__VA_ARGS__)
+#define powf(...) __builtin_powf(__VA_ARGS__)
+#define sin(...) __builtin_sin(__VA_ARGS__)
+#define sinf(...) __builtin_sinf(__VA_ARGS__)
+#define tanh(...) __builtin_tanh(__VA_ARGS__)
+#define tanhf(...) __builtin_tanhf(__VA_ARGS__)
 
 namespace strop::gpu {
 
@@ -86,6 +99,8 @@ inline u16 load_global(const u16* address) { return *address; }
 
 inline float at_least(float value, float bound) { return value < bound ? bound : value; }
 inline float at_most(float value, float bound) { return value > bound ? bound : value; }
+inline float maximum(float a, float b) { return b == b ? at_least(a, b) : b; }
+inline float minimum(float a, float b) { return b == b ? at_most(a, b) : b; }
 inline float fast_exp2(float value) { return __builtin_exp2f(value); }
 inline float fast_reciprocal(float value) { return 1 / value; }
 inline float fast_quotient(float value, float divisor) { return value / divisor; }

@@ -1,0 +1,109 @@
+#include "common/bound_definitions.hpp"
+
+namespace strop {
+namespace {
+
+static_assert(exact_rank == max_rank);
+
+ExactShape shape_of(const Tensor& tensor, std::size_t rank = max_rank) {
+  ExactShape shape{{}, static_cast<int>(std::min(rank, tensor.shape.size()))};
+  std::ranges::copy(tensor.shape, shape.sizes);
+  return shape;
+}
+
+}  // namespace
+
+Checked::Checked(const plugin::Problem& problem) : tolerance_(problem) {
+  for (const strop_tensor* tensor : std::span(problem.raw().tensors, problem.raw().tensor_count)) {
+    const std::string name = tensor->name;
+    if ((tensor->flags & STROP_TENSOR_OUTPUT) == 0) continue;
+    if (const auto own = problem.find(magnitudes_.empty() ? "magnitude" : name + "_magnitude"))
+      magnitudes_.emplace_back(problem.operand(name).slot, own->slot);
+  }
+}
+
+ExactTensor Checked::tensor(const std::optional<plugin::Operand>& operand, const plugin::Arguments& arguments) const {
+  if (!operand) return {};
+  ExactTensor tensor{operand->address(arguments), nullptr, operand->dtype, {}};
+  std::ranges::copy(operand->strides, tensor.strides);
+  for (const auto& [output, own] : magnitudes_) {
+    if (output == operand->slot) tensor.magnitudes = static_cast<float*>(arguments.tensors[own]);
+  }
+  return tensor;
+}
+
+Items items_of(const plugin::Pointwise& problem) { return {problem.count(), 1, {}}; }
+Items items_of(const plugin::Norm& problem) { return {problem.sets(), problem.members(), {}}; }
+Items items_of(const plugin::Reduce& problem) { return {problem.outputs(), problem.terms(), {}}; }
+Items items_of(const plugin::Resample& problem) { return {count_of(problem.y), problem.most_taps(), {}}; }
+
+PointwiseDefinition definition_of(const plugin::Pointwise& problem, const Checked& checked,
+                                  const plugin::Arguments& arguments) {
+  const auto bound = [&](const std::optional<plugin::Operand>& operand) { return checked.tensor(operand, arguments); };
+  PointwiseDefinition definition{items_of(problem),
+                                 shape_of(problem.out),
+                                 bound(problem.x),
+                                 bound(problem.scale),
+                                 bound(problem.variance),
+                                 bound(problem.bias),
+                                 bound(problem.out),
+                                 {},
+                                 plugin::op_of(problem.activation),
+                                 problem.alpha.value(arguments),
+                                 problem.epsilon.value(arguments),
+                                 problem.slope.value(arguments),
+                                 problem.program};
+  std::ranges::transform(problem.operands, definition.operands, bound);
+  definition.tolerance = checked.tolerance(arguments);
+  return definition;
+}
+
+NormDefinition definition_of(const plugin::Norm& problem, const Checked& checked, const plugin::Arguments& arguments) {
+  using Kind = plugin::Norm::Kind;
+  const auto bound = [&](const std::optional<plugin::Operand>& operand) { return checked.tensor(operand, arguments); };
+  NormDefinition definition{items_of(problem),
+                            shape_of(problem.x),
+                            shape_of(problem.x, problem.set_rank),
+                            bound(problem.x),
+                            bound(problem.residual),
+                            bound(problem.weight),
+                            bound(problem.bias),
+                            bound(problem.y),
+                            bound(problem.sum),
+                            bound(problem.inverse_deviation),
+                            {},
+                            problem.kind == Kind::standard,
+                            problem.kind >= Kind::softmax,
+                            problem.kind == Kind::log_softmax,
+                            plugin::op_of(problem.activation),
+                            problem.eps.value(arguments),
+                            problem.slope.value(arguments),
+                            problem.program};
+  std::ranges::transform(problem.operands, definition.operands, bound);
+  definition.tolerance = checked.tolerance(arguments);
+  return definition;
+}
+
+ReduceDefinition definition_of(const plugin::Reduce& problem, const Checked& checked,
+                               const plugin::Arguments& arguments) {
+  using Kind = plugin::Reduce::Kind;
+  const Kind kind = problem.kind;
+  const double sign = kind == Kind::min ? -1 : kind == Kind::max || kind == Kind::argmax ? 1 : 0;
+  return {items_of(problem),
+          shape_of(problem.x),
+          shape_of(problem.y),
+          checked.tensor(problem.x, arguments),
+          checked.tensor(problem.y, arguments),
+          kind == Kind::mean,
+          kind == Kind::norm,
+          sign};
+}
+
+ResampleDefinition definition_of(const plugin::Resample& problem, const Checked& checked,
+                                 const plugin::Arguments& arguments) {
+  const auto& [x, y, sampling, largest, axes] = problem;
+  return {items_of(problem), shape_of(y), checked.tensor(x, arguments), checked.tensor(y, arguments),
+          sampling,          largest,     {axes[0], axes[1], axes[2]}};
+}
+
+}  // namespace strop

@@ -1,0 +1,50 @@
+// From a problem and a run's arguments to its definition.
+#pragma once
+
+#include "common/definitions.hpp"
+#include "common/reference_family.hpp"
+#include "strop/plugin.hpp"
+
+namespace strop {
+
+inline constexpr const char* defined_operations =
+    "pointwise,rms_norm,layer_norm,group_norm,softmax,reduce,argmax,pool,resize";
+inline constexpr const char* defined_extensions = "program,inverse_deviation";
+
+/// What a check adds to a problem: the tolerance, and an array of magnitudes for each output.
+class Checked {
+ public:
+  explicit Checked(const plugin::Problem& problem);
+
+  ExactTensor tensor(const std::optional<plugin::Operand>& operand, const plugin::Arguments& arguments) const;
+  plugin::Tolerance tolerance(const plugin::Arguments& arguments) const { return tolerance_.value(arguments); }
+
+ private:
+  GivenTolerance tolerance_;
+  std::vector<std::pair<std::size_t, std::size_t>> magnitudes_;  ///< An output's slot, and theirs.
+};
+
+Items items_of(const plugin::Pointwise& problem);
+Items items_of(const plugin::Norm& problem);
+Items items_of(const plugin::Reduce& problem);
+Items items_of(const plugin::Resample& problem);
+
+PointwiseDefinition definition_of(const plugin::Pointwise& problem, const Checked& checked,
+                                  const plugin::Arguments& arguments);
+NormDefinition definition_of(const plugin::Norm& problem, const Checked& checked, const plugin::Arguments& arguments);
+ReduceDefinition definition_of(const plugin::Reduce& problem, const Checked& checked,
+                               const plugin::Arguments& arguments);
+ResampleDefinition definition_of(const plugin::Resample& problem, const Checked& checked,
+                                 const plugin::Arguments& arguments);
+
+/// Calls `visit` with the problem's plain struct, and the name of its definition.
+template <class Visit>
+auto with_operation(const plugin::Problem& problem, Visit visit) {
+  const std::string_view name = problem.operation();
+  if (name == "pointwise") return visit(plugin::Pointwise(problem), "PointwiseDefinition");
+  if (name == "reduce" || name == "argmax") return visit(plugin::Reduce(problem), "ReduceDefinition");
+  if (name == "pool" || name == "resize") return visit(plugin::Resample(problem), "ResampleDefinition");
+  return visit(plugin::Norm(problem), "NormDefinition");
+}
+
+}  // namespace strop

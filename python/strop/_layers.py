@@ -1,0 +1,102 @@
+"""Norms, reductions, pooling and resizing. Each takes the arrays of one framework and device, and gives that kind back."""
+
+from ._calls import Operation
+from ._operations import pair_of
+from ._problems import ARGMAX, GROUP_NORM, LAYER_NORM, POOL, REDUCE, RESIZE, RMS_NORM, RMS_NORM_AND_INVERSE, SOFTMAX
+from ._scope import current
+from ._settings import Activation, Array, Interpolation, Ints, Pooling, Reduction, frozen
+
+
+def _launch(operation: Operation, *arrays: Array, **settings: object) -> Array:
+    return current.get().launch(arrays, 1, (operation, *settings.items()))
+
+
+def rms_norm(
+    x: Array,
+    weight: Array | None = None,
+    *,
+    eps: float = 1e-6,
+    return_inverse_deviation: bool = False,
+    out: Array | tuple[Array, Array] | None = None,
+) -> Array | tuple[Array, Array]:
+    """`x / sqrt(mean(x * x) + eps) * weight` over the last axis, row-major and in the type of `x`. `out` may be `x`.
+
+    With `return_inverse_deviation` the result, and `out`, is a pair. Its second array has `1 / sqrt(mean(x * x) + eps)`
+    for each row, by default in float32.
+    """
+    if not return_inverse_deviation:
+        return current.get().launch((x, weight, out), 1, (RMS_NORM, float(eps), False))
+    outputs = pair_of(out, "rms_norm: there are two results, so out must be a pair of arrays (y, inverse_deviation)")
+    return current.get().launch((x, weight, *outputs), 2, (RMS_NORM_AND_INVERSE, float(eps), True))
+
+
+def layer_norm(
+    x: Array, weight: Array | None = None, bias: Array | None = None, *, eps: float = 1e-5, out: Array | None = None
+) -> Array:
+    """`(x - mean) / sqrt(variance + eps) * weight + bias` over the last axis. `out` may be `x`."""
+    return _launch(LAYER_NORM, x, weight, bias, out, eps=float(eps))
+
+
+def group_norm(
+    x: Array,
+    groups: int,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    *,
+    eps: float = 1e-5,
+    activation: Activation | None = None,
+    out: Array | None = None,
+) -> Array:
+    """A layer norm over each image's groups of channels, and then an activation. `x` is N, C, spatial...
+
+    With a group for each channel it is an instance norm. The output has the channel order of `x`, which `out` may be.
+    """
+    return _launch(GROUP_NORM, x, weight, bias, out, groups=frozen(groups), eps=float(eps), activation=activation)
+
+
+def softmax(x: Array, axis: int = -1, *, log: bool = False, out: Array | None = None) -> Array:
+    """`exp(x) / sum(exp(x))` along one axis, or its logarithm. `out` may be `x`."""
+    return _launch(SOFTMAX, x, out, axis=frozen(axis), log=bool(log))
+
+
+def reduce(
+    x: Array, function: Reduction, axes: Ints | None = None, *, keep_dims: bool = False, out: Array | None = None
+) -> Array:
+    """Reduces some axes, by default all. "norm" is the root of the sum of squares."""
+    return _launch(REDUCE, x, out, function=function, axes=frozen(axes), keep_dims=bool(keep_dims))
+
+
+def argmax(x: Array, axis: int = -1, *, keep_dims: bool = False, out: Array | None = None) -> Array:
+    """The first index of the largest value, which a NaN is, in int64."""
+    return _launch(ARGMAX, x, out, axis=frozen(axis), keep_dims=bool(keep_dims))
+
+
+def pool(
+    x: Array,
+    function: Pooling,
+    window: Ints | None = None,
+    *,
+    stride: Ints | None = None,
+    padding: Ints | None = None,
+    dilation: Ints | None = None,
+    ceil_mode: bool = False,
+    count_padding: bool = False,
+    size: Ints | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Pools N, C, spatial... by a `window`, which by default is also the stride, or adaptively to a `size`.
+
+    With `count_padding` an average counts the padding as zeros, as PyTorch's does by default.
+    """
+    lists = {"window": window, "stride": stride, "padding": padding, "dilation": dilation, "size": size}
+    settings = {name: frozen(value) for name, value in lists.items() if value is not None}
+    return _launch(
+        POOL, x, out, function=function, ceil_mode=bool(ceil_mode), count_padding=bool(count_padding), **settings
+    )
+
+
+def resize(
+    x: Array, size: Ints, mode: Interpolation = "nearest", *, align_corners: bool = False, out: Array | None = None
+) -> Array:
+    """Resizes the spatial dimensions of N, C, spatial..., as `torch.nn.functional.interpolate` does to a size."""
+    return _launch(RESIZE, x, out, size=frozen(size), mode=mode, align_corners=bool(align_corners))
