@@ -188,7 +188,7 @@ def main() -> None:
         f"PyTorch {torch.__version__}; µs of Strop, eager{' and Inductor' if on_gpu else ''}, and the speed against the faster"
     )
     classes: dict[str, list[float]] = {}
-    with torch.no_grad(), strop.options(select="tune" if options.tune else "automatic"):
+    with torch.no_grad(), strop.options(select="tune" if options.tune else "auto"):
         for row, its_dtype in rows:
             if row.name in (options.names or [row.name]):
                 kind = row.name if row.name in ("group_norm", "decoder_block") else "the others"

@@ -24,20 +24,21 @@ struct Offsets {
 
   constexpr Offsets() = default;
 
-  constexpr Offsets(const Nest<tensors>& nest, i64 number) {
+  /// `flat`: the kernel knows that there is one loop.
+  constexpr Offsets(const Nest<tensors>& nest, i64 number, bool flat = false) {
     const auto advance = [&](int dim, i64 count) {
       for (int i = 0; i < tensors; ++i) of[i] += count * nest.strides[dim][i];
     };
 #ifdef __CUDACC__
 #pragma unroll 1
 #endif
-    for (int dim = 0; dim < nest.rank - 1; ++dim) {
+    for (int dim = 0; !flat && dim < nest.rank - 1; ++dim) {
       const i64 rest = nest.total <= 0x7fffffff ? nest.divisors[dim].divide(static_cast<int>(number)).quotient
                                                 : number / nest.sizes[dim];
       advance(dim, number - rest * nest.sizes[dim]);
       number = rest;
     }
-    advance(nest.rank - 1, number);
+    advance(flat ? 0 : nest.rank - 1, number);
   }
 };
 

@@ -72,7 +72,7 @@ __forceinline__ void gather(const ReduceParams& p, i64 origin, i64 first, i64 en
       const i64 at = term + step * spec.team;
       if (at < end)
         held[step].fetch<spec.x>(p.x,
-                                 origin + (spec.flat ? at * p.terms.strides[0][0] : Offsets<1>(p.terms, at).of[0]));
+                                 origin + Offsets<1>(p.terms, at, spec.flat).of[0]);
     }
     State batch[spec.vector];
 #pragma unroll

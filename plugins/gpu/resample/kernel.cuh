@@ -90,7 +90,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads) resample(ResamplePara
 #pragma unroll
     for (int column = 0; column < spec.columns; ++column) {
       if (at[4] + column <= last_column)
-        store<spec.y>(p.y, to + column * static_cast<Index>(p.y_strides[4]), results[column]);
+        store_whole<spec.y>(p.y, to + column * static_cast<Index>(p.y_strides[4]), results[column]);
     }
   }
 }

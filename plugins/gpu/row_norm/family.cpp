@@ -20,7 +20,7 @@ struct Launch {
   i64 chunks_in_row, chunks_in_part, parts = 1;
 
   Launch(const Target& target, const plugin::Norm& norm, const Config& config)
-      : spec{formula_of(norm), integer(config, "team"), 1, false, false, false} {
+      : spec{formula_of(norm), integer(config, "team"), 1, false, false, false, norm.x.shape.size() == 2, false} {
     const i64 passes = std::max<i64>(ceil_div(norm.columns(), spec.team * spec.formula.vector), 1);
     chunks_in_row = ceil_div(passes, most_held(norm));
     spec.held = narrow(ceil_div(passes, chunks_in_row));
@@ -28,6 +28,7 @@ struct Launch {
     const i64 wanted = config.integer("split") * target.units / spec.team / std::max<i64>(norm.sets(), 1);
     chunks_in_part = ceil_div(chunks, std::clamp<i64>(wanted, 1, most_parts));
     parts = ceil_div(chunks, chunks_in_part);
+    spec.whole = norm.columns() == chunks_in_row * spec.chunk();
     spec.resident = chunks == 1;
     spec.split = parts > 1;
     spec.long_run = chunks_in_part > longest_float_run;

@@ -62,9 +62,10 @@ struct Chunk {
 
   template <bool with_tails>
   __forceinline__ void fetch(const RowNormParams& p, const Walk& walk) {
-    start = {p.rows, walk.row};
+    start = {p.rows, walk.row, spec.flat};
     first = walk.column + threadIdx.x % spec.team * formula.vector;
-    vectors = walk.left > 0 ? static_cast<int>(smaller<i64>(p.columns - first, spec.chunk()) + pass - 1) / pass : 0;
+    const int columns = static_cast<int>(smaller<i64>(p.columns - first, spec.chunk()));
+    vectors = walk.left <= 0 ? 0 : spec.whole ? spec.held : ceil_div(columns, pass);
     for_each_vector(p, [&](int at, auto index_of) { inputs[at].fetch(p.data.tensors, index_of); });
     if constexpr (with_tails)
       for_each_vector(p, [&](int at, auto index_of) { tails[at].fetch(p.data.tensors, index_of); });
@@ -73,7 +74,7 @@ struct Chunk {
   __forceinline__ Partial statistic(const RowNormParams& p) const {
     if (vectors <= 0) return Running<false>();
     const auto value = [&](int i) { return inputs[i / formula.vector](i % formula.vector, 0, p.data.scalars); };
-    return statistic_of<spec.held * formula.vector>(value, vectors * formula.vector);
+    return statistic_of<spec.held * formula.vector>(value, (spec.whole ? spec.held : vectors) * formula.vector);
   }
 };
 

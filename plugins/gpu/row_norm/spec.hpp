@@ -12,6 +12,8 @@ struct RowNormSpec {
   bool resident;  ///< A set is one chunk, so it is read once.
   bool split;     ///< Several teams share a set.
   bool long_run;
+  bool flat;   ///< The rows lie at even distances.
+  bool whole;  ///< A row is a whole number of chunks.
 
   constexpr int threads() const { return larger(team, 128); }
   constexpr int teams() const { return threads() / team; }

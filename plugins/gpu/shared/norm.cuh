@@ -137,8 +137,8 @@ __forceinline__ void finish(const NormData& data, const Inputs& inputs, const Ta
     sums[i] = inputs(i, 0, data.scalars);
     results[i] = tail(i, normaliser_of(i)(sums[i]), data.scalars);
   }
-  if constexpr (formula.has_sum) store<formula.sum>(data.tensors[norm_sum], index_of(norm_sum), sums);
-  store<formula.y>(data.tensors[norm_y], index_of(norm_y), results);
+  if constexpr (formula.has_sum) store_whole<formula.sum>(data.tensors[norm_sum], index_of(norm_sum), sums);
+  store_whole<formula.y>(data.tensors[norm_y], index_of(norm_y), results);
 }
 
 }  // namespace strop::gpu
