@@ -175,6 +175,8 @@ class STROP_API Graph {
 
   /// Views launch nothing where strides can express them. One size of a new shape may be -1, for what is left.
   TensorId reshape(TensorId x, Dims shape, std::string name = {});
+  /// Repeats `x` as NumPy broadcasts it.
+  TensorId expand(TensorId x, Dims shape, std::string name = {});
   /// Dimension `i` of the result is dimension `order[i]` of `x`.
   TensorId transpose(TensorId x, Dims order, std::string name = {});
   TensorId slice(TensorId x, const SliceNode& node);

@@ -13,7 +13,6 @@
 // clang-format off
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
-#include <hwy/contrib/math/math-inl.h>
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -45,7 +44,7 @@ HWY_INLINE void store_some(Vector vector, float* to, std::int64_t count) {
   count >= lanes ? store(vector, to) : store_first(vector, to, count);
 }
 
-/// Folds `term(at, count)`, which is a vector of which the first `count` lanes matter.
+/// Folds `term(at, count, way)`, a vector of which the first `count` lanes matter, into the chain of that number.
 template <Fold fold, class Term>
 HWY_INLINE double folded(std::int64_t count, Term term) {
   constexpr bool sums = fold == Fold::sum;
@@ -55,11 +54,12 @@ HWY_INLINE double folded(std::int64_t count, Term term) {
     Vector parts[ways];
     STROP_UNROLL for (Vector& part : parts) part = splat(neutral(fold));
     while (at + ways * lanes <= end) {
-      STROP_UNROLL for (Vector& part : parts) part = joined<fold>(part, term(std::exchange(at, at + lanes), lanes));
+      STROP_UNROLL for (int way = 0; way < ways; ++way, at += lanes) parts[way] =
+          joined<fold>(parts[way], term(at, lanes, way));
     }
     for (; at < end; at += lanes)
-      parts[0] = joined<fold>(parts[0],
-                              hn::IfThenElse(hn::FirstN(floats, end - at), term(at, end - at), splat(neutral(fold))));
+      parts[0] = joined<fold>(
+          parts[0], hn::IfThenElse(hn::FirstN(floats, end - at), term(at, end - at, 0), splat(neutral(fold))));
     const Vector all = joined<fold>(joined<fold>(parts[0], parts[1]), joined<fold>(parts[2], parts[3]));
     if (sums || !hn::AllFalse(floats, hn::IsNaN(all))) {
       total += hn::GetLane(hn::SumOfLanes(floats, all));
@@ -71,25 +71,29 @@ HWY_INLINE double folded(std::int64_t count, Term term) {
 }
 
 double fold_line(Fold fold, const float* x, std::int64_t count) {
-  const auto plain = [x](std::int64_t at, std::int64_t some) STROP_INLINE_LAMBDA { return load_some(x + at, some); };
+  const auto plain = [x](std::int64_t at, std::int64_t some, int /*way*/)
+                         STROP_INLINE_LAMBDA { return load_some(x + at, some); };
   if (fold == Fold::sum) return folded<Fold::sum>(count, plain);
   if (fold == Fold::min) return folded<Fold::min>(count, plain);
   if (fold == Fold::max) return folded<Fold::max>(count, plain);
-  return folded<Fold::sum>(count, [plain](std::int64_t at, std::int64_t some)
-                                      STROP_INLINE_LAMBDA { return hn::Mul(plain(at, some), plain(at, some)); });
+  return folded<Fold::sum>(count, [plain](std::int64_t at, std::int64_t some, int /*way*/)
+                                      STROP_INLINE_LAMBDA { return hn::Mul(plain(at, some, 0), plain(at, some, 0)); });
 }
 
 // What the distances from a rough mean add up to corrects it, so that the mean of equal values is exactly that value.
 Moments moments(const float* x, std::int64_t count) {
   const auto size = static_cast<double>(count);
-  const auto rough = static_cast<float>(fold_line(Fold::sum, x, count) / size);
-  const auto distance = [x, rough](std::int64_t at, std::int64_t some)
-                            STROP_INLINE_LAMBDA { return hn::Sub(load_some(x + at, some), splat(rough)); };
-  const double rest = folded<Fold::sum>(count, distance);
-  const double squares = folded<Fold::sum>(count, [distance](std::int64_t at, std::int64_t some) STROP_INLINE_LAMBDA {
-    return hn::Mul(distance(at, some), distance(at, some));
+  const double share = 1 / size;
+  const auto rough = static_cast<float>(fold_line(Fold::sum, x, count) * share);
+  Vector rests[ways] = {splat(0), splat(0), splat(0), splat(0)};
+  const double squares = folded<Fold::sum>(count, [&](std::int64_t at, std::int64_t some, int way) STROP_INLINE_LAMBDA {
+    const Vector distance = hn::Sub(load_some(x + at, some), splat(rough));
+    rests[way] = hn::Add(rests[way], some < lanes ? hn::IfThenElseZero(hn::FirstN(floats, some), distance) : distance);
+    return hn::Mul(distance, distance);
   });
-  return {size, rough + rest / size, std::max(squares - rest * rest / size, 0.0)};
+  const double rest =
+      hn::GetLane(hn::SumOfLanes(floats, hn::Add(hn::Add(rests[0], rests[1]), hn::Add(rests[2], rests[3]))));
+  return {size, rough + rest * share, std::max(squares - rest * rest * share, 0.0)};
 }
 
 /// Calls `visit(at, vectors, last)` for runs of up to four vectors. The last of each has `last` lanes that matter.
@@ -128,11 +132,9 @@ void column_moments(const float* x, std::int64_t rows, std::int64_t pitch, std::
 }
 
 double exponentials(const float* x, float* to, std::int64_t count, float top) {
-  return folded<Fold::sum>(count, [=](std::int64_t at, std::int64_t some) STROP_INLINE_LAMBDA {
-    const Vector distance = hn::Sub(load_some(x + at, some), splat(top));
-    const Vector number =
-        hn::IfThenElseZero(hn::Gt(distance, splat(-87)), hn::Exp(floats, hn::Max(distance, splat(-87))));
-    const Vector power = hn::IfThenElse(hn::IsNaN(distance), distance, number);
+  return folded<Fold::sum>(count, [=](std::int64_t at, std::int64_t some, int /*way*/) STROP_INLINE_LAMBDA {
+    const Vector distance = hn::Sub(splat(top), load_some(x + at, some));
+    const Vector power = hn::IfThenElse(hn::IsNaN(distance), distance, decay(distance));
     store_some(power, to + at, some);
     return power;
   });

@@ -25,6 +25,7 @@ struct Moments {
   double spread = 0;
 
   void merge(const Moments& other) {
+    if (count == 0) return void(*this = other);
     const double share = other.count / (count + other.count);
     const double distance = other.mean - mean;
     *this = {count + other.count, mean + distance * share, spread + other.spread + distance * count * share * distance};

@@ -234,6 +234,10 @@ class Graph:
         """One size may be -1. Like the other views, it launches nothing where strides can express it."""
         return self._node("reshape", x, shape=integers("graph: shape", shape))
 
+    def expand(self, x: Node, shape: Ints) -> Node:
+        """Repeats `x` as NumPy broadcasts it."""
+        return self._node("expand", x, shape=integers("graph: shape", shape))
+
     def transpose(self, x: Node, order: Sequence[int]) -> Node:
         return self._node("transpose", x, order=integers("graph: order", order))
 

@@ -175,3 +175,19 @@ def test_functions_hold_over_the_whole_range(device, function):
     wanted = getattr(torch, function)(x.double()).float()
     near_zero = 5e-7 if function in ("sin", "cos") else 1e-38
     np.testing.assert_allclose(graph.build()(x=x.to(device))["y"].cpu(), wanted, rtol=1e-6, atol=near_zero)
+
+
+def test_an_expansion_is_read_in_place_and_written_out_whole(arrays):
+    x = normal(np.random.default_rng(0), 2, 1, 4)
+    graph = strop.Graph()
+    wide = graph.expand(graph.input("x", arrays.put(x)), (3, 2, 5, 4))
+    graph.output("sum", graph.reduce(wide, "sum", (0, 2)))
+    assert graph.build().launches == 1
+    graph.output("heads", graph.reshape(wide, (30, 4)))
+    graph.output("wide", wide)
+    outputs, wanted = graph.build()(x=arrays.put(x)), np.broadcast_to(x, (3, 2, 5, 4))
+    np.testing.assert_allclose(arrays.get(outputs["sum"]), 15 * x[:, 0], rtol=1e-6)
+    np.testing.assert_array_equal(arrays.get(outputs["wide"]), wanted)
+    np.testing.assert_array_equal(arrays.get(outputs["heads"]), wanted.reshape(30, 4))
+    with pytest.raises(ValueError, match="does not broadcast"):
+        graph.expand(wide, (3, 2, 5, 8))

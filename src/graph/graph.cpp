@@ -168,6 +168,10 @@ TensorId Graph::reshape(TensorId x, Dims shape, std::string name) {
   return node({"reshape", {}, {{"shape", std::move(shape)}}}, {x}, std::move(name));
 }
 
+TensorId Graph::expand(TensorId x, Dims shape, std::string name) {
+  return node({"expand", {}, {{"shape", std::move(shape)}}}, {x}, std::move(name));
+}
+
 TensorId Graph::transpose(TensorId x, Dims order, std::string name) {
   return node({"transpose", {}, {{"order", std::move(order)}}}, {x}, std::move(name));
 }

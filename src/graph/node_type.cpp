@@ -33,6 +33,7 @@ std::vector<NodeType> all_types() {
                  .inputs = {"node"},
                  .attributes = {{"output", AttributeSchema::Kind::word}}},
                 {.name = "reshape", .kind = NodeKind::view, .inputs = {"x"}, .attributes = {{"shape"}}},
+                {.name = "expand", .kind = NodeKind::view, .inputs = {"x"}, .attributes = {{"shape"}}},
                 {.name = "transpose", .kind = NodeKind::view, .inputs = {"x"}, .attributes = {{"order"}}},
                 {.name = "slice",
                  .kind = NodeKind::view,

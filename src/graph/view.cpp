@@ -111,6 +111,9 @@ Tensor view_tensor(const GraphNode& node, std::span<const GraphNode> nodes) {
 std::optional<Window> view_of(const GraphNode& node, const Tensor& source) {
   if (node.is("reshape")) return reshaped(source, new_shape(node, source));
   if (node.is("slice")) return sliced(node, source);
+  if (node.is("expand"))
+    return Window{
+        broadcast({"expand", "x"}, {source.dtype, source.shape, source.strides}, node.settings.integers("shape"))};
   Window window{{source.dtype}};
   for (const std::int64_t dim : order_of(node, source.shape)) {
     window.tensor.shape.push_back(source.shape[dim]);
@@ -123,7 +126,7 @@ std::vector<std::optional<Window>> sources_of(const GraphNode& node, std::span<c
                                               const Tensor& result) {
   const Dims& shape = nodes[node.operands[0]].tensor.shape;
   if (node.is("reshape")) return {reshaped(result, shape)};
-  if (node.is("slice")) return {std::nullopt};
+  if (node.is("slice") || node.is("expand")) return {std::nullopt};
   if (node.is("transpose")) {
     Window window{{result.dtype, shape, result.strides}};
     const Dims order = order_of(node, shape);

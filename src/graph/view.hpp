@@ -1,4 +1,4 @@
-// Reshapes, transposes, slices and concatenations, as strides and offsets.
+// Reshapes, expansions, transposes, slices and concatenations, as strides and offsets.
 #pragma once
 
 #include "graph/node.hpp"

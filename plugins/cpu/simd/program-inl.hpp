@@ -1,11 +1,5 @@
 // The steps of a program, each over a whole block. A NaN passes through all but the comparisons.
 
-/// exp(-x) for an x that is not negative.
-HWY_INLINE Vector decay(Vector x) {
-  const Vector limit = splat(87);
-  return hn::IfThenElseZero(hn::Lt(x, limit), hn::Exp(floats, hn::Neg(hn::Min(x, limit))));
-}
-
 /// A NaN gives a number.
 HWY_INLINE Vector logistic(Vector x) {
   const Vector small = decay(hn::Abs(x));
@@ -120,9 +114,10 @@ void apply(plugin::Op op, const std::array<Block, 3>& from, const Block& to, std
         store(step_of(known, load(a.at(row, at)), load(b.at(row, at)), load(c.at(row, at))), out.at(row, at));
     }
   };
-  // These cost less than choosing them would, so they get loops of their own.
+  // These cost less than choosing them would, or are common enough that they get loops of their own.
   if (op == plugin::Op::add) return sweep(plugin::Op::add);
   if (op == plugin::Op::multiply) return sweep(plugin::Op::multiply);
   if (op == plugin::Op::relu) return sweep(plugin::Op::relu);
+  if (op == plugin::Op::silu) return sweep(plugin::Op::silu);
   sweep(op);
 }

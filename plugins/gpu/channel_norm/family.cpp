@@ -122,7 +122,8 @@ class ChannelNorm final : public JitFamily {
     const double waves = std::ceil(rounds * spec.threads * std::max(spec.unroll, 4) / 4096);
     const double waiting = waves * 2 * real(launch.batches()) * (0.5 + 0.06 * spec.unroll);
     const double merging = spec.split ? 1.5 + 0.1 * waves * real(ceil_div(params.parts.value, spec.team)) : 0;
-    return {.us = 2 + merging + smooth_max(moving, waiting), .workspace_bytes = launch.workspace()};
+    return {.us = 2 + merging + smooth_max(moving * barrier_cost(rounds / waves), waiting),
+            .workspace_bytes = launch.workspace()};
   }
 
  private:

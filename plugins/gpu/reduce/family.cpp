@@ -110,7 +110,8 @@ class Reduce final : public JitFamily {
     const double moving = real(count_of(problem.x)) * size_of(spec.x) / target.bandwidth * 1e6 * (1 + 12 / run) / busy;
     const double waiting = std::ceil(real(launch.blocks()) / (4.0 * target.units)) *
                            (0.8 * real(launch.batches()) + 0.03 * std::log2(spec.team));
-    return {.us = (spec.split ? 3 : 1.3) + smooth_max(moving, waiting), .workspace_bytes = launch.workspace()};
+    const double joining = spec.split ? 1.7 + 1.2e-5 * real(launch.outputs() * launch.params.parts.value) : 0;
+    return {.us = 1.3 + joining + smooth_max(moving, waiting), .workspace_bytes = launch.workspace()};
   }
 
  private:

@@ -70,9 +70,7 @@ __forceinline__ void gather(const ReduceParams& p, i64 origin, i64 first, i64 en
 #pragma unroll
     for (int step = 0; step < spec.unroll; ++step) {
       const i64 at = term + step * spec.team;
-      if (at < end)
-        held[step].fetch<spec.x>(p.x,
-                                 origin + Offsets<1>(p.terms, at, spec.flat).of[0]);
+      if (at < end) held[step].fetch<spec.x>(p.x, origin + Offsets<1>(p.terms, at, spec.flat).of[0]);
     }
     State batch[spec.vector];
 #pragma unroll
