@@ -184,9 +184,8 @@ def main() -> None:
         [(decoder_block(torch.bfloat16), torch.bfloat16)] if on_gpu else []
     )
 
-    print(
-        f"PyTorch {torch.__version__}; µs of Strop, eager{' and Inductor' if on_gpu else ''}, and the speed against the faster"
-    )
+    peers = "eager and Inductor" if on_gpu else "eager"
+    print(f"PyTorch {torch.__version__}; µs of Strop, {peers}, and the speed against the faster")
     classes: dict[str, list[float]] = {}
     with torch.no_grad(), strop.options(select="tune" if options.tune else "auto"):
         for row, its_dtype in rows:

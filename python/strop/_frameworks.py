@@ -200,6 +200,8 @@ class _Jax(Framework):
 
     def allocator(self, tensor: _core.Tensor, like: Array) -> Callable[[], Array]:
         dtype = self.dtype(self._jax.numpy, tensor)
+        if self._jax.dtypes.canonicalize_dtype(dtype) != dtype:  # It would give a narrower array.
+            raise TypeError(f"the output is {np.dtype(dtype)}, which JAX has only with jax_enable_x64")
         return functools.partial(self._jax.numpy.zeros, tuple(tensor.shape), dtype, device=like.device)
 
     def workspace(self, like: Array) -> Callable[[int], Array]:

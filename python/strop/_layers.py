@@ -1,4 +1,4 @@
-"""Norms, reductions, pooling and resizing. Each takes the arrays of one framework and device, and gives that kind back."""
+"""Norms, reductions, pooling and resizing, on the arrays of any framework."""
 
 from ._calls import Operation
 from ._operations import pair_of

@@ -97,7 +97,10 @@ def test_layers_agree_with_pytorch(arrays):
 def test_whole_reductions_argmax_and_an_activation(arrays):
     x = np.array([[1, 5, 5], [-2, 0, -4]], np.float32)
     assert arrays.get(strop.reduce(arrays.put(x), "sum")).tolist() == 5
-    if arrays.framework != "jax":  # By default it has no int64.
+    if arrays.framework == "jax":
+        with pytest.raises(TypeError, match="only with jax_enable_x64"):
+            strop.argmax(arrays.put(x))
+    else:
         indices = arrays.get(strop.argmax(arrays.put(x)))
         assert (indices.dtype, indices.tolist()) == (np.int64, [1, 1])
     y = strop.group_norm(arrays.put(x[None, :, :2]), 2, eps=0, activation="relu")
@@ -110,7 +113,7 @@ def test_bad_settings_are_named():
         strop.reduce(x, "median")
     with pytest.raises(ValueError, match="reduce: axes is empty"):
         strop.reduce(x, "sum", [])
-    with pytest.raises(TypeError, match="pool: window is 1.5"):
+    with pytest.raises(TypeError, match=r"pool: window is 1\.5"):
         strop.pool(x, "max", 1.5)
     with pytest.raises(ValueError, match="x requires a gradient, but softmax has none"):
         strop.softmax(torch.ones(3, requires_grad=True))
