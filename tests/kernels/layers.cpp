@@ -40,6 +40,12 @@ void Layers::match_reference(std::vector<Problem> problems, Problem (*random)(Di
   }
 }
 
+void Layers::expect_caught(const Problem& problem, const Problem& other) {
+  const Plan impostor(problem, subject().plan(other, {.workspace_limit = 0}).shared_choice());
+  EXPECT_EQ(subject().verify(impostor).outcome, Outcome::wrong_result)
+      << other.key() << " passes for " << problem.key();
+}
+
 void Layers::expect_values(const Problem& problem, const Values& inputs, const std::vector<float>& y,
                            double tolerance) {
   HostData given{{"y", {}}};

@@ -20,6 +20,9 @@ class Layers : public Conformance {
   /// Holds every family to the reference, on these problems and on random ones.
   void match_reference(std::vector<Problem> problems, Problem (*random)(Dice&));
 
+  /// The kernel for `other`, which has the same operands, does not pass for `problem`.
+  static void expect_caught(const Problem& problem, const Problem& other);
+
   /// Every family and the reference give this `y`. The tolerance is absolute up to 1, and relative from there.
   void expect_values(const Problem& problem, const Values& inputs, const std::vector<float>& y, double tolerance);
 };

@@ -215,6 +215,14 @@ TEST_P(Norms, AreCheckedInBothOutputs) {
                "inverse_deviation at offset 0");
 }
 
+TEST_P(Norms, TheCheckCatchesAMissingMeanOrAMissingColumn) {
+  const Tensor x{f32, {8, 4096}};
+  const Tensor shorter{f32, {8, 4095}, {4096, 1}};
+  expect_caught(LayerNorm{x}, RmsNorm{x});
+  expect_caught(GroupNorm{{f32, {1, 8, 4096}}, 2}, GroupNorm{{f32, {1, 8, 4096}}, 4});
+  expect_caught(Softmax{x}, Softmax{.x = shorter, .y = shorter});
+}
+
 TEST_P(Norms, AreTunedAndStored) {
   const RmsNorm norm{.x = {f16, {64, 512}}, .weight = Tensor{f16, {512}}, .inverse_deviation = true};
   const Tuning tuning = device().tune(norm, {.budget = {.evaluations = 2}});

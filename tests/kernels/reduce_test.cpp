@@ -70,6 +70,14 @@ TEST_P(Reductions, DoNotDriftOverLongSums) {
                 std::vector(4, 0.025F * static_cast<float>(size)), 1e-6);
 }
 
+TEST_P(Reductions, TheCheckCatchesAMissingTerm) {
+  const Tensor x{f32, {512, 64}};
+  const Tensor shorter{f32, {512, 63}, {64, 1}};
+  for (const Reduction function : {Reduction::sum, Reduction::max, Reduction::norm})
+    expect_caught(Reduce{x, function, {1}}, Reduce{shorter, function, {1}});
+  expect_caught(Argmax{x}, Argmax{shorter});
+}
+
 STROP_TEST_ON_EACH_DEVICE(Reductions);
 
 }  // namespace

@@ -105,6 +105,15 @@ TEST_P(Resampling, ResizingReadsOnlyThePixelsThatCount) {
   expect_values(Resize{x, {5}, Interpolation::linear, true}, line, {0, 2, 4, INFINITY, INFINITY}, 1e-6);
 }
 
+TEST_P(Resampling, TheCheckCatchesAnotherConvention) {
+  const Tensor x{f32, {1, 2, 50}};
+  expect_caught(Resize{x, {51}, Interpolation::linear}, Resize{x, {51}, Interpolation::linear, true});
+  const Pool pool{.x = x, .function = Pooling::average, .window = {3}, .padding = {1}};
+  Pool counting = pool;
+  counting.count_padding = true;
+  expect_caught(pool, counting);
+}
+
 STROP_TEST_ON_EACH_DEVICE(Resampling);
 
 }  // namespace
