@@ -132,9 +132,9 @@ struct ReduceDefinition : Items {
     if (sign != 0) total = {nans != 0 ? total.value : best, 0};
     if (y.dtype != DType::i64) return team.rank == 0 ? team.write(y, kept_shape.offset(y, item), total) : void();
 
-    const auto leads = [&](double value) { return nans != 0 ? value != value : value == best; };
     long long first = team.rank;
-    while (first < terms && !leads(input(first))) first += team.size;
+    // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
+    while (first < terms && (nans != 0 ? input(first) == input(first) : input(first) != best)) first += team.size;
     first = static_cast<long long>(-team.largest(-static_cast<double>(first)));
     if (team.rank == 0) static_cast<long long*>(y.data)[kept_shape.offset(y, item)] = first;
   }
