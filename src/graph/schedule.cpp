@@ -27,6 +27,14 @@ void raise(plugin::Program& program, int x, float exponent) {
   if (exponent < 0) program.apply(Op::divide, program.constant(1), power);
 }
 
+/// A product's kernel has a copy of its program for each sum of a thread. With one of these it takes ten seconds to
+/// compile.
+bool has_bulky_step(const plugin::Program& program) {
+  return std::ranges::any_of(std::span(program.steps, program.size), [](const plugin::Step& step) {
+    return step.op == Op::sin || step.op == Op::cos || step.op == Op::power;
+  });
+}
+
 class Scheduler {
  public:
   Scheduler(const GraphData& graph, Fusing fusing)
@@ -225,7 +233,7 @@ class Scheduler {
       const int shift = program.apply(Op::subtract, bias, program.apply(Op::multiply, mean, factor));
       program.apply(Op::add, program.apply(Op::multiply, x, factor), shift);
     }
-    return fits && program.size <= plugin::Program::most_given;
+    return fits && program.size <= plugin::Program::most_given && !(chain.schema().product && has_bulky_step(program));
   }
 
   View norm_vector(const GraphNode& node, std::size_t position) const {

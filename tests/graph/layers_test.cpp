@@ -18,7 +18,7 @@ std::vector<std::string> labels_of(const Graph& graph) {
   return labels;
 }
 
-/// `twice` reads the sum before the norm's result is scaled.
+/// With `read_early`, a node reads the sum before the norm's result is scaled.
 Graph residual_block(bool read_early) {
   Graph graph;
   const TensorId sum = graph.add(graph.input("x", {f32, {6, 40}}), graph.input("skip", {f32, {6, 40}}), "sum");
@@ -32,6 +32,14 @@ Graph residual_block(bool read_early) {
 TEST(GraphLayers, ANormTakesTheAdditionBeforeItAndTheStepsAfterIt) {
   EXPECT_THAT(labels_of(residual_block(false)), ElementsAre("sum+norm+gated", "rest"));
   EXPECT_THAT(labels_of(residual_block(true)), ElementsAre("sum+norm", "twice", "gated"));
+}
+
+TEST(GraphLayers, AProductTakesASquareButNoSine) {
+  Graph graph;
+  const TensorId x = graph.input("x", {f32, {8, 8}});
+  const TensorId square = graph.elementwise("power", {graph.matmul(x, x, "product"), graph.number(2)}, "square");
+  graph.output(graph.elementwise("sin", {square}, "sine"));
+  EXPECT_THAT(labels_of(graph), ElementsAre("product+square", "sine"));
 }
 
 TEST(GraphLayers, ANumberCannotStandAlone) {
