@@ -56,8 +56,8 @@ void Sweep::run(const plugin::Arguments& arguments, std::int64_t count, std::int
   cursor = cursor + slice < jobs ? cursor + slice : 0;
 }
 
-void Sweep::store(const plugin::Arguments& arguments, std::int64_t offset, Sum sum, std::size_t output) const {
-  const auto& [values, magnitudes] = results_[output];
+void Sweep::store(const plugin::Arguments& arguments, std::int64_t offset, Sum sum) const {
+  const auto& [values, magnitudes] = results_.front();
   plugin::store_element(values.dtype, values.address(arguments), offset, static_cast<float>(sum.value));
   if (magnitudes) plugin::store_element(f32, magnitudes->address(arguments), offset, static_cast<float>(sum.magnitude));
 }

@@ -22,8 +22,8 @@ class Sweep {
   /// Calls `compute` with indices below `count`, each of which stands for outputs that together have this cost.
   void run(const plugin::Arguments& arguments, std::int64_t count, std::int64_t cost, const Pool::Job& compute) const;
 
-  /// `output` counts the problem's outputs.
-  void store(const plugin::Arguments& arguments, std::int64_t offset, Sum sum, std::size_t output = 0) const;
+  /// To the first output.
+  void store(const plugin::Arguments& arguments, std::int64_t offset, Sum sum) const;
 
   plugin::Tolerance tolerance(const plugin::Arguments& arguments) const { return tolerance_.value(arguments); }
 

@@ -84,12 +84,12 @@ class Scheduler {
     const auto [first, second] = tensor_operands(node, nodes_);
     const std::array flows{std::max(first, second), std::min(first, second)};
     std::optional<Link> norm = node.is("batch_norm") ? folded_batch_norm(node) : std::nullopt;
-    const auto link_for = [&, both = first + second](std::size_t flow) -> std::optional<Link> {
+    const auto link_for = [&](std::size_t flow) -> std::optional<Link> {
       if (node.is("batch_norm")) return norm;
       if (std::ranges::any_of(node.operands, [&](std::size_t each) { return number_of(each).has_value(); }))
         return std::nullopt;
-      if (node.is("add")) return Link{.bias = view(both - flow)};
-      if (node.is("multiply")) return Link{.scale = view(both - flow)};
+      if (node.is("add")) return Link{.bias = view(flow == flows[0] ? flows[1] : flows[0])};
+      if (node.is("multiply")) return Link{.scale = view(flow == flows[0] ? flows[1] : flows[0])};
       const std::optional<Activation> activation = parse_activation(node.type->name);
       if (!activation) return std::nullopt;
       return Link{.activation = *activation, .slope = node.scalar(slope_scalar)};

@@ -87,12 +87,9 @@ class ChannelNormKernel final : public plugin::Kernel {
       std::fill_n(factors + group * size, size,
                   static_cast<float>(1 / std::sqrt(set.spread / set.count + norm_.eps.value(arguments))));
     }
-    const auto line_of = [&](const std::optional<plugin::Operand>& vector, Scratch use, float absent) -> Line {
-      if (!vector) return {.value = absent};
-      return {Strip{machine_->simd(), arguments, 0, channels_}.line_of(*vector, scratch(use, channels_))};
-    };
-    const Line weight = line_of(norm_.weight, Scratch::scale, 1);
-    const Line bias = line_of(norm_.bias, Scratch::bias, 0);
+    const Strip first_pixel{machine_->simd(), arguments, 0, channels_};
+    const Line weight = line_of(norm_.weight, first_pixel, Scratch::scale, 1);
+    const Line bias = line_of(norm_.bias, first_pixel, Scratch::bias, 0);
 
     float* const buffer = scratch(Scratch::b, tile_pixels_ * channels_);
     for_each_tile(arguments, job, [&](const Strip& strip, std::int64_t pixels, const float* x) {

@@ -5,8 +5,17 @@
 #include "cpu/families/cost.hpp"
 #include "cpu/lines.hpp"
 #include "cpu/strips.hpp"
+#include "strop/plugin/element.hpp"
 
 namespace strop::cpu {
+
+/// A weight or a bias along a strip within one row.
+inline Line line_of(const std::optional<plugin::Operand>& vector, const Strip& strip, Scratch use, float absent) {
+  if (!vector) return {.value = absent};
+  if (vector->strides.back() != 0) return {strip.line_of(*vector, scratch(use, strip.count))};
+  return {.value =
+              plugin::load_element(vector->dtype, vector->address(strip.arguments), offset_at(*vector, strip.first))};
+}
 
 /// A norm's way in and out, a strip at a time.
 class NormEnds {

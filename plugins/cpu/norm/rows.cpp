@@ -47,13 +47,6 @@ class RowNormKernel final : public plugin::Kernel {
     }
   }
 
-  static Line line_of(const std::optional<plugin::Operand>& vector, const Strip& strip, Scratch use, float absent) {
-    if (!vector) return {.value = absent};
-    if (vector->strides.back() != 0) return {strip.line_of(*vector, scratch(use, strip.count))};
-    return {.value =
-                plugin::load_element(vector->dtype, vector->address(strip.arguments), offset_at(*vector, strip.first))};
-  }
-
   /// For softmax the mean is the maximum, and the spread the sum of the exponentials, which it leaves in `powers`.
   void add_statistic(Moments& total, const float* x, std::int64_t count, float* powers) const {
     if (norm_.kind == Kind::standard) return total.merge(lines_.moments(x, count));
