@@ -14,6 +14,7 @@ struct ConvArguments;
 struct ConvBackwardDataArguments;
 struct ConvBackwardWeightArguments;
 struct GemmArguments;
+struct IndexArguments;
 struct MergeArguments;
 struct NormArguments;
 struct PointwiseArguments;
@@ -74,6 +75,7 @@ class STROP_API Plan {
   void run(const MergeArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const PointwiseArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const NormArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
+  void run(const IndexArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const UnaryArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
 
   const detail::Choice& choice() const { return *choice_; }

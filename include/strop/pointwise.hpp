@@ -7,7 +7,8 @@
 namespace strop {
 
 /// `out = activation(alpha * x * scale / sqrt(variance + epsilon) + bias)` for each element, computed in f32 and
-/// rounded once. What is absent drops out, and the inputs broadcast as NumPy's do.
+/// rounded once. What is absent drops out, and the inputs broadcast as NumPy's do. With nothing but `x` and
+/// `out` it is a copy or a cast, and those two may also be integers or booleans.
 ///
 /// In its problem the dimensions are sorted by the output's strides, and joined where every operand allows it.
 struct STROP_API Pointwise {

@@ -7,6 +7,7 @@
 #include "strop/error.hpp"
 #include "strop/gemm.hpp"
 #include "strop/graph.hpp"
+#include "strop/index.hpp"
 #include "strop/kernel_spec.hpp"
 #include "strop/merge.hpp"
 #include "strop/names.hpp"

@@ -3,8 +3,8 @@
 
 namespace strop {
 
-/// Kernels compute with the first three. The rest describe keys and payloads.
-enum class DType { f32, f16, bf16, f64, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128 };
+/// Kernels compute with the first three. The rest describe indices, masks, keys and payloads. A boolean is a byte.
+enum class DType { f32, f16, bf16, f64, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128, boolean };
 
 enum class Activation { none, relu, relu6, leaky_relu, hardswish, sigmoid, silu, gelu, gelu_tanh };
 
@@ -32,7 +32,7 @@ struct TypeInfo {
   double largest;   ///< Finite; to the nearest double.
 };
 
-inline constexpr int type_count = static_cast<int>(DType::u128) + 1;
+inline constexpr int type_count = static_cast<int>(DType::boolean) + 1;
 
 /// In the order of `DType`. The last stands for a value that names no type.
 inline constexpr TypeInfo type_table[type_count + 1] = {
@@ -50,6 +50,7 @@ inline constexpr TypeInfo type_table[type_count + 1] = {
     {"u32", 32, TypeKind::unsigned_integer, 32, 1, 0x1p32 - 1},
     {"u64", 64, TypeKind::unsigned_integer, 64, 1, 0x1p64},
     {"u128", 128, TypeKind::unsigned_integer, 128, 1, 0x1p128},
+    {"bool", 8, TypeKind::unsigned_integer, 1, 1, 1},
     {"unknown", 0, TypeKind::none, 0, 0, 0}};
 
 constexpr const TypeInfo& info_of(DType dtype) {
@@ -63,5 +64,10 @@ constexpr bool is_real(DType dtype) { return info_of(dtype).kind == TypeKind::re
 
 /// Whether every kernel that does arithmetic knows it.
 constexpr bool is_compute_type(DType dtype) { return dtype == f32 || dtype == f16 || dtype == bf16; }
+
+/// Whether it is a boolean, or an integer that i64 holds. Elementwise steps know those too.
+constexpr bool is_integer_type(DType dtype) {
+  return info_of(dtype).kind >= TypeKind::signed_integer && info_of(dtype).precision < 64;
+}
 
 }  // namespace strop

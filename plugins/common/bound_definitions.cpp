@@ -36,6 +36,12 @@ Items items_of(const plugin::Pointwise& problem) { return {problem.count(), 1, {
 Items items_of(const plugin::Norm& problem) { return {problem.sets(), problem.members(), {}}; }
 Items items_of(const plugin::Reduce& problem) { return {problem.outputs(), problem.terms(), {}}; }
 Items items_of(const plugin::Resample& problem) { return {count_of(problem.y), problem.most_taps(), {}}; }
+Items items_of(const plugin::Indexed& problem) {
+  return {count_of(problem.y), problem.updates ? problem.indices.shape.back() : 0, {}};
+}
+Items items_of(const plugin::Pad& problem) { return {count_of(problem.y), 1, {}}; }
+Items items_of(const plugin::Range& problem) { return {count_of(problem.y), 1, {}}; }
+Items items_of(const plugin::Cumsum& problem) { return {problem.rows(), problem.columns(), {}}; }
 
 PointwiseDefinition definition_of(const plugin::Pointwise& problem, const Checked& checked,
                                   const plugin::Arguments& arguments) {
@@ -71,6 +77,7 @@ NormDefinition definition_of(const plugin::Norm& problem, const Checked& checked
                             bound(problem.y),
                             bound(problem.sum),
                             bound(problem.inverse_deviation),
+                            bound(problem.statistics),
                             {},
                             problem.kind == Kind::standard,
                             problem.kind >= Kind::softmax,
@@ -78,7 +85,9 @@ NormDefinition definition_of(const plugin::Norm& problem, const Checked& checked
                             plugin::op_of(problem.activation),
                             problem.eps.value(arguments),
                             problem.slope.value(arguments),
-                            problem.program};
+                            problem.program,
+                            problem.statistics ? problem.statistics->shape[1] : 0,
+                            problem.statistics ? problem.statistics->shape[2] / problem.x.shape[1] : 0};
   std::ranges::transform(problem.operands, definition.operands, bound);
   definition.tolerance = checked.tolerance(arguments);
   return definition;
@@ -104,6 +113,51 @@ ResampleDefinition definition_of(const plugin::Resample& problem, const Checked&
   const auto& [x, y, sampling, largest, axes] = problem;
   return {items_of(problem), shape_of(y), checked.tensor(x, arguments), checked.tensor(y, arguments),
           sampling,          largest,     {axes[0], axes[1], axes[2]}};
+}
+
+IntegersDefinition definition_of(const WithIntegers& problem, const Checked& checked,
+                                 const plugin::Arguments& arguments) {
+  const auto bound = [&](const plugin::Operand& operand) { return checked.tensor(operand, arguments); };
+  IntegersDefinition definition{items_of(problem), shape_of(problem.out), bound(problem.x), bound(problem.out), {},
+                                problem.program};
+  std::ranges::transform(problem.operands, definition.operands, bound);
+  definition.tolerance = checked.tolerance(arguments);
+  return definition;
+}
+
+IndexDefinition definition_of(const plugin::Indexed& problem, const Checked& checked,
+                              const plugin::Arguments& arguments) {
+  const auto bound = [&](const std::optional<plugin::Operand>& operand) { return checked.tensor(operand, arguments); };
+  return {items_of(problem),      shape_of(problem.y, problem.axis()),
+          bound(problem.x),       bound(problem.indices),
+          bound(problem.updates), bound(problem.y),
+          problem.size(),         problem.y.shape.back(),
+          !problem.updates};
+}
+
+PadDefinition definition_of(const plugin::Pad& problem, const Checked& checked, const plugin::Arguments& arguments) {
+  PadDefinition definition{items_of(problem),
+                           shape_of(problem.y),
+                           checked.tensor(problem.x, arguments),
+                           checked.tensor(problem.y, arguments),
+                           {},
+                           {},
+                           problem.border,
+                           problem.fill(arguments)};
+  std::ranges::copy(problem.x.shape, definition.sizes);
+  std::ranges::copy(problem.before, definition.before);
+  return definition;
+}
+
+RangeDefinition definition_of(const plugin::Range& problem, const Checked& checked,
+                              const plugin::Arguments& arguments) {
+  return {items_of(problem), checked.tensor(problem.y, arguments), problem.start, problem.step};
+}
+
+CumsumDefinition definition_of(const plugin::Cumsum& problem, const Checked& checked,
+                               const plugin::Arguments& arguments) {
+  return {items_of(problem), shape_of(problem.x), checked.tensor(problem.x, arguments),
+          checked.tensor(problem.y, arguments)};
 }
 
 }  // namespace strop

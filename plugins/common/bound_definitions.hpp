@@ -8,8 +8,8 @@
 namespace strop {
 
 inline constexpr const char* defined_operations =
-    "pointwise,rms_norm,layer_norm,group_norm,softmax,reduce,argmax,pool,resize";
-inline constexpr const char* defined_extensions = "program,inverse_deviation";
+    "pointwise,rms_norm,layer_norm,group_norm,softmax,reduce,argmax,pool,resize,gather,scatter,pad,range,cumsum";
+inline constexpr const char* defined_extensions = "program,integers,inverse_deviation,statistics";
 
 /// What a check adds to a problem: the tolerance, and an array of magnitudes for each output.
 class Checked {
@@ -24,10 +24,18 @@ class Checked {
   std::vector<std::pair<std::size_t, std::size_t>> magnitudes_;  ///< An output's slot, and theirs.
 };
 
+struct WithIntegers : plugin::Pointwise {
+  using Pointwise::Pointwise;
+};
+
 Items items_of(const plugin::Pointwise& problem);
 Items items_of(const plugin::Norm& problem);
 Items items_of(const plugin::Reduce& problem);
 Items items_of(const plugin::Resample& problem);
+Items items_of(const plugin::Indexed& problem);
+Items items_of(const plugin::Pad& problem);
+Items items_of(const plugin::Range& problem);
+Items items_of(const plugin::Cumsum& problem);
 
 PointwiseDefinition definition_of(const plugin::Pointwise& problem, const Checked& checked,
                                   const plugin::Arguments& arguments);
@@ -36,11 +44,24 @@ ReduceDefinition definition_of(const plugin::Reduce& problem, const Checked& che
                                const plugin::Arguments& arguments);
 ResampleDefinition definition_of(const plugin::Resample& problem, const Checked& checked,
                                  const plugin::Arguments& arguments);
+IntegersDefinition definition_of(const WithIntegers& problem, const Checked& checked,
+                                 const plugin::Arguments& arguments);
+IndexDefinition definition_of(const plugin::Indexed& problem, const Checked& checked,
+                              const plugin::Arguments& arguments);
+PadDefinition definition_of(const plugin::Pad& problem, const Checked& checked, const plugin::Arguments& arguments);
+RangeDefinition definition_of(const plugin::Range& problem, const Checked& checked, const plugin::Arguments& arguments);
+CumsumDefinition definition_of(const plugin::Cumsum& problem, const Checked& checked,
+                               const plugin::Arguments& arguments);
 
 /// Calls `visit` with the problem's plain struct, and the name of its definition.
 template <class Visit>
 auto with_operation(const plugin::Problem& problem, Visit visit) {
   const std::string_view name = problem.operation();
+  if (problem.flag("integers")) return visit(WithIntegers(problem), "IntegersDefinition");
+  if (name == "gather" || name == "scatter") return visit(plugin::Indexed(problem), "IndexDefinition");
+  if (name == "pad") return visit(plugin::Pad(problem), "PadDefinition");
+  if (name == "range") return visit(plugin::Range(problem), "RangeDefinition");
+  if (name == "cumsum") return visit(plugin::Cumsum(problem), "CumsumDefinition");
   if (name == "pointwise") return visit(plugin::Pointwise(problem), "PointwiseDefinition");
   if (name == "reduce" || name == "argmax") return visit(plugin::Reduce(problem), "ReduceDefinition");
   if (name == "pool" || name == "resize") return visit(plugin::Resample(problem), "ResampleDefinition");

@@ -59,6 +59,7 @@ Contraction forward_pass(const plugin::Conv& conv) {
   Contraction result{conv.x, conv.w, conv.y, conv.epilogue, conv.tf32};
   result.columns = {filters, 0, w[0], addend_stride(conv.epilogue, 1), y[1]};
   result.channels_per_batch = filters;
+  result.a_scale = conv.x_scale;
   join(result.batch, {conv.groups, channels * x[1], filters * w[0], filters * result.columns.addend, filters * y[1]});
   result.rows.push_back({conv.y.shape[0], x[0], 0, addend_stride(conv.epilogue, 0), y[0]});
   for (std::size_t index = 0; index < conv.spatial_rank(); ++index) {

@@ -37,7 +37,7 @@ struct Contraction {
   bool tf32 = false;
   std::vector<Axis> batch{};  ///< Groups, or a GEMM's batch dimensions, joined where they can be. None has size 1.
   std::vector<Axis> rows{};   ///< Image, then one for each window.
-  Axis columns{};
+  Axis columns{};             ///< If the epilogue is gated, `out` is the step from one pair to the next.
   std::vector<Axis> depth{};  ///< One for each window, then input channel.
   std::vector<Window> windows{};
   std::int64_t a_origin = 0;            ///< The offset in `a` of the first tap of the first output, padding included.
@@ -45,11 +45,13 @@ struct Contraction {
   Axis origin{};                        ///< Where a phase starts in `b`, `addend` and `out`.
   std::int64_t phases = 1;              ///< Of the whole problem.
   plugin::Direction direction = plugin::Direction::forward;
+  std::optional<plugin::Operand> a_scale{};  ///< Image by depth. Only families that declare `x_scale` meet one.
 
   std::int64_t batches() const { return extent(batch); }
   std::int64_t m() const { return extent(rows); }
   std::int64_t n() const { return columns.size; }
   std::int64_t k() const { return extent(depth); }
+  std::int64_t out_columns() const { return epilogue.gated ? n() / 2 : n(); }
   double flops() const;
 
   static std::int64_t extent(std::span<const Axis> axes);

@@ -6,6 +6,8 @@
 #pragma once
 
 #include "common/exact.hpp"
+#include "strop/plugin/positions.hpp"
+#include "strop/plugin/statistics.hpp"
 #include "strop/plugin/taps.hpp"
 
 namespace strop {
@@ -49,14 +51,72 @@ struct PointwiseDefinition : Items {
   }
 };
 
+/// Stores an integer, and how far from it a correct kernel's may lie.
+inline void write_integer(const ExactTensor& to, long long at, long long value, double doubt) {
+  plugin::store_integer(to.dtype, to.data, at, value);
+  if (to.magnitudes != nullptr) to.magnitudes[at] = static_cast<float>(doubt);
+}
+
+/// A pointwise program with integers. Each value is kept both as an integer and as a float.
+struct IntegersDefinition : Items {
+  ExactShape shape;
+  ExactTensor x, out, operands[plugin::Program::most_operands];
+  plugin::Program program;
+
+  template <class Team>
+  void compute(long long item, const Team& team) const {
+    using plugin::Op;
+    const plugin::StepSet integers = plugin::integer_steps(program);
+    Bounded reals[plugin::Program::most_steps];
+    long long wholes[plugin::Program::most_steps] = {};
+    for (int i = 0; i < program.size; ++i) {
+      const plugin::Step& step = program.steps[i];
+      const bool whole = plugin::has(integers, i);
+      if (step.op == Op::input || step.op == Op::operand) {
+        const ExactTensor& from = i == 0 ? x : operands[step.value];
+        if (whole) wholes[i] = plugin::load_integer(from.dtype, from.data, shape.offset(from, item));
+        if (!whole) reals[i].value = team.read(from, shape.offset(from, item));
+      } else if (step.op == Op::constant) {
+        reals[i].value = __builtin_bit_cast(float, step.value);
+      } else if (whole) {
+        wholes[i] =
+            plugin::integer_step(step, reals[step.a].value != 0, wholes[step.a], wholes[step.b], wholes[step.c]);
+        reals[i].error = doubt_of(step, reals);
+      } else {
+        reals[i] = bounded(step.op, reals[step.a], reals[step.b], reals[step.c]);
+      }
+      if (whole && step.op != Op::constant) reals[i].value = static_cast<float>(wholes[i]);
+      if (!whole || step.op == Op::constant) wholes[i] = plugin::truncated(reals[i].value);
+    }
+
+    const Bounded result = reals[program.size - 1];
+    const long long at = shape.offset(out, item);
+    if (is_real(out.dtype)) return team.write(out, at, as_sum(result, tolerance));
+    const plugin::Step cast{.op = Op::to_integer, .type = out.dtype};
+    write_integer(out, at, plugin::integer_step(cast, result.value != 0, wholes[program.size - 1]),
+                  doubt_of(cast, &result));
+  }
+
+  /// An integer step is exact, unless it reads a float that may lie on the other side of a whole number.
+  static double doubt_of(const plugin::Step& step, const Bounded* reals) {
+    const auto is_open = [](Bounded each) { return each.may_be(rint(each.value)); };
+    const int count = arity(step.op);
+    const bool open =
+        is_open(reals[step.a]) || (count > 1 && is_open(reals[step.b])) || (count > 2 && is_open(reals[step.c]));
+    return open ? Bounded::anywhere : 0;
+  }
+};
+
 /// An item is a set.
 struct NormDefinition : Items {
   ExactShape shape, set_shape;
-  ExactTensor x, residual, weight, bias, y, sum, inverse_deviation, operands[plugin::Program::most_operands];
+  ExactTensor x, residual, weight, bias, y, sum, inverse_deviation, statistics,
+      operands[plugin::Program::most_operands];
   bool centres, exponential, logarithm;
   plugin::Op activation;
   double eps, slope;
   plugin::Program program;
+  long long runs, cells;  ///< Of one set's statistics.
 
   template <class Team>
   void compute(long long item, const Team& team) const {
@@ -67,10 +127,19 @@ struct NormDefinition : Items {
       return from.data != nullptr ? team.read(from, place(from, term)) : absent;
     };
     const auto input = [&](long long term) { return element(x, term) + element(residual, term); };
+    // Two samples, a deviation below a mean and above it, stand for a cell of the statistics.
+    const long long samples = statistics.data != nullptr ? 2 * runs * cells : terms;
+    const auto sample = [&](long long term) {
+      if (statistics.data == nullptr) return input(term);
+      const long long* const strides = statistics.strides;
+      const long long at = item / shape.sizes[1] * strides[0] + term / 2 / cells * strides[1] +
+                           (item % shape.sizes[1] * cells + term / 2 % cells) * strides[2];
+      return team.read(statistics, at) + (term % 2 == 0 ? 1 : -1) * team.read(statistics, at + strides[3]);
+    };
     const auto mean = [&](auto function) {
       double total = 0;
-      for (long long term = team.rank; term < terms; term += team.size) total += function(input(term));
-      return team.sum(total) / static_cast<double>(larger(terms, 1LL));
+      for (long long term = team.rank; term < samples; term += team.size) total += function(sample(term));
+      return team.sum(total) / static_cast<double>(larger(samples, 1LL));
     };
 
     double centre = -0x1p1023;
@@ -174,6 +243,94 @@ struct ResampleDefinition : Items {
     total = {team.sum(total.value), team.sum(total.magnitude)};
     if (largest) total = {total.value + team.largest(best), 0};
     if (team.rank == 0) team.write(y, shape.offset(y, item), total);
+  }
+};
+
+/// Copies an element of any type. Without a source it writes zeros.
+inline void move_element(const ExactTensor& to, long long at, const void* from, long long from_at) {
+  const int size = size_of(to.dtype);
+  for (int byte = 0; byte < size; ++byte)
+    static_cast<char*>(to.data)[at * size + byte] =
+        from != nullptr ? static_cast<const char*>(from)[from_at * size + byte] : char{};
+}
+
+/// A gather or, with `updates`, a scatter. An item is an output, and its terms are the updates that may reach it.
+struct IndexDefinition : Items {
+  ExactShape shape;  ///< Without the axis, which is the last dimension of each tensor.
+  ExactTensor x, indices, updates, y;
+  long long size, outputs;  ///< Along the axis, of x and of y.
+  bool gathers;
+
+  template <class Team>
+  void compute(long long item, const Team& team) const {
+    if (team.rank != 0) return;
+    const auto place = [&](const ExactTensor& tensor, long long along) {
+      return shape.offset(tensor, item / outputs) + along * tensor.strides[shape.rank];
+    };
+    const auto position = [&](long long along) {
+      return plugin::position_of(plugin::load_integer(indices.dtype, indices.data, place(indices, along)), size);
+    };
+    const long long own = item % outputs;
+    const long long from = gathers ? position(own) : own;
+    long long last = terms - 1;
+    while (last >= 0 && position(last) != own) --last;
+    if (last >= 0) return move_element(y, place(y, own), updates.data, place(updates, last));
+    move_element(y, place(y, own), from >= 0 ? x.data : nullptr, place(x, from));
+  }
+};
+
+/// An item is an output.
+struct PadDefinition : Items {
+  ExactShape shape;
+  ExactTensor x, y;
+  long long sizes[exact_rank], before[exact_rank];
+  plugin::Border border;
+  long long fill;  ///< Its bits.
+
+  template <class Team>
+  void compute(long long item, const Team& /*team*/) const {
+    long long from = 0;
+    bool inside = true;
+    long long rest = item;
+    for (int dim = shape.rank - 1; dim >= 0; rest /= shape.sizes[dim--]) {
+      const long long position = plugin::position_of(border, rest % shape.sizes[dim] - before[dim], sizes[dim]);
+      inside &= position >= 0;
+      from += position * x.strides[dim];
+    }
+    move_element(y, shape.offset(y, item), inside ? x.data : &fill, inside ? from : 0);
+  }
+};
+
+struct RangeDefinition : Items {
+  ExactTensor y;
+  long long start, step;
+
+  template <class Team>
+  void compute(long long item, const Team& /*team*/) const {
+    write_integer(y, item * y.strides[0], start + item * step, 0);
+  }
+};
+
+/// An item is a row.
+struct CumsumDefinition : Items {
+  ExactShape shape;
+  ExactTensor x, y;
+
+  template <class Team>
+  void compute(long long item, const Team& team) const {
+    Sum real;
+    unsigned long long whole = 0;
+    for (long long term = 0; team.rank == 0 && term < terms; ++term) {
+      const long long from = shape.offset(x, item * terms + term);
+      const long long to = shape.offset(y, item * terms + term);
+      if (is_real(x.dtype)) {
+        real.add(team.read(x, from));
+        team.write(y, to, real);
+      } else {
+        whole += plugin::load_integer(x.dtype, x.data, from);
+        write_integer(y, to, static_cast<long long>(whole), 0);
+      }
+    }
   }
 };
 

@@ -6,7 +6,7 @@
 #endif
 
 #include "common/arithmetic.hpp"
-#include "strop/plugin/program.hpp"
+#include "strop/plugin/integers.hpp"
 #include "strop/plugin/tolerance.hpp"
 
 namespace strop {
@@ -35,6 +35,10 @@ inline double exact(plugin::Op op, double a, double b = 0, double c = 0) {
     case Op::vector:
     case Op::scalar:
     case Op::constant:
+    case Op::to_integer:
+    case Op::floor_divide:
+    case Op::remainder:
+    case Op::to_f32:
     case Op::identity: break;
     case Op::negate: return -a;
     case Op::abs: return fabs(a);
@@ -97,7 +101,7 @@ inline Bounded bounded(plugin::Op op, Bounded a, Bounded b, Bounded c) {
   if (op == Op::select) {
     return {value, a.may_be(0) ? fabs(b.value - c.value) + b.error + c.error : a.value != 0 ? b.error : c.error};
   }
-  if (op >= Op::less) return {value, Bounded{a.value, a.error + b.error}.may_be(b.value) ? 1.0 : 0.0};
+  if (compares(op)) return {value, Bounded{a.value, a.error + b.error}.may_be(b.value) ? 1.0 : 0.0};
   if (op == Op::divide ? b.may_be(0) : (op == Op::log || op == Op::power) && a.may_be(0))
     return {value, Bounded::anywhere};
   if (op == Op::sin || op == Op::cos) return {value, smaller(a.error, 2.0) + 0x1p-20};
@@ -117,6 +121,19 @@ inline Bounded bounded(plugin::Op op, Bounded a, Bounded b, Bounded c) {
   return {value, smaller(error, Bounded::anywhere)};
 }
 
+/// `activation(gate) * value`, with what each factor's error can do to it.
+inline Sum gated(plugin::Op activation, double slope, Sum gate, Sum value, plugin::Tolerance tolerance) {
+  const double factor = exact(activation, gate.value, slope);
+  const double most = fabs(value.value) + tolerance.per_magnitude * value.magnitude;
+  return {factor * value.value,
+          most * (gate.magnitude + (tolerance.absolute != 0 ? 1 : 0)) + fabs(factor) * value.magnitude};
+}
+
+/// With the magnitude that allows for the error. A result on the far side of a jump is rounded at its own size.
+inline Sum as_sum(Bounded result, plugin::Tolerance tolerance) {
+  return {result.value, tolerance.per_magnitude != 0 ? result.error * (1 + 0x1p-7) / tolerance.per_magnitude : 0};
+}
+
 /// Takes the result of an operation's formula through its program. `read(n)` gives the element of operand n.
 template <class Read>
 Sum through(const plugin::Program& program, Sum input, plugin::Tolerance tolerance, Read read) {
@@ -131,8 +148,7 @@ Sum through(const plugin::Program& program, Sum input, plugin::Tolerance toleran
     if (step.op == Op::constant) values[i].value = __builtin_bit_cast(float, step.value);
     if (arity(step.op) != 0) values[i] = bounded(step.op, values[step.a], values[step.b], values[step.c]);
   }
-  const Bounded result = values[program.size - 1];
-  return {result.value, tolerance.per_magnitude != 0 ? result.error / tolerance.per_magnitude : 0};
+  return as_sum(values[program.size - 1], tolerance);
 }
 
 }  // namespace strop

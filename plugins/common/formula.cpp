@@ -24,9 +24,10 @@ struct Flow {
     std::array<int, Program::most_steps> places{value};
     for (int i = 1; i < given.size; ++i) {
       const plugin::Step& step = given.steps[i];
-      places[i] = step.op == Op::operand    ? leaf(step.value)
-                  : step.op == Op::constant ? program.push(step)
-                                            : program.apply(step.op, places[step.a], places[step.b], places[step.c]);
+      places[i] = step.op == Op::operand      ? leaf(step.value)
+                  : step.op == Op::constant   ? program.push(step)
+                  : step.op == Op::to_integer ? program.to_integer(places[step.a], step.type)
+                                              : program.apply(step.op, places[step.a], places[step.b], places[step.c]);
     }
     return program;
   }
@@ -53,7 +54,7 @@ Program program_of(const plugin::Epilogue& epilogue, From from) {
     if (epilogue.bias) flow.then(Op::add, vector(1));
     if (adds && !epilogue.addend_after_activation) add_addend();
   }
-  if (from != From::after_activation) flow.activate(epilogue.activation);
+  if (from != From::after_activation && !epilogue.gated) flow.activate(epilogue.activation);
   if (epilogue.addend_after_activation) add_addend();
   return flow.ending_with(epilogue.program, [&](unsigned which) {
     return epilogue.operands[which].shape.size() == 1 ? vector(2 + which) : addend();
@@ -78,7 +79,7 @@ Program program_of(const plugin::Pointwise& problem) {
     return program.leaf(Op::operand, which, operands_of(problem)[which]->dtype);
   };
   program.steps[0].type = problem.x.dtype;
-  flow.then(Op::multiply, flow.scalar(0));
+  if (!problem.integers) flow.then(Op::multiply, flow.scalar(0));
   if (problem.scale) flow.then(Op::multiply, operand(1));
   if (problem.variance) {
     const int variance = operand(2);

@@ -15,7 +15,7 @@ using LeafScalars = std::array<float, 3>;
 /// Where a kernel hands over to the program.
 enum class From : char { sum, activation, after_activation };
 
-/// Its input is the sum, and its one operand the addend.
+/// Its input is the sum, and its one operand the addend. If the epilogue is gated, it ends before the activation.
 plugin::Program program_of(const plugin::Epilogue& epilogue, From from = From::sum);
 LeafTensors<2> vectors_of(const plugin::Epilogue& epilogue);
 LeafScalars scalars_of(const plugin::Epilogue& epilogue, const plugin::Arguments& arguments);

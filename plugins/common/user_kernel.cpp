@@ -118,6 +118,7 @@ const char* UserProgram::type_name(DType dtype) const {
     case DType::u64: return "unsigned long";
     case DType::i128: return "__int128";
     case DType::u128: return "unsigned __int128";
+    case DType::boolean: return language == "c" ? "_Bool" : "bool";
   }
   plugin::refuse_type(dtype);
 }

@@ -1,9 +1,9 @@
 set(families definition families/channelwise families/depthwise_gradient families/packed_gemm families/pointwise
-  families/reduce families/resample families/skinny_gemm merge_reference reference)
+  families/reduce families/resample families/skinny_gemm families/counting families/moving merge_reference reference)
 list(TRANSFORM families APPEND .cpp OUTPUT_VARIABLE sources)
 add_library(strop_cpu STATIC ${sources} merge/family.cpp merge/vector.cpp norm/channels.cpp norm/rows.cpp copy.cpp lines.cpp
   long_sums.cpp machine.cpp nest.cpp output.cpp patch.cpp platform.cpp plugin.cpp pool.cpp simd/simd.cpp strips.cpp
-  sweep.cpp threads.cpp user_source.cpp)
+  strips_with_integers.cpp sweep.cpp threads.cpp user_source.cpp)
 target_link_libraries(strop_cpu PRIVATE strop_plugin_common hwy::hwy Threads::Threads)
 set_source_files_properties(lines.cpp merge/vector.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(busy)

@@ -33,6 +33,7 @@ auto less_for(DType dtype) {
     case DType::i32: return number_is_less<std::int32_t>;
     case DType::i64: return number_is_less<std::int64_t>;
     case DType::i128: return number_is_less<__int128_t>;
+    case DType::boolean:
     case DType::u8: return number_is_less<std::uint8_t>;
     case DType::u16: return number_is_less<std::uint16_t>;
     case DType::u32: return number_is_less<std::uint32_t>;

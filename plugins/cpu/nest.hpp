@@ -19,7 +19,7 @@ struct Nest {
   /// Whether a sink can apply the activation.
   bool clamps() const {
     const Activation activation = problem.epilogue.activation;
-    return activation == Activation::none || activation == relu || activation == relu6;
+    return !problem.epilogue.gated && (activation == Activation::none || activation == relu || activation == relu6);
   }
 
   Contraction problem;

@@ -22,7 +22,7 @@ bool Output::is_fusable(const Nest& nest) {
   const Contraction& problem = nest.problem;
   const plugin::Epilogue& epilogue = problem.epilogue;
 
-  return problem.out.dtype == f32 && problem.columns.out == 1 && nest.rest.empty() &&
+  return problem.out.dtype == f32 && problem.columns.out == 1 && nest.rest.empty() && !epilogue.gated &&
          (!epilogue.addend || (epilogue.addend->dtype == f32 && problem.columns.addend == 1));
 }
 
@@ -33,6 +33,7 @@ Output::Output(const Simd& simd, const Nest& nest, const plugin::Arguments& argu
       fusable_(is_fusable(nest)),
       out_{nest.problem.out.address(arguments), nest.problem.out.dtype, nest.problem.origin.out},
       beta_(nest.problem.epilogue.beta.value(arguments)),
+      slope_(nest.problem.epilogue.slope.value(arguments)),
       first_column_(columns.begin) {
   const Contraction& problem = nest.problem;
   const plugin::Epilogue& epilogue = problem.epilogue;
@@ -131,12 +132,34 @@ void Output::apply_rest(const Box& rows, Range columns, float* buffer) const {
   }
 }
 
+void Output::gate(std::int64_t rows, std::int64_t columns, float* buffer) const {
+  const std::int64_t pitch = round_up(columns, simd_.lanes);
+  const std::int64_t pairs = columns / 2;
+  const std::int64_t vectors = ceil_div(pairs, simd_.lanes);
+  const std::int64_t length = vectors * simd_.lanes;
+  float* const spare = scratch(Scratch::steps, 3 * length);
+  const Block gates{spare, 0};
+  const Block values{spare + length, 0};
+  const Block slope{spare + 2 * length, 0, 0};
+  std::fill_n(spare, 2 * length, 0.0F);
+  std::fill_n(slope.data, simd_.lanes, slope_);
+  for (float* row = buffer; row != buffer + rows * pitch; row += pitch) {
+    for (std::int64_t at = 0; at < pairs; ++at) gates.data[at] = row[2 * at], values.data[at] = row[2 * at + 1];
+    simd_.apply(plugin::op_of(nest_.problem.epilogue.activation), {gates, slope, gates}, gates, 1, vectors);
+    simd_.apply(plugin::Op::multiply, {gates, values, gates}, {row, 0}, 1, vectors);
+  }
+}
+
 void Output::finish(const Box& rows, Range columns, float* buffer) const {
+  const std::int64_t pitch = round_up(columns.size, simd_.lanes);
   if (!nest_.rest.empty()) apply_rest(rows, columns, buffer);
+  if (nest_.problem.epilogue.gated) {
+    gate(volume(rows.size), columns.size, buffer);
+    columns = {columns.begin / 2, columns.size / 2};
+  }
   const std::int64_t step = nest_.problem.columns.out;
   copy(simd_, {buffer}, out_ + dot(rows.begin, nest_.out_steps) + columns.begin * step,
-       {rows.size, packed_steps(rows.size, round_up(columns.size, simd_.lanes)), nest_.out_steps},
-       {columns.size, 1, step});
+       {rows.size, packed_steps(rows.size, pitch), nest_.out_steps}, {columns.size, 1, step});
 }
 
 }  // namespace strop::cpu

@@ -41,6 +41,8 @@ class Output {
   Sink sink_at(float* out, std::int64_t pitch, Range columns) const;
   Block stage_addend(const Box& rows, Range columns) const;
   void apply_rest(const Box& rows, Range columns, float* buffer) const;
+  /// Leaves each row's products at its start.
+  void gate(std::int64_t rows, std::int64_t columns, float* buffer) const;
 
   const Simd& simd_;
   const Nest& nest_;
@@ -48,6 +50,7 @@ class Output {
   Destination out_;
   Source addend_{};
   float beta_;
+  float slope_;
   std::int64_t first_column_;
   float* scale_ = nullptr;  ///< Alpha included.
   float* bias_ = nullptr;

@@ -32,7 +32,7 @@ void clear_around(float* slab, std::int64_t size, std::span<const Stretch> fille
 
 bool Patch::lies_in_place(const Nest& nest) {
   return nest.problem.a.dtype == f32 && volume(nest.depth) > 0 && (nest.channel_step == 1 || nest.depth[3] == 1) &&
-         nest.stays_inside();
+         nest.stays_inside() && !nest.problem.a_scale;
 }
 
 Patch::Patch(const Nest& nest, const Quad& row_block, const Quad& depth_block)
@@ -80,6 +80,23 @@ PanelProduct Patch::fetch(const Simd& simd, const Nest& nest, Source a, const Bo
     a = a + nest.windows[dim].pixel(rows.begin[dim + 1], depth.begin[dim]) * pixel_steps_[dim];
   product.a = static_cast<const float*>(a.address());
   return product;
+}
+
+void Patch::scale(const Simd& simd, const Nest& nest, const plugin::Arguments& arguments, const Box& rows,
+                  const Box& depth) const {
+  const plugin::Operand& scale = *nest.problem.a_scale;
+  const std::int64_t pixels = nest.problem.m() / scale.shape[0];
+  const std::int64_t vectors = depth.size[3] / simd.lanes;
+  for (std::int64_t row = 0, count = 0; row < rows.size[3]; row += count) {
+    const auto [image, pixel] = std::div(rows.begin[3] + row, pixels);
+    count = std::min(pixels - pixel, rows.size[3] - row);
+    const Block lines{scratch(Scratch::a, size_) + row * pixel_steps_[2], pixel_steps_[2]};
+    const Block factors{static_cast<float*>(scale.address(arguments)) + image * scale.strides[0] + depth.begin[3], 0};
+    simd.apply(plugin::Op::multiply, {lines, factors, lines}, lines, count, vectors);
+    for (std::int64_t at = vectors * simd.lanes; at < depth.size[3]; ++at) {
+      for (std::int64_t line = 0; line < count; ++line) *lines.at(line, at) *= factors.data[at];
+    }
+  }
 }
 
 void Patch::stage(const Simd& simd, const Nest& nest, Source a, const Box& rows, const Box& depth, float* patch) const {

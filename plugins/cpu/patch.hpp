@@ -23,6 +23,9 @@ class Patch {
   void index();
   /// Stages the patch if need be, and gives the kernel's view of it. `a` is the first element of the batch.
   PanelProduct fetch(const Simd& simd, const Nest& nest, Source a, const Box& rows, const Box& depth) const;
+  /// Multiplies the patch that was fetched last by the problem's `a_scale`.
+  void scale(const Simd& simd, const Nest& nest, const plugin::Arguments& arguments, const Box& rows,
+             const Box& depth) const;
 
  private:
   void stage(const Simd& simd, const Nest& nest, Source a, const Box& rows, const Box& depth, float* patch) const;

@@ -33,6 +33,7 @@ inline double read(const Operand& operand, const Arguments& arguments, std::int6
 struct Pending {
   std::int64_t first;
   std::int64_t second;
+  std::int64_t factors = 0;  ///< Where those of the first start, in an `x_scale`.
   Sum sum{};
 };
 
@@ -132,7 +133,10 @@ Pending start_of(const plugin::Conv& conv, const Index& out) {
   const auto& [x, w, y] = std::tie(conv.x.strides, conv.w.strides, conv.y.strides);
   const std::int64_t channels = conv.w.shape[1];
   const std::int64_t filters = conv.w.shape[0] / conv.groups;
-  if (conv.direction == Direction::forward) return {out[0] * x[0] + out[1] / filters * channels * x[1], out[1] * w[0]};
+  if (conv.direction == Direction::forward) {
+    const Index first{out[0], out[1] / filters * channels};
+    return {offset(conv.x, first), out[1] * w[0], conv.x_scale ? offset(*conv.x_scale, first) : 0};
+  }
   if (conv.direction == Direction::weight) return {(out[0] / filters * channels + out[1]) * x[1], out[0] * y[1]};
   const std::int64_t filter = out[1] / channels * filters;
   return {out[0] * y[0] + filter * y[1], filter * w[0] + out[1] % channels * w[1]};
@@ -145,11 +149,25 @@ Pending start_of(const plugin::Gemm& gemm, const Index& out) {
   return {offset(gemm.a, in_a), offset(gemm.b, in_b)};
 }
 
+void add_scaled_products(const plugin::Conv& conv, const Arguments& arguments, std::int64_t pixel, std::int64_t tap,
+                         std::span<Pending> block) {
+  for (Pending& each : block) {
+    for (std::int64_t channel = 0; channel < conv.w.shape[1]; ++channel) {
+      const double x = read(conv.x, arguments, each.first + pixel + channel * conv.x.strides[1]);
+      const double factor = read(*conv.x_scale, arguments, each.factors + channel * conv.x_scale->strides[1]);
+      each.sum.add(rounded_to(conv.x.dtype, x * factor),
+                   read(conv.w, arguments, each.second + tap + channel * conv.w.strides[1]));
+    }
+  }
+}
+
 /// `out` is any output of the block.
 void add_terms(const plugin::Conv& conv, const Arguments& arguments, const Index& out, std::span<Pending> block) {
   for_each_meeting(conv, out, 2, {0, 0, 0}, [&](const Meeting& at) {
     const auto& [x, w, y] = std::tie(conv.x, conv.w, conv.y);
-    if (conv.direction == Direction::forward) {
+    if (conv.x_scale && at.x) {
+      add_scaled_products(conv, arguments, *at.x, at.w, block);
+    } else if (conv.direction == Direction::forward) {
       add_products({x, at.x, x.strides[1]}, {w, at.w, w.strides[1]}, w.shape[1], arguments, block);
     } else if (conv.direction == Direction::data) {
       add_products({y, at.y, y.strides[1]}, {w, at.w, w.strides[0]}, w.shape[0] / conv.groups, arguments, block);
@@ -164,12 +182,23 @@ void add_terms(const plugin::Gemm& gemm, const Arguments& arguments, const Index
   add_products({gemm.a, 0, gemm.a.strides[row + 1]}, {gemm.b, 0, gemm.b.strides[row]}, gemm.k(), arguments, block);
 }
 
-Sum finish(const plugin::Epilogue& epilogue, const Arguments& arguments, Sum sum, const Index& out,
-           std::int64_t channel, plugin::Tolerance tolerance) {
+Sum scaled_and_biased(const plugin::Epilogue& epilogue, const Arguments& arguments, Sum sum, std::int64_t channel) {
   double factor = epilogue.alpha.value(arguments);
   if (epilogue.scale) factor *= read(*epilogue.scale, arguments, channel * epilogue.scale->strides[0]);
   sum = {sum.value * factor, sum.magnitude * std::abs(factor)};
   if (epilogue.bias) sum.add(read(*epilogue.bias, arguments, channel * epilogue.bias->strides[0]));
+  return sum;
+}
+
+/// `sums` are those of one output.
+Sum finish(const plugin::Epilogue& epilogue, const Arguments& arguments, std::span<const Pending> sums,
+           const Index& out, std::int64_t channel, plugin::Tolerance tolerance) {
+  if (epilogue.gated) {
+    return gated(plugin::op_of(epilogue.activation), epilogue.slope.value(arguments),
+                 scaled_and_biased(epilogue, arguments, sums[0].sum, 2 * channel),
+                 scaled_and_biased(epilogue, arguments, sums[1].sum, 2 * channel + 1), tolerance);
+  }
+  Sum sum = scaled_and_biased(epilogue, arguments, sums[0].sum, channel);
   const double beta = epilogue.beta.value(arguments);
   const bool adds = epilogue.addend && !epilogue.program_has_addend && beta != 0;
   const double addend = adds ? beta * read(*epilogue.addend, arguments, offset(*epilogue.addend, out)) : 0;
@@ -225,13 +254,18 @@ class ReferenceKernel final : public plugin::Kernel {
 
   void compute(const Arguments& arguments, const Index& corner) const {
     std::vector<Pending> block;
-    block.reserve(block_[row_] * block_[row_ + 1]);
-    for_each_output(corner, [&](const Index& out) { block.push_back(start_of(operation_, out)); });
+    const int parts = operation_.epilogue.gated ? 2 : 1;
+    block.reserve(block_[row_] * block_[row_ + 1] * parts);
+    for_each_output(corner, [&](Index out) {
+      out[row_ + 1] *= parts;
+      for (int part = 0; part < parts; ++part, ++out[row_ + 1]) block.push_back(start_of(operation_, out));
+    });
     add_terms(operation_, arguments, corner, block);
     auto next = block.begin();
     for_each_output(corner, [&](const Index& out) {
-      const Sum sum =
-          finish(operation_.epilogue, arguments, next++->sum, out, out[row_ + 1], sweep_.tolerance(arguments));
+      const Sum sum = finish(operation_.epilogue, arguments, std::span(next, parts), out, out[row_ + 1],
+                             sweep_.tolerance(arguments));
+      next += parts;
       sweep_.store(arguments, offset(operation_.output(), out), sum);
     });
   }
@@ -261,7 +295,7 @@ std::unique_ptr<plugin::Family> make_reference(std::shared_ptr<const Machine> ma
       .summary = "each output by its definition, in double precision",
       .operations = "conv,conv_transpose,conv_backward_data,conv_backward_weight,gemm",
       .flags = STROP_FAMILY_REFERENCE,
-      .understands = "program"};
+      .understands = "program,gated,x_scale"};
   return std::make_unique<Reference>(std::move(machine), "reference", description);
 }
 

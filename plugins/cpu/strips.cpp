@@ -4,46 +4,19 @@
 #include "cpu/program.hpp"
 
 namespace strop::cpu {
-namespace {
-
-/// Calls `visit(position, offset, length)` for each line of the elements from `first` on. Positions count from 0.
-template <class Visit>
-void walk(const Tensor& tensor, std::int64_t first, std::int64_t count, Visit visit) {
-  const std::size_t last = tensor.shape.size() - 1;
-  std::array<std::int64_t, max_rank> index{};
-  std::int64_t offset = 0;
-  for (std::size_t dim = last + 1; dim-- > 0; first /= tensor.shape[dim]) {
-    index[dim] = first % tensor.shape[dim];
-    offset += index[dim] * tensor.strides[dim];
-  }
-  const std::int64_t step = tensor.strides[last];
-  for (std::int64_t done = 0; done < count;) {
-    const std::int64_t length = std::min(count - done, tensor.shape[last] - index[last]);
-    visit(done, offset, length);
-    done += length;
-    index[last] += length;
-    offset += length * step;
-    for (std::size_t dim = last; dim > 0 && index[dim] == tensor.shape[dim]; --dim) {
-      offset += tensor.strides[dim - 1] - std::exchange(index[dim], 0) * tensor.strides[dim];
-      ++index[dim - 1];
-    }
-  }
-}
-
-}  // namespace
 
 void Strip::gather(const plugin::Operand& from, float* to) const {
-  walk(from, first, count, [&](std::int64_t position, std::int64_t offset, std::int64_t length) {
-    simd.copy({(source_of(from, arguments) + offset).address(), from.dtype, 0, from.strides.back()},
-              {to + position, f32, 0, 1}, 1, length);
+  walk(from, [&](const Lines& lines) {
+    simd.copy({(source_of(from, arguments) + lines.offset).address(), from.dtype, lines.pitch, lines.step},
+              {to + lines.position, f32, lines.length, 1}, lines.count, lines.length);
   });
 }
 
 void Strip::scatter(const float* from, const plugin::Operand& to) const {
-  walk(to, first, count, [&](std::int64_t position, std::int64_t offset, std::int64_t length) {
-    simd.copy({from + position, f32, 0, 1},
-              {Destination{to.address(arguments), to.dtype, offset}.address(), to.dtype, 0, to.strides.back()}, 1,
-              length);
+  walk(to, [&](const Lines& lines) {
+    simd.copy({from + lines.position, f32, lines.length, 1},
+              {Destination{to.address(arguments), to.dtype, lines.offset}.address(), to.dtype, lines.pitch, lines.step},
+              lines.count, lines.length);
   });
 }
 

@@ -27,6 +27,31 @@ struct Strip {
   std::int64_t first;
   std::int64_t count;
 
+  /// Some of its elements in a tensor: lines of one length, at even distances.
+  struct Lines {
+    std::int64_t position;  ///< Of the first element, in the strip.
+    std::int64_t offset;
+    std::int64_t count, pitch;
+    std::int64_t length, step;
+  };
+
+  template <class Visit>
+  void walk(const Tensor& tensor, Visit visit) const {
+    const std::size_t last = tensor.shape.size() - 1;
+    const std::int64_t width = tensor.shape[last];
+    for (std::int64_t done = 0; done < count;) {
+      const auto [row, column] = std::div(first + done, width);
+      Lines lines{done, offset_at(tensor, first + done),        1,
+                  0,    std::min(count - done, width - column), tensor.strides[last]};
+      if (last > 0 && lines.length == width) {
+        lines.count = std::min((count - done) / width, tensor.shape[last - 1] - row % tensor.shape[last - 1]);
+        lines.pitch = tensor.strides[last - 1];
+      }
+      visit(lines);
+      done += lines.count * lines.length;
+    }
+  }
+
   void gather(const plugin::Operand& from, float* to) const;
   void scatter(const float* from, const plugin::Operand& to) const;
 
@@ -36,6 +61,9 @@ struct Strip {
   /// The program's input is `input`, which has room for whole vectors; or without one, operand 0.
   void run(const plugin::Program& program, const LeafTensors<4>& operands, const LeafScalars& scalars, float* input,
            const plugin::Operand& out) const;
+  /// The same for a program with integers.
+  void run_with_integers(const plugin::Program& program, const LeafTensors<4>& operands,
+                         const plugin::Operand& out) const;
 };
 
 }  // namespace strop::cpu

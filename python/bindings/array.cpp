@@ -46,7 +46,8 @@ Reader reader_of(nb::handle type) {
 DType dtype_from(nb::dlpack::dtype type) {
   constexpr auto kinds = std::to_array<std::string_view>({"i", "u", "f", "handle", "bf", "complex", "bool"});
   const std::string name = std::string(type.code < kinds.size() ? kinds[type.code] : "f") + std::to_string(type.bits);
-  if (const std::optional<DType> dtype = parse_dtype(name); dtype && type.lanes == 1) return *dtype;
+  if (const std::optional<DType> dtype = parse_dtype(name == "bool8" ? "bool" : name); dtype && type.lanes == 1)
+    return *dtype;
   throw nb::type_error(("has the type " + name + ", which no operation takes").c_str());
 }
 

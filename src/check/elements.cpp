@@ -22,6 +22,7 @@ auto with_type(DType dtype, Visit visit) {
     case DType::i16: return visit(std::int16_t{});
     case DType::i32: return visit(std::int32_t{});
     case DType::i64: return visit(std::int64_t{});
+    case DType::boolean:
     case DType::u8: return visit(std::uint8_t{});
     case DType::u16: return visit(std::uint16_t{});
     case DType::u32: return visit(std::uint32_t{});
@@ -81,14 +82,30 @@ std::vector<std::byte> random_pattern(DType dtype, std::int64_t count, std::size
   std::vector<double> values(std::min(random_period, count));
   std::mt19937 generator(seed);
   for (double& value : values) {
-    value = is_real(dtype) ? static_cast<double>(generator()) * 0x1p-31 - 1 : static_cast<double>(generator() % 100);
+    value = is_real(dtype) ? static_cast<double>(generator()) * 0x1p-31 - 1
+                           : static_cast<double>(generator() % (dtype == DType::boolean ? 2 : 100));
+  }
+  return encode_values(dtype, values);
+}
+
+std::vector<std::byte> random_indices(DType dtype, std::int64_t count, std::int64_t size, std::size_t seed) {
+  std::vector<double> values(std::min(random_period, count));
+  std::mt19937_64 generator(seed);
+  const double largest = std::min(info_of(dtype).largest, 0x1p53);
+  for (double& value : values) {
+    const std::int64_t beyond = generator() % 32 == 0 ? size + 1 : 0;
+    const auto index = static_cast<std::int64_t>(generator() % std::max<std::int64_t>(size, 1)) + beyond;
+    value = std::min(static_cast<double>(index), largest);
+    if (generator() % 4 == 0) value = -1 - value;
   }
   return encode_values(dtype, values);
 }
 
 void make_positive(DType dtype, std::span<std::byte> values) {
-  for (std::size_t index = 0; index < values.size() / size_of(dtype); ++index)
-    store_value(dtype, values.data(), index, 1 + load_value(dtype, values, index) / 2);
+  for (std::size_t index = 0; index < values.size() / size_of(dtype); ++index) {
+    const double value = load_value(dtype, values, index);
+    store_value(dtype, values.data(), index, is_real(dtype) ? 1 + value / 2 : std::max(value, 1.0));
+  }
 }
 
 std::vector<std::byte> random_bits(DType dtype, std::int64_t count, std::size_t seed) {

@@ -17,7 +17,9 @@ std::vector<std::byte> encode_values(DType dtype, std::span<const long double> v
 
 /// Values from -1 to 1, or integers from 0 to 99, which repeat to fill `count` elements.
 std::vector<std::byte> random_pattern(DType dtype, std::int64_t count, std::size_t seed);
-/// Moves such values to between 0.5 and 1.5.
+/// Likewise, indices of an axis of this size, from either end. A few lie beyond it.
+std::vector<std::byte> random_indices(DType dtype, std::int64_t count, std::int64_t size, std::size_t seed);
+/// Moves the values of `random_pattern` to between 0.5 and 1.5, or above 0.
 void make_positive(DType dtype, std::span<std::byte> values);
 /// As `random_pattern`, with every bit random.
 std::vector<std::byte> random_bits(DType dtype, std::int64_t count, std::size_t seed);

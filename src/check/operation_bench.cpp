@@ -51,6 +51,8 @@ void OperationBench::make_input(std::size_t index) const {
   const Domain domain = domain_of(problem(), name);
   if (domain == Domain::sorted) return operand(index).write(random_sorted(tensor, descending(), seed));
   const std::int64_t count = footprint(tensor).bytes() / size_of(tensor.dtype);
+  if (domain == Domain::indices)
+    return operand(index).tile(random_indices(tensor.dtype, count, problem().operands()[0].tensor.shape.back(), seed));
   std::vector<std::byte> pattern =
       (domain == Domain::any_bits ? random_bits : random_pattern)(tensor.dtype, count, seed);
   if (domain == Domain::positive) make_positive(tensor.dtype, pattern);
@@ -62,10 +64,10 @@ void OperationBench::compute_reference(const Family& reference, const Proceed& p
   Call run = call();
   for (const std::size_t index : outputs_) {
     const Tensor& tensor = problem().operands()[index].tensor;
-    if (!is_rounded(problem(), problem().operands()[index])) {
+    const bool rounded = is_rounded(problem(), problem().operands()[index]);
+    if (!rounded || !is_real(tensor.dtype))
       run.tensors[index] = exact_.try_emplace(index, processor(), tensor, 1, stream()).first->second.origin();
-      continue;
-    }
+    if (!rounded) continue;
     const GuardedArray& output = operand(index);
     const int element = size_of(tensor.dtype);
     const auto mirror = [&](Buffer& buffer) {
@@ -73,7 +75,7 @@ void OperationBench::compute_reference(const Family& reference, const Proceed& p
       processor()->fill(buffer.data(), GuardedArray::poison_byte, buffer.size(), stream());
       return static_cast<float*>(buffer.data()) + (output.origin() - output.slot()) / element;
     };
-    run.tensors[index] = mirror(rounded_[index].values);
+    if (is_real(tensor.dtype)) run.tensors[index] = mirror(rounded_[index].values);
     run.tensors.push_back(mirror(rounded_[index].magnitudes));
   }
 
@@ -81,9 +83,10 @@ void OperationBench::compute_reference(const Family& reference, const Proceed& p
   const Buffer cursor(processor(), sizeof place);
   processor()->fill(cursor.data(), 0, sizeof place, stream());
   run.tensors.push_back(cursor.data());
-  run.scalars.insert(run.scalars.end(), {tolerance_.per_magnitude, tolerance_.absolute});
 
-  const Task task(processor(), reference_problem(problem(), tolerance_));
+  const Problem mirrored = reference_problem(problem(), tolerance_);
+  for (const Scalar& added : mirrored.scalars().subspan(run.scalars.size())) run.scalars.push_back(added.value);
+  const Task task(processor(), mirrored);
   const auto kernel = reference.build(task, reference.space(task).at(0));
   do {
     kernel->run(run.arguments(nullptr, nullptr, stream()));
@@ -92,8 +95,11 @@ void OperationBench::compute_reference(const Family& reference, const Proceed& p
   } while (place != 0 && (!proceed || proceed()));
 }
 
-// Any kernel would agree with NaN. A value is finite if it lies within the largest f32 of zero.
+// Any kernel would agree with NaN. A value is finite if it lies within the largest f32 of zero. An infinity that the
+// program itself holds, as a mask's does, is meant.
 void OperationBench::require_finite(std::size_t index) const {
+  const Attribute* program = problem().data().attribute("program");
+  const bool masks = program != nullptr && program->text.find("inf") != std::string::npos;
   const auto& [values, magnitudes] = rounded_.at(index);
   const Buffer zeros(processor(), std::min(values.size(), std::size_t{32} << 20U));
   processor()->fill(zeros.data(), 0, zeros.size(), stream());
@@ -109,7 +115,7 @@ void OperationBench::require_finite(std::size_t index) const {
                                       zeros.data(),
                                       part(magnitudes),
                                       0,
-                                      std::numeric_limits<float>::max()};
+                                      masks ? HUGE_VALF : std::numeric_limits<float>::max()};
     if (processor()->compare(comparison, stream()) < 0) continue;
     reject("{}: on random data the reference's {} is not finite, so no kernel can be checked", problem().operation(),
            problem().operands()[index].name);
@@ -133,6 +139,7 @@ Measurement OperationBench::judge_exact(std::size_t index, const GuardedArray& e
   const GuardedArray& output = operand(index);
   if (output.equals(expected)) return {};
   if (!output.guards_intact()) return {.outcome = Outcome::out_of_bounds, .reason = "writes outside " + name};
+  if (rounded_.contains(index) && is_within_doubt(index, expected)) return {};
   const int element = size_of(tensor.dtype);
   const std::int64_t first = processor()->compare(
       {sizeof(strop_comparison), name_of(tensor.dtype).data(), static_cast<std::int64_t>(output.slot_bytes()) / element,
@@ -141,6 +148,22 @@ Measurement OperationBench::judge_exact(std::size_t index, const GuardedArray& e
   return {.outcome = Outcome::wrong_result,
           .reason = fmt::format("{} at offset {} differs from the reference's", name,
                                 first - (output.origin() - output.slot()) / element)};
+}
+
+bool OperationBench::is_within_doubt(std::size_t index, const GuardedArray& expected) const {
+  const DType dtype = problem().operands()[index].tensor.dtype;
+  std::vector<std::byte> actual(expected.slot_bytes());
+  std::vector<std::byte> wanted(actual.size());
+  std::vector<float> doubts(actual.size() / size_of(dtype));
+  processor()->copy(actual.data(), operand(index).slot(), actual.size(), stream());
+  processor()->copy(wanted.data(), expected.slot(), wanted.size(), stream());
+  processor()->copy(doubts.data(), rounded_.at(index).magnitudes.data(), doubts.size() * sizeof(float), stream());
+  processor()->synchronize(stream());
+  for (std::size_t at = 0; at < doubts.size(); ++at) {
+    const long double distance = std::abs(load_wide(dtype, actual, at) - load_wide(dtype, wanted, at));
+    if (distance != 0 && !(distance <= doubts[at])) return false;
+  }
+  return true;
 }
 
 Measurement OperationBench::judge_rounded(std::size_t index) const {
@@ -153,8 +176,10 @@ Measurement OperationBench::judge_rounded(std::size_t index) const {
       {sizeof(strop_comparison), name_of(tensor.dtype).data(), static_cast<std::int64_t>(output.slot_bytes()) / element,
        output.slot(), expected, magnitude, tolerance_.per_magnitude, tolerance_.absolute},
       stream());
-  // Rounding may bias a caller's data too, and a program may magnify any bias.
-  const bool unbiased = allows_tf32(problem()) && !callers_data_ && problem().data().attribute("program") == nullptr;
+  // Rounding may bias a caller's data too, and a program or a gate may magnify any bias.
+  const bool unbiased = allows_tf32(problem()) && !callers_data_ && index == outputs_.front() &&
+                        problem().data().attribute("program") == nullptr &&
+                        problem().data().attribute("gated") == nullptr;
   if (first < 0) return unbiased ? judge_bias(index) : Measurement{};
 
   alignas(float) std::array<std::byte, sizeof(float)> actual{};

@@ -33,6 +33,8 @@ class OperationBench final : public Workbench {
   void reset_outputs() const override;
   Measurement judge_outputs() const override;
   Measurement judge_exact(std::size_t index, const GuardedArray& expected) const;
+  /// An integer that is cut from a float, or compares two, may be off by as much as the reference allows for it.
+  bool is_within_doubt(std::size_t index, const GuardedArray& expected) const;
   Measurement judge_rounded(std::size_t index) const;
   Measurement judge_bias(std::size_t index) const;
 

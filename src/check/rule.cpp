@@ -30,15 +30,16 @@ Problem reference_problem(const Problem& problem, plugin::Tolerance tolerance) {
   std::vector<Operand> added;
   for (Operand& operand : data->operands) {
     if (!is_rounded(problem, operand)) continue;
-    operand.tensor.dtype = f32;
-    operand.tensor.alignment = size_of(f32);
-    added.push_back({added.empty() ? "magnitude" : operand.name + "_magnitude", operand.tensor, true});
+    const Tensor mirror{f32, operand.tensor.shape, operand.tensor.strides, size_of(f32)};
+    if (is_real(operand.tensor.dtype)) operand.tensor = mirror;
+    added.push_back({added.empty() ? "magnitude" : operand.name + "_magnitude", mirror, true});
   }
   if (added.empty()) return problem;
-  added.push_back({"cursor", row_major(DType::i64, {1}), false});
+  if (is_real(output_of(problem).dtype)) added.push_back({"cursor", row_major(DType::i64, {1}), false});
   data->operands.insert(data->operands.end(), added.begin(), added.end());
-  data->scalars.insert(data->scalars.end(),
-                       {{"per_magnitude", tolerance.per_magnitude}, {"absolute", tolerance.absolute}});
+  data->scalars.insert(data->scalars.end(), {{"per_magnitude", tolerance.per_magnitude},
+                                             {"absolute", tolerance.absolute},
+                                             {"output_type", static_cast<double>(output_of(problem).dtype)}});
   return seal(std::move(data));
 }
 

@@ -18,7 +18,10 @@ bool is_rounded(const Problem& problem, const Operand& operand);
 /// are 0, with the largest finite magnitude.
 ///
 /// The tolerance comes as the scalars `per_magnitude` and `absolute`. A program can stretch an error or jump over it,
-/// so its reference carries the error through each step, and gives the magnitude that allows for the result.
+/// so its reference carries the error through each step, and gives the magnitude that allows for the result. The
+/// scalar `output_type` is the `DType` that the first output has in the problem itself.
+///
+/// An output of integers keeps its type, has no cursor, and its magnitudes are how far a result may be off.
 Problem reference_problem(const Problem& problem, plugin::Tolerance tolerance);
 
 /// |error| <= one ulp of the output + 2^-18 * magnitude (2^-9 for TF32) + an allowance for the activation.

@@ -81,7 +81,7 @@ template <class Stored>
 bool encode(Wide value, std::byte* bytes) {
   constexpr bool real = std::is_same_v<Stored, double>;
   if constexpr (!real) {
-    constexpr bool has_sign = Stored(-1) < Stored(0);
+    constexpr bool has_sign = std::is_signed_v<Stored> || std::is_same_v<Stored, __int128_t>;
     const Wide limit = std::ldexp(Wide{1}, 8 * sizeof(Stored) - (has_sign ? 1 : 0));
     if (std::isnan(value) || value >= limit || value < (has_sign ? -limit : 0)) return false;
   }
@@ -120,6 +120,7 @@ constexpr auto elements = std::to_array<Element>({{f16, "f2", decode<_Float16>, 
                                                   plain_element<std::uint16_t>(DType::u16, "u2"),
                                                   plain_element<std::uint32_t>(DType::u32, "u4"),
                                                   plain_element<std::uint64_t>(DType::u64, "u8"),
+                                                  {DType::boolean, "b1", decode<std::uint8_t>, encode<bool>},
                                                   {DType::i128, "V16", nullptr, encode<__int128_t>},
                                                   {DType::u128, "V16", nullptr, encode<__uint128_t>}});
 
@@ -143,7 +144,7 @@ RawArray parse_raw(std::string_view bytes, bool with_wide) {
   const std::string_view type = field(header, "descr", "'\"", "'\"");
   const auto* element = std::ranges::find(elements, type.substr(type.empty() ? 0 : 1), &Element::code);
   if (element == elements.end() || (element->decode == nullptr && !with_wide)) {
-    reject("its type is '{}', but must be a floating-point or integer type", type);
+    reject("its type is '{}', but must be a floating-point, integer or boolean type", type);
   }
   const int size = size_of(element->dtype);
 

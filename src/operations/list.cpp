@@ -11,7 +11,8 @@ namespace strop::detail {
 // Each is defined in its folder.
 extern const Schema conv_schema, conv_transpose_schema, conv_backward_data_schema, conv_backward_weight_schema,
     gemm_schema, merge_schema, pointwise_schema, rms_norm_schema, layer_norm_schema, group_norm_schema, softmax_schema,
-    reduce_schema, argmax_schema, pool_schema, resize_schema;
+    reduce_schema, argmax_schema, pool_schema, resize_schema, gather_schema, scatter_schema, pad_schema, range_schema,
+    cumsum_schema;
 
 std::span<const Schema* const> schemas() {
   static constexpr std::array all{&conv_schema,
@@ -28,7 +29,12 @@ std::span<const Schema* const> schemas() {
                                   &reduce_schema,
                                   &argmax_schema,
                                   &pool_schema,
-                                  &resize_schema};
+                                  &resize_schema,
+                                  &gather_schema,
+                                  &scatter_schema,
+                                  &pad_schema,
+                                  &range_schema,
+                                  &cumsum_schema};
   return all;
 }
 

@@ -12,6 +12,8 @@ class ProblemBuilder {
   ProblemBuilder(const Schema& schema, Description& given);
 
   const Description& given() const { return given_; }
+  const Schema& schema() const { return *data_->schema; }
+  bool has_flag(std::string_view name) const { return data_->attribute(name) != nullptr; }
   Role role(std::string_view operand) const { return {data_->schema->name, operand}; }
 
   /// An output as it is given, which must have the shape of `usual`; or else that, which the description gains.

@@ -27,7 +27,7 @@ bool add_activation(ProblemBuilder& problem) {
   return true;
 }
 
-std::span<const std::string_view> add_program(ProblemBuilder& problem) {
+std::span<const std::string_view> add_program(ProblemBuilder& problem, bool has_integers) {
   using namespace plugin;
   const Description& given = problem.given();
   const std::string text(given.word("program"));
@@ -48,6 +48,10 @@ std::span<const std::string_view> add_program(ProblemBuilder& problem) {
     }
   }
   if (!program.empty()) problem.attribute("program", {}, to_string(program));
+  for (const Step& step : std::span(program.steps, program.size)) has_integers |= step.op >= Op::to_integer;
+  if (has_integers && problem.schema().attribute("integers") == nullptr)
+    reject("{}: its program has a step for integers, which only a pointwise problem can take", given.operation);
+  problem.flag("integers", has_integers);
   return std::span(program_operand_names).first(count);
 }
 

@@ -10,10 +10,11 @@ namespace strop::detail {
 
 /// An operation's own operands, and then a program's.
 template <std::size_t count>
-constexpr auto with_program_operands(const OperandSchema (&own)[count]) {
+constexpr auto with_program_operands(const OperandSchema (&own)[count], bool any_type = false) {
   std::array<OperandSchema, count + plugin::Program::most_operands> all;
   auto next = std::ranges::copy(own, all.begin()).out;
-  for (const std::string_view name : plugin::program_operand_names) *next++ = {.name = name, .fused = true};
+  for (const std::string_view name : plugin::program_operand_names)
+    *next++ = {.name = name, .fused = true, .any_type = any_type};
   return all;
 }
 
@@ -28,8 +29,9 @@ void add_channel_vector(ProblemBuilder& problem, std::string_view name, std::int
 /// Gives whether there is one.
 bool add_activation(ProblemBuilder& problem);
 
-/// Adds the program, if there is one, and gives the names of its operands.
-std::span<const std::string_view> add_program(ProblemBuilder& problem);
+/// Adds the program, if there is one, and gives the names of its operands. If it has steps for integers, the problem
+/// gains the flag `integers`, which its schema must know.
+std::span<const std::string_view> add_program(ProblemBuilder& problem, bool has_integers = false);
 
 /// The same with its operands, for a product. One of a single dimension is a vector over the channels. Of the others
 /// and the formula's addend there may be one in all, which `fit` brings to the output's form.

@@ -97,6 +97,12 @@ Tensor broadcast(Role role, Tensor tensor, const Dims& shape) {
   return validated_of_any_type(role, std::move(tensor));
 }
 
+void require_elementwise_type(Role role, DType dtype) {
+  if (is_compute_type(dtype) || is_integer_type(dtype)) return;
+  reject("{}: {} has type {}, but must be f32, f16, bf16, bool or an integer that i64 holds", role.operation, role.name,
+         name_of(dtype));
+}
+
 void canonicalize(Tensor& tensor) {
   const bool empty = is_empty(tensor);
   for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim) {

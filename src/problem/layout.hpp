@@ -16,6 +16,8 @@ struct Role {
 Tensor validated_of_any_type(Role role, Tensor tensor);
 /// The same for one that must be f32, f16 or bf16.
 Tensor validated(Role role, Tensor tensor);
+/// Refuses a type that is none of those, and no integer or boolean that elementwise steps know.
+void require_elementwise_type(Role role, DType dtype);
 
 /// Refuses an output in which two elements could share an address.
 void require_distinct_elements(Role role, const Tensor& tensor);

@@ -58,7 +58,7 @@ Domain domain_of(const Problem& problem, std::string_view input) {
       return has(positive, i) ? Domain::positive : usual;
     if (has(positive, i) || step.op == Op::sqrt) positive |= read_by(step);
     if (step.op == Op::log || step.op == Op::power) positive |= only(step.a);
-    if (step.op == Op::divide) positive |= only(step.b);
+    if (step.op == Op::divide || step.op >= Op::floor_divide) positive |= only(step.b);
   }
   return has(positive, 0) ? Domain::positive : usual;
 }

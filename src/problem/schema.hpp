@@ -15,6 +15,7 @@ enum class Domain : char {
   positive,
   sorted,    ///< Ascending, unless the problem has the flag `descending`.
   any_bits,  ///< It is only moved.
+  indices,   ///< Along the last dimension of the first operand.
 };
 
 struct OperandSchema {
@@ -76,6 +77,7 @@ struct Schema {
   std::span<const ScalarSchema> scalars{};
   std::span<const LayoutSchema> layouts{};
   bool product = false;  ///< Each output is a sum of products of its first two operands.
+  bool updates = false;  ///< Its last operand is its first with few changes, so it is much faster in place.
 
   /// Holds the given parts against each other, infers the outputs, and adds all in the order of the key.
   void (*build)(ProblemBuilder&) = nullptr;

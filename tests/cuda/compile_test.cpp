@@ -61,6 +61,29 @@ Problem with_batch_norm(const Problem& layer) {
   return detail::make_problem(description);
 }
 
+std::vector<Problem> moves() {
+  const Tensor cache{f16, {8, 8, 2048, 128}};
+  return {Gather{{bf16, {32000, 4096}}, {DType::i64, {2048}}},
+          Scatter{cache, {DType::i64, {1}}, {f16, {8, 8, 1, 128}}, 2}, Cumsum{{f32, {8, 50000}}},
+          Pointwise{.x = {DType::i64, {4096}}, .out = Tensor{DType::boolean, {4096}}}};
+}
+
+/// A gate, a scale on the input, and statistics on their way from a convolution to a norm.
+std::vector<Problem> fusions() {
+  const auto with = [](const char* words, const Operand& added) {
+    detail::Description description = detail::Description::of(problem_of(words));
+    description.operands.push_back(added);
+    return detail::make_problem(description);
+  };
+  const Operand statistics{"statistics", {f32, {1, 16384, 32, 2}}};
+  return {detail::make_problem({"gemm",
+                                {{"a", {bf16, {2048, 4096}}}, {"b", column_major(bf16, {4096, 22016})}},
+                                {{"activation", {}, "silu"}, {"gated", {1}}}}),
+          with("conv n=32 c=144 h=56 w=56 k=24 dtype=f16 epilogue=bias", {"x_scale", {f16, {32, 144}}}),
+          with("conv n=1 c=128 h=512 w=512 k=128 r=3 s=3 pad=1 dtype=bf16 epilogue=bias_add", statistics),
+          with("group_norm n=1 c=128 h=512 w=512 groups=32 dtype=bf16 weight=1 epilogue=bias_silu", statistics)};
+}
+
 class EachArchitecture : public testing::TestWithParam<std::string> {};
 
 TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
@@ -106,7 +129,9 @@ TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
   for (const std::string gradient : {"conv_backward_data", "conv_backward_weight"})
     jobs.emplace_back(problem_of(gradient + " n=32 c=96 h=56 w=56 k=96 r=3 s=3 stride=2 pad=1 groups=96 dtype=bf16"),
                       "");
+  for (const Problem& problem : moves()) jobs.emplace_back(problem, "");
   if (GetParam() == "sm_90") {
+    for (const Problem& problem : fusions()) jobs.emplace_back(problem, "");
     for (const std::size_t layer : {0, 1, 2}) jobs.emplace_back(with_batch_norm(problem_of(layers[layer])), "");
     jobs.emplace_back(Merge{{DType::i128, {1 << 22}}, {DType::i128, {1 << 22}, {-1}}}, "cuda_merge");
     jobs.emplace_back(Merge{{DType::f64, {1 << 22}}, {DType::f64, {1 << 22}}}, "cuda_merge");

@@ -121,7 +121,8 @@ TEST(ProgramText, ThatIsWrongIsRefusedWithItsCause) {
   EXPECT_ERROR(make("($0)"), invalid_argument, "is no call");
   EXPECT_ERROR(make("add($0)"), invalid_argument, "needs 2 values");
   EXPECT_ERROR(make("add($0,$1)"), invalid_argument, "'$1' is no earlier result");
-  EXPECT_ERROR(make("add($0,inf)"), invalid_argument, "'inf'", "finite number");
+  EXPECT_ERROR(make("add($0,nan)"), invalid_argument, "'nan'", "or number");
+  EXPECT_ERROR(make("to_i32($0)"), invalid_argument, "gemm: its program has a step for integers");
   EXPECT_ERROR(make("add($0,arg0)"), invalid_argument, "arg0 is missing");
   EXPECT_ERROR(make("abs($0)", {vector}), invalid_argument, "arg0 is given, but no program reads it");
   EXPECT_ERROR(make("add($0,arg0)", {{f32, {9}}}), invalid_argument, "arg0 has shape [9]");

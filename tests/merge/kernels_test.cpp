@@ -70,7 +70,7 @@ class Merges : public DeviceTest {
 
 TEST_P(Merges, EveryTypePairEqualsStdMerge) {
   std::vector<MergeSample> samples;
-  for (std::size_t key = 0; key < detail::dtype_names.size(); ++key) {
+  for (std::size_t key = 0; key < static_cast<std::size_t>(DType::boolean); ++key) {
     for (std::size_t value = 0; value < value_types.size(); ++value) {
       if (low_effort() && GetParam() != "cpu" && value != key % value_types.size()) continue;
       MergeSample sample{static_cast<DType>(key), value_types[value], (key / 2 + value) % 2 == 1};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "strop/plugin/problem.hpp"
+#include "strop/plugin/statistics.hpp"
 
 namespace strop::plugin {
 
@@ -20,6 +21,7 @@ struct Norm {
   Operand y;
   std::optional<Operand> sum;                ///< `x + residual`
   std::optional<Operand> inverse_deviation;  ///< It has the dimensions of the sets alone.
+  std::optional<Operand> statistics;         ///< Of a group norm's x, which it then takes on trust: see statistics.hpp.
   std::size_t set_rank = x.shape.size() - 1;
   Activation activation;
   Program program;
@@ -39,6 +41,7 @@ struct Norm {
         y(problem.operand("y")),
         sum(problem.find("sum")),
         inverse_deviation(problem.find("inverse_deviation")),
+        statistics(problem.find("statistics")),
         activation(problem.activation()),
         program(problem.program()),
         eps(problem.scalar("eps", 0)),
@@ -60,7 +63,7 @@ struct Norm {
     });
   }
 
-  /// All but `inverse_deviation`.
+  /// All but `inverse_deviation` and `statistics`.
   template <class Visit>
   void for_each_tensor(Visit visit) {
     visit(x), visit(y);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "strop/plugin/problem.hpp"
+#include "strop/plugin/statistics.hpp"
 
 namespace strop::plugin {
 
@@ -20,6 +21,8 @@ struct Epilogue {
   std::vector<Operand> operands;
   /// Any other is the `addend`, of which the formula then has none.
   bool program_has_addend = false;
+  /// The sums come in pairs of neighbouring columns. Each pair gives one output, `activation(first) * second`.
+  bool gated;
 
   Epilogue(const Problem& problem, std::string_view addend_name)
       : scale(problem.find("scale")),
@@ -30,7 +33,8 @@ struct Epilogue {
         alpha(problem.scalar("alpha", 1)),
         slope(problem.scalar("slope", 0)),
         program(problem.program()),
-        operands(problem.program_operands()) {
+        operands(problem.program_operands()),
+        gated(problem.flag("gated")) {
     for (const Operand& operand : operands) {
       if (operand.shape.size() == 1) continue;
       addend = operand;
@@ -57,6 +61,8 @@ struct Conv {
   std::int64_t groups;
   Epilogue epilogue;
   bool tf32;
+  std::optional<Operand> x_scale;     ///< N by C. Its products with x are rounded to their type.
+  std::optional<Operand> statistics;  ///< Of y as it is rounded: see statistics.hpp.
 
   explicit Conv(const Problem& problem) : Conv(problem, roles_of(problem.operation())) {}
 
@@ -89,7 +95,9 @@ struct Conv {
         dilation(problem.integers("dilation")),
         groups(problem.integer("groups", 1)),
         epilogue(problem, "residual"),
-        tf32(problem.flag("tf32")) {}
+        tf32(problem.flag("tf32")),
+        x_scale(problem.find("x_scale")),
+        statistics(problem.find("statistics")) {}
 };
 
 /// All tensors have one rank and one batch shape: broadcasting shows as a stride of 0.
@@ -110,7 +118,7 @@ struct Gemm {
   const Operand& output() const { return d; }
   std::size_t batch_rank() const { return d.shape.size() - 2; }
   std::int64_t m() const { return d.shape[batch_rank()]; }
-  std::int64_t n() const { return d.shape.back(); }
+  std::int64_t n() const { return b.shape.back(); }
   std::int64_t k() const { return a.shape.back(); }
 };
 

@@ -1,6 +1,7 @@
 // The pointwise operation, read from its tensors and attributes into a plain struct.
 #pragma once
 
+#include "strop/plugin/integers.hpp"
 #include "strop/plugin/problem.hpp"
 
 namespace strop::plugin {
@@ -19,6 +20,8 @@ struct Pointwise {
   Scalar slope;
   Program program;
   std::vector<Operand> operands;  ///< The program's.
+  /// Some tensor or step has integers or booleans. There is then no formula, and the program's leaves have their types.
+  bool integers;
 
   explicit Pointwise(const Problem& problem)
       : x(problem.operand("x")),
@@ -31,7 +34,13 @@ struct Pointwise {
         epsilon(problem.scalar("epsilon", 0)),
         slope(problem.scalar("slope", 0)),
         program(problem.program()),
-        operands(problem.program_operands()) {}
+        operands(problem.program_operands()),
+        integers(problem.flag("integers")) {
+    for (Step& step : std::span(program.steps, program.size)) {
+      if (step.op == Op::input) step.type = x.dtype;
+      if (step.op == Op::operand) step.type = operands[step.value].dtype;
+    }
+  }
 
   std::int64_t count() const { return count_of(out); }
 };

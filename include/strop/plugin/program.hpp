@@ -23,6 +23,7 @@ enum class Op : unsigned char {
   erf,
   sin,
   cos,
+  to_f32,
   to_f16,  ///< Rounds to that type.
   to_bf16,
   relu,
@@ -46,9 +47,18 @@ enum class Op : unsigned char {
   equal,
 
   select,  ///< The second where the first is not 0, else the third.
+
+  // Only in a problem with `integers`: see integers.hpp.
+  to_integer,  ///< Of the step's `type`.
+  floor_divide,
+  remainder,
 };
 
-constexpr int arity(Op op) { return op < Op::identity ? 0 : op < Op::leaky_relu ? 1 : op < Op::select ? 2 : 3; }
+constexpr int arity(Op op) {
+  return op < Op::identity ? 0 : op < Op::leaky_relu || op == Op::to_integer ? 1 : op == Op::select ? 3 : 2;
+}
+
+constexpr bool compares(Op op) { return op >= Op::less && op <= Op::equal; }
 
 constexpr Op op_of(Activation activation) {
   switch (activation) {
@@ -71,7 +81,7 @@ struct Step {
   unsigned char b = 0;
   unsigned char c = 0;
   unsigned value = 0;  ///< Which operand, vector or scalar it is; or a constant's bits.
-  DType type = f32;    ///< Of an operand or a vector in memory.
+  DType type = f32;    ///< Of an operand or a vector in memory, or of a cast to integers.
 };
 
 /// A bit for each step of a program.
@@ -106,6 +116,9 @@ struct Program {
   constexpr int constant(float value) { return leaf(Op::constant, __builtin_bit_cast(unsigned, value)); }
   constexpr int apply(Op op, int a, int b = 0, int c = 0) {
     return push({op, static_cast<unsigned char>(a), static_cast<unsigned char>(b), static_cast<unsigned char>(c)});
+  }
+  constexpr int to_integer(int a, DType type) {
+    return push({.op = Op::to_integer, .a = static_cast<unsigned char>(a), .type = type});
   }
 
   /// The leaves of this kind, and all that depends on them.

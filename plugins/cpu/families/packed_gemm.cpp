@@ -84,6 +84,7 @@ class Product {
       const std::int64_t length = volume(depth.size);
       if (step + 1 == steps_.count()) long_sums.finish();
       PanelProduct product = patch_.fetch(simd_, nest_, a, job.rows, depth);
+      if (nest_.problem.a_scale) patch_.scale(simd_, nest_, arguments, job.rows, depth);
       for (std::int64_t column = job.columns.begin; column < job.columns.end(); column += width_) {
         const Range panel = panel_at(column, job.columns);
         product.b_pitch = padded(panel.size);
@@ -197,7 +198,13 @@ class PackedGemm final : public PhasedFamily<Product> {
  public:
   using PhasedFamily::PhasedFamily;
 
-  std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
+  std::string refusal(const Target& /*target*/, const plugin::Problem& raw) const override {
+    if (!raw.find("x_scale")) return {};
+    const Contraction problem = contraction_of(raw);
+    const bool fits = problem.windows.empty() && problem.batch.empty() && problem.flops() != 0 &&
+                      problem.a.dtype == f32 && problem.a_scale->strides[1] == 1;
+    return fits ? "" : "needs a 1 x 1 filter and one group in f32 for an x_scale, and that contiguous";
+  }
 
   std::vector<Config> space(const Target& target, const plugin::Problem& problem) const override {
     const Nest nest(contraction_of(problem));
@@ -207,6 +214,7 @@ class PackedGemm final : public PhasedFamily<Product> {
     std::vector<Config> configs;
     for (const std::string& split : splits_for(target, nest.problem)) {
       for (std::int64_t vectors = widest; vectors >= std::min<std::int64_t>(2, widest); --vectors) {
+        if (nest.problem.epilogue.gated && vectors * lanes % 2 != 0) continue;
         for (const std::int64_t pack_b : {1, 0}) {
           if (pack_b == 0 && (vectors != std::ssize(simd().tile_rows) || !has_panels(nest) ||
                               phase_count(problem) > 1 || nest.problem.m() > 384))
@@ -240,7 +248,7 @@ std::unique_ptr<plugin::Family> make_packed_gemm(std::shared_ptr<const Machine> 
       .summary = "cache-blocked implicit GEMM; any shape, strides, types and direction",
       .operations = "conv,conv_transpose,conv_backward_data,conv_backward_weight,gemm",
       .priority = 10,
-      .understands = "program"};
+      .understands = "program,gated,x_scale"};
   return std::make_unique<PackedGemm>(std::move(machine), "families/packed_gemm", description);
 }
 

@@ -14,6 +14,7 @@ class PointwiseKernel final : public plugin::Kernel {
   void run(const plugin::Arguments& arguments) const override {
     const auto job = [&](std::int64_t index) {
       const Strip strip{machine_->simd(), arguments, index * grain_, std::min(grain_, count_ - index * grain_)};
+      if (problem_.integers) return strip.run_with_integers(program_, operands_of(problem_), problem_.out);
       strip.run(program_, operands_of(problem_), scalars_of(problem_, arguments), nullptr, problem_.out);
     };
     machine_->threads().run(ceil_div(count_, grain_), std::cref(job));  // By reference, so that nothing is allocated.
@@ -34,7 +35,7 @@ std::unique_ptr<plugin::Family> make_pointwise(std::shared_ptr<const Machine> ma
                                         .summary = "strips of elements in f32; any shape, strides and types",
                                         .operations = "pointwise",
                                         .priority = 10,
-                                        .understands = "program"};
+                                        .understands = "program,integers"};
   return std::make_unique<GrainedFamily<PointwiseKernel>>(std::move(machine), "families/pointwise", description);
 }
 

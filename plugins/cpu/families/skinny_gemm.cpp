@@ -116,7 +116,7 @@ std::unique_ptr<plugin::Family> make_skinny_gemm(std::shared_ptr<const Machine> 
                                         .summary = "few rows or columns, as dot products with B where it lies",
                                         .operations = "conv,gemm",
                                         .priority = 20,
-                                        .understands = "program"};
+                                        .understands = "program,gated"};
   return std::make_unique<SkinnyGemm>(std::move(machine), "families/skinny_gemm", description);
 }
 

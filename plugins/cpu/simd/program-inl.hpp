@@ -69,6 +69,10 @@ HWY_INLINE Vector step_of(plugin::Op op, Vector a, Vector b, Vector c) {
     case Op::vector:
     case Op::scalar:
     case Op::constant:
+    case Op::to_integer:
+    case Op::floor_divide:
+    case Op::remainder:
+    case Op::to_f32:
     case Op::identity: break;
     case Op::negate: return hn::Neg(a);
     case Op::abs: return hn::Abs(a);

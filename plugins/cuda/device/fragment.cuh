@@ -28,6 +28,22 @@ struct Fragment {
   __forceinline__ float last() const { return at[3]; }
 };
 
+/// Two neighbouring fragments have shrunk to one: `first[i]` and `second[i]` are what the lane's pair of columns in
+/// each has become, in its row `i`. The whole warp calls it.
+__forceinline__ Fragment halved(const float (&first)[Fragment::own_rows], const float (&second)[Fragment::own_rows]) {
+  const bool odd = lane() % 2 != 0;
+  const bool late = Fragment::lane_in_row() >= 2;
+  const int source = (lane() & ~3) + lane() % 2 * 2 + (late ? 1 : 0);
+  Fragment result;
+#pragma unroll
+  for (int i = 0; i < Fragment::own_rows; ++i) {
+    const float one = isa::shuffle(odd ? second[i] : first[i], source);
+    const float other = isa::shuffle(odd ? first[i] : second[i], source ^ 1);
+    result(i, 0) = late ? other : one, result(i, 1) = late ? one : other;
+  }
+  return result;
+}
+
 /// The lines of A are its rows, and those of B its columns.
 enum class Side { a, b };
 

@@ -59,6 +59,43 @@ struct StagedRows {
     for (u32 i = lane(); i < 16 * vectors; i += warp_size) visit(i / vectors, i % vectors * 16);
   }
 
+  /// Gives `take(column, mean, deviation)` for each `cell` neighbouring columns, over all the rows. Squares are taken
+  /// around a column's first value, so little cancels, and equal values have exactly that mean.
+  template <int cell, class Take>
+  __forceinline__ void summarise(Take take) const {
+#pragma unroll
+    for (int first = 0; first < columns; first += 2 * warp_size) {
+      const int column = first + 2 * lane();
+      float pivots[2], means[2] = {}, variances[2] = {};
+#pragma unroll
+      for (int row = 0; row < 16; ++row) {
+        float pair[2];
+        load<type>(pair, at(row, smaller(column, columns - 2) * element_bytes), 0);
+#pragma unroll
+        for (int j = 0; j < 2; ++j) {
+          if (row == 0) pivots[j] = pair[j];
+          const float distance = pair[j] - pivots[j];
+          means[j] += distance, variances[j] = fmaf(distance, distance, variances[j]);
+        }
+      }
+#pragma unroll
+      for (int j = 0; j < 2; ++j) {
+        const float shift = means[j] / 16;
+        means[j] = pivots[j] + shift, variances[j] = fabsf(fmaf(-shift, shift, variances[j] / 16));
+      }
+      const auto merge = [&](float mean, float variance) {
+        const float half = (mean - means[0]) / 2;
+        means[0] += half, variances[0] = fmaf(half, half, (variances[0] + variance) / 2);
+      };
+      if constexpr (cell > 1) merge(means[1], variances[1]);
+#pragma unroll
+      for (int apart = 1; apart < cell / 2; apart *= 2)
+        merge(isa::shuffle(means[0], lane() ^ apart), isa::shuffle(variances[0], lane() ^ apart));
+      if (column < columns && column % cell == 0) take(column, means[0], isa::fast_root(variances[0]));
+      if (column < columns && cell == 1) take(column + 1, means[1], isa::fast_root(variances[1]));
+    }
+  }
+
   // These three write the first `count` columns.
 
   /// For rows and columns at even distances.

@@ -47,6 +47,7 @@ class GemmKernel final : public plugin::Kernel {
     auto bound = unbound_;
     auto& [maps, params] = bound;
     params.epilogue = epilogue_params(problem.epilogue, problem.out, arguments);
+    if (product_.cell() != 0) params.statistics = static_cast<float*>(product_.conv->statistics->address(arguments));
     if (reduce_) params.epilogue.out = workspace + product_.copy_bytes();
     set_address(maps.a, inputs[0]);
     set_address(maps.b, inputs[1]);
@@ -123,7 +124,7 @@ std::unique_ptr<plugin::Family> make_sm90_gemm(const std::shared_ptr<Runtime>& r
       .operations = every_contraction,
       .architectures = "sm_90",
       .priority = 50,
-      .understands = "program"};
+      .understands = "program,gated,statistics"};
   return std::make_unique<sm90::Gemm>(runtime, description);
 }
 

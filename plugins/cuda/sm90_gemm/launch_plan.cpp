@@ -30,7 +30,8 @@ Sm90Spec spec_of(const Product& product, const Choices& choices, const Output& o
           .repacks = product.copy_bytes() != 0,
           .reduces = reduces,
           .reduced = problem.out.dtype,
-          .epilogue = reduces ? EpilogueSpec{} : epilogue_spec(problem.epilogue, problem.out)};
+          .epilogue = reduces ? EpilogueSpec{} : epilogue_spec(problem.epilogue, problem.out),
+          .cell = product.cell()};
 }
 
 }  // namespace
@@ -77,7 +78,8 @@ LaunchPlan::LaunchPlan(const Target& target, const Product& product, const Choic
   plan_schedule(target, product);
   plan_layout(target, product);
   const bool same_steps = product.contraction.phases == 1 || !(choices.pingpong || spec.split);
-  legal = same_steps && (!reduces || choices.slices * product.slice_bytes() <= Product::most_partial_bytes) &&
+  legal = same_steps && !(spec.split && spec.cell != 0) && spec.out_columns() % 16 == 0 &&
+          (!reduces || choices.slices * product.slice_bytes() <= Product::most_partial_bytes) &&
           choices.blocks <= spec.resident_blocks() && layout.stages >= std::min(2, rounds() * depth.steps_per_split) &&
           shared_bytes <= shared_bytes_each(target, choices.blocks) &&
           (choices.split - 1) * depth.steps_per_split < depth.steps &&

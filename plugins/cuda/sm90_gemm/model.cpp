@@ -11,6 +11,7 @@ constexpr double intake_bytes_per_cycle = 76;  // Of one multiprocessor.
 constexpr double loaded_row = 1.7;             // The copy engine's time for a row of a box...
 constexpr double ragged_row = 5.6;             // ...what it adds if that overhangs the tensor...
 constexpr double stored_row = 2.7;             // ...and its time to store one.
+constexpr double summarised_element = 0.05;
 constexpr double shortest_step = 240;
 constexpr double memory_latency = 1550;
 constexpr double l2_bytes_per_us = 15e6;
@@ -31,7 +32,8 @@ double finish_cycles(const Product& product, const LaunchPlan& plan) {
   if (spec.split)
     return 960 + 160 * plan.choices.split + 0.45 * real(std::min<std::int64_t>(spec.tile_m, product.m)) * spec.tile_n;
   const double bytes_per_cycle = spec.box_stores() ? 28.5 : spec.stores == Sm90Stores::elements ? 7.1 : 18;
-  return 360 + spec.consumer_rows() * spec.tile_n * size_of(spec.epilogue.out) / bytes_per_cycle;
+  return 360 + spec.consumer_rows() * spec.tile_n *
+                   (size_of(spec.epilogue.out) / bytes_per_cycle + (spec.cell != 0 ? summarised_element : 0));
 }
 
 }  // namespace
@@ -64,7 +66,7 @@ double estimate_us(const Target& target, const Product& product, const LaunchPla
 
   // The multiprocessor's units must do all its tiles' work, and each block must do its own in sequence.
   const double stores = real(std::min<std::int64_t>(spec.tile_m, product.m)) * stored_row *
-                        ceil_div(spec.tile_n * size_of(spec.epilogue.out), std::min(spec.chunk_bytes(), 128));
+                        ceil_div(spec.out_columns() * size_of(spec.epilogue.out), std::min(spec.chunk_bytes(), 128));
   const double busy = tiles * std::max(steps * tensor, steps * intake + stores);
   const double loop = steps * std::max({tensor + 15, intake, issue_cycles(spec), starved});
   const double finish = finish_cycles(product, plan);

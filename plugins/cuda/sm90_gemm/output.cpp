@@ -8,10 +8,11 @@ namespace {
 
 /// Rows and columns at even distances. The copy engine writes whole units of 16 bytes.
 Output matrix_output(const Tensor& tensor, const Product& product, const Sm90Strides& strides) {
+  const std::int64_t columns = product.contraction.epilogue.gated ? product.n / 2 : product.n;
   const Boxed boxed{tensor.dtype,
-                    {product.n, product.m, product.outer_batch.size, product.inner_batch.size},
+                    {columns, product.m, product.outer_batch.size, product.inner_batch.size},
                     {strides.column, strides.row, strides.outer_batch, strides.inner_batch}};
-  const bool boxes = boxed.reachable(tensor.alignment) && product.n * size_of(tensor.dtype) % 16 == 0;
+  const bool boxes = boxed.reachable(tensor.alignment) && columns * size_of(tensor.dtype) % 16 == 0;
   return {boxes ? Sm90Stores::boxes : Sm90Stores::elements, boxed, strides};
 }
 

@@ -97,6 +97,10 @@ class Finisher {
     finish(sums, group, addend);
   }
 
+  __forceinline__ float gated(const Fragment& sums, int row) const {
+    return Steps{p.epilogue}.gated(sums(row, 0), sums(row, 1));
+  }
+
   const Sm90Params& p;
   const Tile tile;
 
@@ -123,7 +127,8 @@ class Finisher {
 class Stager {
   using Slot = StagedRows<Finisher::out_type, spec.chunk_bytes(), spec.stores == Sm90Stores::along_rows>;
   static constexpr bool stages_addend = spec.addend == Sm90Addend::staged;
-  static constexpr int groups = Slot::columns / Fragment::columns;
+  static constexpr int shrinking = spec.tile_n / spec.out_columns();
+  static constexpr int groups = Slot::columns / Fragment::columns * shrinking;  ///< Of sums, in a chunk.
 
  public:
   __forceinline__ Stager(const Sm90Params& p, const TensorMap& map, int warp)
@@ -164,8 +169,10 @@ class Stager {
         const int column = finisher.tile.column + group * Fragment::columns;
         if (row >= finisher.p.m || column >= finisher.p.n) continue;
         Fragment* chunk = &sums[strip].fragments[0][group];
-        drain(stages_addend ? finish_in_slot(finisher, chunk, strip, group) : finish(finisher, chunk, strip, group),
-              finisher, row, column);
+        const Slot slot =
+            stages_addend ? finish_in_slot(finisher, chunk, strip, group) : finish(finisher, chunk, strip, group);
+        drain(slot, finisher, row, column / shrinking);
+        if constexpr (spec.cell != 0) summarise<larger(spec.cell, 1)>(slot, finisher.p, row, column);
       }
     }
   }
@@ -191,9 +198,14 @@ class Stager {
   __forceinline__ Slot finish(const Finisher& finisher, Fragment* chunk, int strip, int first_group) {
 #pragma unroll
     for (int i = 0; i < groups; ++i) finisher.finish(chunk[i], strip, first_group + i);
+#pragma unroll
+    for (int i = 0; spec.epilogue.gated && i < groups; i += 2) {
+      chunk[i / 2] = halved({finisher.gated(chunk[i], 0), finisher.gated(chunk[i], 1)},
+                            {finisher.gated(chunk[i + 1], 0), finisher.gated(chunk[i + 1], 1)});
+    }
     const Slot slot = next_slot();
 #pragma unroll
-    for (int i = 0; i < groups; i += 2) slot.put<Finisher::rectify>(chunk + i, i);
+    for (int i = 0; i < groups / shrinking; i += 2) slot.put<Finisher::rectify>(chunk + i, i);
     return slot;
   }
 
@@ -233,6 +245,16 @@ class Stager {
       slot.write_elements(out + finisher.place(row).out + column * across, smaller(16, p.m - row), p.n - column,
                           p.out_strides.row, across);
     }
+  }
+
+  /// A slot's rows are one run of pixels.
+  template <int cell>
+  static __forceinline__ void summarise(Slot slot, const Sm90Params& p, int row, int column) {
+    const i64 first = (i64{row} / 16 * p.n + column) / cell;
+    slot.summarise<cell>([&](int within, float mean, float deviation) {
+      const float pair[] = {mean, deviation};
+      if (column + within < p.n) store<f32>(p.statistics, 2 * (first + within / cell), pair);
+    });
   }
 
   const TensorMap& map_;
@@ -277,6 +299,10 @@ __forceinline__ void reduce_and_write(const Finisher& finisher, const Strips& su
     for (int half = 0; half < Fragment::own_rows; ++half) {
       const RowPlace row = finisher.place(finisher.own_row(i / groups, half));
       if (!row.valid || column >= p.n) continue;
+      if constexpr (spec.epilogue.gated) {
+        store<Finisher::out_type>(p.epilogue.out, row.out + column / 2, finisher.gated(total, half));
+        continue;
+      }
       const float pair[] = {total(half, 0), total(half, 1)};
       const i64 at = row.out + column * p.out_strides.column;
       if ((spec.box_stores() || spec.stores == Sm90Stores::along_columns) && column + 1 < p.n) {

@@ -126,6 +126,10 @@ std::string Product::describe() {
   }
   if (std::max(a.copy_bytes, b.copy_bytes) > std::int64_t{1} << 34U) return "cannot realign an operand of over 16 GiB";
   output = direct_output(*this);
+  const bool boxes = output && output->stores == Sm90Stores::boxes;
+  if (contraction.epilogue.gated && !boxes) return "needs a gated output in aligned rows";
+  if (cell() != 0 && (!boxes || batches() > 1))
+    return "needs one group, and the output in aligned rows, for statistics";
   if (output || (of_weights && slice_bytes() <= most_partial_bytes)) return {};
   return of_weights
              ? "needs so large a dw with its channels last, in multiples of 64"

@@ -42,6 +42,9 @@ struct Product {
 
   int element_bytes() const { return size_of(contraction.a.dtype); }
   int windows() const { return windowed ? static_cast<int>(windowed->slides.size()) : 0; }
+  int cell() const {
+    return conv && conv->statistics ? static_cast<int>(conv->y.shape[1] / conv->statistics->shape[2]) : 0;
+  }
   std::int64_t batches() const { return inner_batch.size * outer_batch.size; }
   bool batches_share_b() const {
     return contraction.phases == 1 && inner_batch.b == 0 && outer_batch.b == 0 &&

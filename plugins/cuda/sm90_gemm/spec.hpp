@@ -46,6 +46,7 @@ struct Sm90Spec {
   bool reduces;   ///< The output is partial sums in f32, which another kernel adds up...
   DType reduced;  ///< ...and writes in this type.
   EpilogueSpec epilogue;
+  int cell;  ///< The channels in each of the statistics that it writes; 0 without any.
 
   static constexpr int most_stages = 16;
 
@@ -54,22 +55,24 @@ struct Sm90Spec {
   constexpr int threads() const { return consumers * 128 + warp_size; }
   constexpr int consumer_rows() const { return pingpong ? tile_m : tile_m / consumers; }
   constexpr int sums_per_thread() const { return consumer_rows() * tile_n / 128; }
+  constexpr int out_columns() const { return epilogue.gated ? tile_n / 2 : tile_n; }
   constexpr int row_bytes() const { return tile_k * size_of(input); }
 
   /// As many as the registers allow, each quarter of a multiprocessor having 512 for each lane.
   constexpr int resident_blocks() const {
-    const int registers = round_up(sums_per_thread() + (epilogue.has_addend || epilogue.held_count() > 1 ? 56 : 40), 8);
+    const int registers =
+        round_up(sums_per_thread() + (epilogue.has_addend || epilogue.held_count() > 1 || cell != 0 ? 56 : 40), 8);
     return smaller(4, 512 / smaller(registers, 168) * 4 / (threads() / warp_size));
   }
 
   // Each warp stages its 16 rows of the output in chunks. Those of 64 or 128 bytes a row are swizzled.
   constexpr int chunk_bytes() const {
-    const int bytes = tile_n * size_of(epilogue.out);
+    const int bytes = out_columns() * size_of(epilogue.out);
     return bytes % 128 == 0 ? 128 : bytes % 64 == 0 ? 64 : bytes;
   }
   constexpr int chunk_columns() const { return chunk_bytes() / size_of(epilogue.out); }
   constexpr int chunk_slots() const {
-    const int chunks = consumer_rows() / 64 * tile_n / chunk_columns();
+    const int chunks = consumer_rows() / 64 * out_columns() / chunk_columns();
     return addend == Sm90Addend::staged ? chunks : chunk_bytes() > 128 ? 1 : smaller(256 / chunk_bytes(), chunks);
   }
   constexpr int staging_bytes() const { return split ? 0 : consumers * 64 * chunk_slots() * chunk_bytes(); }
@@ -112,6 +115,7 @@ struct Sm90Sizes {
 
 struct Sm90Params : Sm90Sizes {
   EpilogueParams epilogue;
+  float* statistics;
 };
 
 /// A phase, along one dimension. All phases slide over the same pixels of dy, so one im2col map serves them.

@@ -5,7 +5,7 @@
 //   global, backwards --> program --> global
 //
 // If an image is split, the first line is a launch of its own, which ends in the workspace. The second reading starts
-// with what the first left in the cache.
+// with what the first left in the cache. Statistics that are given take the place of the first.
 #include "gpu/shared/norm.cuh"
 
 namespace strop::gpu {
@@ -30,9 +30,28 @@ struct Block {
     };
   }
 
-  /// Leaves each thread's statistics in shared memory.
-  __forceinline__ void gather() const {
-    Running<spec.long_run> own[spec.statistics()];
+  using Own = Running<spec.long_run>[spec.statistics()];
+
+  /// A part takes the runs that start among its pixels.
+  template <int cell>
+  __forceinline__ void gather_given(Own& own) const {
+    constexpr int cells = formula.vector / cell;
+    constexpr float count = cell * plugin::pixels_in_run;
+    const i64 vectors = i64{p.slabs.value} * p.slab_vectors.value;
+    const i64 start = image.quotient * (p.pixels / plugin::pixels_in_run) * vectors +
+                      slab.remainder * p.slab_vectors.value + place.remainder;
+    const i64 first_run = ceil_div(first - place.quotient, plugin::pixels_in_run) + place.quotient;
+#pragma unroll 4
+    for (i64 run = first_run; run * plugin::pixels_in_run < end; run += p.rows) {
+      float pairs[2 * cells];
+      load<f32>(pairs, p.data.statistics, (start + run * vectors) * 2 * cells);
+#pragma unroll
+      for (int i = 0; i < cells; ++i)
+        own[i * cell / spec.together].merge({count, pairs[2 * i], count * pairs[2 * i + 1] * pairs[2 * i + 1]});
+    }
+  }
+
+  __forceinline__ void gather_pixels(Own& own) const {
     for (i64 pixel = first; pixel < end; pixel += spec.unroll * p.rows) {
       Inputs inputs[spec.unroll];
       int count = 0;
@@ -49,6 +68,13 @@ struct Block {
         own[which].merge(statistic_of<spec.unroll * spec.together>(value, count * spec.together));
       }
     }
+  }
+
+  /// Leaves each thread's statistics in shared memory.
+  __forceinline__ void gather() const {
+    Own own;
+    if constexpr (spec.cell != 0) gather_given<larger(spec.cell, 1)>(own);
+    if constexpr (spec.cell == 0) gather_pixels(own);
 #pragma unroll
     for (int which = 0; which < spec.statistics(); ++which)
       shared[threadIdx.x * spec.statistics() + which] = own[which];

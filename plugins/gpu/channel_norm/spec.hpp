@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gpu/shared/norm_spec.hpp"
+#include "strop/plugin/statistics.hpp"
 
 namespace strop::gpu {
 
@@ -13,6 +14,7 @@ struct ChannelNormSpec {
   u32 steady;    ///< A bit for each input that is the same at every pixel.
   bool split;    ///< Several blocks share an image's pixels.
   bool long_run;
+  int cell;  ///< The channels in each of the statistics that it is given; 0 without any.
 
   constexpr int statistics() const { return formula.vector / together; }
   /// Those of each thread, and then those of each warp.

@@ -20,13 +20,6 @@ std::int64_t product(std::span<const std::int64_t> sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), std::int64_t{1}, std::multiplies());
 }
 
-double distinct_bytes(const Tensor& tensor) {
-  double bytes = size_of(tensor.dtype);
-  for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim)
-    bytes *= tensor.strides[dim] == 0 ? 1 : real(tensor.shape[dim]);
-  return bytes;
-}
-
 bool is_empty(const plugin::Conv& conv) { return product(conv.x.shape) == 0 || product(conv.y.shape) == 0; }
 
 /// Whether every window consists of whole patches, each of the size of the stride.

@@ -43,8 +43,8 @@ class ConvertingKernel final : public plugin::Kernel {
   }
 
  private:
-  /// A convolution's three tensors, its formula's three, and its program's.
-  using Addresses = std::array<void*, 6 + Program::most_operands>;
+  /// A convolution's three tensors, its formula's three, its statistics, and its program's.
+  using Addresses = std::array<void*, 7 + Program::most_operands>;
 
   Arguments redirected(Arguments arguments, Addresses& addresses) const {
     std::copy_n(std::exchange(arguments.tensors, addresses.data()), tensor_count_, addresses.begin());
@@ -146,6 +146,7 @@ class Converting final : public plugin::Family {
     const bool accepted = !optional_ && inner_->refusal(target, problem).empty();
     for (const Form& form : forms_(plugin::Conv(problem))) {
       if (accepted && !form.rivals_original) continue;
+      if (problem.find("statistics") && form.filters != problem.operand("y").shape[1]) continue;
       for (const bool with_output : {false, true}) {
         if (optional_ && !with_output) continue;
         auto conversion = std::make_shared<const Conversion>(problem, form, with_output);
@@ -156,7 +157,7 @@ class Converting final : public plugin::Family {
   }
 
   std::shared_ptr<const Conversion> conversion_for(const Target& target, const plugin::Problem& problem) const {
-    if (!problem.operation().starts_with("conv")) return nullptr;
+    if (!problem.operation().starts_with("conv") || problem.find("x_scale")) return nullptr;
     return last_answer(problem.key().append(name_).append(target.architecture).append(target.model),
                        [&] { return search(target, problem); });
   }

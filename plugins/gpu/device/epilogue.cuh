@@ -61,14 +61,25 @@ struct Epilogue {
     return values[steps - 1];
   }
 
-  /// Finishes and stores `count` neighbouring channels. Both offsets are aligned to them.
+  __forceinline__ float gated(float gate, float value) const {
+    return apply<spec.gate>(gate, params.scalars[2], 0) * value;
+  }
+
+  /// Finishes and stores `count` neighbouring channels. Both offsets are aligned to what they give.
   template <int count>
   __forceinline__ void write(const float* sums, const Channel* channels, i64 out, i64 addend) const {
     float values[count] = {};
     if (reads_addend()) load<spec.addend>(values, params.addend, addend);
 #pragma unroll
     for (int i = 0; i < count; ++i) values[i] = finish(sums[i], channels[i], values[i]);
-    store<spec.out, rectify>(params.out, out, values);
+    if constexpr (spec.gated) {
+      float products[count / 2];
+#pragma unroll
+      for (int i = 0; i < count / 2; ++i) products[i] = gated(values[2 * i], values[2 * i + 1]);
+      store<spec.out>(params.out, out, products);
+    } else {
+      store<spec.out, rectify>(params.out, out, values);
+    }
   }
 
  private:

@@ -17,6 +17,8 @@ struct EpilogueSpec {
   bool has_addend = false;
   bool has_beta = false;  ///< With 0 there, the addend is not read.
   Program program{};
+  bool gated = false;  ///< The program's results come in pairs, each of which gives one output.
+  Op gate = Op::identity;
 
   /// A last ReLU is left to the instruction that rounds.
   constexpr bool rectifies() const { return program.steps[program.size - 1].op == Op::relu; }

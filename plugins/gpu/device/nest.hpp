@@ -17,28 +17,34 @@ struct Nest {
   i64 strides[nest_rank][tensors];
 };
 
-/// Where each tensor stands after `number` steps. The compiler drops those that are not used.
+/// Calls `visit(dim, digit)` for each loop's count after `number` steps. `flat`: the kernel knows that there is one
+/// loop.
+template <int tensors, class Visit>
+constexpr void for_each_digit(const Nest<tensors>& nest, i64 number, Visit visit, bool flat = false) {
+#ifdef __CUDACC__
+#pragma unroll 1
+#endif
+  for (int dim = 0; !flat && dim < nest.rank - 1; ++dim) {
+    const i64 rest = nest.total <= 0x7fffffff ? nest.divisors[dim].divide(static_cast<int>(number)).quotient
+                                              : number / nest.sizes[dim];
+    visit(dim, number - rest * nest.sizes[dim]);
+    number = rest;
+  }
+  visit(flat ? 0 : nest.rank - 1, number);
+}
+
+/// Where each tensor stands then. The compiler drops those that are not used.
 template <int tensors>
 struct Offsets {
   i64 of[tensors]{};
 
   constexpr Offsets() = default;
 
-  /// `flat`: the kernel knows that there is one loop.
   constexpr Offsets(const Nest<tensors>& nest, i64 number, bool flat = false) {
     const auto advance = [&](int dim, i64 count) {
       for (int i = 0; i < tensors; ++i) of[i] += count * nest.strides[dim][i];
     };
-#ifdef __CUDACC__
-#pragma unroll 1
-#endif
-    for (int dim = 0; !flat && dim < nest.rank - 1; ++dim) {
-      const i64 rest = nest.total <= 0x7fffffff ? nest.divisors[dim].divide(static_cast<int>(number)).quotient
-                                                : number / nest.sizes[dim];
-      advance(dim, number - rest * nest.sizes[dim]);
-      number = rest;
-    }
-    advance(flat ? 0 : nest.rank - 1, number);
+    for_each_digit(nest, number, advance, flat);
   }
 };
 

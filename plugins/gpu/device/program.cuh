@@ -24,7 +24,7 @@ __forceinline__ float normal_integral(float x) {
 /// A NaN passes through all but the comparisons.
 template <Op op>
 __forceinline__ float apply(float a, float b, float c) {
-  if constexpr (op == Op::identity) return a;
+  if constexpr (op == Op::identity || op == Op::to_f32) return a;
   if constexpr (op == Op::negate) return -a;
   if constexpr (op == Op::abs) return fabsf(a);
   if constexpr (op == Op::sqrt) return isa::fast_root(a);

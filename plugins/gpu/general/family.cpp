@@ -36,7 +36,9 @@ GeneralSpec spec_of(const Contraction& problem, const Config& config) {
                    integer(config, "thread_n"),
                    {},
                    {},
-                   output_width(problem, 4) == 4 ? 4 : 1,
+                   output_width(problem, 4) == 4 ? 4
+                   : problem.epilogue.gated      ? 2
+                                                 : 1,
                    tiling.splits > 1};
   spec.a = walk_of_a(problem, std::min(4, tiling.m * tiling.k / spec.threads()));
   spec.b = walk_of_b(problem, std::min(4, tiling.n * tiling.k / spec.threads()));
@@ -118,7 +120,7 @@ std::unique_ptr<plugin::Family> make_general(const std::shared_ptr<Runtime>& run
       .summary = "tiled, in true f32 on the ordinary cores; any shape, strides and types",
       .operations = every_contraction,
       .priority = 10,
-      .understands = "program"};
+      .understands = "program,gated"};
   return std::make_unique<general::General>(runtime, description);
 }
 

@@ -9,7 +9,7 @@ struct GeneralSpec {
   int tile_m, tile_n, tile_k;
   int thread_m, thread_n;  ///< Each thread's sums, in multiples of 4.
   Walk a, b;
-  int out_vector;  ///< 1 or 4.
+  int out_vector;  ///< 1 or 4; or 2 for a gated pair.
   bool split;
 
   constexpr int threads() const { return tile_m / thread_m * (tile_n / thread_n); }

@@ -41,7 +41,15 @@ MmaSpec spec_of(const Contraction& problem, const Config& config) {
           .a = walk_of_a(problem, widest),
           .b = b,
           .out_vector = width == 8 && b.along_depth ? 8 : std::min(width, 2),
-          .split = tiling.splits > 1};
+          .split = tiling.splits > 1,
+          .scaled = problem.a_scale.has_value()};
+}
+
+bool can_scale(const Contraction& problem) {
+  const Operand& scale = *problem.a_scale;
+  return problem.windows.empty() && problem.batch.empty() && size_of(scale.dtype) == 2 && problem.m() < 1 << 30 &&
+         scale.strides[1] == 1 && vector_width(scale, 2, {scale.shape[1], scale.strides[0]}) == 2 &&
+         std::abs(real(scale.strides[0]) * real(scale.shape[0])) < 0x1p30;
 }
 
 /// Untuned calls keep to one depth and one number of stages for each shape, so that few binaries serve all sizes.
@@ -64,6 +72,8 @@ class MmaGemm final : public JitFamily {
     if (walk_of_a(problem, 2).vector < 2 || walk_of_b(problem, 2).vector < 2) {
       return "needs both inputs contiguous in aligned pairs, along the channels for a convolution";
     }
+    if (problem.a_scale && !can_scale(problem))
+      return "needs a 1 x 1 filter and one group in 16 bits for an x_scale, and that in aligned pairs";
     if (problem.batches() * ceil_div(problem.m(), 32) * ceil_div(problem.n(), 32) >
         blocks_for(std::int64_t{1} << 40U)) {
       return "needs fewer tiles than a grid has blocks";
@@ -83,8 +93,9 @@ class MmaGemm final : public JitFamily {
           const MmaSpec spec = spec_of(problem, config);
           // Each load keeps its place in registers.
           const int loads = (m / spec.a.vector + n / spec.b.vector) * k / spec.threads();
-          const bool fits =
-              spec.sums_per_thread() + loads * (spec.problem.windows + 1) * (spec.problem.wide ? 2 : 1) <= 180;
+          const bool fits = spec.sums_per_thread() * (spec.scaled ? 2 : 1) +
+                                loads * (spec.problem.windows + 1) * (spec.problem.wide ? 2 : 1) <=
+                            180;
           if (fits && spec.shared_bytes() <= target.shared_bytes) configs.push_back(std::move(config));
         }
       }
@@ -105,7 +116,8 @@ class MmaGemm final : public JitFamily {
                         vendor::capabilities(target).mma_rate;
     const double tensor = 2.0 * tiling.m * tiling.n * tiling.k / rate;
     const double copies = (real(tiling.m) / spec.a.vector + real(tiling.n) / spec.b.vector) * tiling.k / 2.2;
-    const double step = std::max(tensor, copies) + 0.3 * std::min(tensor, copies);
+    const double scaling = spec.scaled ? real(tiling.m) * tiling.k * spec.warps_n / 20 : 0;
+    const double step = std::max(tensor, copies) + 0.3 * std::min(tensor, copies) + scaling;
     const double finish = real(tiling.m) * tiling.n * (spec.out_vector == 8 ? 0.1 : 0.3);
     const double cycles =
         std::max(blocks * step, rounds * 1200 / (spec.stages - 1)) * steps + blocks * finish + rounds * 1200;
@@ -145,7 +157,7 @@ std::unique_ptr<plugin::Family> make_mma_gemm(const std::shared_ptr<Runtime>& ru
       .summary = "mma.sync and cp.async, from sm_80 on: GEMM in every layout, and convolution as implicit GEMM",
       .operations = every_contraction,
       .priority = 30,
-      .understands = "program"};
+      .understands = "program,gated,x_scale"};
   return std::make_unique<mma_gemm::MmaGemm>(runtime, description);
 }
 

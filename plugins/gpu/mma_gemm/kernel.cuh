@@ -91,11 +91,41 @@ class Stream {
   Place places_[Share::distinct_lines];
 };
 
-class WarpTile {
-  using Tile = Sums<warp_m, warp_n>;
+using Tile = Sums<warp_m, warp_n>;
 
+/// The factors of a warp's rows of A. They are few, and stay in L1.
+class RowScales {
  public:
-  __forceinline__ void multiply(const char* stage, int depth) {
+  __forceinline__ RowScales(const ContractionParams& p, Index first_row) : p_(p) {
+#pragma unroll
+    for (int i = 0; spec.scaled && i < Tile::own_rows; ++i) {
+      const int row = static_cast<int>(smaller<i64>(first_row + Tile::row(i), p.m - 1));
+      starts_[i] = p.scaled_rows.divide(row).quotient * static_cast<int>(p.a_scale_stride);
+    }
+  }
+
+  /// To the operand of one mma, which is the warp's `down`th and starts at depth `k`.
+  template <DType type = spec.problem.a>
+  __forceinline__ void apply(u32 (&a)[4], int down, Index k, Index end_k) const {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const Index depth = k + Factor::depth_block(Side::a, i) * 8 + Factor::depth(0);
+      float factors[2] = {};
+      if (depth < end_k) load<type>(factors, p_.a_scale, starts_[2 * down + Factor::line_block(Side::a, i)] + depth);
+      a[i] = isa::pack<type>(unpack<type>(a[i], 0) * factors[0], unpack<type>(a[i], 1) * factors[1]);
+    }
+  }
+
+ private:
+  const ContractionParams& p_;
+  int starts_[Tile::own_rows];
+};
+
+class WarpTile {
+ public:
+  /// `prepare(a, down)` may change an operand of A.
+  template <class Prepare>
+  __forceinline__ void multiply(const char* stage, int depth, Prepare prepare) {
     u32 b[warp_n / 16][4];
 #pragma unroll
     for (int j = 0; j < warp_n / 16; ++j) Stream<false>::read(b[j], stage, first_column(), j * 16, depth);
@@ -103,6 +133,7 @@ class WarpTile {
     for (int i = 0; i < Tile::down; ++i) {
       u32 a[4];
       Stream<true>::read(a, stage, first_row(), i * 16, depth);
+      prepare(a, i);
 #pragma unroll
       for (int j = 0; j < Tile::across; ++j)
         multiply_add<spec.problem.a>(sums_.fragments[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
@@ -129,8 +160,9 @@ class WarpTile {
     }
   }
 
- private:
   static __forceinline__ int first_row() { return threadIdx.x / warp_size / spec.warps_n * warp_m; }
+
+ private:
   static __forceinline__ int first_column() { return threadIdx.x / warp_size % spec.warps_n * warp_n; }
 
   Tile sums_{};
@@ -158,6 +190,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     isa::commit_copies();
   }
   WarpTile tile;
+  const RowScales scales(p, work.first_row + WarpTile::first_row());
   int current = 0;
   int free = spec.stages - 1;
 #pragma unroll 1
@@ -166,7 +199,9 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     __syncthreads();
 #pragma unroll
     for (int depth = 0; depth < spec.tile_k; depth += mma_k) {
-      tile.multiply(stage(current), depth);
+      tile.multiply(stage(current), depth, [&](auto& words, int down) {
+        if constexpr (spec.scaled) scales.apply(words, down, k + depth, work.end_k);
+      });
       // Past the end this writes zeros: without a branch, its arithmetic mixes with the multiplications.
       if (depth == 0) fetch(k + (spec.stages - 1) * spec.tile_k, free);
     }

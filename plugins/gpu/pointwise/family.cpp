@@ -1,48 +1,85 @@
 #include "gpu/pointwise/spec.hpp"
 
+#include <bit>
+
 #include "common/formula.hpp"
-#include "gpu/runtime/family.hpp"
+#include "gpu/shared/nest.hpp"
 
 namespace strop::gpu {
 namespace pointwise {
 namespace {
 
-static_assert(pointwise_rank == max_rank);
+/// Those that are absent are null.
+std::array<const Operand*, pointwise_tensors> tensors_of(const plugin::Pointwise& problem) {
+  std::array<const Operand*, pointwise_tensors> tensors{};
+  std::ranges::copy(operands_of(problem), tensors.begin());
+  tensors[pointwise_out] = &problem.out;
+  return tensors;
+}
+
+/// How threads take a problem's elements.
+struct Launch {
+  PointwiseSpec spec;
+  PointwiseParams params{};
+  bool scatters_reads = false;
+
+  Launch(const plugin::Pointwise& problem, bool turning) : spec{program_of(problem), 0, problem.out.dtype, 1, 0, 1} {
+    if (problem.integers) spec.integers = integer_steps(spec.program);
+    const auto tensors = tensors_of(problem);
+    const std::size_t last = problem.out.shape.size() - 1;
+    std::size_t across = last;
+    spec.vector = full_alignment / std::max(size_of(spec.out), 2);
+    for (unsigned index = 0; index < pointwise_tensors; ++index) {
+      const Operand* const tensor = tensors[index];
+      if (tensor == nullptr || (index != pointwise_out && tensor->strides[last] == 0)) continue;
+      const std::size_t inner = std::ranges::find(tensor->strides, 1) - tensor->strides.begin();
+      // More than two squares would not fit the registers.
+      if (turning && inner < last && index != pointwise_out && is_real(tensor->dtype) &&
+          std::popcount(spec.turned) < 2 && (across == last || across == inner)) {
+        spec.rows =
+            vector_along(*tensor, inner, spec.turned == 0 ? full_alignment / size_of(tensor->dtype) : spec.rows);
+        spec.turned |= 1U << index;
+        across = inner;
+      } else {
+        spec.vector = vector_along(*tensor, last, spec.vector);
+        scatters_reads |= tensor->strides[last] != 1;
+      }
+    }
+    for (unsigned index = 0; index < pointwise_tensors; ++index) {
+      if (tensors[index] != nullptr)
+        params.steps[index] = tensors[index]->strides[(spec.turned >> index & 1U) != 0 ? last : across];
+    }
+    params.nest = nest_of(tensors, 0, last + 1, spec.vector);
+    const std::size_t loop = last - across;
+    params.nest.total /= spec.rows;
+    params.nest.divisors[loop] = Divisor(params.nest.sizes[loop] /= spec.rows);
+    for (i64& stride : params.nest.strides[loop]) stride *= spec.rows;
+  }
+
+  Launch(const plugin::Problem& problem, const Config& config)
+      : Launch(plugin::Pointwise(problem), config.find("rows") != nullptr) {}
+};
 
 class PointwiseKernel final : public plugin::Kernel {
  public:
-  PointwiseKernel(const Target& target, const plugin::Problem& problem, int vector, int threads,
+  PointwiseKernel(const Target& target, const plugin::Problem& problem, const Config& config,
                   std::shared_ptr<const Module> module)
       : problem_(problem),
+        params_(Launch(problem, config).params),
         launch_(std::move(module), target, "pointwise",
-                {.blocks = blocks_for(problem_.count() / vector, threads), .threads = threads}) {
-    const auto describe = [vector](const Operand* from) {
-      PointwiseOperand to{};
-      if (from != nullptr) std::ranges::reverse_copy(from->strides, to.strides);
-      to.strides[0] *= vector;
-      return to;
-    };
-    std::ranges::transform(operands_of(problem_), params_.inputs, describe);
-    params_.out = describe(&problem_.out);
-    std::ranges::reverse_copy(problem_.out.shape, params_.sizes);
-    params_.sizes[0] /= vector;
-    std::ranges::transform(params_.sizes, params_.divisors, [](i64 size) { return Divisor(size); });
-    params_.vectors = problem_.count() / vector;
-    params_.rank = static_cast<int>(problem_.out.shape.size());
-  }
+                {blocks_for(params_.nest.total, config.integer("threads")), integer(config, "threads")}) {}
 
   void run(const Arguments& arguments) const override {
     PointwiseParams params = params_;
-    for (PointwiseOperand* to = params.inputs; const Operand* from : operands_of(problem_))
-      to++->data = from != nullptr ? from->address(arguments) : nullptr;
-    params.out.data = problem_.out.address(arguments);
+    std::ranges::transform(tensors_of(problem_), params.tensors,
+                           [&](const Operand* each) { return each != nullptr ? each->address(arguments) : nullptr; });
     std::ranges::copy(scalars_of(problem_, arguments), params.scalars);
     launch_(params, arguments.stream);
   }
 
  private:
   plugin::Pointwise problem_;
-  PointwiseParams params_{};
+  PointwiseParams params_;
   Launcher launch_;
 };
 
@@ -53,44 +90,40 @@ class PointwiseFamily final : public JitFamily {
   std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
 
   std::vector<Config> space(const Target& /*target*/, const plugin::Problem& raw) const override {
-    const int vector = widest_vector(plugin::Pointwise(raw));
+    const plugin::Pointwise problem(raw);
     std::vector<Config> configs;
-    for (const int threads : {256, 128, pointwise_most_threads}) {
-      configs.push_back({{"vector", vector}, {"threads", threads}});
+    for (const int threads : {256, 128, pointwise_most_threads})
+      configs.push_back({{"vector", Launch(problem, false).spec.vector}, {"threads", threads}});
+    const PointwiseSpec turning = Launch(problem, true).spec;
+    for (const int threads : {128, 256}) {
+      if (turning.rows > 1)
+        configs.push_back({{"vector", turning.vector}, {"rows", turning.rows}, {"threads", threads}});
     }
     return configs;
   }
 
-  // A launch, and a pass over the memory. Only a measurement can tell the sizes of block apart.
-  Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& /*config*/) const override {
+  // A launch, and a pass over the memory, in which L1 serves one scattered load at a time. Only a measurement can tell
+  // the sizes of block apart.
+  Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& config) const override {
     const plugin::Pointwise problem(raw);
-    const double bytes = real(problem.count()) * (size_of(problem.x.dtype) + size_of(problem.out.dtype));
-    return {.us = 1.5 + bytes / target.bandwidth * 1e6};
+    const Launch launch(raw, config);
+    double bytes = 0;
+    for (const Operand* tensor : tensors_of(problem)) bytes += tensor != nullptr ? distinct_bytes(*tensor) : 0;
+    const double scattered = real(problem.count()) * (launch.scatters_reads     ? 1
+                                                      : launch.spec.turned != 0 ? 1.0 / launch.spec.rows
+                                                                                : 0);
+    return {.us = (launch.spec.turned != 0 ? 1.8 : 1.5) +
+                  smooth_max(bytes / target.bandwidth, scattered / target.units / target.clock_hz) * 1e6};
   }
 
  private:
-  static int widest_vector(const plugin::Pointwise& problem) {
-    int width = vector_width(problem.out, full_alignment / size_of(problem.out.dtype), {problem.out.shape.back()});
-    const auto narrow_for = [&width](const Operand* operand) {
-      if (operand == nullptr || operand->strides.back() == 0) return;
-      const Dims outer(operand->strides.begin(), operand->strides.end() - 1);
-      width = operand->strides.back() == 1 ? vector_width(*operand, width, outer) : 1;
-    };
-    std::ranges::for_each(operands_of(problem), narrow_for);
-    narrow_for(&problem.out);
-    return width;
-  }
-
-  std::string spec(const Target& /*target*/, const plugin::Problem& raw, const Config& config) const override {
-    const plugin::Pointwise problem(raw);
-    return "PointwiseSpec" +
-           initialiser(PointwiseSpec{program_of(problem), problem.out.dtype, integer(config, "vector")});
+  std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
+    return "PointwiseSpec" + initialiser(Launch(problem, config).spec);
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& config,
                                        std::shared_ptr<const Module> module) const override {
-    return std::make_unique<PointwiseKernel>(target, problem, integer(config, "vector"), integer(config, "threads"),
-                                             std::move(module));
+    return std::make_unique<PointwiseKernel>(target, problem, config, std::move(module));
   }
 };
 
@@ -102,7 +135,7 @@ std::unique_ptr<plugin::Family> make_pointwise(const std::shared_ptr<Runtime>& r
                                         .summary = "a vector of elements for each thread; any shape, strides and types",
                                         .operations = "pointwise",
                                         .priority = 10,
-                                        .understands = "program"};
+                                        .understands = "program,integers"};
   return std::make_unique<pointwise::PointwiseFamily>(runtime, description);
 }
 

@@ -1,65 +1,92 @@
 // Each thread takes one vector of neighbouring outputs. It splits its number into an index, loads a vector of each
-// input, or one element of an input that repeats along the vector, runs the program and stores the result.
-#include "gpu/device/program.cuh"
+// input, or one element of an input that repeats along the vector, runs the program and stores the result. Every value
+// exists as a float and as an integer, and the compiler keeps the one that is used.
+//
+// Where an input is transposed, a thread takes a square, which it loads by columns and turns in its registers.
+#include "gpu/device/bits.cuh"
+#include "gpu/device/operands.cuh"
 
 namespace strop::gpu {
 
-using Values = float[spec.vector];
-
 inline constexpr int steps = spec.program.size;
 
-/// The compiler drops those of absent inputs.
-struct Offsets {
-  i64 out = 0;
-  i64 inputs[pointwise_inputs] = {};
-
-  __forceinline__ void advance(const PointwiseParams& p, int dim, i64 count) {
-    out += count * p.out.strides[dim];
+template <DType type, class Value>
+__forceinline__ void fetch(Value (&values)[spec.vector], const void* data, i64 at, bool repeats) {
+  if (spec.vector == 1 || !repeats) return load<type>(values, data, at);
+  Value repeated[1];
+  load<type>(repeated, data, at);
 #pragma unroll
-    for (int i = 0; i < pointwise_inputs; ++i) inputs[i] += count * p.inputs[i].strides[dim];
+  for (Value& value : values) value = repeated[0];
+}
+
+constexpr bool is_turned(const Step& step) {
+  return (step.op == Op::input || step.op == Op::operand) && (spec.turned >> step.value & 1) != 0;
+}
+
+using Place = Offsets<pointwise_tensors>;
+using Square = Held<spec.rows>[spec.vector];
+
+struct Values {
+  float reals[spec.vector][steps] = {};
+  i64 wholes[spec.vector][steps] = {};
+
+  template <int place>
+  __forceinline__ void compute_step(const PointwiseParams& p, const Place& at, const Square& square, int row) {
+    constexpr Step step = spec.program.steps[place];
+    constexpr bool loads = step.op == Op::input || step.op == Op::operand;
+    constexpr bool whole = plugin::has(spec.integers, place) && step.op != Op::constant;
+    typename Choose<whole, i64, float>::Type own[spec.vector];
+    if constexpr (loads && !is_turned(step))
+      fetch<step.type>(own, p.tensors[step.value], at.of[step.value] + row * p.steps[step.value],
+                       p.nest.strides[0][step.value] == 0);
+#pragma unroll
+    for (int i = 0; i < spec.vector; ++i) {
+      if constexpr (is_turned(step)) own[i] = square[i].template at<step.type>(row);
+      const i64* const read = wholes[i];
+      if constexpr (!loads && whole)
+        own[i] = plugin::integer_step(step, reals[i][step.a] != 0, read[step.a], read[step.b], read[step.c]);
+      if constexpr (!loads && !whole) own[i] = compute<step>(reals[i], p.scalars);
+      reals[i][place] = static_cast<float>(own[i]);
+      if constexpr (whole) wholes[i][place] = own[i];
+      if constexpr (!whole) wholes[i][place] = plugin::truncated(own[i]);
+    }
+  }
+
+  template <DType type>
+  __forceinline__ void store_result(void* out, i64 at) const {
+    typename Choose<is_real(type), float, i64>::Type results[spec.vector];
+#pragma unroll
+    for (int i = 0; i < spec.vector; ++i) {
+      if constexpr (is_real(type)) results[i] = reals[i][steps - 1];
+      if constexpr (!is_real(type))
+        results[i] = type == DType::boolean ? reals[i][steps - 1] != 0 : wholes[i][steps - 1];
+    }
+    store<type>(out, at, results);
   }
 };
-
-__forceinline__ Offsets offsets_of(const PointwiseParams& p, i64 number) {
-  Offsets at;
-#pragma unroll 1
-  for (int dim = 0; dim < p.rank - 1; ++dim) {
-    const i64 rest =
-        p.vectors <= 0x7fffffff ? p.divisors[dim].divide(static_cast<int>(number)).quotient : number / p.sizes[dim];
-    at.advance(p, dim, number - rest * p.sizes[dim]);
-    number = rest;
-  }
-  at.advance(p, p.rank - 1, number);
-  return at;
-}
-
-template <DType type>
-__forceinline__ void fetch(Values& values, const PointwiseOperand& from, i64 at) {
-  if (spec.vector == 1 || from.strides[0] != 0) return load<type>(values, from.data, at);
-  const float repeated = load<type>(from.data, at);
-#pragma unroll
-  for (float& value : values) value = repeated;
-}
 
 extern "C" __global__ void __launch_bounds__(pointwise_most_threads)
     pointwise(PointwiseParams const __grid_constant__ p) {
   isa::await_earlier_grids();
-  for (i64 number = i64{blockIdx.x} * blockDim.x + threadIdx.x; number < p.vectors;
+  for (i64 number = i64{blockIdx.x} * blockDim.x + threadIdx.x; number < p.nest.total;
        number += i64{gridDim.x} * blockDim.x) {
-    const Offsets at = offsets_of(p, number);
-    float values[spec.vector][steps] = {};
+    const Place at(p.nest, number);
+    Square squares[steps];
     for_each_step<steps>([&](auto place) {
       constexpr Step step = spec.program.steps[place.value];
-      constexpr bool loads = step.op == Op::input || step.op == Op::operand;
-      Values own;
-      if constexpr (loads) fetch<step.type>(own, p.inputs[step.value], at.inputs[step.value]);
+      if constexpr (is_turned(step)) {
 #pragma unroll
-      for (int i = 0; i < spec.vector; ++i) {
-        if constexpr (!loads) own[i] = compute<step>(values[i], p.scalars);
-        values[i][place.value] = own[i];
+        for (int i = 0; i < spec.vector; ++i)
+          squares[place.value][i].template fetch<step.type>(p.tensors[step.value],
+                                                            at.of[step.value] + i * p.steps[step.value]);
       }
-      if constexpr (place.value == steps - 1) store<spec.out>(p.out.data, at.out, own);
     });
+#pragma unroll
+    for (int row = 0; row < spec.rows; ++row) {
+      Values values;
+      for_each_step<steps>([&](auto place) { values.compute_step<place.value>(p, at, squares[place.value], row); });
+      values.store_result<spec.out>(p.tensors[pointwise_out], at.of[pointwise_out] + row * p.steps[pointwise_out]);
+    }
   }
 }
 

@@ -1,30 +1,28 @@
 #pragma once
 
 #include "gpu/device/epilogue_spec.hpp"
+#include "gpu/device/nest.hpp"
 
 namespace strop::gpu {
 
-inline constexpr int pointwise_rank = 16;
 inline constexpr int pointwise_most_threads = 512;
-inline constexpr int pointwise_inputs = 4 + Program::most_operands;
+
+/// The inputs come first, as common/formula.hpp lists them.
+enum PointwiseTensor { pointwise_out = 4 + Program::most_operands, pointwise_tensors };
 
 struct PointwiseSpec {
   Program program;
+  StepSet integers;  ///< The steps that are computed in integers.
   DType out;
-  int vector;  ///< The neighbours that a thread takes. If more than one, each operand's innermost stride is 0 or 1.
-};
-
-struct PointwiseOperand {
-  void* data;
-  i64 strides[pointwise_rank];  ///< The innermost first, and that one from vector to vector.
+  int vector;  ///< The neighbours that a thread takes. If more than one, each operand's innermost stride is 0 or 1...
+  u32 turned;  ///< ...but for those with a bit here, which are contiguous along another dimension.
+  int rows;    ///< The neighbours along that one, of which a thread takes a vector each.
 };
 
 struct PointwiseParams {
-  PointwiseOperand out, inputs[pointwise_inputs];
-  i64 sizes[pointwise_rank];  ///< Likewise.
-  Divisor divisors[pointwise_rank];
-  i64 vectors;
-  int rank;
+  Nest<pointwise_tensors> nest;
+  void* tensors[pointwise_tensors];
+  i64 steps[pointwise_tensors];  ///< From row to row; or in a turned tensor, along a vector.
   float scalars[3];
 };
 

@@ -61,7 +61,7 @@ ReferenceParams params_of(const plugin::Problem& problem) {
   std::ranges::copy_backward(problem.integers("padding"), std::end(params.padding));
   std::ranges::copy_backward(problem.integers("dilation"), std::end(params.dilation));
   Dims threads = out.shape;
-  if (!conv) threads.end()[-2] = ceil_div(threads.end()[-2], reference_rows);
+  if (!conv) threads.end()[-2] = ceil_div(threads.end()[-2], reference_rows(epilogue.gated));
   params.threads = std::accumulate(threads.begin(), threads.end(), i64{1}, std::multiplies{});
   return params;
 }
@@ -70,15 +70,22 @@ class ReferenceKernel final : public plugin::Kernel {
  public:
   static std::string spec(const plugin::Problem& problem) {
     const Operands operands = operands_of(problem);
-    return fmt::format("ReferenceSpec{{.kind = ReferenceKind::{}, .a = {}, .b = {}}}", operands.kind,
-                       name_of(operands.a.dtype), name_of(operands.b.dtype));
+    return fmt::format(
+        "ReferenceSpec{{.kind = ReferenceKind::{}, .a = {}, .b = {}, .gated = {}, .scaled = {}, .summarised = {}}}",
+        operands.kind, name_of(operands.a.dtype), name_of(operands.b.dtype), operands.epilogue.gated,
+        problem.find("x_scale").has_value(), problem.find("statistics").has_value());
   }
 
-  ReferenceKernel(const Target& target, const plugin::Problem& problem, std::shared_ptr<const Module> module)
+  ReferenceKernel(const Target& target, const plugin::Problem& problem, const std::shared_ptr<const Module>& module)
       : operands_(operands_of(problem)),
         checked_(problem),
         params_(params_of(problem)),
-        launch_(std::move(module), target, "reference", {.blocks = blocks_for(params_.threads, 256)}) {}
+        a_scale_(problem.find("x_scale")),
+        statistics_(problem.find("statistics")),
+        rounded_(problem.scalar("output_type", 0)),
+        launch_(module, target, "reference", {.blocks = blocks_for(params_.threads, 256)}),
+        summarise_(module, target, "summarise",
+                   {.blocks = blocks_for(statistics_ ? count_of(*statistics_) / 2 : 0, 256)}) {}
 
   void run(const Arguments& arguments) const override {
     const plugin::Epilogue& epilogue = operands_.epilogue;
@@ -97,14 +104,24 @@ class ReferenceKernel final : public plugin::Kernel {
     params.beta = epilogue.beta.value(arguments);
     params.slope = epilogue.slope.value(arguments);
     params.tolerance = checked_.tolerance(arguments);
+    params.a_scale = checked_.tensor(a_scale_, arguments);
     launch_(params, arguments.stream);
+    if (!statistics_) return;
+    params.statistics = {checked_.tensor(statistics_, arguments), {}};
+    std::ranges::copy(statistics_->shape, params.statistics.shape);
+    params.rounded = static_cast<DType>(static_cast<int>(rounded_.value(arguments)));
+    summarise_(params, arguments.stream);
   }
 
  private:
   Operands operands_;
   Checked checked_;
   ReferenceParams params_;
+  std::optional<Operand> a_scale_;
+  std::optional<Operand> statistics_;
+  plugin::Scalar rounded_;
   Launcher launch_;
+  Launcher summarise_;
 };
 
 }  // namespace
@@ -115,7 +132,7 @@ std::unique_ptr<plugin::Family> make_reference(const std::shared_ptr<Runtime>& r
                                         .summary = "each output by its definition, in double precision",
                                         .operations = every_contraction,
                                         .flags = STROP_FAMILY_REFERENCE,
-                                        .understands = "program"};
+                                        .understands = "program,gated,x_scale,statistics"};
   return std::make_unique<PlainReference<reference::ReferenceKernel>>(runtime, description);
 }
 

@@ -11,10 +11,21 @@ __forceinline__ i64 next_digit(i64& number, i64 base) {
   return digit;
 }
 
-__noinline__ void write_output(const ReferenceParams& p, Sum sum, i64 channel, i64 out, i64 addend_at) {
+__noinline__ Sum scaled_and_biased(const ReferenceParams& p, Sum sum, i64 channel) {
   const double factor = p.alpha * (p.scale.data != nullptr ? read(p.scale, channel * p.scale.strides[0]) : 1);
   sum = {sum.value * factor, sum.magnitude * fabs(factor)};
   if (p.bias.data != nullptr) sum.add(read(p.bias, channel * p.bias.strides[0]));
+  return sum;
+}
+
+__noinline__ void write_gated(const ReferenceParams& p, Sum gate, Sum value, i64 column, i64 out) {
+  write(p.out, out,
+        gated(p.activation, p.slope, scaled_and_biased(p, gate, 2 * column),
+              scaled_and_biased(p, value, 2 * column + 1), p.tolerance));
+}
+
+__noinline__ void write_output(const ReferenceParams& p, Sum sum, i64 channel, i64 out, i64 addend_at) {
+  sum = scaled_and_biased(p, sum, channel);
   const double addend = p.adds && p.beta != 0 ? p.beta * read(p.addend, addend_at) : 0;
   if (!p.addend_after_activation) sum.add(addend);
   sum.value = exact(p.activation, sum.value, p.slope);
@@ -77,8 +88,12 @@ __forceinline__ void add_products(const ReferenceParams& p, Sum& sum, const Plac
   const i64 b_first = b.in(p.b);
 #pragma unroll 4
   for (i64 i = 0; i < count; ++i) {
-    sum.add(inside ? load<spec.a>(p.a.data, a_first + i * p.a.strides[a_dim]) : 0,
-            load<spec.b>(p.b.data, b_first + i * p.b.strides[b_dim]));
+    float left = inside ? load<spec.a>(p.a.data, a_first + i * p.a.strides[a_dim]) : 0;
+    if (spec.scaled && inside) {
+      const i64 at = a.outer * p.a_scale.strides[0] + (a.channel + i) * p.a_scale.strides[1];
+      left = static_cast<float>(rounded_to(spec.a, left * read(p.a_scale, at)));
+    }
+    sum.add(left, load<spec.b>(p.b.data, b_first + i * p.b.strides[b_dim]));
   }
 }
 
@@ -121,11 +136,13 @@ inline void convolve(const ReferenceParams& p, i64 thread) {
 inline void multiply(const ReferenceParams& p, i64 thread) {
   constexpr int down = exact_rank - 2;
   constexpr int across = exact_rank - 1;
+  constexpr int rows = reference_rows(spec.gated);
   const i64 m = p.out.shape[down];
   const i64 column = next_digit(thread, p.out.shape[across]);
-  const i64 first_row = next_digit(thread, ceil_div(m, reference_rows)) * reference_rows;
+  const i64 first_row = next_digit(thread, ceil_div(m, rows)) * rows;
   i64 a = 0;
-  i64 b = column * p.b.strides[across];
+  constexpr int parts = spec.gated ? 2 : 1;
+  i64 b = column * parts * p.b.strides[across];
   i64 c = column * p.addend.strides[across];
   i64 d = column * p.out.strides[across];
 #pragma unroll 1
@@ -136,20 +153,24 @@ inline void multiply(const ReferenceParams& p, i64 thread) {
     c += index * p.addend.strides[dim];
     d += index * p.out.strides[dim];
   }
-  Sum sums[reference_rows];
+  Sum sums[parts][rows];
 #pragma unroll 1
   for (i64 k = 0; k < p.a.shape[across]; ++k) {
-    const double right = load<spec.b>(p.b.data, b + k * p.b.strides[down]);
 #pragma unroll
-    for (int i = 0; i < reference_rows; ++i) {
-      const i64 row = smaller(first_row + i, m - 1);
-      sums[i].add(load<spec.a>(p.a.data, a + row * p.a.strides[down] + k * p.a.strides[across]), right);
+    for (int part = 0; part < parts; ++part) {
+      const double right = load<spec.b>(p.b.data, b + k * p.b.strides[down] + part * p.b.strides[across]);
+#pragma unroll
+      for (int i = 0; i < rows; ++i) {
+        const i64 row = smaller(first_row + i, m - 1);
+        sums[part][i].add(load<spec.a>(p.a.data, a + row * p.a.strides[down] + k * p.a.strides[across]), right);
+      }
     }
   }
 #pragma unroll
-  for (int i = 0; i < reference_rows; ++i) {
-    const i64 row = first_row + i;
-    if (row < m) write_output(p, sums[i], column, d + row * p.out.strides[down], c + row * p.addend.strides[down]);
+  for (int i = 0; i < rows && first_row + i < m; ++i) {
+    const i64 out = d + (first_row + i) * p.out.strides[down];
+    if constexpr (spec.gated) write_gated(p, sums[0][i], sums[parts - 1][i], column, out);
+    if constexpr (!spec.gated) write_output(p, sums[0][i], column, out, c + (first_row + i) * p.addend.strides[down]);
   }
 }
 
@@ -159,6 +180,46 @@ extern "C" __global__ void __launch_bounds__(256, 1) reference(ReferenceParams c
        thread += i64{gridDim.x} * blockDim.x) {
     if constexpr (spec.kind == ReferenceKind::gemm) multiply(p, thread);
     if constexpr (spec.kind != ReferenceKind::gemm) convolve(p, thread);
+  }
+}
+
+/// A thread takes one pair of the statistics, from the output that `reference` has written. Neither a mean nor a
+/// deviation errs by more than its worst element does.
+__forceinline__ void summarise_cell(const ReferenceParams& p, i64 pair) {
+  const i64 cell = p.out.shape[1] / p.statistics.shape[2];
+  const i64 count = cell * plugin::pixels_in_run;
+  const auto place = [&](i64 term) {
+    i64 rest = pair;
+    Place at{};
+    at.channel = next_digit(rest, p.statistics.shape[2]) * cell + term % cell;
+    i64 pixel = next_digit(rest, p.statistics.shape[1]) * plugin::pixels_in_run + term / cell;
+    at.pixel[2] = next_digit(pixel, p.out.shape[4]);
+    at.pixel[1] = next_digit(pixel, p.out.shape[3]);
+    at.pixel[0] = pixel, at.outer = rest;
+    return at.in(p.out);
+  };
+  double mean = 0;
+  double squares = 0;
+  double magnitude = 0;
+  for (i64 term = 0; term < count; ++term) mean += read(p.out, place(term)) / count;
+  for (i64 term = 0; term < count; ++term) {
+    const double value = read(p.out, place(term));
+    squares += (value - mean) * (value - mean);
+    if (p.out.magnitudes == nullptr) continue;
+    const double rounding = plugin::ulp(p.rounded, fabs(value)) / p.tolerance.per_magnitude;
+    magnitude = larger(magnitude, p.out.magnitudes[place(term)] + fabs(value) + rounding);
+  }
+  write(p.statistics, 2 * pair, {mean, magnitude});
+  write(p.statistics, 2 * pair + 1, {sqrt(squares / count), magnitude});
+}
+
+extern "C" __global__ void __launch_bounds__(256, 1) summarise(ReferenceParams const __grid_constant__ p) {
+  if constexpr (spec.summarised) {
+    isa::await_earlier_grids();
+    const i64* const shape = p.statistics.shape;
+    for (i64 pair = i64{blockIdx.x} * blockDim.x + threadIdx.x; pair < shape[0] * shape[1] * shape[2];
+         pair += i64{gridDim.x} * blockDim.x)
+      summarise_cell(p, pair);
   }
 }
 

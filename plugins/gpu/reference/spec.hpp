@@ -2,6 +2,7 @@
 
 #include "common/exact.hpp"
 #include "gpu/device/epilogue_spec.hpp"
+#include "strop/plugin/statistics.hpp"
 
 namespace strop::gpu {
 
@@ -12,10 +13,11 @@ struct ReferenceSpec {
   ReferenceKind kind;
   DType a;
   DType b;
+  bool gated, scaled, summarised;
 };
 
 /// Each thread of a GEMM takes this many rows, which share its loads of B.
-inline constexpr int reference_rows = 16;
+constexpr int reference_rows(bool gated) { return gated ? 8 : 16; }
 
 /// A GEMM's tensors are padded with leading dimensions to the full rank, and a convolution's to three spatial ones.
 struct ReferenceTensor : ExactTensor {
@@ -34,6 +36,9 @@ struct ReferenceParams {
   double alpha, beta, slope;
   Program program;
   plugin::Tolerance tolerance;
+  ExactTensor a_scale;
+  ReferenceTensor statistics;
+  DType rounded;  ///< The type that the output has in the problem that is checked.
 };
 
 }  // namespace strop::gpu

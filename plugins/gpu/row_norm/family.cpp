@@ -16,11 +16,14 @@ int most_held(const plugin::Norm& norm) { return input_count(norm) > 4 ? 2 : 4; 
 
 /// `split` is the threads that each multiprocessor should get, where the sets alone give fewer. With 0 none is split.
 struct Launch {
-  RowNormSpec spec;
+  RowNormSpec spec{};
   i64 chunks_in_row, chunks_in_part, parts = 1;
 
-  Launch(const Target& target, const plugin::Norm& norm, const Config& config)
-      : spec{formula_of(norm), integer(config, "team"), 1, false, false, false, norm.x.shape.size() == 2, false} {
+  Launch(const Target& target, const plugin::Norm& norm, const Config& config) {
+    spec.formula = formula_of(norm);
+    spec.team = integer(config, "team");
+    spec.early = config.integer("early") != 0;
+    spec.flat = norm.x.shape.size() == 2;
     const i64 passes = std::max<i64>(ceil_div(norm.columns(), spec.team * spec.formula.vector), 1);
     chunks_in_row = ceil_div(passes, most_held(norm));
     spec.held = narrow(ceil_div(passes, chunks_in_row));
@@ -58,9 +61,10 @@ class RowNorm final : public JitFamily {
       if (!holds && (norm.x.strides.back() == 1 || team > 8)) continue;
       i64 parts = 0;
       for (const int split : {0, 512, 1024, 2048}) {
-        const Config config{{"team", team}, {"split", split}};
-        if (const Launch launch(target, norm, config); std::exchange(parts, launch.parts) != launch.parts)
-          configs.push_back(config);
+        const auto config = [&](int early) { return Config{{"team", team}, {"split", split}, {"early", early}}; };
+        if (const Launch launch(target, norm, config(1)); std::exchange(parts, launch.parts) == launch.parts) continue;
+        configs.push_back(config(1));
+        if (input_count(norm) > 1) configs.push_back(config(0));
       }
     }
     return configs;
@@ -80,8 +84,10 @@ class RowNorm final : public JitFamily {
     const double busy = std::min(1.0, 2 * real(launch.blocks(norm)) / target.units);
     const double moving = traffic_bytes(norm, reads) / target.bandwidth * 1e6 * std::max(1.0, 48 / run) / busy *
                           (1 + 0.3 / spec.held + (spec.team > warp_size ? 0.0002 * spec.team : 0));
-    const double waves = std::ceil(real(launch.blocks(norm) * spec.threads()) / (1024.0 * target.units));
-    const double waiting = waves * reads * real(launch.chunks_in_part) * (0.4 + 0.1 * spec.held);
+    const double registers = 28 + 4.0 * spec.held * (spec.early ? input_count(norm) : 1);
+    const double waves =
+        std::ceil(real(launch.blocks(norm) * spec.threads()) / (std::min(2048.0, 65536 / registers) * target.units));
+    const double waiting = waves * reads * real(launch.chunks_in_part) * (0.4 + (spec.early ? 0.1 : 0.13) * spec.held);
     return {.us = (spec.split ? 3 : 1.3) + smooth_max(moving, waiting), .workspace_bytes = launch.workspace(norm)};
   }
 

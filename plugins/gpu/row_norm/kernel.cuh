@@ -113,7 +113,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads()) normalise(RowNormPa
     Partial own;
     if constexpr (!spec.resident && !spec.split) own = streamed_statistic(p, walk);
     Chunk chunk;
-    chunk.fetch<true>(p, walk);
+    chunk.fetch<spec.early>(p, walk);
     if constexpr (spec.resident) own = chunk.statistic(p);
     if constexpr (spec.split) own = merged_parts<spec.team>(p.data, smaller(walk.set, p.sets - 1), p.parts.value);
     const auto normaliser = Normaliser::of(across_team<spec.team>(own, shared), p.share, p.data.scalars[1]);
@@ -124,12 +124,13 @@ extern "C" __global__ void __launch_bounds__(spec.threads()) normalise(RowNormPa
       store(p.inverse_deviation_type, to, chunk.start.of[norm_inverse_deviation], normaliser.factor);
     for (;;) {
       chunk.for_each_vector(p, [&](int at, auto index_of) {
+        if constexpr (!spec.early) chunk.tails[at].fetch(p.data.tensors, index_of);
         finish(
             p.data, chunk.inputs[at], chunk.tails[at], [&](int) { return normaliser; }, index_of);
       });
       if (spec.resident || walk.left <= 1) break;
       walk.advance(p);
-      chunk.fetch<true>(p, walk);
+      chunk.fetch<spec.early>(p, walk);
     }
   });
 }

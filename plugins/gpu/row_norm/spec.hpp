@@ -12,6 +12,7 @@ struct RowNormSpec {
   bool resident;  ///< A set is one chunk, so it is read once.
   bool split;     ///< Several teams share a set.
   bool long_run;
+  bool early;  ///< The weights are loaded with x, which saves a wait but takes registers.
   bool flat;   ///< The rows lie at even distances.
   bool whole;  ///< A row is a whole number of chunks.
 

@@ -19,18 +19,19 @@ double smooth_max(Times... times) {
 /// The factor by which barriers slow a multiprocessor. While one of its blocks waits, only the others can fill the gap.
 inline double barrier_cost(double resident_blocks) { return 0.9 + 0.3 / resident_blocks; }
 
+/// Of a tensor's elements that differ in address, up to `most` of them.
+inline double distinct_bytes(const Tensor& tensor, double most = HUGE_VAL) {
+  double count = 1;
+  for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim)
+    count *= tensor.strides[dim] == 0 ? 1 : real(tensor.shape[dim]);
+  return std::min(count, most) * size_of(tensor.dtype);
+}
+
 /// Roughly what crosses the memory bus.
 inline double tensor_bytes(const Contraction& problem) {
-  const auto bytes = [](const Tensor& tensor, double most) {
-    double count = 1;
-    for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim)
-      count *= tensor.strides[dim] == 0 ? 1 : real(tensor.shape[dim]);
-    return std::min(count, most) * size_of(tensor.dtype);
-  };
-  const double all = HUGE_VAL;
   const double gathered = real(problem.batches() * problem.m()) * real(problem.k());
-  return bytes(problem.a, gathered) + bytes(problem.b, all) + bytes(problem.out, all) +
-         (problem.epilogue.addend ? bytes(*problem.epilogue.addend, all) : 0);
+  return distinct_bytes(problem.a, gathered) + distinct_bytes(problem.b) + distinct_bytes(problem.out) +
+         (problem.epilogue.addend ? distinct_bytes(*problem.epilogue.addend) : 0);
 }
 
 }  // namespace strop::gpu

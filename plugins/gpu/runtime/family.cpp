@@ -49,7 +49,9 @@ EpilogueSpec epilogue_spec(const plugin::Epilogue& epilogue, const Operand& out)
           .addend = epilogue.addend ? epilogue.addend->dtype : f32,
           .has_addend = epilogue.addend.has_value(),
           .has_beta = epilogue.beta.slot.has_value(),
-          .program = program_of(epilogue)};
+          .program = program_of(epilogue),
+          .gated = epilogue.gated,
+          .gate = epilogue.gated ? plugin::op_of(epilogue.activation) : Op::identity};
 }
 
 EpilogueParams epilogue_params(const plugin::Epilogue& epilogue, const Operand& out, const Arguments& arguments) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace strop::gpu {
 namespace {
@@ -74,6 +75,10 @@ ContractionParams params_of(const Contraction& problem, const Tiling& tiling, in
   });
   params.splits = Slices(params.batches * params.m * params.n, tiling.splits, out_vector);
   params.k_per_split = tiling.steps(problem) * tiling.k;
+  if (problem.a_scale) {
+    params.a_scale_stride = problem.a_scale->strides[0];
+    params.scaled_rows = Divisor(problem.m() / problem.a_scale->shape[0]);
+  }
   params.batch_axes = static_cast<int>(problem.batch.size());
   std::ranges::transform(problem.batch, params.batch, axis_params);
   return params;
@@ -139,6 +144,10 @@ Walk walk_of_b(const Contraction& problem, int most) {
 }
 
 int output_width(const Contraction& problem, int most) {
+  if (problem.epilogue.gated) {
+    const int pairs = contiguous_width(problem, problem.out, &Axis::out, problem.columns, most / 2);
+    return 2 * static_cast<int>(std::gcd(pairs, problem.out_columns()));
+  }
   const int width = contiguous_width(problem, problem.out, &Axis::out, problem.columns, most);
   const std::optional<Operand>& addend = problem.epilogue.addend;
   return addend ? contiguous_width(problem, *addend, &Axis::addend, problem.columns, width) : width;
@@ -173,6 +182,7 @@ void ContractionKernel::run(const Arguments& arguments) const {
     ContractionParams params = unbound;
     params.a = problem_.a.address(arguments);
     params.b = problem_.b.address(arguments);
+    if (problem_.a_scale) params.a_scale = problem_.a_scale->address(arguments);
     params.epilogue = epilogue_params(problem_.epilogue, problem_.out, arguments);
     params.splits.sums = static_cast<float*>(arguments.workspace);
     multiply(params, arguments.stream);

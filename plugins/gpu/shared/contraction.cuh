@@ -155,7 +155,8 @@ struct Locator {
     const Place across = column(column_index);
     if (!down.valid || !across.valid) return;
     if constexpr (!split) {
-      Epilogue<spec.epilogue>{p.epilogue}.template write<count>(sums, channels, base.out + down.out + across.out,
+      const Index along = spec.epilogue.gated ? across.out / 2 : across.out;
+      Epilogue<spec.epilogue>{p.epilogue}.template write<count>(sums, channels, base.out + down.out + along,
                                                                 base.addend + down.addend + across.addend);
     } else {
       float partial[count];

@@ -32,7 +32,8 @@ double split_us(const Target& target, const Contraction& problem, const Tiling& 
 Walk walk_of_a(const Contraction& problem, int most);
 Walk walk_of_b(const Contraction& problem, int most);
 
-/// The most neighbouring columns, up to `most`, that one access to the output and to the addend can take.
+/// The most neighbouring columns, up to `most`, that one access to the output and to the addend can take. If
+/// they are gated, that is at least a pair.
 int output_width(const Contraction& problem, int most);
 
 ContractionSpec contraction_spec(const Contraction& problem, const Tiling& tiling);

@@ -54,6 +54,9 @@ struct ContractionParams : ContractionSizes {
   const void* b;
   EpilogueParams epilogue;
   Slices splits;  ///< Of [batch][m][n].
+  const void* a_scale;
+  i64 a_scale_stride;
+  Divisor scaled_rows;  ///< So many rows of A share their factors.
 };
 
 }  // namespace strop::gpu

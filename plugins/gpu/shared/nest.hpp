@@ -21,6 +21,7 @@ Nest<count> nest_of(const std::array<const Operand*, count>& tensors, std::size_
     std::ranges::transform(tensors, nest.strides[nest.rank],
                            [&](const Operand* each) { return each != nullptr ? each->strides[dim] * vector : 0; });
   }
+  nest.rank = std::max(nest.rank, 1);
   return nest;
 }
 

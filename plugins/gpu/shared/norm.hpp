@@ -41,6 +41,7 @@ class NormKernel final : public plugin::Kernel {
     std::ranges::transform(tensors_of(norm_), params.data.tensors,
                            [&](const Operand* each) { return each != nullptr ? each->address(arguments) : nullptr; });
     std::ranges::copy(scalars_of(norm_, arguments), params.data.scalars);
+    if (norm_.statistics) params.data.statistics = norm_.statistics->address(arguments);
     params.data.partials = arguments.workspace;
     if (workspace_ != 0) gather_(params, arguments.stream);
     normalise_(params, arguments.stream);

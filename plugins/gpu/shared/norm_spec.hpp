@@ -23,6 +23,7 @@ struct NormFormula {
 
 struct NormData {
   void* tensors[norm_tensors];
+  const void* statistics;
   void* partials;    ///< The statistics of each set's parts.
   float scalars[3];  ///< The second is eps.
 };

@@ -99,7 +99,8 @@ class Skinny final : public JitFamily {
                                        std::shared_ptr<const Module> module) const override {
     const auto [spec, tiling] = Launch(contraction_of(problem), config);
     return std::make_unique<ContractionKernel>(
-        target, problem, tiling, ContractionKernel::Shape{"skinny", spec.threads(), spec.shared_bytes(), 1}, module);
+        target, problem, tiling,
+        ContractionKernel::Shape{"skinny", spec.threads(), spec.shared_bytes(), spec.out_vector()}, module);
   }
 };
 
@@ -112,7 +113,7 @@ std::unique_ptr<plugin::Family> make_skinny(const std::shared_ptr<Runtime>& runt
       .summary = "GEMM with few rows or columns, in true f32 on the ordinary cores; any strides and types",
       .operations = "gemm",
       .priority = 30,
-      .understands = "program"};
+      .understands = "program,gated"};
   return std::make_unique<skinny::Skinny>(runtime, description);
 }
 

@@ -101,6 +101,7 @@ __forceinline__ void accumulate(const Map& map, const Map::Work& work, Partials&
 /// Adds up the lanes of each warp and then the warps, always in the same order.
 __forceinline__ void reduce_and_write(const Map& map, const Map::Work& work, Partials& sums) {
   constexpr int outputs = spec.few * spec.tile_lines();
+  constexpr int width = spec.out_vector();
   auto* shared = reinterpret_cast<float*>(isa::shared_memory());
   const Seat seat;
 #pragma unroll
@@ -111,14 +112,21 @@ __forceinline__ void reduce_and_write(const Map& map, const Map::Work& work, Par
   }
   __syncthreads();
 #pragma unroll 1
-  for (u32 i = threadIdx.x; i < outputs; i += spec.threads()) {
-    float total = 0;
+  for (u32 turn = threadIdx.x; turn < outputs / width; turn += spec.threads()) {
+    constexpr int across = spec.long_a ? spec.tile_lines() : spec.tile_lines() / width;
+    const u32 down = spec.long_a ? turn % across : turn / across;
+    const u32 along = (spec.long_a ? turn / across : turn % across) * width;
+    float totals[width] = {};
+    Map::Channel channels[width];
 #pragma unroll
-    for (int warp = 0; warp < spec.warps_k; ++warp) total += shared[warp * outputs + i];
-    const Index row = work.first_row + (spec.long_a ? i % spec.tile_lines() : i / spec.tile_lines());
-    const Index column = work.first_column + (spec.long_a ? i / spec.tile_lines() : i % spec.tile_lines());
-    const Map::Channel channel = map.channel(work.batch, column);
-    map.write<1, spec.split>(work, map.batch(work.batch), row, column, &total, &channel);
+    for (int v = 0; v < width; ++v) {
+      const u32 i = spec.long_a ? (along + v) * across + down : turn * width + v;
+#pragma unroll
+      for (int warp = 0; warp < spec.warps_k; ++warp) totals[v] += shared[warp * outputs + i];
+      channels[v] = map.channel(work.batch, work.first_column + along + v);
+    }
+    map.write<width, spec.split>(work, map.batch(work.batch), work.first_row + down, work.first_column + along, totals,
+                                 channels);
   }
 }
 
@@ -137,7 +145,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
 }
 
 extern "C" __global__ void sum_splits(ContractionParams const __grid_constant__ p) {
-  if constexpr (spec.split) Map{p}.sum_splits<1>();
+  if constexpr (spec.split) Map{p}.sum_splits<spec.out_vector()>();
 }
 
 }  // namespace strop::gpu

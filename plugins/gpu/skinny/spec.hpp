@@ -20,6 +20,7 @@ struct SkinnySpec {
   constexpr int tile_k() const { return warps_k * warp_size / lanes_n * depth; }
   constexpr int tile_m() const { return long_a ? tile_lines() : few; }
   constexpr int tile_n() const { return long_a ? few : tile_lines(); }
+  constexpr int out_vector() const { return problem.epilogue.gated ? 2 : 1; }
   constexpr int shared_bytes() const { return warps_k * few * tile_lines() * 4; }
 
   /// For the sums, two patches, and a few lines of the short operand.

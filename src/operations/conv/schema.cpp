@@ -2,6 +2,7 @@
 #include "operations/conv/geometry.hpp"
 #include "problem/epilogue.hpp"
 #include "problem/fail.hpp"
+#include "problem/statistics.hpp"
 
 namespace strop::detail {
 namespace {
@@ -11,12 +12,23 @@ constexpr ConvRoles transposed_roles{"conv_transpose", "y", "w", "x"};
 constexpr ConvRoles data_roles{"conv_backward_data", "dx", "w", "dy"};
 constexpr ConvRoles weight_roles{"conv_backward_weight", "x", "dw", "dy"};
 
-constexpr auto layer_operands = with_program_operands({{"x"},
-                                                       {.name = "w", .preparable = true},
-                                                       {.name = "scale", .fused = true},
-                                                       {.name = "bias", .fused = true},
-                                                       {.name = "residual", .fused = true, .may_be_output = true},
-                                                       {.name = "y", .output = true}});
+constexpr OperandSchema conv_weights{.name = "w", .preparable = true};
+constexpr OperandSchema conv_scale{.name = "scale", .fused = true};
+constexpr OperandSchema conv_bias{.name = "bias", .fused = true};
+constexpr OperandSchema conv_residual{.name = "residual", .fused = true, .may_be_output = true};
+constexpr OperandSchema conv_output{.name = "y", .output = true};
+/// `x_scale` has a factor for each image and channel of x; the products are rounded to the type of both.
+constexpr auto forward_operands =
+    with_program_operands({{"x"},
+                           conv_weights,
+                           {.name = "x_scale", .fused = true, .extension = true},
+                           conv_scale,
+                           conv_bias,
+                           conv_residual,
+                           conv_output,
+                           {.name = "statistics", .output = true, .fused = true, .extension = true}});
+constexpr auto transposed_operands =
+    with_program_operands({{"x"}, conv_weights, conv_scale, conv_bias, conv_residual, conv_output});
 constexpr OperandSchema data_operands[] = {{"dy"}, {.name = "w", .preparable = true}, {.name = "dx", .output = true}};
 constexpr OperandSchema weight_operands[] = {{"dy"}, {"x"}, {.name = "dw", .output = true}};
 
@@ -51,6 +63,12 @@ void build_layer(ProblemBuilder& problem) {
 
   problem.add("x", x);
   problem.add("w", w);
+  if (given.has("x_scale")) {
+    const Tensor& factors = given.tensor("x_scale");
+    if (factors.dtype != x.dtype)
+      reject("conv: x_scale has type {}, but x has {}", name_of(factors.dtype), name_of(x.dtype));
+    problem.add("x_scale", broadcast(problem.role("x_scale"), factors, {x.shape[0], x.shape[1]}));
+  }
   add_channel_vector(problem, "scale", y.shape[1], y.dtype);
   add_channel_vector(problem, "bias", y.shape[1], y.dtype);
   if (residual) problem.add("residual", fit(problem.role("residual"), given.optional("residual").value_or(y)));
@@ -61,6 +79,7 @@ void build_layer(ProblemBuilder& problem) {
   problem.tf32();
   add_epilogue_program(problem, y.shape[1], residual, fit);
   problem.add("y", y);
+  add_statistics(problem, y, y.shape[1]);
 }
 
 template <const ConvRoles& roles>
@@ -105,8 +124,8 @@ constexpr Schema convolution(void (*build)(ProblemBuilder&), std::span<const Ope
 }
 
 template <const ConvRoles& roles>
-constexpr Schema layer(std::span<const AttributeSchema> attributes) {
-  Schema schema = convolution<roles>(build_layer<roles>, layer_operands, attributes);
+constexpr Schema layer(std::span<const OperandSchema> operands, std::span<const AttributeSchema> attributes) {
+  Schema schema = convolution<roles>(build_layer<roles>, operands, attributes);
   schema.scalars = {&slope_scalar, 1};
   schema.after_channels = [](const Description& given) { return std::optional(given.tensor("x").shape.size() - 2); };
   return schema;
@@ -114,8 +133,8 @@ constexpr Schema layer(std::span<const AttributeSchema> attributes) {
 
 }  // namespace
 
-extern constexpr Schema conv_schema = layer<forward_roles>(forward_attributes);
-extern constexpr Schema conv_transpose_schema = layer<transposed_roles>(transposed_attributes);
+extern constexpr Schema conv_schema = layer<forward_roles>(forward_operands, forward_attributes);
+extern constexpr Schema conv_transpose_schema = layer<transposed_roles>(transposed_operands, transposed_attributes);
 extern constexpr Schema conv_backward_data_schema =
     convolution<data_roles>(build_gradient<data_roles>, data_operands, gradient_attributes);
 extern constexpr Schema conv_backward_weight_schema =

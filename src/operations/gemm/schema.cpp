@@ -49,7 +49,10 @@ void build_gemm(ProblemBuilder& problem) {
   };
   Dims shape = batch;
   if (!one_row) shape.push_back(m);
-  if (!one_column) shape.push_back(n);
+  const bool gated = given.flag("gated");
+  if (gated && (n % 2 != 0 || given.has("c") || !given.word("program").empty()))
+    reject("gemm: a gated product needs an even number of columns, and takes no c and no program");
+  if (!one_column) shape.push_back(gated ? n / 2 : n);
   const Tensor d = problem.output("d", {a.dtype, std::move(shape)});
   const auto as_matrix = [&](Role role, Tensor tensor) {
     tensor = broadcast(role, std::move(tensor), d.shape);
@@ -67,13 +70,15 @@ void build_gemm(ProblemBuilder& problem) {
   problem.scalar("alpha", problem.value_of("alpha"));
   if (beta != 0) problem.scalar("beta", beta);
   add_activation(problem);
+  problem.flag("gated", gated);
   problem.tf32();
   add_epilogue_program(problem, n, beta != 0, as_matrix);
   problem.add("d", as_matrix(problem.role("d"), d));
 }
 
 double gemm_flops(const Problem& problem) {
-  return 2.0 * static_cast<double>(element_count(problem.tensor("d"))) *
+  return (problem.data().attribute("gated") != nullptr ? 4.0 : 2.0) *
+         static_cast<double>(element_count(problem.tensor("d"))) *
          static_cast<double>(problem.tensor("a").shape.back());
 }
 
@@ -95,7 +100,9 @@ constexpr auto gemm_operands = with_program_operands({{"a"},
                                                       {.name = "c", .fused = true, .may_be_output = true},
                                                       {.name = "bias", .fused = true},
                                                       {.name = "d", .output = true}});
-constexpr AttributeSchema gemm_attributes[] = {activation_attribute, tf32_attribute, program_attribute};
+/// `gated`: the columns of b and of the bias come in pairs, and each pair gives `activation(first) * second`.
+constexpr AttributeSchema gemm_attributes[] = {
+    activation_attribute, {"gated", AttributeSchema::Kind::flag, true, true}, tf32_attribute, program_attribute};
 constexpr ScalarSchema gemm_scalars[] = {{"alpha", 1, true}, {"beta", 0, true}, slope_scalar};
 constexpr LayoutSchema gemm_layouts[] = {{"nn", 2}, {"nt", 2}, {"tn", 2}, {"tt", 2}};
 

@@ -3,6 +3,7 @@
 #include "problem/dimensions.hpp"
 #include "problem/epilogue.hpp"
 #include "problem/fail.hpp"
+#include "problem/statistics.hpp"
 
 namespace strop::detail {
 namespace {
@@ -85,6 +86,9 @@ void build_group_norm(ProblemBuilder& problem) {
   for (std::size_t at = 0; at < whole.size(); ++at)
     whole[at].tensor = followed_by(dimensions_of(whole[at].tensor, images), pixels[at].tensor);
   add_operands(problem, std::move(whole), x.shape[1]);
+  if (problem.given().has("statistics") && problem.given().has("residual"))
+    reject("group_norm: it takes statistics or a residual, but not both");
+  add_statistics(problem, x, x.shape[1] / groups);
   problem.attribute("groups", {groups});
   problem.epsilon("eps");
   add_activation(problem);
@@ -112,6 +116,7 @@ constexpr auto group_norm_operands = with_program_operands({{.name = "x", .may_b
                                                             {.name = "residual", .fused = true, .sizes = image_sizes},
                                                             {.name = "weight", .optional = true, .sizes = "c"},
                                                             {.name = "bias", .optional = true, .sizes = "c"},
+                                                            {.name = "statistics", .fused = true, .extension = true},
                                                             norm_output,
                                                             sum_output});
 constexpr auto softmax_operands = with_program_operands({rows_input, norm_output});

@@ -26,7 +26,7 @@ void build_pointwise(ProblemBuilder& problem) {
   const Description& given = problem.given();
   problem.scalar("alpha", problem.value_of("alpha"));
   if (given.has("variance")) problem.epsilon("epsilon");
-  add_activation(problem);
+  const bool activated = add_activation(problem);
 
   std::vector<Operand> operands;
   const auto take = [&](std::string_view name) { operands.push_back({std::string(name), given.tensor(name)}); };
@@ -34,7 +34,15 @@ void build_pointwise(ProblemBuilder& problem) {
   for (const char* name : {"scale", "variance", "bias"}) {
     if (given.has(name)) take(name);
   }
-  std::ranges::for_each(add_program(problem), take);
+  bool integers = false;
+  for (const auto& [name, tensor, output] : given.operands) {
+    require_elementwise_type(problem.role(name), tensor.dtype);
+    integers |= is_integer_type(tensor.dtype);
+  }
+  const bool has_formula = operands.size() > 1 || activated || problem.value_of("alpha") != 1;
+  std::ranges::for_each(add_program(problem, integers), take);
+  if (has_formula && problem.has_flag("integers"))
+    reject("pointwise: with integers or booleans it takes no scale, variance, bias, alpha or activation");
   const Dims shape = common_shape(operands);
   for (auto& [name, tensor, output] : operands) tensor = broadcast(problem.role(name), std::move(tensor), shape);
 
@@ -51,12 +59,14 @@ double pointwise_flops(const Problem& problem) {
 }
 
 constexpr auto pointwise_operands =
-    with_program_operands({{.name = "x", .may_be_output = true},
+    with_program_operands({{.name = "x", .any_type = true, .may_be_output = true},
                            {.name = "scale", .fused = true},
                            {.name = "variance", .fused = true, .domain = Domain::positive},
                            {.name = "bias", .fused = true},
-                           {.name = "out", .output = true}});
-constexpr AttributeSchema pointwise_attributes[] = {activation_attribute, program_attribute};
+                           {.name = "out", .output = true, .any_type = true}},
+                          true);
+constexpr AttributeSchema pointwise_attributes[] = {
+    activation_attribute, program_attribute, {"integers", AttributeSchema::Kind::flag, true, true}};
 constexpr ScalarSchema pointwise_scalars[] = {{"alpha", 1}, {"epsilon", 1e-5F}, slope_scalar};
 
 }  // namespace
