@@ -5,6 +5,7 @@
 
 #include "contest.hpp"
 #include "formats/packed_file.hpp"
+#include "graph.hpp"
 #include "insight.hpp"
 #include "operations/list.hpp"
 #include "output_files.hpp"
@@ -63,6 +64,40 @@ void print_results(Json& benchmark) {
   print_summary("speed against the vendor", benchmark["summary"]["against_peer"]);
   print_summary("speed against the floor", benchmark["summary"]["against_floor"]);
   print_summary("untuned speed against tuned", benchmark["summary"]["untuned_against_tuned"]);
+}
+
+/// Where a graph's time goes, by kind of operation and by step. Its steps were timed one by one.
+void add_shares(Json& benchmark, bool print) {
+  constexpr std::size_t most_printed = 10;
+  const auto time_of = [](const Json& row) {
+    return row.value("us", Json()) > 0.0 ? row["us"].get<double>() * row.value("count", 1) : 0;
+  };
+  double total = 0;
+  std::map<std::string, std::pair<double, int>> kinds;
+  for (const Json& row : benchmark["rows"]) {
+    auto& [us, launches] = kinds[row.value("op", "")];
+    us += time_of(row), launches += row.value("count", 1), total += time_of(row);
+  }
+  const auto entry = [&](const Json& name, double us, int launches) {
+    return Json{{"name", name}, {"launches", launches}, {"us", us}, {"percent", total > 0 ? 100 * us / total : 0}};
+  };
+  Json::array_t operations;
+  Json::array_t steps;
+  for (const auto& [name, sum] : kinds) operations.push_back(entry(name, sum.first, sum.second));
+  for (const Json& row : benchmark["rows"]) steps.push_back(entry(row["name"], time_of(row), row.value("count", 1)));
+  for (Json::array_t* list : {&operations, &steps})
+    std::ranges::stable_sort(*list, std::greater(), [](const Json& each) { return each.value("us", 0.0); });
+  benchmark["summary"].update({{"total_us", total}, {"operations", operations}});
+  if (!print) return;
+  steps.resize(std::min(steps.size(), most_printed));
+  for (const auto& [heading, list] : {std::pair{"operation", operations}, {"longest steps", steps}}) {
+    fmt::print("\n");
+    print_table(list, {{heading, "name"},
+                       {"launches", "launches", "{:.0f}"},
+                       {"µs", "us", "{:.2f}"},
+                       {"share", "percent", "{:.1f}%"}});
+  }
+  fmt::print("\nall steps, timed one by one: {:.2f} µs\n", total);
 }
 
 void print_comparison(const Json& benchmark) {
@@ -153,7 +188,7 @@ Exit publish(const Options& options, Json& benchmark, const std::optional<format
   return regressed ? failed : done;
 }
 
-Exit measure(const Options& options, const Setup& setup, const formats::Workload& workload) {
+Exit measure(const Options& options, const Setup& setup, const formats::Workload& workload, bool graph = false) {
   std::vector<formats::Row> rows = workload.rows();
   const std::optional<formats::Baseline> baseline = open_baseline(options);
   if (baseline) {
@@ -171,6 +206,7 @@ Exit measure(const Options& options, const Setup& setup, const formats::Workload
                           {"against_floor", summarize(loop.rows(), "floor_us")},
                           {"untuned_against_tuned", summarize(loop.rows(), "untuned_us", true)}};
   if (!options.json) print_results(benchmark);
+  if (graph) add_shares(benchmark, !options.json);
   if (const std::size_t starved = loop.rows().size() - with_tuned_peers(loop.rows()).size(); starved != 0) {
     print_note(
         fmt::format("warning: the speed against the vendor leaves out {}, for which it had too little time; run "
@@ -192,6 +228,7 @@ Exit report_saved(const Options& options, Json benchmark) {
 Exit bench(const Options& options) {
   check_outputs(options, {options.html, options.csv});
   const Setup setup(options);
+  if (names_graph(options)) return measure(options, setup, steps_as_workload(options, setup), true);
   return measure(options, setup, read_workload(options));
 }
 
@@ -203,7 +240,7 @@ Exit report(const Options& given) {
     const Setup setup(options);
     return measure(options, setup, tuned_workload(setup));
   }
-  if (options.workload.size() > 1) return bench(options);
+  if (options.workload.size() > 1 || names_graph(options)) return bench(options);
   // It may be a pipe, which can be read only once.
   const std::string source = options.workload.front() == "-" ? "standard input" : options.workload.front();
   const std::string text = detail::read_text_file(options.workload.front());

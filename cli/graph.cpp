@@ -31,7 +31,8 @@ Json step_row(const GraphStep& step) {
            {"op", step.problem.operation()},
            {"once", step.once},
            {"kernel", nullptr},
-           {"key", step.problem.key()}};
+           {"key", step.problem.key()},
+           {"notes", step.notes}};
   if (step.plan) row.update({{"kernel", step.plan->candidate().name()}, {"source", name_of(step.plan->source())}});
   return row;
 }
@@ -82,6 +83,9 @@ class GraphReport {
                         {"kernel", "kernel"},
                         {"warning", "warning"},
                         {"error", "error"}});
+    for (const Json& row : shown) {
+      for (const Json& note : row["notes"]) fmt::print("{}\n", printable(note));
+    }
     fmt::print("\n");
     print_table(Json::array({document_}), {{"launches", "launches", "{:.0f}"},
                                            {"workspace", "workspace_bytes", "{:.0f}"},
@@ -144,6 +148,21 @@ bool names_graph(const Options& options) {
   }
   if (options.workload.size() > 1) reject("{} is a graph, which cannot be given with other workloads", *graph);
   return true;
+}
+
+formats::Workload steps_as_workload(const Options& options, const Setup& setup) {
+  const std::string& file = options.workload.front();
+  std::vector<formats::Row> rows;
+  std::map<std::string, std::size_t> places;  // By key.
+  for (const GraphStep& step : detail::schedule_for(Graph::load(file), setup.device, setup.plan).steps) {
+    if (step.once) continue;
+    const auto [place, fresh] = places.try_emplace(step.problem.key(), rows.size());
+    if (!fresh) ++rows[place->second].count;
+    if (fresh) rows.emplace_back(formats::row_of(step.problem)).name = detail::label_of(step);
+  }
+  formats::Workload workload;
+  for (formats::Row& row : rows) workload.add(std::move(row));
+  return workload;
 }
 
 Exit explain_graph(const Options& options) {

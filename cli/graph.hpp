@@ -8,6 +8,9 @@ namespace strop::cli {
 /// Whether the workload is a graph file. Refuses a graph among other files, and --save without a graph.
 bool names_graph(const Options& options);
 
+/// A row for each distinct step of a run, under the name of the first, and with their count.
+formats::Workload steps_as_workload(const Options& options, const Setup& setup);
+
 Exit explain_graph(const Options& options);
 Exit compile_graph(const Options& options);
 Exit run_graph(const Options& options);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "strop/graph_plan.hpp"
+#include "strop/index.hpp"
 #include "strop/reduce.hpp"
 #include "strop/resample.hpp"
 
@@ -108,6 +109,35 @@ struct ResizeNode {
   bool align_corners = false;
 };
 
+/// The settings mean what those of `Gather` do.
+struct GatherNode {
+  std::string name{};
+  std::int64_t axis = 0;
+  bool elements = false;
+};
+
+/// The settings mean what those of `Pad` do.
+struct PadNode {
+  std::string name{};
+  Dims before{};
+  Dims after{};
+  PadMode mode = PadMode::constant;
+  float value = 0;
+};
+
+struct RangeNode {
+  std::string name{};
+  std::int64_t start = 0;
+  std::int64_t step = 1;
+};
+
+/// The elements of the last two dimensions whose column, less their row, is at most `diagonal`; or at least that.
+struct TriangleNode {
+  std::string name{};
+  bool upper = false;
+  std::int64_t diagonal = 0;
+};
+
 /// The indices from `begin` up to but without `end`, as Python takes them: a negative axis or index counts from the
 /// end.
 struct SliceNode {
@@ -157,9 +187,10 @@ class STROP_API Graph {
   /// Both broadcast as NumPy does, so an image's bias has the shape {channels, 1, 1}.
   TensorId add(TensorId a, TensorId b, std::string name = {});
   TensorId multiply(TensorId a, TensorId b, std::string name = {});
-  /// Any elementwise node by its name, such as "exp" or "divide". One of two operands may be a `number`.
+  /// Any elementwise node by its name, such as "exp", "less" or "select". All operands but one may be a `number`.
   TensorId elementwise(std::string function, const std::vector<TensorId>& operands, std::string name = {});
   TensorId number(float value, std::string name = {});
+  TensorId cast(TensorId x, DType to, std::string name = {});
   TensorId activation(TensorId x, Activation function, const ActivationNode& node = {});
   TensorId batch_norm(TensorId x, const BatchNormNode& node);
   TensorId rms_norm(TensorId x, const RmsNormNode& node = {});
@@ -170,6 +201,19 @@ class STROP_API Graph {
   TensorId argmax(TensorId x, const ArgmaxNode& node = {});
   TensorId pool(TensorId x, Pooling function, const PoolNode& node);
   TensorId resize(TensorId x, Dims size, const ResizeNode& node = {});
+  TensorId gather(TensorId x, TensorId indices, const GatherNode& node = {});
+  /// If `x` is an input that no later step reads and the result is an output, `execute` takes one address for both.
+  TensorId scatter(TensorId x, TensorId indices, TensorId updates, std::int64_t axis = 0, std::string name = {});
+  TensorId pad(TensorId x, const PadNode& node);
+  /// Moves each of these axes by its shift, towards the end and around.
+  TensorId roll(TensorId x, Dims shifts, Dims axes, std::string name = {});
+  /// In i64.
+  TensorId range(std::int64_t count, const RangeNode& node = {});
+  TensorId cumsum(TensorId x, std::int64_t axis = -1, std::string name = {});
+  /// Zeros outside the triangle.
+  TensorId triangle(TensorId x, const TriangleNode& node = {});
+  /// Booleans, which are true inside it.
+  TensorId triangular_mask(std::int64_t rows, std::int64_t columns, const TriangleNode& node = {});
   /// A further output of an operation's node, such as the `inverse_deviation` of an RMS norm.
   TensorId result(TensorId node, std::string output, std::string name = {});
 
@@ -180,6 +224,9 @@ class STROP_API Graph {
   /// Dimension `i` of the result is dimension `order[i]` of `x`.
   TensorId transpose(TensorId x, Dims order, std::string name = {});
   TensorId slice(TensorId x, const SliceNode& node);
+  /// Slices of these sizes, which add up to the axis.
+  std::vector<TensorId> split(TensorId x, const Dims& sizes, std::int64_t axis = 0);
+  TensorId flip(TensorId x, Dims axes, std::string name = {});
   TensorId concatenate(const std::vector<TensorId>& pieces, std::int64_t axis, std::string name = {});
 
   std::vector<TensorId> inputs() const;
@@ -189,7 +236,8 @@ class STROP_API Graph {
   /// As given or inferred.
   Tensor tensor(TensorId id) const;
 
-  /// The problems that the graph comes to, in the order in which they run. It needs no device.
+  /// The problems that the graph comes to, in the order in which they run. It needs no device, and so may
+  /// differ from a build, which fuses as the device's estimates advise.
   std::vector<GraphStep> steps(Fusion fusion = Fusion::on) const;
 
   /// Fuses, selects and builds the kernels, and lays out the workspace. The time budget and the workspace limit are

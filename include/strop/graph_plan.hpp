@@ -25,8 +25,9 @@ struct GraphStep {
   std::string name;                ///< Of the tensor that it writes.
   std::vector<std::string> nodes;  ///< Those fused into it. None where it folds factors for a later step.
   Problem problem;
-  bool once = false;           ///< It reads only constants, so `prepare` runs it and `execute` does not.
-  std::optional<Plan> plan{};  ///< In a built graph.
+  bool once = false;                 ///< It reads only constants, so `prepare` runs it and `execute` does not.
+  std::optional<Plan> plan{};        ///< In a built graph.
+  std::vector<std::string> notes{};  ///< Why its nodes have not joined others.
 };
 
 namespace detail {
@@ -42,7 +43,8 @@ class STROP_API GraphPlan {
   std::span<const GraphStep> steps() const;
   /// How many steps each `execute` runs.
   std::size_t launches() const;
-  /// What was fused and chosen, a line for each step but those that fold constant factors.
+  /// What was fused and chosen, a line for each step but those that fold constant factors, and why
+  /// the rest was not fused.
   std::string explain() const;
 
   /// For the intermediates and the kernels' scratch, aligned to 16 bytes. It may hold anything on entry.

@@ -1,7 +1,7 @@
 // A graph as JSON. docs/graphs.md describes the format.
 #include "formats/graph.hpp"
 
-#include <cfloat>
+#include <cmath>
 #include <queue>
 
 #include "formats/cells.hpp"
@@ -24,8 +24,10 @@ constexpr auto layout_names = std::to_array<std::string_view>({"row_major", "col
 
 // Writing
 
-/// In the fewest digits that give the same float again.
-Json short_number(float value) { return Json::parse(fmt::format("{}", value)); }
+/// In the fewest digits that give the same float again. JSON has no infinity, so that is text.
+Json short_number(float value) {
+  return std::isfinite(value) ? Json::parse(fmt::to_string(value)) : Json(fmt::to_string(value));
+}
 
 Json tensor_entry(const GraphNode& node) {
   const TensorSpec& spec = node.declared;
@@ -70,8 +72,9 @@ Dims read_dims(const JsonNode& list) {
 }
 
 float read_float(const JsonNode& value, float fallback) {
+  if (value.json() == "inf" || value.json() == "-inf") return value.json() == "inf" ? HUGE_VALF : -HUGE_VALF;
   const double number = value.number().value_or(fallback);
-  if (std::abs(number) > FLT_MAX) value.refuse("within the range of f32");
+  if (std::isinf(static_cast<float>(number))) value.refuse("within the range of f32");
   return static_cast<float>(number);
 }
 
@@ -157,7 +160,7 @@ NodeEntry read_node(const JsonNode& entry) {
   return reading(node.name(), [&] {
     node.type = &read_type(entry.required("op"));
     read_settings(entry, node);
-    const JsonNode inputs = node.type->inputs.empty() ? entry["inputs"] : entry.required("inputs");
+    const JsonNode inputs = node.type->least_inputs == 0 ? entry["inputs"] : entry.required("inputs");
     if (const std::size_t count = inputs.items().size();
         count < node.type->least_inputs || count > node.type->most_inputs)
       inputs.refuse(fmt::format("the names of {}", fmt::join(node.type->inputs, ", ")));

@@ -42,12 +42,12 @@ std::string describe_target(std::string_view model, std::string_view architectur
   return fmt::format("{} ({})", model, architecture);
 }
 
-detail::SavedKernels read_kernels(const JsonNode& document) {
+std::map<std::string, SavedKernel> read_kernels(const JsonNode& document) {
   std::vector<std::shared_ptr<const std::string>> binaries;
   for (const JsonNode& item : document.required("binaries").items()) {
     binaries.push_back(std::make_shared<std::string>(from_hex(item.text())));
   }
-  detail::SavedKernels kernels;
+  std::map<std::string, SavedKernel> kernels;
   for (const JsonNode& entry : document.required("kernels").items()) {
     reading(entry.required("step").text(), [&] {
       entry.allow({"step", "problem", "kernel", "version", "binary", "digest"});
@@ -100,6 +100,7 @@ std::string GraphPlan::to_json() const {
   // A share of a GPU can have the model's name, but not the grid that is baked into a specialised kernel.
   const auto is_baked = [](const GraphStep& step) { return is_specialised(step.plan->candidate().config); };
   if (std::ranges::any_of(steps(), is_baked)) document["built"]["units"] = target.units;
+  if (built_->schedule.choices) document["built"]["rewrites"] = *built_->schedule.choices;
   document["kernels"] = std::move(kernels);
   document["binaries"] = std::move(binaries);
   return formats::dump_by_lines(document);
@@ -112,8 +113,12 @@ GraphPlan GraphPlan::from_json(std::string_view text, const Device& device, cons
   if (!document["built"] && !document["kernels"]) return graph.build(device, options);
 
   const JsonNode built = document.required("built");
-  built.allow({"model", "architecture", "units", "fusion"});
-  detail::SavedKernels kernels = formats::read_kernels(document);
+  built.allow({"model", "architecture", "units", "fusion", "rewrites"});
+  detail::Saved saved{formats::read_kernels(document), {}};
+  if (built.json().contains("rewrites")) {
+    const std::vector<std::string> choices = built["rewrites"].texts();
+    saved.choices.emplace(choices.begin(), choices.end());
+  }
   std::string there = formats::describe_target(built.required("model").text(), built.required("architecture").text());
   std::string here = formats::describe_target(device.target().model, device.target().architecture);
   if (const JsonNode units = built["units"]; units && units.json() != device.target().units) {
@@ -123,10 +128,9 @@ GraphPlan GraphPlan::from_json(std::string_view text, const Device& device, cons
   if (there != here) {
     device.dispatcher().library().settings->log.warn(
         fmt::format("the graph was built for {}, so it is built again for {}", there, here));
-    kernels.clear();
+    saved = {};
   }
-  return detail::build_graph(graph, device, options, built.required("fusion").flag() ? Fusion::on : Fusion::off,
-                             kernels);
+  return detail::build_graph(graph, device, options, built.required("fusion").flag() ? Fusion::on : Fusion::off, saved);
 }
 
 GraphPlan GraphPlan::load(const std::filesystem::path& file, const Device& device, const PlanOptions& options) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -18,27 +19,30 @@ class Arena {
   /// Sizes are rounded up to this.
   static constexpr std::size_t alignment = 256;
 
-  Arena() = default;
   /// Places the blocks, which come in the order of their first steps. If no more than two are ever in use together,
   /// they take no more than the largest such pair.
-  explicit Arena(std::span<const Lifetime> blocks);
+  explicit Arena(std::size_t steps, std::span<const Lifetime> blocks = {});
 
   /// Places one more in the lowest gap that holds it, and gives its offset.
-  std::size_t add(Lifetime block);
+  std::size_t add(Lifetime block) { return place(block, 0); }
 
-  std::size_t offset(std::size_t block) const { return blocks_[block].offset; }
+  std::size_t offset(std::size_t block) const { return offsets_[block]; }
   std::size_t bytes() const { return bytes_; }
 
  private:
-  struct Placed {
-    Lifetime lifetime;
-    std::size_t offset;
+  /// From the start of each run of bytes to its end. Runs that touch are one.
+  using Runs = std::map<std::size_t, std::size_t>;
+
+  /// A node of a binary tree over the steps. A lifetime is a logarithmic number of them.
+  struct Period {
+    Runs throughout;  ///< Of the blocks whose lifetimes have this node.
+    Runs at_times;    ///< Of those that have it or one below it.
   };
 
-  void place(std::size_t index, std::size_t ceiling);
+  std::size_t place(Lifetime block, std::size_t ceiling);
 
-  std::vector<Placed> blocks_;
-  std::vector<std::size_t> by_offset_;  ///< Those that have been placed.
+  std::vector<Period> periods_;
+  std::vector<std::size_t> offsets_;
   std::size_t bytes_ = 0;
 };
 

@@ -29,7 +29,7 @@ Arena place_intermediates(BuiltGraph& built) {
       lifetimes[block->second].last = step;
     }
   }
-  Arena arena(lifetimes);
+  Arena arena(schedule.steps.size(), lifetimes);
   built.offsets.resize(schedule.slots.size());
   for (const auto& [slot, block] : blocks) built.offsets[slot] = arena.offset(block);
   return arena;
@@ -48,8 +48,8 @@ std::size_t scratch_limit(std::size_t limit, const Arena& intermediates) {
 /// Finds the plans of a graph's steps, of which many have the same problem.
 class StepPlanner {
  public:
-  StepPlanner(const Device& device, const PlanOptions& options, const SavedKernels& saved)
-      : dispatcher_(device.dispatcher()), options_(options), saved_(saved) {}
+  StepPlanner(const Device& device, const PlanOptions& options, const Saved& saved)
+      : dispatcher_(device.dispatcher()), options_(options), saved_(saved.kernels) {}
 
   void plan(std::vector<GraphStep>& steps) const {
     std::map<std::pair<std::string, bool>, const GraphStep*> first_of_kind;
@@ -124,12 +124,12 @@ class StepPlanner {
 
   Dispatcher& dispatcher_;
   const PlanOptions& options_;
-  const SavedKernels& saved_;
+  const std::map<std::string, SavedKernel>& saved_;
 };
 
 void place_the_rest(BuiltGraph& built, Arena workspace) {
   const Schedule& schedule = built.schedule;
-  Arena prepared;
+  Arena prepared(1);
   std::set<std::size_t> placed;
   for (std::size_t index = 0; index < schedule.steps.size(); ++index) {
     const GraphStep& step = schedule.steps[index];
@@ -162,6 +162,54 @@ void list_callers_slots(BuiltGraph& built) {
   built.for_execute.assign(for_execute.begin(), for_execute.end());
 }
 
+/// An input that a step only updates, and that no later step reads, need not be copied to the output.
+void list_updated_inputs(BuiltGraph& built) {
+  const Schedule& schedule = built.schedule;
+  for (std::size_t index = 0; index < schedule.steps.size(); ++index) {
+    const std::vector<std::size_t>& slots = schedule.operands[index];
+    const auto is_callers = [&](std::size_t slot) {
+      return schedule.slots[slot].home == Slot::Home::caller && schedule.slots[slot].base == slot &&
+             !schedule.slots[slot].tensor.constant;
+    };
+    built.updated.erase(schedule.slots[slots.front()].base);
+    if (schedule.steps[index].problem.data().schema->updates && is_callers(slots.front()) && is_callers(slots.back()) &&
+        schedule.slots[slots.front()].tensor.strides == schedule.slots[slots.back()].tensor.strides)
+      built.updated[slots.front()] = slots.back();
+    for (const std::size_t slot : std::span(slots).subspan(1)) built.updated.erase(schedule.slots[slot].base);
+  }
+}
+
+/// What the estimates alone say, so that a graph has the same steps before it is tuned and after.
+Judge judge_for(const Device& device, PlanOptions options) {
+  options.select = Select::heuristic;
+  return Judge([&dispatcher = device.dispatcher(), options](const Problem& problem) {
+    const auto choice = dispatcher.foresee(problem, options_for({"", {}, problem}, options));
+    return choice ? choice->first.estimate.us : std::nullopt;
+  });
+}
+
+/// Whether each step that fusion could have left without a kernel has one.
+bool is_served(const Schedule& schedule, const Device& device, const PlanOptions& options, const Saved& saved) {
+  const bool bound =
+      !options.kernel.empty() || options.kernel_set || options.heuristic || options.engines == Engines::vendor;
+  std::set<std::string> seen;
+  return std::ranges::all_of(schedule.steps, [&](const GraphStep& step) {
+    const Schema& schema = *step.problem.data().schema;
+    const bool extended =
+        std::ranges::any_of(step.problem.operands(),
+                            [&](const Operand& each) { return schema.operand(each.name)->extension; }) ||
+        std::ranges::any_of(step.problem.attributes(),
+                            [&](const Attribute& each) { return schema.attribute(each.name)->extension; });
+    if (!(extended || (bound && schema.product)) || !seen.insert(step.problem.key()).second) return true;
+    if (extended && !saved.kernels.empty() && !saved.kernels.contains(step.problem.key())) return false;
+    try {
+      return device.dispatcher().foresee(step.problem, options_for(step, options)).has_value();
+    } catch (const Error&) {
+      return false;  // If the options are at fault, the last schedule's steps will say so.
+    }
+  });
+}
+
 }  // namespace
 
 bool is_prepared(const GraphStep& step, std::size_t operand) {
@@ -170,23 +218,22 @@ bool is_prepared(const GraphStep& step, std::size_t operand) {
 }
 
 Schedule schedule_for(const Graph& graph, const Device& device, const PlanOptions& options, Fusion fusion,
-                      const SavedKernels& saved) {
-  Schedule schedule = schedule_of(graph.data(), fusion == Fusion::on ? Fusing::programs : Fusing::nothing);
-  std::set<std::string> seen;
-  const auto is_served = [&](const GraphStep& step) {
-    if (step.problem.data().attribute("program") == nullptr || !seen.insert(step.problem.key()).second) return true;
-    if (!saved.empty() && !saved.contains(step.problem.key())) return false;
-    try {
-      return device.dispatcher().foresee(step.problem, options_for(step, options)).has_value();
-    } catch (const Error&) {
-      return false;  // If the options are at fault, the other schedule's steps will say so.
-    }
-  };
-  return std::ranges::all_of(schedule.steps, is_served) ? schedule : schedule_of(graph.data(), Fusing::formulas);
+                      const Saved& saved) {
+  if (fusion == Fusion::off) return schedule_of(graph.data(), Fusing::nothing);
+  const std::optional<Judge> judge = saved.kernels.empty() ? std::optional(judge_for(device, options))
+                                     : saved.choices       ? std::optional(Judge(*saved.choices))
+                                                           : std::nullopt;
+  for (const auto& [rewrites, fusing] :
+       {std::pair{true, Fusing::programs}, {true, Fusing::formulas}, {false, Fusing::programs}}) {
+    if (rewrites && !judge) continue;
+    Schedule schedule = schedule_of(graph.data(), fusing, rewrites ? judge : std::nullopt);
+    if (is_served(schedule, device, options, saved)) return schedule;
+  }
+  return schedule_of(graph.data(), Fusing::formulas);
 }
 
 GraphPlan build_graph(const Graph& graph, const Device& device, const PlanOptions& options, Fusion fusion,
-                      const SavedKernels& saved) {
+                      const Saved& saved) {
   device.dispatcher().processor()->require_device();
   const auto built = std::make_shared<BuiltGraph>(
       BuiltGraph{graph, device, fusion, schedule_for(graph, device, options, fusion, saved)});
@@ -196,6 +243,7 @@ GraphPlan build_graph(const Graph& graph, const Device& device, const PlanOption
   StepPlanner(device, each, saved).plan(built->schedule.steps);
   place_the_rest(*built, std::move(workspace));
   list_callers_slots(*built);
+  list_updated_inputs(*built);
   return GraphPlan(built);
 }
 

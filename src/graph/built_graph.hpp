@@ -24,19 +24,24 @@ struct BuiltGraph {
   /// The caller's tensors that each call needs.
   std::vector<std::size_t> for_prepare{};
   std::vector<std::size_t> for_execute{};
+  /// From an input to the output that may take its place in memory.
+  std::map<std::size_t, std::size_t> updated{};
 };
 
 /// Whether an operand of a built step is read only to prepare it.
 bool is_prepared(const GraphStep& step, std::size_t operand);
 
-/// By their problems' keys.
-using SavedKernels = std::map<std::string, SavedKernel>;
+/// What a built graph's file adds to the graph.
+struct Saved {
+  std::map<std::string, SavedKernel> kernels;  ///< By their problems' keys. Empty if there is no file for this device.
+  std::optional<Judge::Choices> choices;       ///< As its schedule had them.
+};
 
-/// With programs, unless these options leave no kernel for one, or a saved plan did without it.
+/// Rewritten and with programs, unless these options leave no kernel for that, or a saved plan did without.
 STROP_API Schedule schedule_for(const Graph& graph, const Device& device, const PlanOptions& options,
-                                Fusion fusion = Fusion::on, const SavedKernels& saved = {});
+                                Fusion fusion = Fusion::on, const Saved& saved = {});
 
 GraphPlan build_graph(const Graph& graph, const Device& device, const PlanOptions& options, Fusion fusion,
-                      const SavedKernels& saved);
+                      const Saved& saved);
 
 }  // namespace strop::detail

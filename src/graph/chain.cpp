@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "operations/list.hpp"
+#include "problem/layout.hpp"
 #include "strop/plugin/program_text.hpp"
 
 namespace strop::detail {
@@ -12,7 +13,7 @@ std::optional<View> as_vector(const View& view, std::size_t after) {
   vector.tensor.shape = {1};
   vector.tensor.strides = {0};
   for (std::size_t dim = 0; dim < view.tensor.shape.size(); ++dim) {
-    if (view.tensor.shape[dim] == 1) continue;
+    if (view.tensor.shape[dim] == 1 || (view.tensor.strides[dim] == 0 && view.tensor.shape[dim] != 0)) continue;
     if (view.tensor.shape.size() - 1 - dim != after) return std::nullopt;
     vector.tensor.shape = {view.tensor.shape[dim]};
     vector.tensor.strides = {view.tensor.strides[dim]};
@@ -32,7 +33,8 @@ Chain Chain::pointwise(View x, const Link& link) {
 }
 
 bool Chain::take(const Link& link, const Fold& fold) {
-  if (schema_->attribute("activation") == nullptr || !program.empty()) return false;
+  if (schema_->attribute("activation") == nullptr || !program.empty() || settings.flag("gated") || has_integers())
+    return false;
   if (link.scale || link.bias)
     return schema_->product ? take_in_product(link, fold) : is_pointwise() && take_in_pointwise(link);
   if (link.activation == Activation::none) return true;
@@ -76,6 +78,7 @@ bool Chain::take_in_product(const Link& link, const Fold& fold) {
 
 std::optional<int> Chain::load(const View& view) {
   using namespace plugin;
+  if (is_pointwise() && !has_formula() && view == operands.at("x")) return 0;
   const std::optional<View> vector = after_channels_ ? as_vector(view, *after_channels_) : std::nullopt;
   View operand = vector.value_or(view);
   const bool addend = after_channels_ && !vector;
@@ -90,6 +93,83 @@ std::optional<int> Chain::load(const View& view) {
   if (count == Program::most_operands || (addend && std::exchange(has_addend_, true))) return std::nullopt;
   operands[program_operand_names[count]] = std::move(operand);
   return program.leaf(Op::operand, count);
+}
+
+std::optional<int> Chain::compute(const Chain& other) {
+  using namespace plugin;
+  // A formula has up to seven steps, and the node that asks up to fifteen more.
+  if (program.size + other.program.size + 22 > Program::most_steps) return std::nullopt;
+  bool loaded = true;
+  const auto operand = [&](std::string_view role) {
+    const std::optional<int> step = load(other.operands.at(role));
+    loaded &= step.has_value();
+    return step.value_or(0);
+  };
+  std::array<int, Program::most_steps> places{operand("x")};
+  if (other.has("scale")) places[0] = program.apply(Op::multiply, places[0], operand("scale"));
+  if (other.has("bias")) places[0] = program.apply(Op::add, places[0], operand("bias"));
+  if (other.activated()) {
+    const Op step = op_of(*parse_activation(other.settings.word("activation")));
+    places[0] =
+        program.apply(step, places[0], step == Op::leaky_relu ? program.constant(*other.settings.scalar("slope")) : 0);
+  }
+  for (int i = 1; i < other.program.size; ++i) {
+    Step step = other.program.steps[i];
+    for (unsigned char* read : {&step.a, &step.b, &step.c}) *read = static_cast<unsigned char>(places[*read]);
+    places[i] = step.op == Op::operand ? operand(program_operand_names[step.value]) : program.push(step);
+  }
+  return loaded ? std::optional(places[other.program.size - 1]) : std::nullopt;
+}
+
+bool Chain::has_integers() const {
+  return std::ranges::any_of(operands, [](const auto& each) { return !is_real(each.second.tensor.dtype); }) ||
+         std::ranges::any_of(std::span(program.steps, program.size),
+                             [](const plugin::Step& step) { return step.op >= plugin::Op::to_integer; });
+}
+
+bool Chain::fits() const {
+  using namespace plugin;
+  // A product's kernel has a copy of its program for each sum of a thread. With these it takes ten seconds to compile.
+  const auto is_bulky = [](const Step& step) {
+    return step.op == Op::sin || step.op == Op::cos || step.op == Op::power;
+  };
+  if (program.size > Program::most_given ||
+      (schema_->product && std::ranges::any_of(std::span(program.steps, program.size), is_bulky)))
+    return false;
+  if (!has_integers() || !has_formula()) return is_pointwise() || !has_integers();
+  if (!is_pointwise()) return false;
+  Chain plain = pointwise(operands.at("x"));
+  return plain.compute(*this) && plain.program.size <= Program::most_given;
+}
+
+void Chain::settle() {
+  if (!repeats.empty() && !program.empty()) return spread_repeats();
+  if (!is_pointwise() || !has_formula() || !has_integers()) return;
+  Chain plain = pointwise(operands.at("x"));
+  plain.compute(*this);
+  plain.operands["out"] = operands.at("out");
+  operands = std::move(plain.operands);
+  settings = {};
+  program = plain.program;
+}
+
+/// Each spatial dimension becomes two, along the second of which x stands still.
+void Chain::spread_repeats() {
+  operands["out"] = operands.extract("y").mapped();
+  const Dims shape = operands["out"].tensor.shape;
+  for (auto& [role, view] : operands) {
+    Tensor& tensor = view.tensor;
+    if (role != "x") tensor = broadcast({}, std::move(tensor), shape);
+    for (auto dim = std::ssize(shape) - 1; dim >= 2; --dim) {
+      const std::int64_t factor = repeats[dim - 2];
+      tensor.shape[dim] = shape[dim] / factor;
+      tensor.shape.insert(tensor.shape.begin() + dim + 1, factor);
+      tensor.strides.insert(tensor.strides.begin() + dim + 1, role != "x" ? tensor.strides[dim] : 0);
+      if (role != "x") tensor.strides[dim] *= factor;
+    }
+  }
+  schema_ = &schema_named("pointwise");
+  settings = {};
 }
 
 Description Chain::description() const {

@@ -41,9 +41,18 @@ class Chain {
 
   /// The step of the program that reads an operand. Nothing if the operation cannot take it.
   std::optional<int> load(const View& view);
+  /// The step that gives what a pointwise chain would write, which this one then computes itself. Likewise.
+  std::optional<int> compute(const Chain& other);
   bool takes_program() const {
-    return schema_->attribute("program") != nullptr && (!schema_->product || after_channels_);
+    return !repeats.empty() || (schema_->attribute("program") != nullptr && (!schema_->product || after_channels_) &&
+                                !settings.flag("gated"));
   }
+  bool is_pointwise() const { return schema_->name == "pointwise"; }
+  /// Whether its kernel can run the program as it now stands.
+  bool fits() const;
+
+  /// Brings a finished chain to a form that its operation has.
+  void settle();
 
   /// With the outputs among its operands, as the nodes see them.
   Description description() const;
@@ -53,11 +62,15 @@ class Chain {
   plugin::Program program;
   std::vector<std::string> nodes;
   std::size_t deadline = SIZE_MAX;  ///< The first other node that reads a norm's sum. The chain must end before it.
+  Dims repeats;  ///< Of a resize that only repeats its pixels. With a program, it becomes a pointwise step.
+  std::vector<std::string> notes;
 
   const Schema& schema() const { return *schema_; }
 
  private:
-  bool is_pointwise() const { return schema_->name == "pointwise"; }
+  bool has_formula() const { return has("scale") || has("bias") || activated(); }
+  bool has_integers() const;
+  void spread_repeats();
   bool has(std::string_view role) const { return operands.contains(role); }
   bool activated() const { return !settings.word("activation").empty(); }
   bool take_in_pointwise(const Link& link);

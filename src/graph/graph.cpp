@@ -2,6 +2,7 @@
 
 #include "graph/built_graph.hpp"
 #include "graph/graph_data.hpp"
+#include "problem/dimensions.hpp"
 #include "problem/fail.hpp"
 #include "strop/names.hpp"
 #include "strop/norm.hpp"
@@ -24,6 +25,11 @@ Description conv_settings(const char* op, const ConvNode& node, Dims shape = {})
                         {"dilation", node.dilation}}};
   if (node.groups != 1) settings.attributes.push_back({"groups", {node.groups}});
   return settings;
+}
+
+Description triangle_settings(const TriangleNode& node, Dims shape = {}) {
+  return {
+      "triangle", {}, {{"shape", std::move(shape)}, {"upper", {node.upper ? 1 : 0}}, {"diagonal", {node.diagonal}}}};
 }
 
 /// The attributes and scalars of a typed struct.
@@ -111,6 +117,10 @@ TensorId Graph::number(float value, std::string name) {
   return node({.operation = "number", .scalars = {{"value", value}}}, {}, std::move(name));
 }
 
+TensorId Graph::cast(TensorId x, DType to, std::string name) {
+  return node({"cast", {}, {{"to", {}, std::string(name_of(to))}}}, {x}, std::move(name));
+}
+
 TensorId Graph::activation(TensorId x, Activation function, const ActivationNode& node) {
   Description settings{std::string(name_of(function))};
   if (function == leaky_relu) settings.scalars = {{"slope", node.slope}};
@@ -160,6 +170,38 @@ TensorId Graph::resize(TensorId x, Dims size, const ResizeNode& node) {
   return this->node(settings_of(Resize{{}, std::move(size), node.mode, node.align_corners}), {x}, node.name);
 }
 
+TensorId Graph::gather(TensorId x, TensorId indices, const GatherNode& node) {
+  return this->node(settings_of(Gather{{}, {}, node.axis, node.elements}), {x, indices}, node.name);
+}
+
+TensorId Graph::scatter(TensorId x, TensorId indices, TensorId updates, std::int64_t axis, std::string name) {
+  return node(settings_of(Scatter{.axis = axis}), {x, indices, updates}, std::move(name));
+}
+
+TensorId Graph::pad(TensorId x, const PadNode& node) {
+  return this->node(settings_of(Pad{{}, node.before, node.after, node.mode, node.value}), {x}, node.name);
+}
+
+TensorId Graph::roll(TensorId x, Dims shifts, Dims axes, std::string name) {
+  return node({"roll", {}, {{"shifts", std::move(shifts)}, {"axes", std::move(axes)}}}, {x}, std::move(name));
+}
+
+TensorId Graph::range(std::int64_t count, const RangeNode& node) {
+  return this->node(settings_of(Range{count, node.start, node.step}), {}, node.name);
+}
+
+TensorId Graph::cumsum(TensorId x, std::int64_t axis, std::string name) {
+  return node(settings_of(Cumsum{.axis = axis}), {x}, std::move(name));
+}
+
+TensorId Graph::triangle(TensorId x, const TriangleNode& node) {
+  return this->node(triangle_settings(node), {x}, node.name);
+}
+
+TensorId Graph::triangular_mask(std::int64_t rows, std::int64_t columns, const TriangleNode& node) {
+  return this->node(triangle_settings(node, {rows, columns}), {}, node.name);
+}
+
 TensorId Graph::result(TensorId node, std::string output, std::string name) {
   return this->node({"result", {}, {{"output", {}, std::move(output)}}}, {node}, std::move(name));
 }
@@ -180,6 +222,25 @@ TensorId Graph::slice(TensorId x, const SliceNode& node) {
   Description settings{"slice", {}, {{"axis", {node.axis}}, {"begin", {node.begin}}, {"step", {node.step}}}};
   if (node.end != SliceNode().end) settings.attributes.push_back({"end", {node.end}});
   return this->node(std::move(settings), {x}, node.name);
+}
+
+std::vector<TensorId> Graph::split(TensorId x, const Dims& sizes, std::int64_t axis) {
+  const Dims shape = tensor(x).shape;
+  const std::string whole = name(x);
+  std::int64_t left = shape[detail::axis_in({"graph: split", whole}, shape, axis)];
+  if (!std::ranges::all_of(sizes, [&](std::int64_t size) { return size >= 0 && (left -= size) >= 0; }) || left != 0)
+    detail::reject("graph: split: the sizes {} do not add up to axis {} of {}, which has shape {}", sizes, axis, whole,
+                   shape);
+  std::vector<TensorId> pieces;
+  for (std::int64_t begin = 0; const std::int64_t size : sizes) {
+    pieces.push_back(slice(x, {.axis = axis, .begin = begin, .end = begin + size}));
+    begin += size;
+  }
+  return pieces;
+}
+
+TensorId Graph::flip(TensorId x, Dims axes, std::string name) {
+  return node({"flip", {}, {{"axes", std::move(axes)}}}, {x}, std::move(name));
 }
 
 TensorId Graph::concatenate(const std::vector<TensorId>& pieces, std::int64_t axis, std::string name) {
@@ -207,7 +268,8 @@ std::string Graph::name(TensorId id) const { return data_->nodes()[data_->index_
 Tensor Graph::tensor(TensorId id) const { return data_->nodes()[data_->index_of(id)].tensor; }
 
 std::vector<GraphStep> Graph::steps(Fusion fusion) const {
-  return detail::schedule_of(*data_, fusion == Fusion::on ? detail::Fusing::programs : detail::Fusing::nothing).steps;
+  if (fusion == Fusion::off) return detail::schedule_of(*data_, detail::Fusing::nothing).steps;
+  return detail::schedule_of(*data_, detail::Fusing::programs, detail::Judge()).steps;
 }
 
 GraphPlan Graph::build(const Device& device, const PlanOptions& options, Fusion fusion) const {

@@ -19,6 +19,7 @@ class GraphData {
   std::optional<std::size_t> find(TensorId id) const;
   std::size_t index_of(TensorId id) const;
   std::size_t index_of(std::string_view name) const;
+  bool has(std::string_view name) const { return by_name_.contains(name); }
 
   /// Gives the node a name and an id where it has none.
   TensorId add(GraphNode node, std::span<const TensorId> operands);

@@ -89,7 +89,7 @@ class Frame {
   }
 
  private:
-  TensorId id_of(std::size_t slot) const { return *built_.graph.data().nodes()[slot].declared.id; }
+  TensorId id_of(std::size_t slot) const { return *built_.schedule.graph.nodes()[slot].declared.id; }
   void* prepared_weights(std::size_t step) const { return prepared_ + built_.memory[step].prepared; }
 
   void* address(std::size_t slot) const {
@@ -107,7 +107,7 @@ class Frame {
     std::pmr::vector<Extent> extents(&memory);
     extents.reserve(most_on_stack);
 
-    const auto is_output = [&](std::size_t slot) { return built_.graph.data().nodes()[slot].output; };
+    const auto is_output = [&](std::size_t slot) { return built_.schedule.graph.nodes()[slot].output; };
     for (const std::size_t slot : needed) {
       if (is_output(slot)) extents.emplace_back(slots_[slot], address(slot), true);
     }
@@ -116,7 +116,8 @@ class Frame {
     sort_extents(extents);
     // Inputs may overlap each other, so only those that reach among the outputs need a closer look.
     for (const std::size_t slot : needed) {
-      if (is_output(slot)) continue;
+      const auto updated = built_.updated.find(slot);
+      if (is_output(slot) || (updated != built_.updated.end() && address(slot) == address(updated->second))) continue;
       const Extent input(slots_[slot], address(slot), false);
       if (meets_any(input, std::span(extents).first(outputs))) extents.push_back(input);
     }
@@ -145,6 +146,7 @@ std::string GraphPlan::explain() const {
     if (is_routine(step)) continue;
     text += fmt::format("  {}: {} by {} ({}{})\n", label_of(step), step.problem.operation(),
                         step.plan->candidate().name(), name_of(step.plan->source()), step.once ? ", once" : "");
+    for (const std::string& note : step.notes) text += fmt::format("    {}\n", note);
   }
   return text;
 }

@@ -2,54 +2,24 @@
 
 #include <cmath>
 
+#include "graph/composite.hpp"
+#include "graph/elementwise.hpp"
 #include "graph/view.hpp"
 #include "operations/list.hpp"
 #include "problem/dimensions.hpp"
 #include "problem/fail.hpp"
 #include "problem/layout.hpp"
-#include "strop/pointwise.hpp"
 
 namespace strop::detail {
 namespace {
 
-void check_batch_norm(const GraphNode& node, std::span<const GraphNode> nodes) {
-  const GraphNode& x = nodes[node.operands[0]];
-  if (x.tensor.shape.size() < 2) reject("{} has shape {}, but needs N and C", x.name(), x.tensor.shape);
-  const std::int64_t channels = x.tensor.shape[1];
-  for (const std::size_t index : std::span(node.operands).subspan(1)) {
-    const Tensor& vector = nodes[index].tensor;
-    const auto long_sides = std::ssize(vector.shape) - std::ranges::count(vector.shape, 1);
-    if (element_count(vector) != channels || long_sides > 1) {
-      reject("{} has shape {}, but needs one value for each of the {} channels of {}", nodes[index].name(),
-             vector.shape, channels, x.name());
-    }
-  }
-  if (const float epsilon = node.scalar(node.type->scalars[0]); epsilon < 0 || !std::isfinite(epsilon))
-    reject("epsilon is {}, but must be finite and not negative", epsilon);
-}
-
-void require_finite_scalars(const GraphNode& node) {
-  for (const auto& [name, value] : node.settings.scalars) {
-    if (!std::isfinite(static_cast<float>(value))) reject("{} is {}, but must be finite in f32", name, value);
-  }
-}
-
 /// A number has no memory, so it cannot stand alone.
 void check_numbers(const GraphNode& node, std::span<const GraphNode> nodes) {
-  if (node.kind() == NodeKind::number && node.output) reject("a number cannot be an output");
-  const auto numbers =
-      std::ranges::count(node.operands, NodeKind::number, [&](std::size_t each) { return nodes[each].kind(); });
-  if (numbers > (node.kind() == NodeKind::elementwise && node.operands.size() == 2 ? 1 : 0))
-    reject("a number can only be one operand of an elementwise node that has two");
-}
-
-Tensor elementwise_tensor(const GraphNode& node, std::span<const GraphNode> nodes) {
-  for (const std::size_t index : node.operands) validated({node.type->name, nodes[index].name()}, nodes[index].tensor);
-  require_finite_scalars(node);
-  const auto [first, second] = tensor_operands(node, nodes);
-  Pointwise pointwise{nodes[first].tensor, nodes[second].tensor};
-  if (node.is("batch_norm")) check_batch_norm(node, nodes);
-  return pointwise.output();
+  if (node.number() && node.output) reject("a number cannot be an output");
+  if (node.number() && std::isnan(*node.number())) reject("its value is NaN, but must be a number");
+  if (node.kind() != NodeKind::elementwise &&
+      std::ranges::any_of(node.operands, [&](std::size_t each) { return nodes[each].number().has_value(); }))
+    reject("a number can only be an operand of an elementwise node");
 }
 
 /// The operation's node behind a node of that kind or a result, and the output that is meant.
@@ -69,7 +39,8 @@ std::pair<Description, std::string> source_of(const GraphNode& node, std::span<c
 Tensor natural_tensor(const GraphNode& node, std::span<const GraphNode> nodes) {
   if (node.kind() == NodeKind::input) return {f32, node.declared.shape};
   check_numbers(node, nodes);
-  if (node.kind() == NodeKind::number) return require_finite_scalars(node), Tensor{f32, {}};
+  if (node.kind() == NodeKind::number) return {f32, {}};
+  if (node.kind() == NodeKind::composite) return composite_tensor(node, nodes);
   if (node.kind() == NodeKind::elementwise) return elementwise_tensor(node, nodes);
   if (node.kind() == NodeKind::view) {
     const Tensor view = view_tensor(node, nodes);
@@ -83,7 +54,9 @@ Tensor natural_tensor(const GraphNode& node, std::span<const GraphNode> nodes) {
 
 /// Whether the graph's options decide its type. They do not reach what is only moved, or has a type of its own.
 bool follows_options(const GraphNode& node, const Tensor& natural) {
-  if (node.kind() == NodeKind::view) return node.output && is_compute_type(natural.dtype);
+  if (node.kind() == NodeKind::view || node.kind() == NodeKind::composite)
+    return node.output && is_compute_type(natural.dtype);
+  if (node.is("cast") || !is_real(natural.dtype)) return false;
   const Schema* schema = node.type->schema;
   return schema != nullptr ? !schema->operand(schema->main_output())->any_type : node.kind() != NodeKind::result;
 }
@@ -115,7 +88,9 @@ Tensor as_declared(const GraphNode& node, Tensor tensor, const GraphOptions& opt
   if (!declared.strides.empty()) tensor.strides = declared.strides;
   tensor.alignment = declared.alignment;
   tensor.constant = declared.constant;
-  tensor = (node.kind() == NodeKind::elementwise ? validated : validated_of_any_type)(role, std::move(tensor));
+  tensor = validated_of_any_type(role, std::move(tensor));
+  if (node.kind() == NodeKind::elementwise || node.kind() == NodeKind::composite)
+    require_elementwise_type(role, tensor.dtype);
   if (declared.layout) tensor.strides = strides_of(role, *declared.layout, tensor.shape);
   if (node.output) require_distinct_elements(role, tensor);
   return tensor;
@@ -123,11 +98,33 @@ Tensor as_declared(const GraphNode& node, Tensor tensor, const GraphOptions& opt
 
 }  // namespace
 
-std::pair<std::size_t, std::size_t> tensor_operands(const GraphNode& node, std::span<const GraphNode> nodes) {
-  const std::size_t first = node.operands.front();
-  const std::size_t second = node.operands.size() == 2 ? node.operands.back() : first;
-  if (nodes[first].kind() == NodeKind::number) return {second, second};
-  return {first, nodes[second].kind() == NodeKind::number ? first : second};
+Readers readers_of(std::span<const GraphNode> nodes) {
+  Readers readers(nodes.size());
+  for (std::size_t index = nodes.size(); index-- > 0;) {
+    if (!nodes[index].output && readers[index].empty()) continue;
+    for (const std::size_t operand : nodes[index].operands) readers[operand].push_back(index);
+  }
+  for (std::vector<std::size_t>& each : readers) std::ranges::reverse(each);
+  return readers;
+}
+
+// Each run writes the outputs, and so runs the step that gives one. A graph with no constant input is never prepared,
+// so it makes its ranges in each run too.
+std::vector<bool> constants_of(std::span<const GraphNode> nodes, const Readers& readers) {
+  const bool prepared = std::ranges::any_of(nodes, [](const GraphNode& node) { return node.declared.constant; });
+  std::vector<bool> constant;
+  for (const GraphNode& node : nodes) {
+    const auto is_constant = [&](std::size_t operand) -> bool { return constant[operand]; };
+    const auto is_its_output = [&](std::size_t each) {
+      return nodes[each].kind() == NodeKind::result && nodes[each].output;
+    };
+    constant.push_back(node.kind() == NodeKind::input
+                           ? node.declared.constant
+                           : node.number() ||
+                                 (prepared && !node.output && std::ranges::all_of(node.operands, is_constant) &&
+                                  std::ranges::none_of(readers[constant.size()], is_its_output)));
+  }
+  return constant;
 }
 
 Description description_of(const GraphNode& node, std::span<const GraphNode> nodes) {

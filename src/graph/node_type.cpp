@@ -1,8 +1,7 @@
 #include "graph/node_type.hpp"
 
+#include "graph/elementwise.hpp"
 #include "operations/list.hpp"
-#include "problem/epilogue.hpp"
-#include "strop/plugin/program_text.hpp"
 
 namespace strop::detail {
 namespace {
@@ -21,7 +20,6 @@ NodeType type_of(const Schema& schema) {
 }
 
 std::vector<NodeType> all_types() {
-  using plugin::Op;
   constexpr auto integer = AttributeSchema::Kind::integer;
   std::vector<NodeType> types;
   for (const Schema* schema : schemas()) {
@@ -35,6 +33,7 @@ std::vector<NodeType> all_types() {
                 {.name = "reshape", .kind = NodeKind::view, .inputs = {"x"}, .attributes = {{"shape"}}},
                 {.name = "expand", .kind = NodeKind::view, .inputs = {"x"}, .attributes = {{"shape"}}},
                 {.name = "transpose", .kind = NodeKind::view, .inputs = {"x"}, .attributes = {{"order"}}},
+                {.name = "flip", .kind = NodeKind::view, .inputs = {"x"}, .attributes = {{"axes"}}},
                 {.name = "slice",
                  .kind = NodeKind::view,
                  .inputs = {"x"},
@@ -45,21 +44,13 @@ std::vector<NodeType> all_types() {
                  .most_inputs = SIZE_MAX,
                  .attributes = {{"axis", integer}}},
                 {.name = "number", .kind = NodeKind::number, .scalars = {{"value"}}},
-                {.name = "batch_norm",
-                 .kind = NodeKind::elementwise,
-                 .inputs = {"x", "scale", "bias", "mean", "variance"},
-                 .scalars = {{"epsilon", 1e-5F}}}});
-  for (const Op step : {Op::negate, Op::abs, Op::sqrt, Op::exp, Op::log, Op::tanh, Op::erf, Op::sin, Op::cos})
-    types.push_back(
-        {.name = name_in(plugin::op_names, step), .kind = NodeKind::elementwise, .inputs = {"x"}, .step = step});
-  for (const Op step : {Op::add, Op::subtract, Op::multiply, Op::divide, Op::power, Op::minimum, Op::maximum})
-    types.push_back(
-        {.name = name_in(plugin::op_names, step), .kind = NodeKind::elementwise, .inputs = {"a", "b"}, .step = step});
-  for (const std::string_view name : activation_names) {
-    const Op step = plugin::op_of(*parse_activation(name));
-    types.push_back({.name = name, .kind = NodeKind::elementwise, .inputs = {"x"}, .step = step});
-    if (step == Op::leaky_relu) types.back().scalars = {slope_scalar};
-  }
+                {.name = "roll", .kind = NodeKind::composite, .inputs = {"x"}, .attributes = {{"shifts"}, {"axes"}}},
+                {.name = "triangle",
+                 .kind = NodeKind::composite,
+                 .inputs = {"x"},
+                 .least_inputs = 0,
+                 .attributes = {{"shape"}, {"upper", AttributeSchema::Kind::flag}, {"diagonal", integer}}}});
+  std::ranges::move(elementwise_types(), std::back_inserter(types));
   return types;
 }
 
@@ -67,6 +58,18 @@ std::vector<NodeType> all_types() {
 
 std::span<const NodeType> node_types() {
   static const std::vector<NodeType> types = all_types();
+  return types;
+}
+
+std::span<const NodeType> fused_types() {
+  static const std::array types{NodeType{.name = "gated_matmul",
+                                         .kind = NodeKind::operation,
+                                         .inputs = {"a", "b", "bias"},
+                                         .schema = &schema_named("gemm")},
+                                NodeType{.name = "scaled_conv",
+                                         .kind = NodeKind::operation,
+                                         .inputs = {"x", "w", "x_scale"},
+                                         .schema = &schema_named("conv")}};
   return types;
 }
 

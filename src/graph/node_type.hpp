@@ -1,6 +1,8 @@
 // What a node's `op` can stand for.
 #pragma once
 
+#include <array>
+
 #include "problem/schema.hpp"
 #include "strop/plugin/program.hpp"
 
@@ -13,9 +15,16 @@ enum class NodeKind : char {
   elementwise,  ///< A step of a program, or a batch norm.
   number,       ///< An operand of steps, which becomes a constant of their programs.
   view,
+  composite,  ///< It stands for some other nodes.
 };
 
 struct NodeType {
+  /// The type of an elementwise node's result. With `same`, integers stay integers.
+  enum class Gives : char { same, real, integer, boolean };
+  /// The steps that give its operands.
+  using Values = std::array<int, 3>;
+  using Spell = int (*)(plugin::Program&, const Values&);
+
   std::string_view name;
   NodeKind kind;
   std::vector<std::string_view> inputs{};  ///< Their roles, in order.
@@ -25,10 +34,14 @@ struct NodeType {
   std::vector<ScalarSchema> scalars{};
   const Schema* schema = nullptr;          ///< Of an operation.
   plugin::Op step = plugin::Op::identity;  ///< Of an elementwise node. Its scalar follows its inputs.
+  Spell spell = nullptr;                   ///< In place of that, where it takes several steps.
+  Gives gives = Gives::same;
 };
 
 /// Without that of inputs.
 std::span<const NodeType> node_types();
+/// Those that only a rewrite makes.
+std::span<const NodeType> fused_types();
 const NodeType& input_type();
 
 }  // namespace strop::detail

@@ -9,19 +9,15 @@ namespace {
 class Placer {
  public:
   explicit Placer(std::span<const GraphNode> nodes) : nodes_(nodes) {
-    placement_.readers.resize(nodes.size());
+    placement_.readers = readers_of(nodes);
     placement_.copies.resize(nodes.size());
   }
 
   // Backwards, a view that has memory of its own offers it to its operands. Forwards, each view then looks at its
   // operand, or copies what did not take the offer.
   Placement place() && {
-    for (std::size_t index = nodes_.size(); index-- > 0;) {
-      if (!is_needed(index)) continue;
-      for (const std::size_t operand : nodes_[index].operands) placement_.readers[operand].push_back(index);
-    }
-    for (std::vector<std::size_t>& readers : placement_.readers) std::ranges::reverse(readers);
-    for (std::size_t index = 0; index < nodes_.size(); ++index) add_slot(index);
+    const std::vector<bool> constants = constants_of(nodes_, placement_.readers);
+    for (std::size_t index = 0; index < nodes_.size(); ++index) add_slot(index, constants[index]);
     for (std::size_t index = nodes_.size(); index-- > 0;) {
       if (is_view(index) && has_memory(index)) offer_memory(index);
     }
@@ -36,24 +32,25 @@ class Placer {
   bool is_needed(std::size_t index) const { return nodes_[index].output || !placement_.readers[index].empty(); }
   bool is_view(std::size_t index) const { return nodes_[index].kind() == NodeKind::view && is_needed(index); }
   bool has_memory(std::size_t index) {
-    return nodes_[index].output || slot(index).base != index || nodes_[index].is("concatenate");
+    return nodes_[index].output || slot(index).base != index || nodes_[index].is("concatenate") || gathers_rows(index);
   }
 
-  /// Each run writes the outputs, and so runs the step that gives one.
-  void add_slot(std::size_t index) {
+  /// A reshape that strides cannot express needs memory. If its operand's rows stay whole, as when attention's heads
+  /// are joined, their kernel writes there at no cost.
+  bool gathers_rows(std::size_t index) const {
     const GraphNode& node = nodes_[index];
-    const auto is_constant = [&](std::size_t operand) { return slot(operand).tensor.constant; };
-    const auto is_its_output = [&](std::size_t each) {
-      return nodes_[each].kind() == NodeKind::result && nodes_[each].output;
-    };
-    const bool callers = node.kind() == NodeKind::input || node.output;
+    if (!node.is("reshape")) return false;
+    const Tensor& source = nodes_[node.operands[0]].tensor;
+    return !view_of(node, source) && source.strides.back() == 1 && source.shape.back() > 1 &&
+           nodes_[node.operands[0]].is("transpose");
+  }
+
+  void add_slot(std::size_t index, bool constant) {
+    const GraphNode& node = nodes_[index];
     Tensor tensor = node.tensor;
-    if (!callers) {
-      tensor.constant = std::ranges::all_of(node.operands, is_constant) &&
-                        std::ranges::none_of(placement_.readers[index], is_its_output);
-    }
+    tensor.constant = constant;
     placement_.add(node.name(), std::move(tensor));
-    if (callers) slot(index).home = Slot::Home::caller;
+    if (node.kind() == NodeKind::input || node.output) slot(index).home = Slot::Home::caller;
   }
 
   Slot window_of(std::size_t whole, Window window, std::string name) {

@@ -23,9 +23,9 @@ struct Placement {
     std::size_t to;
   };
 
-  std::vector<Slot> slots;                        ///< One for each node, in their order, and then others.
-  std::vector<std::vector<std::size_t>> readers;  ///< Of each node: those on which an output depends, in order.
-  std::vector<std::vector<Copy>> copies;          ///< For each node.
+  std::vector<Slot> slots;  ///< One for each node, in their order, and then others.
+  Readers readers;
+  std::vector<std::vector<Copy>> copies;  ///< For each node.
 
   /// Adds a slot with memory of its own, in the workspace unless the tensor is constant.
   std::size_t add(std::string name, Tensor tensor);

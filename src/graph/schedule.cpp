@@ -5,50 +5,36 @@
 #include <utility>
 
 #include "graph/chain.hpp"
+#include "graph/elementwise.hpp"
+#include "graph/rewrite/rules.hpp"
 #include "graph/step.hpp"
+#include "graph/view.hpp"
 #include "operations/list.hpp"
 #include "problem/epilogue.hpp"
 #include "problem/fail.hpp"
+#include "problem/statistics.hpp"
 
 namespace strop::detail {
 namespace {
 
 using plugin::Op;
 
-/// The exponents that models use need no logarithm.
-void raise(plugin::Program& program, int x, float exponent) {
-  const float size = std::abs(exponent);
-  if (size != 0.5F && size != 1 && size != 2 && size != 3) {
-    program.apply(Op::power, x, program.constant(exponent));
-    return;
-  }
-  int power = size < 2 ? program.apply(size == 1 ? Op::identity : Op::sqrt, x) : program.apply(Op::multiply, x, x);
-  if (size == 3) power = program.apply(Op::multiply, power, x);
-  if (exponent < 0) program.apply(Op::divide, program.constant(1), power);
-}
-
-/// A product's kernel has a copy of its program for each sum of a thread. With one of these it takes ten seconds to
-/// compile.
-bool has_bulky_step(const plugin::Program& program) {
-  return std::ranges::any_of(std::span(program.steps, program.size), [](const plugin::Step& step) {
-    return step.op == Op::sin || step.op == Op::cos || step.op == Op::power;
-  });
-}
-
 class Scheduler {
  public:
-  Scheduler(const GraphData& graph, Fusing fusing)
-      : nodes_(graph.nodes()), tf32_(graph.options().tf32), fusing_(fusing), placement_(placement_of(nodes_)) {}
+  Scheduler(Schedule& schedule, Fusing fusing, Judge* judge)
+      : schedule_(schedule),
+        nodes_(schedule.graph.nodes()),
+        fusing_(fusing),
+        judge_(judge),
+        placement_(placement_of(nodes_)) {}
 
-  Schedule schedule() && {
+  void fill() && {
     for (std::size_t index = 0; index < nodes_.size(); ++index) {
       if (nodes_[index].output || !readers(index).empty()) lower(index);
     }
     if (chains_.empty()) reject("graph: it has no output");
-    Schedule schedule;
-    for (const Chain& chain : chains_) add_step(schedule, chain);
-    schedule.slots = std::move(placement_.slots);
-    return schedule;
+    for (Chain& chain : chains_) add_step(chain);
+    schedule_.slots = std::move(placement_.slots);
   }
 
  private:
@@ -57,10 +43,7 @@ class Scheduler {
   const std::vector<std::size_t>& readers(std::size_t index) const { return placement_.readers[index]; }
   bool is_constant(std::size_t slot) const { return placement_.slots[slot].tensor.constant; }
 
-  std::optional<float> number_of(std::size_t slot) const {
-    if (slot >= nodes_.size() || nodes_[slot].kind() != NodeKind::number) return std::nullopt;
-    return nodes_[slot].scalar(nodes_[slot].type->scalars[0]);
-  }
+  bool is_real_node(std::size_t index) const { return is_real(nodes_[index].tensor.dtype); }
 
   /// Only a product's weights are constant in its problem, which so has the key that it would have outside a graph.
   View view(std::size_t slot) const {
@@ -74,32 +57,72 @@ class Scheduler {
     for (const auto& [from, to] : placement_.copies[index]) {
       Chain& copy = chains_.emplace_back(Chain::pointwise(view(from)));
       copy.operands["out"] = view(to);
-      copy.nodes = {node.name()};
+      copy.nodes = node.names();
     }
     if (node.kind() == NodeKind::operation) start(operation_chain(index), index);
     if (node.kind() != NodeKind::elementwise) return;
     if (const auto taken = takers_.find(index); taken != takers_.end()) return end_at(taken->second, index);
 
-    // Of two operands the later goes first, since the earlier one then waits the least.
-    const auto [first, second] = tensor_operands(node, nodes_);
-    const std::array flows{std::max(first, second), std::min(first, second)};
-    std::optional<Link> norm = node.is("batch_norm") ? folded_batch_norm(node) : std::nullopt;
-    const auto link_for = [&](std::size_t flow) -> std::optional<Link> {
-      if (node.is("batch_norm")) return norm;
-      if (std::ranges::any_of(node.operands, [&](std::size_t each) { return number_of(each).has_value(); }))
-        return std::nullopt;
-      if (node.is("add")) return Link{.bias = view(flow == flows[0] ? flows[1] : flows[0])};
-      if (node.is("multiply")) return Link{.scale = view(flow == flows[0] ? flows[1] : flows[0])};
-      const std::optional<Activation> activation = parse_activation(node.type->name);
-      if (!activation) return std::nullopt;
-      return Link{.activation = *activation, .slope = node.scalar(slope_scalar)};
+    // The later operand goes first, since the earlier ones then wait the least.
+    std::vector<std::size_t> flows = tensor_operands(node, nodes_);
+    const std::size_t first = flows.front();
+    std::ranges::sort(flows, std::greater());
+    const std::optional<Link> norm = node.is("batch_norm") ? folded_batch_norm(node) : std::nullopt;
+    const auto link_for = [&](std::size_t flow) { return node.is("batch_norm") ? norm : link_of(index, flow); };
+    const auto joins = [&](auto join) { return std::ranges::any_of(flows, join); };
+    const auto joins_program = [&](bool whole) {
+      return joins([&](std::size_t flow) { return join_program(flow, norm, index, whole); });
     };
-    if (std::ranges::any_of(flows, [&](std::size_t flow) { return join_formula(flow, link_for(flow), index); })) return;
-    if (std::ranges::any_of(flows, [&](std::size_t flow) { return join_program(flow, norm, index); })) return;
+    if (joins_program(true) || joins([&](std::size_t flow) { return join_formula(flow, link_for(flow), index); }) ||
+        joins_program(false))
+      return;
     const std::optional<Link> link = link_for(first);
-    Chain chain = Chain::pointwise(view(first), link.value_or(Link{}));
-    if (!link) add_steps(chain, node, {{first, 0}}, norm);
-    start(std::move(chain), index);
+    Growth growth{Chain::pointwise(view(first), link.value_or(Link{})), {{first, 0}}};
+    if (!link) add_steps(growth, index, norm);
+    if (fusing_ != Fusing::nothing) growth.chain.notes = obstacles(flows, index);
+    start(std::move(growth.chain), index);
+  }
+
+  /// What a node other than a batch norm does to one of its operands, if a formula can say that.
+  std::optional<Link> link_of(std::size_t index, std::size_t flow) const {
+    const GraphNode& node = nodes_[index];
+    const auto is_plain = [&](std::size_t each) { return is_real_node(each) && !nodes_[each].number(); };
+    if (!is_plain(index) || !std::ranges::all_of(node.operands, is_plain)) return std::nullopt;
+    const std::size_t other = node.operands.front() == flow ? node.operands.back() : node.operands.front();
+    if (node.is("add")) return Link{.bias = view(other)};
+    if (node.is("multiply")) return Link{.scale = view(other)};
+    if (node.is("cast") && node.settings.word("to") == "f32") return Link{};
+    const std::optional<Activation> activation = parse_activation(node.type->name);
+    if (!activation) return std::nullopt;
+    return Link{.activation = *activation, .slope = node.scalar(slope_scalar)};
+  }
+
+  /// Why a node has joined none of the steps that compute its operands.
+  std::vector<std::string> obstacles(std::vector<std::size_t> flows, std::size_t index) const {
+    std::vector<std::string> notes;
+    flows.erase(std::unique(flows.begin(), flows.end()), flows.end());
+    for (const std::size_t flow : flows) {
+      std::size_t source = flow;
+      for (int depth = 0; depth < 8 && nodes_[source].kind() == NodeKind::view; ++depth)
+        source = nodes_[source].operands[0];
+      const auto writer = writers_.find(source);
+      if (writer == writers_.end() || is_constant(source) || nodes_[index].names().empty() ||
+          writer->second->nodes.empty())
+        continue;
+      const Chain& chain = *writer->second;
+      const auto is_real_one = [&](std::size_t each) { return is_real_node(each); };
+      const bool real = is_real_node(index) && std::ranges::all_of(nodes_[index].operands, is_real_one);
+      const char* const reason = source != flow           ? "a view lies between them"
+                                 : nodes_[flow].output    ? "that is an output"
+                                 : !chain.takes_program() ? "that takes no elementwise steps"
+                                 : nodes_[flow].tensor.shape != nodes_[index].tensor.shape ? "that has a smaller shape"
+                                 : readers(flow).size() > 1                                ? "that has other readers"
+                                 : !real && !chain.is_pointwise() ? "that takes no integers or booleans"
+                                 : fusing_ == Fusing::formulas    ? "no eligible kernel takes a program"
+                                                                  : "that has no room for its steps or its operands";
+      notes.push_back(fmt::format("{}: it does not join {}, as {}", nodes_[index].label(), chain.nodes.back(), reason));
+    }
+    return notes;
   }
 
   Chain operation_chain(std::size_t index) {
@@ -117,7 +140,11 @@ class Scheduler {
         chain.operands[nodes_[reader].settings.word("output")] = view(reader);
     }
     if (schema.operand("sum") != nullptr) take_residual(chain, index);
-    if (tf32_ && schema.attribute("tf32") != nullptr) chain.settings.attributes.push_back({"tf32", {1}});
+    if (node.is("group_norm")) take_statistics(chain, index);
+    if (node.is("resize") && fusing_ == Fusing::programs)
+      chain.repeats = repeats_of(node, nodes_[node.operands[0]].tensor);
+    if (schedule_.graph.options().tf32 && schema.attribute("tf32") != nullptr)
+      chain.settings.attributes.push_back({"tf32", {1}});
     return chain;
   }
 
@@ -131,8 +158,8 @@ class Scheduler {
         std::ranges::count(nodes_[index].operands, sum) > 1)
       return;
     const Chain& add = *writer->second;
-    if (add.nodes.size() != 1 || !add.operands.contains("bias") ||
-        add.operands.at("x").tensor.shape != view(sum).tensor.shape)
+    if (!add.is_pointwise() || !add.program.empty() || add.operands.size() != 3 || !add.settings.attributes.empty() ||
+        !add.operands.contains("bias") || add.operands.at("x").tensor.shape != view(sum).tensor.shape)
       return;
     norm.operands["x"] = add.operands.at("x");
     norm.operands["residual"] = add.operands.at("bias");
@@ -143,12 +170,35 @@ class Scheduler {
     writers_.erase(writer);
   }
 
+  /// A group norm reads its tensor only once if the convolution that writes it leaves statistics.
+  void take_statistics(Chain& norm, std::size_t index) {
+    const std::size_t x = nodes_[index].operands[0];
+    const auto writer = writers_.find(x);
+    if (judge_ == nullptr || writer == writers_.end() || is_constant(x) || norm.operands.contains("residual")) return;
+    Chain& conv = *writer->second;
+    const Tensor& image = nodes_[x].tensor;
+    const std::optional<Tensor> statistics = statistics_of(image, image.shape[1] / norm.settings.integer("groups", 1));
+    if (conv.schema().operand("statistics") == nullptr || !conv.schema().product ||
+        conv.operands.contains("statistics") || !statistics)
+      return;
+    Judge::Proposal proposal{.what = "the convolution before it could gather its statistics",
+                             .node = nodes_[index].label(),
+                             .before = {conv.description(), norm.description()},
+                             .portable = false};
+    proposal.after = proposal.before;
+    for (Description& each : proposal.after) set_operand(each, "statistics", *statistics);
+    if (!judge_->accepts(proposal)) return;
+    conv.operands["statistics"] = norm.operands["statistics"] =
+        view(placement_.add(nodes_[x].name() + ".statistics", *statistics));
+    conv.notes.push_back(nodes_[index].label() + ": its statistics are gathered here");
+  }
+
   void start(Chain chain, std::size_t index) { end_at(chains_.insert(chains_.end(), std::move(chain)), index); }
 
   /// A chain runs in the place of its last node, by when all that it reads has been written.
   void end_at(Place chain, std::size_t index) {
     chain->operands[chain->schema().main_output()] = view(index);
-    chain->nodes.push_back(nodes_[index].name());
+    std::ranges::copy(nodes_[index].names(), std::back_inserter(chain->nodes));
     chains_.splice(chains_.end(), chains_, chain);
     writers_[index] = chain;
   }
@@ -174,13 +224,22 @@ class Scheduler {
     return true;
   }
 
-  /// Adds the fewest nodes, from `index` on, that leave one tensor to be written: for `p * sigmoid(p)`, both.
-  bool join_program(std::size_t operand, std::optional<Link> norm, std::size_t index) {
-    if (fusing_ != Fusing::programs || is_constant(index) || !writers_.contains(operand)) return false;
+  /// A chain that is being tried with more steps.
+  struct Growth {
+    Chain chain;
+    std::map<std::size_t, int> values;  ///< The steps that give these slots.
+    bool absorbs = false;  ///< It computes an operand itself, if a pointwise step would write that for it alone.
+    std::vector<std::size_t> absorbed{};
+  };
+
+  /// Adds the fewest nodes, from `index` on, that leave one tensor to be written: for `p * sigmoid(p)`, both. With
+  /// `whole` it must also save another step, as in `a * b + c * d`.
+  bool join_program(std::size_t operand, std::optional<Link> norm, std::size_t index, bool whole) {
+    if (fusing_ != Fusing::programs || !writers_.contains(operand)) return false;
     const auto place = writers_.at(operand);
-    if (!place->takes_program() || readers(operand).front() != index) return false;
-    Chain chain = *place;
-    std::map<std::size_t, int> values{{operand, chain.program.size - 1}};
+    if (!place->takes_program() || readers(operand).front() != index || (is_constant(index) && !place->is_pointwise()))
+      return false;
+    Growth growth{*place, {{operand, place->program.size - 1}}, whole};
     std::set<std::size_t> due;
     std::size_t last = operand;
     do {
@@ -190,37 +249,56 @@ class Scheduler {
         due.insert(reader);
       }
       last = due.extract(due.begin()).value();
-      if (last >= chain.deadline || !add_steps(chain, nodes_[last], values, std::exchange(norm, {}))) return false;
-      values[last] = chain.program.size - 1;
-    } while (!due.empty());
+      if (last >= place->deadline || !add_steps(growth, last, std::exchange(norm, {}))) return false;
+      growth.values[last] = growth.chain.program.size - 1;
+    } while (!due.empty() || !(place->is_pointwise() || is_real_node(last)));
+    growth.chain.operands[place->schema().main_output()] = view(last);
+    if ((whole && growth.absorbed.empty()) || !growth.chain.fits()) return false;
 
-    *place = std::move(chain);
-    for (const auto& [member, step] : values) takers_[member] = place;
+    *place = std::move(growth.chain);
+    for (const std::size_t other : growth.absorbed) {
+      const Place gone = writers_.extract(other).mapped();
+      std::ranges::move(gone->nodes, std::back_inserter(place->nodes));
+      std::ranges::move(gone->notes, std::back_inserter(place->notes));
+      chains_.erase(gone);
+    }
+    for (const auto& [member, step] : growth.values) takers_[member] = place;
     end_at(place, index);
     return true;
   }
 
-  /// Appends a node to the chain's program, in which these slots have these steps. False if it does not fit.
-  bool add_steps(Chain& chain, const GraphNode& node, const std::map<std::size_t, int>& values,
-                 const std::optional<Link>& norm) const {
-    plugin::Program& program = chain.program;
+  /// The step that gives an operand of a node. Nothing if the chain cannot take it.
+  std::optional<int> value_of(Growth& growth, std::size_t operand, std::size_t reader) const {
+    if (const std::optional<float> number = nodes_[operand].number()) return growth.chain.program.constant(*number);
+    if (growth.values.contains(operand)) return growth.values.at(operand);
+    const auto writer = writers_.find(operand);
+    if (!growth.absorbs || writer == writers_.end() || !writer->second->is_pointwise() ||
+        readers(operand).size() != 1 || !may_flow(operand, reader))
+      return growth.chain.load(view(operand));
+    // What it reads must not be a tensor that the growing chain no longer writes.
+    const auto is_gone = [&](const auto& each) { return growth.values.contains(each.second.slot); };
+    if (std::ranges::any_of(writer->second->operands, is_gone)) return std::nullopt;
+    growth.absorbed.push_back(operand);
+    return growth.chain.compute(*writer->second);
+  }
+
+  /// Appends a node to the chain's program. False if it does not fit.
+  bool add_steps(Growth& growth, std::size_t index, const std::optional<Link>& norm) const {
+    const GraphNode& node = nodes_[index];
+    plugin::Program& program = growth.chain.program;
     bool fits = true;
-    const auto load = [&](const View& operand) {
-      if (const std::optional<float> number = number_of(operand.slot)) return program.constant(*number);
-      const std::optional<int> step = values.contains(operand.slot) ? values.at(operand.slot) : chain.load(operand);
+    const auto checked = [&](std::optional<int> step) {
       fits &= step.has_value();
       return step.value_or(0);
     };
-    const auto own_scalar = [&] { return program.constant(node.scalar(node.type->scalars[0])); };
-    const int x = load(view(node.operands[0]));
-    if (const std::optional<float> exponent = number_of(node.operands.back()); exponent && node.is("power")) {
-      raise(program, x, *exponent);
-    } else if (!node.is("batch_norm")) {
-      program.apply(node.type->step, x,
-                    node.operands.size() == 2    ? load(view(node.operands[1]))
-                    : node.type->scalars.empty() ? 0
-                                                 : own_scalar());
-    } else if (norm) {
+    const auto operand = [&](std::size_t which) { return checked(value_of(growth, which, index)); };
+    const auto load = [&](const View& vector) {
+      fits &= !growth.values.contains(vector.slot) || growth.chain.nodes.empty();
+      return checked(growth.chain.load(vector));
+    };
+    if (!node.is("batch_norm")) {
+      append_steps(program, node, nodes_, operand);
+    } else if (const int x = operand(node.operands[0]); norm) {
       const int scaled = program.apply(Op::multiply, x, load(*norm->scale));
       program.apply(Op::add, scaled, load(*norm->bias));
     } else {
@@ -228,12 +306,14 @@ class Scheduler {
       for (std::size_t at = 0; at < vectors.size(); ++at)
         vectors[at] = load(over_channels(norm_vector(node, at + 1), node));
       const auto [scale, bias, mean, variance] = vectors;
+      const int epsilon = program.constant(node.scalar(node.type->scalars[0]));
       const int factor =
-          program.apply(Op::divide, scale, program.apply(Op::sqrt, program.apply(Op::add, variance, own_scalar())));
+          program.apply(Op::divide, scale, program.apply(Op::sqrt, program.apply(Op::add, variance, epsilon)));
       const int shift = program.apply(Op::subtract, bias, program.apply(Op::multiply, mean, factor));
       program.apply(Op::add, program.apply(Op::multiply, x, factor), shift);
     }
-    return fits && program.size <= plugin::Program::most_given && !(chain.schema().product && has_bulky_step(program));
+    const bool in_floats = is_real_node(index) || node.tensor.dtype == DType::boolean;
+    return fits && program.size <= plugin::Program::most_given && (in_floats || growth.chain.is_pointwise());
   }
 
   View norm_vector(const GraphNode& node, std::size_t position) const {
@@ -275,12 +355,13 @@ class Scheduler {
     return chains_.emplace_back(std::move(chain)).operands["out"] = view(placement_.add(std::move(name), tensor));
   }
 
-  void add_step(Schedule& schedule, const Chain& chain) {
+  void add_step(Chain& chain) {
+    chain.settle();
     const std::size_t result = chain.operands.at(chain.schema().main_output()).slot;
     const std::string name = placement_.slots[result].name;
     Problem problem =
         naming([&]() -> const std::string& { return name; }, [&] { return make_problem(chain.description()); });
-    std::vector<std::size_t>& slots = schedule.operands.emplace_back();
+    std::vector<std::size_t>& slots = schedule_.operands.emplace_back();
     for (auto [role, tensor, output] : problem.operands()) {
       tensor.constant = is_constant(result);
       const auto found = chain.operands.find(role);
@@ -288,12 +369,14 @@ class Scheduler {
       slots.push_back(found != chain.operands.end() ? found->second.slot
                                                     : placement_.add(fmt::format("{}.{}", name, role), tensor));
     }
-    schedule.steps.push_back({name, chain.nodes, std::move(problem), is_constant(result)});
+    if (judge_ != nullptr) std::ranges::move(judge_->notes_on(chain.nodes), std::back_inserter(chain.notes));
+    schedule_.steps.push_back({name, chain.nodes, std::move(problem), is_constant(result), {}, chain.notes});
   }
 
+  Schedule& schedule_;
   std::span<const GraphNode> nodes_;
-  bool tf32_;
   Fusing fusing_;
+  Judge* judge_;
   Placement placement_;
   std::list<Chain> chains_;
   std::unordered_map<std::size_t, Place> writers_;
@@ -302,6 +385,12 @@ class Scheduler {
 
 }  // namespace
 
-Schedule schedule_of(const GraphData& graph, Fusing fusing) { return Scheduler(graph, fusing).schedule(); }
+Schedule schedule_of(const GraphData& graph, Fusing fusing, std::optional<Judge> judge) {
+  Judge* const asked = judge ? &*judge : nullptr;
+  Schedule schedule{rewritten(graph, asked), {}, {}, {}, {}};
+  Scheduler(schedule, fusing, asked).fill();
+  if (judge) schedule.choices = judge->accepted();
+  return schedule;
+}
 
 }  // namespace strop::detail

@@ -34,8 +34,11 @@ Bytes random_operand(const Problem& problem, const Operand& operand, const Tenso
     const double value = load_value(f32, pattern, index);
     values[index] = positive ? 1 + value / 2 : weights ? value * std::sqrt(3 / terms) : value;
   }
-  const Bytes period =
-      is_real(tensor.dtype) ? encode_values(tensor.dtype, values) : random_bits(tensor.dtype, count, seed);
+  const Bytes period = is_real(tensor.dtype) ? encode_values(tensor.dtype, values)
+                       : domain == Domain::indices
+                           ? random_indices(tensor.dtype, count, problem.operands()[0].tensor.shape.back(), seed)
+                       : is_integer_type(tensor.dtype) ? random_pattern(tensor.dtype, count, seed)
+                                                       : random_bits(tensor.dtype, count, seed);
   Bytes bytes(footprint(tensor).bytes());
   for (std::size_t at = 0; at < bytes.size(); at += period.size()) {
     std::copy_n(period.data(), std::min(period.size(), bytes.size() - at), bytes.data() + at);
@@ -45,12 +48,13 @@ Bytes random_operand(const Problem& problem, const Operand& operand, const Tenso
 
 class Verification {
  public:
-  Verification(const BuiltGraph& built, const HostData* given) : built_(built), nodes_(built.graph.data().nodes()) {
+  Verification(const BuiltGraph& built, const HostData* given) : built_(built), nodes_(built.schedule.graph.nodes()) {
     if (given == nullptr) return;
     for (const auto& [name, bytes] : *given) {
-      const std::size_t slot = built.graph.data().index_of(name);
-      if (nodes_[slot].output) continue;
-      if (nodes_[slot].kind() != NodeKind::input) reject("graph: {} is no input or output", name);
+      const GraphNode& node = built.graph.data().nodes()[built.graph.data().index_of(name)];
+      if (node.output) continue;
+      if (node.kind() != NodeKind::input) reject("graph: {} is no input or output", name);
+      const std::size_t slot = built.schedule.graph.index_of(name);
       if (const std::int64_t size = footprint(nodes_[slot].tensor).bytes(); std::ssize(bytes) != size) {
         reject("graph: {} bytes are given for {}, but its footprint has {}", bytes.size(), name, size);
       }
@@ -146,7 +150,7 @@ Measurement GraphPlan::verify(HostData* data) const try {
   }
   for (const TensorId id : graph().outputs()) {
     if (data == nullptr || !data->contains(graph().name(id))) continue;
-    (*data)[graph().name(id)] = verification.value(graph().data().index_of(id));
+    (*data)[graph().name(id)] = verification.value(built_->schedule.graph.index_of(id));
   }
   return {.workspace_bytes = workspace_bytes()};
 } catch (const std::bad_alloc&) {

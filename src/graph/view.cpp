@@ -11,10 +11,7 @@ namespace strop::detail {
 namespace {
 
 std::size_t axis_of(const GraphNode& node, const Dims& shape) {
-  const std::int64_t axis = node.settings.integer("axis", 0);
-  const std::int64_t rank = std::ssize(shape);
-  if (axis < -rank || axis >= rank) reject("axis is {}, but the shape is {}", axis, shape);
-  return axis < 0 ? axis + rank : axis;
+  return axis_in({node.type->name, "x"}, shape, node.settings.integer("axis", 0));
 }
 
 Dims new_shape(const GraphNode& node, const Tensor& source) {
@@ -83,6 +80,16 @@ Window sliced(const GraphNode& node, const Tensor& source) {
   return part_of(source, axis, bound("begin", 0), span > 0 ? (span - 1) / step + 1 : 0, step);
 }
 
+Window flipped(const GraphNode& node, const Tensor& source) {
+  Window window{{source.dtype, source.shape, source.strides}};
+  for (const std::int64_t given : node.settings.integers("axes")) {
+    const std::size_t axis = axis_in({"flip", "x"}, source.shape, given);
+    if (element_count(source) != 0) window.offset += (source.shape[axis] - 1) * window.tensor.strides[axis];
+    window.tensor.strides[axis] *= -1;
+  }
+  return window;
+}
+
 Tensor concatenated(const GraphNode& node, std::span<const GraphNode> nodes) {
   const GraphNode& first = nodes[node.operands[0]];
   const std::size_t axis = axis_of(node, first.tensor.shape);
@@ -111,6 +118,7 @@ Tensor view_tensor(const GraphNode& node, std::span<const GraphNode> nodes) {
 std::optional<Window> view_of(const GraphNode& node, const Tensor& source) {
   if (node.is("reshape")) return reshaped(source, new_shape(node, source));
   if (node.is("slice")) return sliced(node, source);
+  if (node.is("flip")) return flipped(node, source);
   if (node.is("expand"))
     return Window{
         broadcast({"expand", "x"}, {source.dtype, source.shape, source.strides}, node.settings.integers("shape"))};
@@ -126,7 +134,7 @@ std::vector<std::optional<Window>> sources_of(const GraphNode& node, std::span<c
                                               const Tensor& result) {
   const Dims& shape = nodes[node.operands[0]].tensor.shape;
   if (node.is("reshape")) return {reshaped(result, shape)};
-  if (node.is("slice") || node.is("expand")) return {std::nullopt};
+  if (node.is("slice") || node.is("expand") || node.is("flip")) return {std::nullopt};
   if (node.is("transpose")) {
     Window window{{result.dtype, shape, result.strides}};
     const Dims order = order_of(node, shape);
@@ -140,6 +148,16 @@ std::vector<std::optional<Window>> sources_of(const GraphNode& node, std::span<c
     begin += nodes[index].tensor.shape[axis];
   }
   return pieces;
+}
+
+Dims repeats_of(const GraphNode& resize, const Tensor& source) {
+  if (resize.settings.word("mode") == "linear") return {};
+  Dims factors;
+  for (std::size_t dim = 2; dim < source.shape.size(); ++dim) {
+    if (resize.tensor.shape[dim] % source.shape[dim] != 0) return {};
+    factors.push_back(resize.tensor.shape[dim] / source.shape[dim]);
+  }
+  return factors;
 }
 
 }  // namespace strop::detail

@@ -1,4 +1,4 @@
-// Reshapes, expansions, transposes, slices and concatenations, as strides and offsets.
+// Reshapes, expansions, transposes, flips, slices and concatenations, as strides and offsets.
 #pragma once
 
 #include "graph/node.hpp"
@@ -20,5 +20,8 @@ std::optional<Window> view_of(const GraphNode& node, const Tensor& source);
 /// For each operand of a view that lies as `result` does, the window that it would fill, if there is one.
 std::vector<std::optional<Window>> sources_of(const GraphNode& node, std::span<const GraphNode> nodes,
                                               const Tensor& result);
+
+/// How often a resize repeats each pixel along each spatial dimension. Empty if it does anything else.
+Dims repeats_of(const GraphNode& resize, const Tensor& source);
 
 }  // namespace strop::detail

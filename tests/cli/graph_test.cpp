@@ -58,6 +58,26 @@ TEST_P(GraphCommands, RunReadsAndWritesArrays) {
   EXPECT_EQ(formats::read_npy(path("y.npy")).values, (std::vector<float>{0, 0, 15, 10}));
 }
 
+TEST_P(GraphCommands, BenchAndReportShowWhereTheTimeGoes) {
+  Graph graph;
+  TensorId x = graph.input({.shape = {16, 16}});
+  for (int layer = 0; layer < 3; ++layer) x = graph.softmax(graph.matmul(x, x));
+  graph.output(graph.elementwise("exp", {graph.cumsum(x, -1, "sums")}, "power"));
+  const std::string file = sandbox().directory().write("layers.json", graph.to_json());
+  const nlohmann::json result = json("report --engines native", {file, "-o", path("page.html")});
+  std::map<std::string, int> launches;
+  double percent = 0;
+  for (const nlohmann::json& kind : result["summary"]["operations"]) {
+    launches[kind["name"]] = kind["launches"];
+    percent += kind.value("percent", 0.0);
+  }
+  EXPECT_EQ(launches, (std::map<std::string, int>{{"cumsum", 1}, {"gemm", 3}, {"pointwise", 1}, {"softmax", 3}}));
+  EXPECT_NEAR(percent, 100, 1e-6);
+  EXPECT_TRUE(std::filesystem::exists(path("page.html")));
+  EXPECT_WORDS(run("bench --engines native", {file}).out, "longest steps", "all steps");
+  EXPECT_WORDS(run("explain", {file}).out, "power: it does not join sums");
+}
+
 TEST_P(GraphCommands, BadInputIsNamed) {
   const auto refusal = [&](const std::string& line, const std::vector<std::string>& more) {
     const Finished finished = run(line, more);

@@ -31,7 +31,7 @@ TEST(GraphFiles, VersionOneIsReadAndWrittenBackAsItWas) {
   EXPECT_EQ(graph.tensor(2), (Tensor{f32, {6, 2, 3, 3}, {20, 9, 3, 1}, 4, true}));
   EXPECT_EQ(graph.tensor(graph.id("leak")), nhwc(bf16, {2, 6, 4, 3}));
   EXPECT_EQ(graph.tensor(-2), nchw(f32, {2, 4, 10, 8}));
-  EXPECT_EQ(fusion_of(graph), "conv+norm+leak mix+gate+y up dx dw");
+  EXPECT_EQ(fusion_of(graph), "conv+norm+leak mix+gate+y y to channels last up dx dw");
   const Measurement result = graph.build(Sandbox().context().device("cpu"), {.kernel = "cpu_reference"}).verify();
   EXPECT_TRUE(result.ok()) << result.reason;
 }

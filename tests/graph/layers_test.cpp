@@ -46,9 +46,9 @@ TEST(GraphLayers, ANumberCannotStandAlone) {
   Graph graph;
   const TensorId two = graph.number(2);
   EXPECT_ERROR(graph.output(two), invalid_argument, "a number cannot be an output");
-  EXPECT_ERROR(graph.add(two, two), invalid_argument, "a number can only be one operand");
-  EXPECT_ERROR(graph.reshape(two, {1}), invalid_argument, "a number can only be one operand");
-  EXPECT_ERROR(graph.number(INFINITY), invalid_argument, "must be finite");
+  EXPECT_ERROR(graph.add(two, two), invalid_argument, "must be no number");
+  EXPECT_ERROR(graph.reshape(two, {1}), invalid_argument, "a number can only be an operand of an elementwise");
+  EXPECT_ERROR(graph.number(NAN), invalid_argument, "must be a number");
   EXPECT_ERROR(graph.elementwise("softmax", {two}), invalid_argument, "no elementwise node 'softmax'");
 }
 

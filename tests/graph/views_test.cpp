@@ -176,7 +176,7 @@ TEST(ViewNodes, ThatAreWrongAreRefusedWithTheirCause) {
   EXPECT_ERROR(graph.reshape(x, {4, -1}), invalid_argument, "reshape(x)", "[4, -1] cannot hold the 6 elements");
   EXPECT_ERROR(graph.reshape(x, {-1, -1}), invalid_argument, "reshape(x)");
   EXPECT_ERROR(graph.transpose(x, {0, 0}), invalid_argument, "order is [0, 0]");
-  EXPECT_ERROR(graph.slice(x, {.axis = 2}), invalid_argument, "axis is 2");
+  EXPECT_ERROR(graph.slice(x, {.axis = 2}), invalid_argument, "no axis 2");
   EXPECT_ERROR(graph.slice(x, {.step = 0}), invalid_argument, "step is 0");
   EXPECT_ERROR(graph.concatenate({}, 0), invalid_argument, "one piece or more");
   EXPECT_ERROR(graph.concatenate({x, graph.input("z", {f32, {3, 2}})}, 0), invalid_argument, "z has shape [3, 2]");
@@ -184,7 +184,7 @@ TEST(ViewNodes, ThatAreWrongAreRefusedWithTheirCause) {
   EXPECT_ERROR(graph.result(x, "inverse_deviation"), invalid_argument, "x has no further output");
   graph.result(y, "inverse_deviation", "first");
   EXPECT_ERROR(graph.result(y, "inverse_deviation"), invalid_argument, "the same result as first");
-  EXPECT_ERROR(graph.add(x, graph.input("n", {DType::i32, {3}})), invalid_argument, "n has type i32");
+  EXPECT_ERROR(graph.add(x, graph.input("n", {DType::f64, {3}})), invalid_argument, "n has type f64");
   EXPECT_EQ(graph.tensor(graph.slice(x, {.axis = -1, .begin = -2, .end = 9})).shape, (Dims{2, 2}));
 }
 

@@ -1,0 +1,48 @@
+// Decides the fusions that are not always faster, and keeps what `explain` says of them.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+
+#include "problem/description.hpp"
+
+namespace strop::detail {
+
+class Judge {
+ public:
+  /// A problem's time in microseconds. Nothing if no kernel takes it, or none has an estimate.
+  using Estimate = std::function<std::optional<double>(const Problem&)>;
+  using Choices = std::set<std::string>;
+
+  struct Proposal {
+    std::string_view what;  ///< As a clause: "its siblings could join it".
+    std::string node{};
+    std::vector<Description> before{};
+    std::vector<Description> after{};
+    bool portable = true;  ///< Every device has kernels for it.
+  };
+
+  /// For no device in particular. It accepts what is portable.
+  Judge() = default;
+  explicit Judge(Estimate estimate) : estimate_(std::move(estimate)) {}
+  /// Repeats what an earlier one has chosen.
+  explicit Judge(Choices earlier) : earlier_(std::move(earlier)) {}
+
+  bool accepts(const Proposal& proposal);
+  const Choices& accepted() const { return accepted_; }
+
+  void note(const std::string& node, std::string text) { notes_.emplace(node, std::move(text)); }
+  std::vector<std::string> notes_on(std::span<const std::string> nodes) const;
+
+ private:
+  std::optional<double> time_of(std::span<const Description> steps);
+
+  Estimate estimate_;
+  std::optional<Choices> earlier_;
+  Choices accepted_;
+  std::map<std::string, std::optional<double>> times_;  ///< By key.
+  std::multimap<std::string, std::string> notes_;
+};
+
+}  // namespace strop::detail
