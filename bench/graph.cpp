@@ -1,5 +1,5 @@
 // The time to build ResNet-50's convolutions as one graph: `bench_graph [DEVICE]`. Each build has a new context, so
-// only the compile cache on disk is warm.
+// only the compile cache on disk is warm. Then the time to build and to run graphs of 1,000 and 10,000 small nodes.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -35,6 +35,21 @@ Graph resnet50(std::int64_t batch) {
   return graph;
 }
 
+/// Layers in a chain. If it is `wide`, all their results stay in memory until the end.
+Graph many_nodes(int nodes, bool wide) {
+  Graph graph;
+  std::vector results{graph.input({.shape = {4, 8}})};
+  const TensorId w = graph.input({.shape = {8, 8}, .constant = true});
+  for (int layer = 0; layer < nodes / (wide ? 6 : 5); ++layer) {
+    const TensorId product = graph.reshape(graph.matmul(graph.layer_norm(results.back()), w), {4, 8});
+    results.push_back(graph.multiply(product, graph.activation(product, sigmoid)));
+  }
+  TensorId sum = results.back();
+  for (std::size_t at = 1; wide && at < results.size(); ++at) sum = graph.add(sum, results[at]);
+  graph.output(sum);
+  return graph;
+}
+
 /// Prints the median and the worst of some runs, each on the device of a new context.
 void report(const char* label, const std::string& id, int runs, const std::function<void(const Device&)>& work) {
   std::vector<double> times;
@@ -63,6 +78,27 @@ int main(int count, char** arguments) try {
   report("load the built graph", device.id(), 11, [&](const Device& fresh) { GraphPlan::from_json(saved, fresh); });
   fmt::print("{} launches, {} bytes of workspace, {} bytes of JSON\n", plan.launches(), plan.workspace_bytes(),
              saved.size());
+
+  for (const auto& [nodes, wide] : {std::pair{1'000, false}, {10'000, false}, {1'000, true}, {10'000, true}}) {
+    const auto make = [nodes = nodes, wide = wide](const Device& on) { return many_nodes(nodes, wide).build(on); };
+    const std::string label = fmt::format("{} nodes{}: ", nodes, wide ? ", wide" : "");
+    report((label + "build").c_str(), device.id(), 5, make);
+    const GraphPlan large = make(device);
+    std::vector<Buffer> buffers;
+    Pointers pointers;
+    for (const TensorId id : {large.graph().inputs()[0], large.graph().inputs()[1], large.graph().outputs()[0]}) {
+      const std::vector<float> zeros(64);
+      Buffer& buffer = buffers.emplace_back(device.allocate(zeros.size() * sizeof(float)));
+      buffer.upload(zeros.data(), buffer.size());
+      pointers[id] = buffer.data();
+    }
+    const Buffer workspace = device.allocate(large.workspace_bytes());
+    const GraphPlan ready = large.prepare(pointers);
+    report((label + "run").c_str(), device.id(), 5, [&](const Device& /*fresh*/) {
+      ready.execute(pointers, workspace.data());
+      device.synchronize();
+    });
+  }
   return 0;
 } catch (const Error& error) {
   fmt::print(stderr, "{}\n", error.what());

@@ -1,4 +1,4 @@
-"""Norms, pooling and resizing beside PyTorch, and an image decoder's block as a graph.
+"""Norms, pooling, resizing and indexing beside PyTorch, and an image decoder's block as a graph.
 
 PYTHONPATH=build/python python bench/torch_layers.py [--tune] [--device cpu] [NAME...]
 
@@ -93,6 +93,33 @@ def layers(device: str, dtype: torch.dtype) -> Iterator[Row]:
     )
 
 
+def moves(device: str) -> Iterator[Row]:
+    tokens, rows = torch.randint(8192, (4096,), device=device), torch.randperm(2048, device=device)[:512]
+    yield Row("embedding", (8192, 1024), lambda x: strop.gather(x, tokens), lambda x: functional.embedding(tokens, x))
+    yield Row(
+        "scatter",
+        (16, 2048, 128),
+        lambda x: strop.scatter(x, rows, x[:, :512], 1),
+        lambda x: x.index_copy(1, rows, x[:, :512]),
+    )
+    yield Row(
+        "pad",
+        (4, 128, 128, 64),
+        lambda x: strop.pad(x, (1, 1), mode="reflect"),
+        lambda x: functional.pad(x, (1, 1, 1, 1), "reflect"),
+    )
+    yield Row("roll", (32, 3136, 96), lambda x: strop.pad(x, (3, 0), (-3, 0), mode="wrap"), lambda x: x.roll(3, 1))
+    yield Row("cumsum", (2048, 2048), strop.cumsum, lambda x: x.cumsum(-1))
+
+    @functools.cache
+    def turning(dtype: torch.dtype) -> strop.GraphPlan:
+        graph = strop.Graph()
+        graph.output("y", -graph.input("x", image((32, 56, 56, 64), device, dtype)), layout="row_major")
+        return graph.build()
+
+    yield Row("channels_first", (32, 56, 56, 64), lambda x: turning(x.dtype)(x=x)["y"], lambda x: x.contiguous().neg_())
+
+
 def decoder_block(dtype: torch.dtype) -> Row:
     """Twice a group norm, SiLU and a 3x3 convolution, and then the residual."""
     pairs = [(torch.nn.GroupNorm(32, 128), torch.nn.SiLU(), torch.nn.Conv2d(128, 128, 3, padding=1)) for _ in range(2)]
@@ -180,7 +207,8 @@ def main() -> None:
     torch._dynamo.config.recompile_limit = 16
     on_gpu = options.device == "cuda"
     dtype = torch.float16 if on_gpu else torch.float32
-    rows = [(row, dtype) for row in layers(options.device, dtype)] + (
+    moving = list(moves(options.device))
+    rows = [(row, dtype) for row in (*layers(options.device, dtype), *moving)] + (
         [(decoder_block(torch.bfloat16), torch.bfloat16)] if on_gpu else []
     )
 
@@ -191,7 +219,9 @@ def main() -> None:
         for row, its_dtype in rows:
             if row.name in (options.names or [row.name]):
                 kind = row.name if row.name in ("group_norm", "decoder_block") else "the others"
-                classes.setdefault(kind, []).append(speed_of(row, options.device, its_dtype))
+                classes.setdefault("indexing" if row in moving else kind, []).append(
+                    speed_of(row, options.device, its_dtype)
+                )
     for kind, speeds in classes.items():
         print(f"{kind}: {statistics.geometric_mean(speeds):.2f}x over {len(speeds)}, at worst {min(speeds):.2f}x")
 

@@ -28,6 +28,7 @@ void bind_description(nb::module_& module) {
                       const Settings& settings) { return self.node(description_of(op, settings), operands); })
       .def("elementwise", [](Graph& self, const std::string& function,
                              const std::vector<TensorId>& operands) { return self.elementwise(function, operands); })
+      .def("split", &Graph::split)
       .def("inputs", &Graph::inputs)
       .def("outputs", &Graph::outputs)
       .def("name", &Graph::name)
@@ -43,8 +44,8 @@ void bind_graphs(nb::module_& module) {
   nb::class_<GraphPlan>(module, "GraphPlan")
       .def_static(
           "build",
-          [](const Graph& graph, const Device& device, const PlanOptions& options) {
-            return graph.build(device, options);
+          [](const Graph& graph, const Device& device, const PlanOptions& options, bool fuse) {
+            return graph.build(device, options, fuse ? Fusion::on : Fusion::off);
           },
           WithoutGil())
       .def_static("from_json", &GraphPlan::from_json, WithoutGil())

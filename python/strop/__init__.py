@@ -11,7 +11,20 @@ from ._database import Database, History, Record
 from ._errors import Error, UnsupportedError
 from ._explorer import Explorer, Profile, Timing, explore
 from ._graph import Graph, GraphPlan, Node
-from ._layers import argmax, group_norm, layer_norm, pool, reduce, resize, rms_norm, softmax
+from ._layers import (
+    argmax,
+    cumsum,
+    gather,
+    group_norm,
+    layer_norm,
+    pad,
+    pool,
+    reduce,
+    resize,
+    rms_norm,
+    scatter,
+    softmax,
+)
 from ._operations import conv, conv_backward_data, conv_backward_weight, conv_transpose, gemm, merge
 from ._options import devices
 from ._scope import options
@@ -33,6 +46,10 @@ __all__ = [
     "Trial",
     "UnsupportedError",
     "argmax",
+    "cumsum",
+    "gather",
+    "pad",
+    "scatter",
     "conv",
     "conv_backward_data",
     "conv_backward_weight",

@@ -18,6 +18,7 @@ from ._settings import (
     Interpolation,
     Ints,
     Padding,
+    PadMode,
     Pooling,
     Reduction,
     Window,
@@ -31,7 +32,7 @@ from ._settings import (
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Node:
-    """A tensor of a graph. Arithmetic takes numbers too and broadcasts as NumPy's does, and `@` is `numpy.matmul`."""
+    """A tensor of a graph. Arithmetic, `<` and `>` take numbers too and broadcast as NumPy's do. `@` is a matmul."""
 
     _graph: "Graph" = dataclasses.field(repr=False)
     _id: int
@@ -69,6 +70,27 @@ class Node:
 
     def __rpow__(self, other: float) -> "Node":
         return self._graph.elementwise("power", other, self)
+
+    def __floordiv__(self, other: "Node | float") -> "Node":
+        return self._graph.elementwise("floor_divide", self, other)
+
+    def __mod__(self, other: "Node | float") -> "Node":
+        return self._graph.elementwise("remainder", self, other)
+
+    def __lt__(self, other: "Node | float") -> "Node":
+        return self._graph.elementwise("less", self, other)
+
+    def __le__(self, other: "Node | float") -> "Node":
+        return self._graph.elementwise("less_equal", self, other)
+
+    def __gt__(self, other: "Node | float") -> "Node":
+        return self._graph.elementwise("greater", self, other)
+
+    def __ge__(self, other: "Node | float") -> "Node":
+        return self._graph.elementwise("greater_equal", self, other)
+
+    def __bool__(self) -> bool:
+        raise TypeError("graph: a node has no value yet, so it is neither true nor false")
 
     def __neg__(self) -> "Node":
         return self._graph.elementwise("negate", self)
@@ -173,11 +195,21 @@ class Graph:
         return self._node(name, x, slope=slope) if name == "leaky_relu" else self._node(name, x)
 
     def elementwise(self, function: str, *operands: Node | float) -> Node:
-        """Any elementwise node by its name, such as "exp" or "maximum". One of two operands may be a number."""
+        """Any elementwise node by its name, such as "exp", "equal" or "select". All operands but one may be numbers."""
+        values = list(operands[1:] if function == "select" else operands)
+        tensors = [each for each in values if isinstance(each, Node)]
+        has_float = any(isinstance(each, numbers.Real) and not isinstance(each, numbers.Integral) for each in values)
+        if has_float and not any(self._is_real(each) for each in tensors):  # As in PyTorch, even if it is whole.
+            values = [self.cast(each, "float32") if isinstance(each, Node) else each for each in values]
         nodes = [
-            self._node("number", value=float(each)) if isinstance(each, numbers.Real) else each for each in operands
+            self._node("number", value=float(each)) if isinstance(each, numbers.Real) else each
+            for each in (*operands[: len(operands) - len(values)], *values)
         ]
         return Node(self, self._graph.elementwise(function, [self._own(node) for node in nodes]))
+
+    def cast(self, x: Node, dtype: object) -> Node:
+        """A float becomes an integer by losing its fraction, and a boolean by whether it differs from 0."""
+        return self._node("cast", x, to=dtype_of("graph: dtype", dtype).name)
 
     def batch_norm(
         self, x: Node, scale: Node, bias: Node, mean: Node, variance: Node, *, epsilon: float = 1e-5
@@ -226,6 +258,37 @@ class Graph:
     def resize(self, x: Node, size: Ints, mode: Interpolation = "nearest", *, align_corners: bool = False) -> Node:
         return self._layer("resize", x, size=size, mode=mode, align_corners=bool(align_corners))
 
+    def gather(self, x: Node, indices: Node, axis: int = 0, *, elements: bool = False) -> Node:
+        return self._node("gather", x, indices, **attributes_of("gather", {"axis": axis, "elements": bool(elements)}))
+
+    def scatter(self, x: Node, indices: Node, updates: Node, axis: int = 0) -> Node:
+        """If `x` is an input that nothing later reads and the result is an output, `out` may give its array."""
+        return self._node("scatter", x, indices, updates, **attributes_of("scatter", {"axis": axis}))
+
+    def pad(
+        self, x: Node, before: Ints, after: Ints | None = None, *, mode: PadMode = "constant", value: float = 0
+    ) -> Node:
+        return self._layer("pad", x, before=before, after=after, mode=mode, value=value)
+
+    def roll(self, x: Node, shifts: Ints, axes: Ints) -> Node:
+        return self._layer("roll", x, shifts=shifts, axes=axes)
+
+    def range(self, count: int, start: int = 0, step: int = 1) -> Node:
+        """In int64."""
+        return self._node("range", **attributes_of("range", {"count": count, "start": start, "step": step}))
+
+    def cumsum(self, x: Node, axis: int = -1) -> Node:
+        return self._layer("cumsum", x, axis=axis)
+
+    def triangle(self, x: Node, diagonal: int = 0, *, upper: bool = False) -> Node:
+        """As `numpy.tril`, or `numpy.triu`."""
+        return self._layer("triangle", x, diagonal=diagonal, upper=bool(upper))
+
+    def triangular_mask(self, rows: int, columns: int, diagonal: int = 0, *, upper: bool = False) -> Node:
+        """Booleans, which are true where `triangle` keeps an element."""
+        settings = {"shape": (rows, columns), "diagonal": diagonal, "upper": bool(upper)}
+        return self._node("triangle", **attributes_of("triangle", settings))
+
     def result(self, node: Node, output: str) -> Node:
         """A further output of an operation, such as the "inverse_deviation" of an RMS norm."""
         return self._node("result", node, output=output)
@@ -246,13 +309,23 @@ class Graph:
         given = {"axis": axis, "begin": begin, "end": () if end is None else end, "step": step}
         return self._node("slice", x, **{name: integers(f"graph: {name}", value) for name, value in given.items()})
 
+    def split(self, x: Node, sizes: Ints, axis: int = 0) -> list[Node]:
+        """Slices of these sizes, which add up to the axis."""
+        return [Node(self, each) for each in self._graph.split(self._own(x), integers("graph: sizes", sizes), axis)]
+
+    def flip(self, x: Node, axes: Ints) -> Node:
+        return self._node("flip", x, axes=integers("graph: axes", axes))
+
     def concatenate(self, pieces: Sequence[Node], axis: int = 0) -> Node:
         return self._node("concatenate", *pieces, axis=integers("graph: axis", [axis]))
 
-    def build(self) -> "GraphPlan":
-        """Fuses, selects and builds the kernels under the current options, for the device of the inputs."""
+    def build(self, *, fuse: bool = True) -> "GraphPlan":
+        """Fuses, selects and builds the kernels under the current options, for the device of the inputs.
+
+        Without `fuse` each node is a step of its own.
+        """
         device, options = _prepare_to_build(inspect("graph", self._examples | self._constants, {}).device)
-        return GraphPlan(_core.GraphPlan.build(self._graph, device, options), device, self._constants)
+        return GraphPlan(_core.GraphPlan.build(self._graph, device, options, fuse), device, self._constants)
 
     def _node(self, op: str, *operands: Node, **attributes: str | Sequence[int] | float) -> Node:
         return Node(self, self._graph.node(op, [self._own(operand) for operand in operands], attributes))
@@ -261,6 +334,9 @@ class Graph:
         if len(vectors) == 2 and vectors[0] is None and vectors[1] is not None:
             raise ValueError("graph: a norm has a bias but no weight; add the bias to its result")
         return self._node(op, x, *(each for each in vectors if each is not None), **attributes_of(op, settings))
+
+    def _is_real(self, node: Node) -> bool:
+        return self._graph.tensor(self._own(node)).dtype in (_core.DType.f32, _core.DType.f16, _core.DType.bf16)
 
     def _shape(self, node: Node) -> list[int]:
         return self._graph.tensor(self._own(node)).shape

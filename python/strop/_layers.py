@@ -1,10 +1,24 @@
-"""Norms, reductions, pooling and resizing, on the arrays of any framework."""
+"""Norms, reductions, pooling, resizing and indexing, on the arrays of any framework."""
 
 from ._calls import Operation
 from ._operations import pair_of
-from ._problems import ARGMAX, GROUP_NORM, LAYER_NORM, POOL, REDUCE, RESIZE, RMS_NORM, RMS_NORM_AND_INVERSE, SOFTMAX
+from ._problems import (
+    ARGMAX,
+    CUMSUM,
+    GATHER,
+    GROUP_NORM,
+    LAYER_NORM,
+    PAD,
+    POOL,
+    REDUCE,
+    RESIZE,
+    RMS_NORM,
+    RMS_NORM_AND_INVERSE,
+    SCATTER,
+    SOFTMAX,
+)
 from ._scope import current
-from ._settings import Activation, Array, Interpolation, Ints, Pooling, Reduction, frozen
+from ._settings import Activation, Array, Interpolation, Ints, PadMode, Pooling, Reduction, frozen
 
 
 def _launch(operation: Operation, *arrays: Array, **settings: object) -> Array:
@@ -100,3 +114,34 @@ def resize(
 ) -> Array:
     """Resizes the spatial dimensions of N, C, spatial..., as `torch.nn.functional.interpolate` does to a size."""
     return _launch(RESIZE, x, out, size=frozen(size), mode=mode, align_corners=bool(align_corners))
+
+
+def gather(x: Array, indices: Array, axis: int = 0, *, elements: bool = False, out: Array | None = None) -> Array:
+    """As `numpy.take`, or with `elements` as `numpy.take_along_axis`. An index that is out of range gives zeros."""
+    return _launch(GATHER, x, indices, out, axis=frozen(axis), elements=bool(elements))
+
+
+def scatter(x: Array, indices: Array, updates: Array, axis: int = 0, *, out: Array | None = None) -> Array:
+    """`x` with `updates` at the `indices` of an axis. With `out=x` it writes nothing else.
+
+    Of equal indices the last wins, and one that is out of range is left out.
+    """
+    return _launch(SCATTER, x, indices, updates, out, axis=frozen(axis))
+
+
+def pad(
+    x: Array,
+    before: Ints,
+    after: Ints | None = None,
+    *,
+    mode: PadMode = "constant",
+    value: float = 0,
+    out: Array | None = None,
+) -> Array:
+    """Pads the last dimensions, for which the amounts stand in order. A negative amount cuts."""
+    return _launch(PAD, x, out, before=frozen(before), after=frozen(after), mode=mode, value=float(value))
+
+
+def cumsum(x: Array, axis: int = -1, *, out: Array | None = None) -> Array:
+    """The sum up to each element of an axis. Those of integers and booleans are int64."""
+    return _launch(CUMSUM, x, out, axis=frozen(axis))

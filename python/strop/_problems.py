@@ -59,10 +59,12 @@ def _as_given(name: str, _tensors: Tensors, *settings: tuple[str, object]) -> At
     return attributes_of(name, dict(settings))
 
 
-def _layer_without_gradient(name: str, *inputs: str) -> Operation:
+def _layer_without_gradient(name: str, *inputs: str, required: int = 1) -> Operation:
     """Its settings are pairs of a name and a value."""
     attributes = functools.partial(_as_given, name)
-    return Operation(name, ("x", *inputs), ("y",), attributes, required=1, takes_tf32=False, differentiable=False)
+    return Operation(
+        name, ("x", *inputs), ("y",), attributes, required=required, takes_tf32=False, differentiable=False
+    )
 
 
 def _convolution(name: str) -> Operation:
@@ -96,3 +98,7 @@ REDUCE = _layer_without_gradient("reduce")
 ARGMAX = _layer_without_gradient("argmax")
 POOL = _layer_without_gradient("pool")
 RESIZE = _layer_without_gradient("resize")
+GATHER = _layer_without_gradient("gather", "indices", required=2)
+SCATTER = _layer_without_gradient("scatter", "indices", "updates", required=3)
+PAD = _layer_without_gradient("pad")
+CUMSUM = _layer_without_gradient("cumsum")

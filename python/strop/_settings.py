@@ -13,6 +13,7 @@ Array: TypeAlias = Any
 Reduction: TypeAlias = Literal["sum", "mean", "min", "max", "norm"]
 Pooling: TypeAlias = Literal["max", "average"]
 Interpolation: TypeAlias = Literal["nearest", "nearest_exact", "linear"]
+PadMode: TypeAlias = Literal["constant", "reflect", "edge", "wrap"]
 Ints: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = int | Sequence[int | Sequence[int]] | Literal["same", "valid"]
 Activation: TypeAlias = Literal["relu", "relu6", "leaky_relu", "hardswish", "sigmoid", "silu", "gelu", "gelu_tanh"]
@@ -24,7 +25,7 @@ DEFAULT_SLOPE = 0.01
 
 # What every framework calls them.
 DTYPE_NAMES = {_core.DType.f16: "float16", _core.DType.bf16: "bfloat16", _core.DType.f32: "float32"}
-DTYPE_NAMES[_core.DType.f64] = "float64"
+DTYPE_NAMES |= {_core.DType.f64: "float64", _core.DType["bool"]: "bool"}
 DTYPE_NAMES |= {
     _core.DType[f"{kind[0]}{bits}"]: f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
 }
@@ -71,12 +72,12 @@ def integers(role: str, given: Any) -> list[int]:
 
 
 def attributes_of(operation: str, settings: Mapping[str, object]) -> Attributes:
-    """Words stay, `eps` is a scalar and all else is integers. None is left out."""
+    """Words stay, `eps` and `value` are scalars, and all else is integers. None is left out."""
     attributes: Attributes = {}
     for name, value in settings.items():
         if value is None:
             continue
-        if name == "eps":
+        if name in ("eps", "value"):
             attributes[name] = float(value)  # type: ignore[arg-type]
         elif name in ("activation", "function", "mode"):
             attributes[name] = str(value)

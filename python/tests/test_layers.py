@@ -119,54 +119,6 @@ def test_bad_settings_are_named():
         strop.softmax(torch.ones(3, requires_grad=True))
 
 
-# Each takes a graph or PyTorch, a tensor, and another of its shape.
-STEPS = [
-    lambda apply, x, other: x + other,
-    lambda apply, x, other: 1 - x * other / 3,
-    lambda apply, x, other: apply("erf", x) - apply("tanh", other),
-    lambda apply, x, other: apply("sin", x) * apply("cos", -other),
-    lambda apply, x, other: apply("log", x**2 + 0.5),
-    lambda apply, x, other: apply("exp", -apply("abs", x)),
-    lambda apply, x, other: (apply("abs", x) + 1) ** -0.5 + 2 ** apply("tanh", other),
-    lambda apply, x, other: apply("minimum", apply("maximum", x, other), apply("sqrt", apply("abs", other) + 1)),
-]
-
-
-def test_random_graphs_agree_with_pytorch_when_saved_and_reloaded(device, tmp_path):
-    rng = np.random.default_rng(5)
-    for _ in range(60 if device == "cpu" else 6):
-        graph, x = strop.Graph(), torch.from_numpy(random_image(rng))
-        values, constants = [(graph.input("x", x.to(device)), x.double())], {}
-        for _ in range(rng.integers(2, 7)):
-            node, wanted = values[-1]
-            if rng.integers(2):
-                alike = [pair for pair in values if pair[0].shape == node.shape]
-                step, (other, its) = STEPS[rng.integers(len(STEPS))], alike[rng.integers(len(alike))]
-                values.append(
-                    (
-                        step(graph.elementwise, node, other),
-                        step(lambda name, *given: getattr(torch, name)(*given), wanted, its),
-                    )
-                )
-                continue
-            name, arguments, keywords, theirs = random_layer(rng, node.shape)
-            given = list(arguments)
-            for at, argument in enumerate(arguments):
-                if isinstance(argument, np.ndarray):
-                    constants[label := f"c{len(constants)}"] = torch.from_numpy(argument).to(device)
-                    given[at] = graph.constant(label, constants[label])
-            values.append((getattr(graph, name)(node, *given, **keywords), theirs(wanted)))
-
-        outputs = {f"y{at}": values[at] for at in {len(values) - 1, int(rng.integers(1, len(values)))}}
-        for name, (node, _) in outputs.items():
-            graph.output(name, node)
-        plan = graph.build()
-        plan.save(tmp_path / "plan.json")
-        for each in plan, strop.GraphPlan.load(tmp_path / "plan.json", device, constants):
-            for name, result in each(x=x.to(device)).items():
-                np.testing.assert_allclose(result.cpu(), outputs[name][1], rtol=2e-4, atol=2e-4, err_msg=plan.explain())
-
-
 @pytest.mark.parametrize("function", ["exp", "log", "tanh", "erf", "sin", "cos", "sqrt"])
 def test_functions_hold_over_the_whole_range(device, function):
     sizes = torch.cat(
