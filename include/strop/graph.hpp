@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "strop/attention.hpp"
 #include "strop/graph_plan.hpp"
 #include "strop/index.hpp"
 #include "strop/reduce.hpp"
@@ -63,7 +64,7 @@ struct RmsNormNode {
   float eps = 1e-6F;
 };
 
-/// For a layer norm or a group norm. A bias needs a weight.
+/// For a layer norm or a group norm.
 struct NormNode {
   std::string name{};
   std::optional<TensorId> weight{};
@@ -75,6 +76,17 @@ struct SoftmaxNode {
   std::string name{};
   std::int64_t axis = -1;
   bool log = false;
+};
+
+/// The settings mean what those of `Attention` do.
+struct AttentionNode {
+  std::string name{};
+  std::optional<TensorId> mask{};
+  Causal causal = Causal::none;
+  std::optional<float> scale{};
+  std::int64_t window = 0;
+  std::optional<TensorId> lengths{};
+  std::optional<TensorId> pages{};
 };
 
 /// The settings mean what those of `Reduce` do.
@@ -197,6 +209,7 @@ class STROP_API Graph {
   TensorId layer_norm(TensorId x, const NormNode& node = {});
   TensorId group_norm(TensorId x, std::int64_t groups, const NormNode& node = {});
   TensorId softmax(TensorId x, const SoftmaxNode& node = {});
+  TensorId attention(TensorId q, TensorId k, TensorId v, const AttentionNode& node = {});
   TensorId reduce(TensorId x, Reduction function, const ReduceNode& node = {});
   TensorId argmax(TensorId x, const ArgmaxNode& node = {});
   TensorId pool(TensorId x, Pooling function, const PoolNode& node);
@@ -249,7 +262,7 @@ class STROP_API Graph {
   static Graph load(const std::filesystem::path& file);
   std::string to_json() const;
 
-  TensorId node(detail::Description settings, const std::vector<TensorId>& operands, std::string name = {});
+  TensorId node(detail::Description settings, const std::vector<std::optional<TensorId>>& operands, std::string name = {});
   const detail::GraphData& data() const { return *data_; }
 
  private:

@@ -10,6 +10,7 @@
 
 namespace strop {
 
+struct AttentionArguments;
 struct ConvArguments;
 struct ConvBackwardDataArguments;
 struct ConvBackwardWeightArguments;
@@ -75,6 +76,7 @@ class STROP_API Plan {
   void run(const MergeArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const PointwiseArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const NormArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
+  void run(const AttentionArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const IndexArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const UnaryArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
 

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "strop/plugin/attention.hpp"
 #include "strop/plugin/index.hpp"
 #include "strop/plugin/merge.hpp"
 #include "strop/plugin/norm.hpp"

@@ -1,6 +1,7 @@
 // Strop's whole C++ interface.
 #pragma once
 
+#include "strop/attention.hpp"
 #include "strop/context.hpp"
 #include "strop/conv.hpp"
 #include "strop/database.hpp"

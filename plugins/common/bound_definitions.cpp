@@ -13,7 +13,7 @@ ExactShape shape_of(const Tensor& tensor, std::size_t rank = max_rank) {
 
 }  // namespace
 
-Checked::Checked(const plugin::Problem& problem) : tolerance_(problem) {
+Checked::Checked(const plugin::Problem& problem) : tolerance_(problem), given_data_(problem.scalar("given_data", 0)) {
   for (const strop_tensor* tensor : std::span(problem.raw().tensors, problem.raw().tensor_count)) {
     const std::string name = tensor->name;
     if ((tensor->flags & STROP_TENSOR_OUTPUT) == 0) continue;
@@ -42,6 +42,12 @@ Items items_of(const plugin::Indexed& problem) {
 Items items_of(const plugin::Pad& problem) { return {count_of(problem.y), 1, {}}; }
 Items items_of(const plugin::Range& problem) { return {count_of(problem.y), 1, {}}; }
 Items items_of(const plugin::Cumsum& problem) { return {problem.rows(), problem.columns(), {}}; }
+Items items_of(const plugin::Attention& problem) {
+  return {.items = count_of(problem.y, 0, 3) * ceil_div(problem.value_depth(), AttentionDefinition::columns),
+          .terms = std::int64_t{problem.keys()} * (problem.depth() + AttentionDefinition::columns) / 8,
+          .tolerance = {},
+          .alone = true};
+}
 
 PointwiseDefinition definition_of(const plugin::Pointwise& problem, const Checked& checked,
                                   const plugin::Arguments& arguments) {
@@ -158,6 +164,18 @@ CumsumDefinition definition_of(const plugin::Cumsum& problem, const Checked& che
                                const plugin::Arguments& arguments) {
   return {items_of(problem), shape_of(problem.x), checked.tensor(problem.x, arguments),
           checked.tensor(problem.y, arguments)};
+}
+
+AttentionDefinition definition_of(const plugin::Attention& problem, const Checked& checked,
+                                  const plugin::Arguments& arguments) {
+  const auto bound = [&](const std::optional<plugin::Operand>& operand) { return checked.tensor(operand, arguments); };
+  AttentionDefinition definition{items_of(problem), bound(problem.q), bound(problem.k), bound(problem.v),
+      bound(problem.mask), bound(problem.lengths), bound(problem.pages), bound(problem.y), bound(problem.log_sum_exp),
+      problem.band, problem.heads(), problem.group(), problem.keys(), problem.depth(), problem.value_depth(),
+      static_cast<int>(problem.k.shape[2]), static_cast<int>(problem.k.shape[0]), problem.scale.value(arguments),
+      checked.given_data(arguments)};
+  definition.tolerance = checked.tolerance(arguments);
+  return definition;
 }
 
 }  // namespace strop

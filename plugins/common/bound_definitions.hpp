@@ -8,7 +8,7 @@
 namespace strop {
 
 inline constexpr const char* defined_operations =
-    "pointwise,rms_norm,layer_norm,group_norm,softmax,reduce,argmax,pool,resize,gather,scatter,pad,range,cumsum";
+    "pointwise,rms_norm,layer_norm,group_norm,softmax,reduce,argmax,pool,resize,gather,scatter,pad,range,cumsum,attention";
 inline constexpr const char* defined_extensions = "program,integers,inverse_deviation,statistics";
 
 /// What a check adds to a problem: the tolerance, and an array of magnitudes for each output.
@@ -18,9 +18,11 @@ class Checked {
 
   ExactTensor tensor(const std::optional<plugin::Operand>& operand, const plugin::Arguments& arguments) const;
   plugin::Tolerance tolerance(const plugin::Arguments& arguments) const { return tolerance_.value(arguments); }
+  bool given_data(const plugin::Arguments& arguments) const { return given_data_.value(arguments) != 0; }
 
  private:
   GivenTolerance tolerance_;
+  plugin::Scalar given_data_;
   std::vector<std::pair<std::size_t, std::size_t>> magnitudes_;  ///< An output's slot, and theirs.
 };
 
@@ -36,6 +38,7 @@ Items items_of(const plugin::Indexed& problem);
 Items items_of(const plugin::Pad& problem);
 Items items_of(const plugin::Range& problem);
 Items items_of(const plugin::Cumsum& problem);
+Items items_of(const plugin::Attention& problem);
 
 PointwiseDefinition definition_of(const plugin::Pointwise& problem, const Checked& checked,
                                   const plugin::Arguments& arguments);
@@ -52,6 +55,7 @@ PadDefinition definition_of(const plugin::Pad& problem, const Checked& checked, 
 RangeDefinition definition_of(const plugin::Range& problem, const Checked& checked, const plugin::Arguments& arguments);
 CumsumDefinition definition_of(const plugin::Cumsum& problem, const Checked& checked,
                                const plugin::Arguments& arguments);
+AttentionDefinition definition_of(const plugin::Attention& problem, const Checked& checked, const plugin::Arguments& arguments);
 
 /// Calls `visit` with the problem's plain struct, and the name of its definition.
 template <class Visit>
@@ -59,6 +63,7 @@ auto with_operation(const plugin::Problem& problem, Visit visit) {
   const std::string_view name = problem.operation();
   if (problem.flag("integers")) return visit(WithIntegers(problem), "IntegersDefinition");
   if (name == "gather" || name == "scatter") return visit(plugin::Indexed(problem), "IndexDefinition");
+  if (name == "attention") return visit(plugin::Attention(problem), "AttentionDefinition");
   if (name == "pad") return visit(plugin::Pad(problem), "PadDefinition");
   if (name == "range") return visit(plugin::Range(problem), "RangeDefinition");
   if (name == "cumsum") return visit(plugin::Cumsum(problem), "CumsumDefinition");

@@ -5,6 +5,7 @@
 // `write(tensor, offset, Sum)`.
 #pragma once
 
+#include "common/attention_definition.hpp"
 #include "common/exact.hpp"
 #include "strop/plugin/positions.hpp"
 #include "strop/plugin/statistics.hpp"
@@ -22,13 +23,6 @@ struct ExactShape {
     for (int dim = rank - 1; dim > 0; position /= sizes[dim--]) sum += position % sizes[dim] * tensor.strides[dim];
     return sum + position * tensor.strides[0];
   }
-};
-
-/// What every definition starts with.
-struct Items {
-  long long items;
-  long long terms;  ///< Of each.
-  plugin::Tolerance tolerance;
 };
 
 struct PointwiseDefinition : Items {

@@ -21,6 +21,14 @@ struct ExactTensor {
   long long strides[exact_rank];
 };
 
+/// What every operation's definition starts with.
+struct Items {
+  long long items;
+  long long terms;  ///< Of each.
+  plugin::Tolerance tolerance;
+  bool alone = false;  ///< A team cannot share an item.
+};
+
 inline double rounded_to(DType dtype, double x) {
   const double spacing = plugin::ulp(dtype, fabs(x));
   const double nearest = rint(x / spacing) * spacing;

@@ -1,5 +1,6 @@
 set(families definition families/channelwise families/depthwise_gradient families/packed_gemm families/pointwise
-  families/reduce families/resample families/skinny_gemm families/counting families/moving merge_reference reference)
+  families/reduce families/resample families/skinny_gemm families/attention families/counting families/moving
+  merge_reference reference)
 list(TRANSFORM families APPEND .cpp OUTPUT_VARIABLE sources)
 add_library(strop_cpu STATIC ${sources} merge/family.cpp merge/vector.cpp norm/channels.cpp norm/rows.cpp copy.cpp lines.cpp
   long_sums.cpp machine.cpp nest.cpp output.cpp patch.cpp platform.cpp plugin.cpp pool.cpp simd/simd.cpp strips.cpp

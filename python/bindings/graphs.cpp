@@ -24,7 +24,7 @@ void bind_description(nb::module_& module) {
           [](Graph& self, TensorId result, const std::string& name, std::optional<DType> dtype,
              std::optional<Layout> layout) { self.output(result, {.name = name, .dtype = dtype, .layout = layout}); },
           "result"_a, "name"_a, "dtype"_a.none(), "layout"_a.none())
-      .def("node", [](Graph& self, const std::string& op, const std::vector<TensorId>& operands,
+      .def("node", [](Graph& self, const std::string& op, const std::vector<std::optional<TensorId>>& operands,
                       const Settings& settings) { return self.node(description_of(op, settings), operands); })
       .def("elementwise", [](Graph& self, const std::string& function,
                              const std::vector<TensorId>& operands) { return self.elementwise(function, operands); })

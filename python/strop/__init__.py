@@ -13,6 +13,7 @@ from ._explorer import Explorer, Profile, Timing, explore
 from ._graph import Graph, GraphPlan, Node
 from ._layers import (
     argmax,
+    attention,
     cumsum,
     gather,
     group_norm,
@@ -46,6 +47,7 @@ __all__ = [
     "Trial",
     "UnsupportedError",
     "argmax",
+    "attention",
     "cumsum",
     "gather",
     "pad",

@@ -15,6 +15,7 @@ from ._settings import (
     DEFAULT_SLOPE,
     Activation,
     Array,
+    Causal,
     Interpolation,
     Ints,
     Padding,
@@ -24,6 +25,7 @@ from ._settings import (
     Window,
     activation_of,
     attributes_of,
+    band_of,
     dtype_of,
     integers,
     member,
@@ -231,6 +233,21 @@ class Graph:
     def softmax(self, x: Node, axis: int = -1, *, log: bool = False) -> Node:
         return self._layer("softmax", x, axis=axis, log=bool(log))
 
+    def attention(
+        self,
+        q: Node,
+        k: Node,
+        v: Node,
+        mask: Node | None = None,
+        *,
+        causal: Causal = False,
+        scale: float | None = None,
+        window: int | None = None,
+        lengths: Node | None = None,
+        pages: Node | None = None,
+    ) -> Node:
+        return self._layer("attention", q, k, v, mask, lengths, pages, **band_of(causal, scale, window))
+
     def reduce(self, x: Node, function: Reduction, axes: Ints | None = None, *, keep_dims: bool = False) -> Node:
         return self._layer("reduce", x, function=function, axes=axes, keep_dims=bool(keep_dims))
 
@@ -330,10 +347,9 @@ class Graph:
     def _node(self, op: str, *operands: Node, **attributes: str | Sequence[int] | float) -> Node:
         return Node(self, self._graph.node(op, [self._own(operand) for operand in operands], attributes))
 
-    def _layer(self, op: str, x: Node, *vectors: Node | None, **settings: object) -> Node:
-        if len(vectors) == 2 and vectors[0] is None and vectors[1] is not None:
-            raise ValueError("graph: a norm has a bias but no weight; add the bias to its result")
-        return self._node(op, x, *(each for each in vectors if each is not None), **attributes_of(op, settings))
+    def _layer(self, op: str, x: Node, *others: Node | None, **settings: object) -> Node:
+        operands = [self._own(x), *(None if each is None else self._own(each) for each in others)]
+        return Node(self, self._graph.node(op, operands, attributes_of(op, settings)))
 
     def _is_real(self, node: Node) -> bool:
         return self._graph.tensor(self._own(node)).dtype in (_core.DType.f32, _core.DType.f16, _core.DType.bf16)

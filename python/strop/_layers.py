@@ -1,9 +1,11 @@
-"""Norms, reductions, pooling, resizing and indexing, on the arrays of any framework."""
+"""Norms, attention, reductions, pooling, resizing and indexing, on the arrays of any framework."""
 
 from ._calls import Operation
 from ._operations import pair_of
 from ._problems import (
     ARGMAX,
+    ATTENTION,
+    ATTENTION_AND_LOG_SUM_EXP,
     CUMSUM,
     GATHER,
     GROUP_NORM,
@@ -18,7 +20,7 @@ from ._problems import (
     SOFTMAX,
 )
 from ._scope import current
-from ._settings import Activation, Array, Interpolation, Ints, PadMode, Pooling, Reduction, frozen
+from ._settings import Activation, Array, Causal, Interpolation, Ints, PadMode, Pooling, Reduction, band_of, frozen
 
 
 def _launch(operation: Operation, *arrays: Array, **settings: object) -> Array:
@@ -71,6 +73,34 @@ def group_norm(
 def softmax(x: Array, axis: int = -1, *, log: bool = False, out: Array | None = None) -> Array:
     """`exp(x) / sum(exp(x))` along one axis, or its logarithm. `out` may be `x`."""
     return _launch(SOFTMAX, x, out, axis=frozen(axis), log=bool(log))
+
+
+def attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    mask: Array | None = None,
+    *,
+    causal: Causal = False,
+    scale: float | None = None,
+    window: int | None = None,
+    lengths: Array | None = None,
+    pages: Array | None = None,
+    return_log_sum_exp: bool = False,
+    out: Array | tuple[Array, Array] | None = None,
+) -> Array | tuple[Array, Array]:
+    """`softmax(q @ k.mT * scale + mask) @ v` on batch, heads, length, depth, where `k` and `v` may have fewer heads.
+
+    It means what PyTorch's `scaled_dot_product_attention` does. With `causal="bottom_right"` the last query stands at
+    the last key. A query sees only keys that are fewer than `window` places away, and within its sequence's `lengths`.
+    `pages` lists each sequence's pages, which `k` and `v` then have in place of a batch. With `return_log_sum_exp` the
+    result, and `out`, is a pair.
+    """
+    inputs, settings = (q, k, v, mask, lengths, pages), band_of(causal, scale, window).items()
+    if not return_log_sum_exp:
+        return current.get().launch((*inputs, out), 1, (ATTENTION, False, *settings))
+    outputs = pair_of(out, "attention: there are two results, so out must be a pair of arrays (y, log_sum_exp)")
+    return current.get().launch((*inputs, *outputs), 2, (ATTENTION_AND_LOG_SUM_EXP, True, *settings))
 
 
 def reduce(

@@ -55,6 +55,12 @@ def _rms_norm(tensors: Tensors, eps: float, with_inverse_deviation: bool) -> Att
     return {"eps": eps}
 
 
+def _attention(tensors: Tensors, with_log_sum_exp: bool, *settings: tuple[str, object]) -> Attributes:
+    if with_log_sum_exp:
+        tensors.setdefault("log_sum_exp", True)
+    return attributes_of("attention", dict(settings))
+
+
 def _as_given(name: str, _tensors: Tensors, *settings: tuple[str, object]) -> Attributes:
     return attributes_of(name, dict(settings))
 
@@ -102,3 +108,13 @@ GATHER = _layer_without_gradient("gather", "indices", required=2)
 SCATTER = _layer_without_gradient("scatter", "indices", "updates", required=3)
 PAD = _layer_without_gradient("pad")
 CUMSUM = _layer_without_gradient("cumsum")
+ATTENTION = Operation(
+    "attention",
+    ("q", "k", "v", "mask", "lengths", "pages"),
+    ("y",),
+    _attention,
+    required=3,
+    takes_tf32=False,
+    differentiable=False,
+)
+ATTENTION_AND_LOG_SUM_EXP = dataclasses.replace(ATTENTION, outputs=("y", "log_sum_exp"))

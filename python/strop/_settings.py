@@ -13,6 +13,7 @@ Array: TypeAlias = Any
 Reduction: TypeAlias = Literal["sum", "mean", "min", "max", "norm"]
 Pooling: TypeAlias = Literal["max", "average"]
 Interpolation: TypeAlias = Literal["nearest", "nearest_exact", "linear"]
+Causal: TypeAlias = bool | Literal["top_left", "bottom_right"]
 PadMode: TypeAlias = Literal["constant", "reflect", "edge", "wrap"]
 Ints: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = int | Sequence[int | Sequence[int]] | Literal["same", "valid"]
@@ -72,20 +73,28 @@ def integers(role: str, given: Any) -> list[int]:
 
 
 def attributes_of(operation: str, settings: Mapping[str, object]) -> Attributes:
-    """Words stay, `eps` and `value` are scalars, and all else is integers. None is left out."""
+    """Words stay, `eps`, `scale` and `value` are scalars, and all else is integers. None is left out."""
     attributes: Attributes = {}
     for name, value in settings.items():
         if value is None:
             continue
-        if name in ("eps", "value"):
+        if name in ("eps", "scale", "value"):
             attributes[name] = float(value)  # type: ignore[arg-type]
-        elif name in ("activation", "function", "mode"):
+        elif name in ("activation", "causal", "function", "mode"):
             attributes[name] = str(value)
         else:
             attributes[name] = integers(f"{operation}: {name}", value)
             if not attributes[name]:
                 raise ValueError(f"{operation}: {name} is empty")
     return attributes
+
+
+def band_of(causal: Causal, scale: float | None, window: int | None) -> dict[str, object]:
+    """The settings of attention."""
+    if window is not None and window < 1:
+        raise ValueError(f"attention: window is {window}, but must be at least 1")
+    alignment = causal if isinstance(causal, str) else "top_left" if causal else None
+    return {"causal": alignment, "scale": None if scale is None else float(scale), "window": frozen(window)}
 
 
 class Window(NamedTuple):

@@ -1,5 +1,6 @@
 #include "check/elements.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <random>
 
@@ -98,6 +99,17 @@ std::vector<std::byte> random_indices(DType dtype, std::int64_t count, std::int6
     value = std::min(static_cast<double>(index), largest);
     if (generator() % 4 == 0) value = -1 - value;
   }
+  return encode_values(dtype, values);
+}
+
+std::vector<std::byte> random_within(DType dtype, std::int64_t count, std::pair<std::int64_t, std::int64_t> bounds,
+                                     std::size_t seed) {
+  const auto [least, largest] = bounds;
+  const std::int64_t choices = largest - least + 1;
+  std::vector<double> values(std::min(random_period, std::max(count, choices)));
+  for (std::int64_t at = 0; double& value : values) value = static_cast<double>(largest - at++ % choices);
+  std::ranges::shuffle(values, std::mt19937(seed));
+  values.resize(std::min(random_period, count));
   return encode_values(dtype, values);
 }
 

@@ -53,6 +53,8 @@ void OperationBench::make_input(std::size_t index) const {
   const std::int64_t count = footprint(tensor).bytes() / size_of(tensor.dtype);
   if (domain == Domain::indices)
     return operand(index).tile(random_indices(tensor.dtype, count, problem().operands()[0].tensor.shape.back(), seed));
+  if (domain == Domain::bounded)
+    return operand(index).tile(random_within(tensor.dtype, count, problem().data().schema->bounds(problem(), name), seed));
   std::vector<std::byte> pattern =
       (domain == Domain::any_bits ? random_bits : random_pattern)(tensor.dtype, count, seed);
   if (domain == Domain::positive) make_positive(tensor.dtype, pattern);
@@ -84,7 +86,7 @@ void OperationBench::compute_reference(const Family& reference, const Proceed& p
   processor()->fill(cursor.data(), 0, sizeof place, stream());
   run.tensors.push_back(cursor.data());
 
-  const Problem mirrored = reference_problem(problem(), tolerance_);
+  const Problem mirrored = reference_problem(problem(), tolerance_, callers_data_);
   for (const Scalar& added : mirrored.scalars().subspan(run.scalars.size())) run.scalars.push_back(added.value);
   const Task task(processor(), mirrored);
   const auto kernel = reference.build(task, reference.space(task).at(0));
@@ -99,7 +101,8 @@ void OperationBench::compute_reference(const Family& reference, const Proceed& p
 // program itself holds, as a mask's does, is meant.
 void OperationBench::require_finite(std::size_t index) const {
   const Attribute* program = problem().data().attribute("program");
-  const bool masks = program != nullptr && program->text.find("inf") != std::string::npos;
+  const bool masks = (program != nullptr && program->text.find("inf") != std::string::npos) ||
+ problem().data().schema->operand(problem().operands()[index].name)->may_be_infinite;
   const auto& [values, magnitudes] = rounded_.at(index);
   const Buffer zeros(processor(), std::min(values.size(), std::size_t{32} << 20U));
   processor()->fill(zeros.data(), 0, zeros.size(), stream());

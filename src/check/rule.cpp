@@ -25,7 +25,7 @@ bool is_rounded(const Problem& problem, const Operand& operand) {
   return operand.output && !problem.data().schema->operand(operand.name)->exact;
 }
 
-Problem reference_problem(const Problem& problem, plugin::Tolerance tolerance) {
+Problem reference_problem(const Problem& problem, plugin::Tolerance tolerance, bool given_data) {
   auto data = std::make_shared<ProblemData>(problem.data());
   std::vector<Operand> added;
   for (Operand& operand : data->operands) {
@@ -39,7 +39,8 @@ Problem reference_problem(const Problem& problem, plugin::Tolerance tolerance) {
   data->operands.insert(data->operands.end(), added.begin(), added.end());
   data->scalars.insert(data->scalars.end(), {{"per_magnitude", tolerance.per_magnitude},
                                              {"absolute", tolerance.absolute},
-                                             {"output_type", static_cast<double>(output_of(problem).dtype)}});
+                                             {"output_type", static_cast<double>(output_of(problem).dtype)},
+{"given_data", given_data ? 1.0 : 0.0}});
   return seal(std::move(data));
 }
 

@@ -19,10 +19,11 @@ bool is_rounded(const Problem& problem, const Operand& operand);
 ///
 /// The tolerance comes as the scalars `per_magnitude` and `absolute`. A program can stretch an error or jump over it,
 /// so its reference carries the error through each step, and gives the magnitude that allows for the result. The
-/// scalar `output_type` is the `DType` that the first output has in the problem itself.
+/// scalar `output_type` is the `DType` that the first output has in the problem itself, and `given_data` is 1
+/// where the inputs are a caller's and not random.
 ///
 /// An output of integers keeps its type, has no cursor, and its magnitudes are how far a result may be off.
-Problem reference_problem(const Problem& problem, plugin::Tolerance tolerance);
+Problem reference_problem(const Problem& problem, plugin::Tolerance tolerance, bool given_data);
 
 /// |error| <= one ulp of the output + 2^-18 * magnitude (2^-9 for TF32) + an allowance for the activation.
 plugin::Tolerance tolerance_of(const Problem& problem);

@@ -43,7 +43,11 @@ Json tensor_entry(const GraphNode& node) {
 
 Json node_entry(const GraphNode& node, std::span<const GraphNode> nodes) {
   Json entry{{"name", node.name()}, {"op", node.type->name}};
-  for (const std::size_t operand : node.operands) entry["inputs"].push_back(nodes[operand].name());
+  for (const std::size_t operand : node.operands) {
+    Json& inputs = entry["inputs"];
+    while (node.skipped != 0 && (node.skipped >> inputs.size() & 1U) != 0) inputs.push_back(nullptr);
+    inputs.push_back(nodes[operand].name());
+  }
   for (const AttributeSchema& known : node.type->attributes) {
     const auto given = std::ranges::find(node.settings.attributes, known.name, &Attribute::name);
     if (given == node.settings.attributes.end()) continue;
@@ -51,8 +55,9 @@ Json node_entry(const GraphNode& node, std::span<const GraphNode> nodes) {
                          : known.kind == AttributeSchema::Kind::integers ? Json(given->values)
                                                                          : Json(given->values.at(0));
   }
-  for (const detail::ScalarSchema& known : node.type->scalars)
-    entry[std::string(known.name)] = short_number(node.scalar(known));
+  for (const detail::ScalarSchema& known : node.type->scalars) {
+    if (!std::isnan(node.scalar(known))) entry[std::string(known.name)] = short_number(node.scalar(known));
+  }
   return entry;
 }
 
@@ -147,8 +152,10 @@ void read_settings(const JsonNode& entry, GraphNode& node) {
     const JsonNode value = entry[keys.emplace_back(known.name)];
     if (!value.json().empty()) node.settings.attributes.push_back(read_setting(known, value));
   }
-  for (const auto& [name, usual, fused] : node.type->scalars)
-    node.settings.scalars.emplace_back(name, read_float(entry[keys.emplace_back(name)], usual));
+  for (const auto& [name, usual, fused] : node.type->scalars) {
+    const float value = read_float(entry[keys.emplace_back(name)], usual);
+    if (!std::isnan(value)) node.settings.scalars.emplace_back(name, value);
+  }
   for (const auto& member : entry.json().items()) {
     if (member.value().empty()) keys.emplace_back(member.key());  // It says nothing.
   }
@@ -161,10 +168,16 @@ NodeEntry read_node(const JsonNode& entry) {
     node.type = &read_type(entry.required("op"));
     read_settings(entry, node);
     const JsonNode inputs = node.type->least_inputs == 0 ? entry["inputs"] : entry.required("inputs");
-    if (const std::size_t count = inputs.items().size();
-        count < node.type->least_inputs || count > node.type->most_inputs)
-      inputs.refuse(fmt::format("the names of {}", fmt::join(node.type->inputs, ", ")));
-    return NodeEntry{node, inputs.texts()};
+    std::vector<std::string> names;
+    std::vector<bool> present;
+    for (const JsonNode& item : inputs.items()) {
+      present.push_back(!item.json().is_null());
+      if (present.back()) names.push_back(item.text());
+    }
+    const std::optional<unsigned> skipped = node.type->skipped_among(present);
+    if (!skipped) inputs.refuse(fmt::format("the names of {}", fmt::join(node.type->inputs, ", ")));
+    node.skipped = *skipped;
+    return NodeEntry{node, names};
   });
 }
 

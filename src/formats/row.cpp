@@ -1,5 +1,6 @@
 #include "formats/row.hpp"
 
+#include "formats/attention_row.hpp"
 #include "formats/schema_row.hpp"
 #include "formats/shared_columns.hpp"
 #include "operations/list.hpp"
@@ -155,6 +156,8 @@ Problems read_merge(Cells& cells, const RowDefaults& /*defaults*/) {
   return {merge};
 }
 
+Problems read_attention(Cells& cells, const RowDefaults& /*defaults*/) { return {read_attention_row(cells)}; }
+
 /// For the operations whose columns are more than their schemas can say.
 struct Reader {
   std::string_view operation;
@@ -166,7 +169,8 @@ constexpr std::array readers{Reader{"conv", read_conv<Conv>},
                              Reader{"conv_backward_data", read_conv<ConvBackwardData>},
                              Reader{"conv_backward_weight", read_conv<ConvBackwardWeight>},
                              Reader{"gemm", read_gemm},
-                             Reader{"merge", read_merge}};
+                             Reader{"merge", read_merge},
+Reader{"attention", read_attention}};
 
 std::span<const std::string_view> row_operations() {
   static const std::vector<std::string_view> names = [] {
@@ -205,10 +209,13 @@ Row read_row(Cells& cells, const RowDefaults& defaults) {
   std::string name(cells.take("name").value_or(""));
   const std::int64_t count = cells.unnoted_integer("count", 1);
   if (count < 0) reject("count is {}, but cannot be negative", count);
-  const bool merges = cells.has("size1");
-  if (!cells.has("op") && !merges && cells.has("m") == cells.has("c"))
-    reject("op is missing, so the row is no problem; a comment starts with #");
-  const std::string operation = cells.word("op", merges ? "merge" : cells.has("m") ? "gemm" : "conv", row_operations());
+  const bool product = cells.has("m") || cells.has("c");
+  const char* const implied = cells.has("size1") ? "merge"
+                              : !product && cells.has("queries") ? "attention"
+                              : cells.has("m") == cells.has("c") ? ""
+                              : cells.has("m") ? "gemm" : "conv";
+  if (!cells.has("op") && *implied == '\0') reject("op is missing, so the row is no problem; a comment starts with #");
+  const std::string operation = cells.word("op", implied, row_operations());
   const auto* reader = std::ranges::find(readers, operation, &Reader::operation);
   auto [problem, bare] = reader != readers.end() ? reader->read(cells, defaults)
                                                  : Problems{read_schema_row(detail::schema_named(operation), cells)};

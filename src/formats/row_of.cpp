@@ -1,6 +1,7 @@
 // From a problem back to a row's columns.
 #include <fmt/format.h>
 
+#include "formats/attention_row.hpp"
 #include "formats/row.hpp"
 #include "formats/schema_row.hpp"
 #include "formats/shared_columns.hpp"
@@ -96,6 +97,10 @@ std::optional<Row> nearest_row(const Problem& problem) {
       return read_row(cells, {});
     }
     cells.add("out_dtype", name_of(std::ranges::find_if(problem.operands(), &Operand::output)->tensor.dtype));
+    if (operation == "attention") {
+ describe_attention_row(problem, cells);
+ return read_row(cells, {});
+}
     cells.add("tf32", problem.data().attribute("tf32") != nullptr ? 1 : 0);
     describe_epilogue(problem, "residual", cells);
     (operation == "gemm" ? describe_gemm : describe_conv)(problem, cells);

@@ -3,6 +3,7 @@
 #include <map>
 #include <sstream>
 
+#include "formats/attention_row.hpp"
 #include "formats/row.hpp"
 #include "formats/shared_columns.hpp"
 #include "operations/list.hpp"
@@ -47,7 +48,7 @@ Attribute read_attribute(const AttributeSchema& known, Cells& cells) {
 
 std::span<const std::string_view> schema_columns() {
   static const std::vector<std::string_view> columns = [] {
-    std::vector<std::string_view> all;
+    std::vector<std::string_view> all(attention_columns.begin(), attention_columns.end());
     for (const detail::Schema* schema : detail::schemas()) {
       if (!has_schema_row(*schema)) continue;
       for (const OperandSchema& operand : schema->operands) {

@@ -39,15 +39,6 @@ Description settings_of(const auto& typed) {
   return settings;
 }
 
-std::vector<TensorId> norm_operands(TensorId x, const NormNode& node) {
-  if (node.bias && !node.weight) detail::reject("graph: a norm has a bias but no weight; add the bias to its result");
-  std::vector<TensorId> operands{x};
-  for (const std::optional<TensorId>& vector : {node.weight, node.bias}) {
-    if (vector) operands.push_back(*vector);
-  }
-  return operands;
-}
-
 }  // namespace
 
 Graph::Graph() : Graph(GraphOptions{}) {}
@@ -74,14 +65,20 @@ TensorId Graph::input(std::string name, const Tensor& tensor) {
 
 TensorId Graph::output(TensorId result, const TensorSpec& spec) { return data_->mark_output(result, spec); }
 
-TensorId Graph::node(Description settings, const std::vector<TensorId>& operands, std::string name) {
+TensorId Graph::node(Description settings, const std::vector<std::optional<TensorId>>& operands, std::string name) {
   const detail::NodeType* type = detail::find_named(detail::node_types(), settings.operation);
   if (type == nullptr) detail::reject("graph: there is no node '{:.100}'", settings.operation);
-  if (operands.size() < type->least_inputs || operands.size() > type->most_inputs)
-    detail::reject("graph: {} takes {}, but is given {} tensors", type->name, fmt::join(type->inputs, ", "),
-                   operands.size());
+  std::vector<TensorId> given;
+  std::vector<bool> present;
+  for (const std::optional<TensorId>& operand : operands) {
+    present.push_back(operand.has_value());
+    if (operand) given.push_back(*operand);
+  }
+  const std::optional<unsigned> skipped = type->skipped_among(present);
+  if (!skipped)
+    detail::reject("graph: {} takes {}, but is given {} tensors", type->name, fmt::join(type->inputs, ", "), given.size());
   std::erase_if(settings.attributes, [](const Attribute& each) { return each.values.empty() && each.text.empty(); });
-  return data_->add({type, {.name = std::move(name)}, std::move(settings)}, operands);
+  return data_->add({.type = type, .declared = {.name = std::move(name)}, .settings = std::move(settings), .skipped = *skipped}, given);
 }
 
 TensorId Graph::conv(TensorId x, TensorId w, const ConvNode& node) {
@@ -110,7 +107,7 @@ TensorId Graph::elementwise(std::string function, const std::vector<TensorId>& o
   const detail::NodeType* type = detail::find_named(detail::node_types(), function);
   if (type == nullptr || type->kind != detail::NodeKind::elementwise)
     detail::reject("graph: there is no elementwise node '{:.100}'", function);
-  return node({std::move(function)}, operands, std::move(name));
+  return node({std::move(function)}, {operands.begin(), operands.end()}, std::move(name));
 }
 
 TensorId Graph::number(float value, std::string name) {
@@ -136,19 +133,24 @@ TensorId Graph::batch_norm(TensorId x, const BatchNormNode& node) {
 }
 
 TensorId Graph::rms_norm(TensorId x, const RmsNormNode& node) {
-  return this->node(settings_of(RmsNorm{.eps = node.eps}), norm_operands(x, {.weight = node.weight}), node.name);
+  return this->node(settings_of(RmsNorm{.eps = node.eps}), {x, node.weight}, node.name);
 }
 
 TensorId Graph::layer_norm(TensorId x, const NormNode& node) {
-  return this->node(settings_of(LayerNorm{.eps = node.eps}), norm_operands(x, node), node.name);
+  return this->node(settings_of(LayerNorm{.eps = node.eps}), {x, node.weight, node.bias}, node.name);
 }
 
 TensorId Graph::group_norm(TensorId x, std::int64_t groups, const NormNode& node) {
-  return this->node(settings_of(GroupNorm{.groups = groups, .eps = node.eps}), norm_operands(x, node), node.name);
+  return this->node(settings_of(GroupNorm{.groups = groups, .eps = node.eps}), {x, node.weight, node.bias}, node.name);
 }
 
 TensorId Graph::softmax(TensorId x, const SoftmaxNode& node) {
   return this->node(settings_of(Softmax{{}, node.axis, node.log}), {x}, node.name);
+}
+
+TensorId Graph::attention(TensorId q, TensorId k, TensorId v, const AttentionNode& node) {
+  return this->node(settings_of(Attention{.causal = node.causal, .scale = node.scale, .window = node.window}),
+                    {q, k, v, node.mask, node.lengths, node.pages}, node.name);
 }
 
 TensorId Graph::reduce(TensorId x, Reduction function, const ReduceNode& node) {
@@ -244,7 +246,7 @@ TensorId Graph::flip(TensorId x, Dims axes, std::string name) {
 }
 
 TensorId Graph::concatenate(const std::vector<TensorId>& pieces, std::int64_t axis, std::string name) {
-  return node({"concatenate", {}, {{"axis", {axis}}}}, pieces, std::move(name));
+  return node({"concatenate", {}, {{"axis", {axis}}}}, {pieces.begin(), pieces.end()}, std::move(name));
 }
 
 std::vector<TensorId> Graph::inputs() const {

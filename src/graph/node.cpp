@@ -131,7 +131,7 @@ Description description_of(const GraphNode& node, std::span<const GraphNode> nod
   Description description = node.settings;
   description.operation = node.type->schema->name;
   for (std::size_t index = 0; index < node.operands.size(); ++index)
-    description.operands.push_back({std::string(node.type->inputs[index]), nodes[node.operands[index]].tensor});
+    description.operands.push_back({std::string(node.role(index)), nodes[node.operands[index]].tensor});
   return description;
 }
 

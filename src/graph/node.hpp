@@ -14,6 +14,13 @@ struct GraphNode {
   bool output = false;
   Tensor tensor{};  ///< With explicit strides. Where it is no input or output, a schedule may choose others.
   std::optional<std::vector<std::string>> stands_for{};  ///< After a rewrite: the user's nodes whose work it does.
+  unsigned skipped = 0;  ///< A bit for each of the type's optional inputs that is left out before a later one.
+
+  /// Of the operand in this place.
+  std::string_view role(std::size_t at) const {
+    for (std::size_t input = 0; input <= at; ++input) at += skipped >> input & 1U;
+    return type->inputs[at];
+  }
 
   const std::string& name() const { return declared.name; }
   NodeKind kind() const { return type->kind; }

@@ -56,6 +56,18 @@ std::vector<NodeType> all_types() {
 
 }  // namespace
 
+std::optional<unsigned> NodeType::skipped_among(std::vector<bool> present) const {
+  while (!present.empty() && !present.back()) present.pop_back();
+  if (present.size() < least_inputs || present.size() > most_inputs) return std::nullopt;
+  unsigned skipped = 0;
+  for (std::size_t input = 0; input < present.size(); ++input) {
+    if (present[input]) continue;
+    if (schema == nullptr || input < least_inputs) return std::nullopt;
+    skipped |= 1U << input;
+  }
+  return skipped;
+}
+
 std::span<const NodeType> node_types() {
   static const std::vector<NodeType> types = all_types();
   return types;

@@ -36,6 +36,9 @@ struct NodeType {
   plugin::Op step = plugin::Op::identity;  ///< Of an elementwise node. Its scalar follows its inputs.
   Spell spell = nullptr;                   ///< In place of that, where it takes several steps.
   Gives gives = Gives::same;
+
+  /// A node's `skipped`, if these of its inputs are present. Nothing if it cannot do with them.
+  std::optional<unsigned> skipped_among(std::vector<bool> present) const;
 };
 
 /// Without that of inputs.

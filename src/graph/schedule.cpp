@@ -130,7 +130,7 @@ class Scheduler {
     const Schema& schema = *node.type->schema;
     std::map<std::string_view, View> operands;
     for (std::size_t at = 0; at < node.operands.size(); ++at) {
-      const std::string_view role = node.type->inputs[at];
+      const std::string_view role = node.role(at);
       operands[role] = view(node.operands[at]);
       operands[role].tensor.constant = role == schema.preparable() && is_constant(node.operands[at]);
     }

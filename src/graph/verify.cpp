@@ -37,6 +37,7 @@ Bytes random_operand(const Problem& problem, const Operand& operand, const Tenso
   const Bytes period = is_real(tensor.dtype) ? encode_values(tensor.dtype, values)
                        : domain == Domain::indices
                            ? random_indices(tensor.dtype, count, problem.operands()[0].tensor.shape.back(), seed)
+                       : domain == Domain::bounded ? random_within(tensor.dtype, count, problem.data().schema->bounds(problem, operand.name), seed)
                        : is_integer_type(tensor.dtype) ? random_pattern(tensor.dtype, count, seed)
                                                        : random_bits(tensor.dtype, count, seed);
   Bytes bytes(footprint(tensor).bytes());

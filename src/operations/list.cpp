@@ -12,7 +12,7 @@ namespace strop::detail {
 extern const Schema conv_schema, conv_transpose_schema, conv_backward_data_schema, conv_backward_weight_schema,
     gemm_schema, merge_schema, pointwise_schema, rms_norm_schema, layer_norm_schema, group_norm_schema, softmax_schema,
     reduce_schema, argmax_schema, pool_schema, resize_schema, gather_schema, scatter_schema, pad_schema, range_schema,
-    cumsum_schema;
+    cumsum_schema, attention_schema;
 
 std::span<const Schema* const> schemas() {
   static constexpr std::array all{&conv_schema,
@@ -34,7 +34,7 @@ std::span<const Schema* const> schemas() {
                                   &scatter_schema,
                                   &pad_schema,
                                   &range_schema,
-                                  &cumsum_schema};
+                                  &cumsum_schema, &attention_schema};
   return all;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 
 #include "problem/description.hpp"
 
@@ -16,6 +17,7 @@ enum class Domain : char {
   sorted,    ///< Ascending, unless the problem has the flag `descending`.
   any_bits,  ///< It is only moved.
   indices,   ///< Along the last dimension of the first operand.
+  bounded,   ///< Integers within the schema's `bounds`.
 };
 
 struct OperandSchema {
@@ -28,6 +30,7 @@ struct OperandSchema {
   bool preparable = false;  ///< `Plan::prepare` takes it.
   bool may_be_output = false;  ///< It may share an output's memory, element for element.
   bool exact = false;          ///< An output that is the reference's bit for bit. Others follow check/rule.hpp.
+  bool may_be_infinite = false;  ///< An output for which that is right even on random data.
   Domain domain = Domain::any_sign;
   /// A letter for each dimension of an input: the column that gives its size in a workload's row.
   std::string_view sizes{};
@@ -48,6 +51,9 @@ struct AttributeSchema {
 };
 
 struct ScalarSchema {
+  /// As the usual value: it depends on the tensors.
+  static constexpr float inferred = std::numeric_limits<float>::quiet_NaN();
+
   std::string_view name;
   float usual = 0;
   bool fused = false;
@@ -83,6 +89,8 @@ struct Schema {
   void (*build)(ProblemBuilder&) = nullptr;
   double (*flops)(const Problem&) = [](const Problem&) { return 0.0; };
   double (*least_bytes)(const Problem&) = operand_bytes;
+  /// The least and the largest value of a `bounded` input.
+  std::pair<std::int64_t, std::int64_t> (*bounds)(const Problem&, std::string_view input) = nullptr;
   /// Sizes of 1 let a problem have several layouts at once.
   bool (*has_layout)(const Problem&, std::string_view layout) = [](const Problem&, std::string_view) { return false; };
   int (*dimensions)(const Problem&) = [](const Problem&) { return 0; };

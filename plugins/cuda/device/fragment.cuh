@@ -44,6 +44,21 @@ __forceinline__ Fragment halved(const float (&first)[Fragment::own_rows], const 
   return result;
 }
 
+/// Four neighbouring 16-bit columns of a row, in one lane. The whole warp makes them, from each lane's pair of columns
+/// in two neighbouring fragments.
+struct Quartet {
+  u32 low, high;
+
+  __forceinline__ Quartet(u32 first, u32 second) {
+    const bool odd = lane() % 2 != 0;
+    const u32 other = isa::shuffle(odd ? first : second, lane() ^ 1);
+    low = odd ? other : first, high = odd ? second : other;
+  }
+
+  /// The first of them.
+  static __forceinline__ int column() { return lane() % 2 * Fragment::columns + (lane() & 2) * 2; }
+};
+
 /// The lines of A are its rows, and those of B its columns.
 enum class Side { a, b };
 

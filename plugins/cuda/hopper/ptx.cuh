@@ -20,6 +20,17 @@ __forceinline__ Element* in_global_memory(Element* address) {
   return address;
 }
 
+/// Each sets the registers of every thread of a warpgroup. A block's total must not grow.
+template <int count>
+__forceinline__ void give_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count));
+}
+
+template <int count>
+__forceinline__ void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
+}
+
 // Clusters. A grid that has none counts as clusters of one block.
 
 __forceinline__ int cluster_index() {
@@ -157,6 +168,11 @@ __forceinline__ void load_pixels(u32 to, const cuda::TensorMap& map, Barrier ful
 }
 
 #undef STROP_LOAD
+
+/// Writes 16 bytes of zeros.
+__forceinline__ void clear_shared(u32 address) {
+  asm volatile("st.shared.v4.u32 [%0], {0, 0, 0, 0};" ::"r"(address) : "memory");
+}
 
 /// Lets the copy engine and the tensor cores see this thread's stores to shared memory.
 __forceinline__ void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }

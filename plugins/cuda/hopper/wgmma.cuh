@@ -21,6 +21,11 @@ __forceinline__ u64 describe(u32 address) {
   return u64{high} << 32 | ((address & 0x3ffff) / 16 | panel_bytes / 16 << 16);
 }
 
+/// The same tile from some bytes further on.
+__forceinline__ u64 moved(u64 described, int bytes) {
+  return (described & ~u64{~0U}) | (static_cast<u32>(described) + bytes / 16);
+}
+
 /// Orders the multiplications that follow after earlier uses of their registers.
 __forceinline__ void begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
@@ -36,6 +41,11 @@ template <int columns>
 __forceinline__ void settle(Sums<16, columns>& sums) {
 #pragma unroll
   for (int i = 0; i < columns / 2; ++i) asm volatile("" : "+f"(sums.fragments[0][i / 4].at[i % 4])::"memory");
+}
+
+/// Keeps it from making a factor after the `begin` that is to follow.
+__forceinline__ void settle(u32 (&factor)[4]) {
+  asm volatile("" : "+r"(factor[0]), "+r"(factor[1]), "+r"(factor[2]), "+r"(factor[3])::"memory");
 }
 
 // An instruction names each of its sums, and the operands of inline PTX can only be spelt out.

@@ -6,7 +6,7 @@
 namespace strop::gpu {
 namespace {
 
-int team_for(const Items& work) { return work.terms > 2048 ? definition_threads : 1; }
+int team_for(const Items& work) { return work.terms > 2048 && !work.alone ? definition_threads : 1; }
 
 template <class Operation>
 class DefinitionKernel final : public plugin::Kernel {

@@ -22,7 +22,7 @@ JitFamily::JitFamily(std::shared_ptr<Runtime> runtime, const plugin::Description
 std::string JitFamily::program(const std::string& spec, const Words& baked) const {
   return fmt::format(
       "#include \"{0}/spec.hpp\"\n"
-      "namespace strop::gpu {{ constexpr auto spec = {1}; constexpr Baked<{2}> baked; }}\n"
+      "namespace strop::gpu {{ constexpr auto spec = {1}; [[maybe_unused]] constexpr Baked<{2}> baked; }}\n"
       "#include \"{0}/kernel.cuh\"\n",
       folder_, spec, fmt::join(baked, ", "));
 }

@@ -56,7 +56,7 @@ Description Rewriting::problem(std::size_t index) const {
   Description description = description_of(node, nodes());
   for (std::size_t at = 0; at < node.operands.size(); ++at)
     description.operands[at].tensor.constant =
-        node.type->inputs[at] == schema.preparable() && is_constant(node.operands[at]);
+        node.role(at) == schema.preparable() && is_constant(node.operands[at]);
   set_operand(description, schema.main_output(), node.tensor);
   if (graph_.options().tf32 && schema.attribute("tf32") != nullptr) set_attribute(description, {"tf32", {1}});
   return description;

@@ -10,11 +10,15 @@ GraphData rewritten(const GraphData& graph, Judge* judge) {
     rule(*pass);
     if (std::optional<GraphData> next = pass->finish()) pass.reset(), current = *std::move(next);
   };
+  const auto apply_all = [&](std::initializer_list<void (*)(Rewriting&, Judge&)> rules) {
+    for (const auto rule : rules) {
+      if (judge != nullptr) apply([&](Rewriting& each) { rule(each, *judge); });
+    }
+  };
+  apply_all({recognise_layers, recognise_attention, share_repeated_heads});
   apply(expand_composites);
-  if (judge == nullptr) return current;
-  for (const auto rule : {recognise_layers, recognise_group_norms, hoist_over_views, fold_padding, choose_layouts,
-                          fold_upsampling, fold_input_scales, fuse_gates, join_siblings})
-    apply([&](Rewriting& each) { rule(each, *judge); });
+  apply_all({recognise_group_norms, hoist_over_views, fold_padding, choose_layouts, fold_upsampling, fold_input_scales,
+             fuse_gates, join_siblings});
   return current;
 }
 

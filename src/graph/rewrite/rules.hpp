@@ -12,10 +12,13 @@ GraphData rewritten(const GraphData& graph, Judge* judge);
 
 // In the order in which they apply.
 
-void expand_composites(Rewriting& graph);
-
 /// Norms, softmax, GELU and SiLU that are spelt out in small steps.
 void recognise_layers(Rewriting& graph, Judge& judge);
+/// A softmax between two products.
+void recognise_attention(Rewriting& graph, Judge& judge);
+/// Attention reads heads of keys and values in place of their repeated copies.
+void share_repeated_heads(Rewriting& graph, Judge& judge);
+void expand_composites(Rewriting& graph);
 /// A norm between two reshapes that make it a group norm.
 void recognise_group_norms(Rewriting& graph, Judge& judge);
 /// Moves elementwise nodes before the reshapes and transposes that part them from the kernel which they could join.

@@ -47,6 +47,11 @@ namespace strop::gpu {
 
 inline void __syncthreads() { emulator::sync_block(); }
 
+inline void __syncwarp() {
+  const char nothing = 0;
+  emulator::exchange(&nothing, sizeof nothing);
+}
+
 inline bool __syncthreads_or(bool condition) {
   static bool any;
   __syncthreads();

@@ -1,0 +1,307 @@
+// Attention in blocks. A job takes some rows of the heads that share their keys. It packs a block of those keys and
+// their values, and passes its rows over them a few at a time, so that their scores never leave L1.
+#include <limits>
+#include <set>
+
+#include "cpu/copy.hpp"
+#include "cpu/cpu.hpp"
+#include "cpu/families/cost.hpp"
+#include "cpu/lines.hpp"
+
+namespace strop::cpu {
+namespace attention {
+namespace {
+
+using plugin::KeyRange;
+
+constexpr float unseen = -std::numeric_limits<float>::infinity();
+constexpr std::int64_t strip_rows = 24;
+
+/// The rows of a pack go through its heads first, and then through the queries.
+struct Blocking {
+  plugin::Attention problem;
+  std::int64_t rows = std::int64_t{problem.queries()} * problem.group();
+  std::int64_t packs = problem.batch() * problem.k.shape[1];
+  std::int64_t job_rows, block_keys;
+
+  Blocking(const plugin::Problem& raw, const Config& config)
+      : problem(raw),
+        job_rows(even_part(rows, config.integer("rows"), 1)),
+        block_keys(even_part(problem.keys(), config.integer("keys"), 16)) {}
+
+  std::int64_t jobs() const { return packs * ceil_div(rows, job_rows); }
+};
+
+class Job {
+ public:
+  Job(const Blocking& blocking, const Simd& simd, const Lines& lines, const plugin::Arguments& arguments, std::int64_t index)
+      : problem_(blocking.problem),
+        simd_(simd),
+        lines_(lines),
+        arguments_(arguments),
+        block_keys_(blocking.block_keys) {
+    const auto [pack, part] = std::div(index, ceil_div(blocking.rows, blocking.job_rows));
+    batch_ = pack / problem_.k.shape[1];
+    key_head_ = pack % problem_.k.shape[1];
+    first_row_ = part * blocking.job_rows;
+    rows_ = std::min(blocking.job_rows, blocking.rows - first_row_);
+    length_ = problem_.lengths ? plugin::length_within(entry(*problem_.lengths, 0), problem_.keys()) : problem_.keys();
+    queries_ = scratch(Scratch::a, rows_ * depth_);
+    sums_ = scratch(Scratch::sums, rows_ * width_);
+  }
+
+  void run() {
+    std::vector<Softmax> softmax(rows_);
+    const float scale = problem_.scale.value(arguments_);
+    for (std::int64_t row = 0; row < rows_; ++row)
+      copy_line(source_of(problem_.q, arguments_) + row_in(problem_.q, row), problem_.q.strides[3], queries_ + row * depth_, depth_);
+    lines_.affine(queries_, queries_, rows_ * depth_, {}, {.value = scale}, {.value = 1}, {});
+    std::fill_n(sums_, rows_ * width_, 0.0F);
+
+    const KeyRange all = keys_of(0, rows_);
+    for (std::int64_t key = all.begin; key < all.end; key += block_keys_) {
+      pack(key, std::min(block_keys_, all.end - key));
+      for (std::int64_t row = 0; row < rows_; row += strip_rows)
+        attend(row, std::span(softmax).subspan(row, std::min(strip_rows, rows_ - row)));
+    }
+    for (std::int64_t row = 0; row < rows_; ++row) finish(row, softmax[row]);
+  }
+
+ private:
+  struct Softmax {
+    float top = std::numeric_limits<float>::lowest();
+    double total = 0;
+  };
+
+  std::int64_t entry(const plugin::Operand& table, std::int64_t index) const {
+    return plugin::load_integer(table.dtype, table.address(arguments_), batch_ * table.strides[0] + index * table.strides.back());
+  }
+
+  std::int64_t row_in(const Tensor& tensor, std::int64_t row) const {
+    const auto [query, head] = std::div(first_row_ + row, group_);
+    return batch_ * tensor.strides[0] + (key_head_ * group_ + head) * tensor.strides[1] + query * tensor.strides[2];
+  }
+
+  /// That any of these rows sees.
+  KeyRange keys_of(std::int64_t row, std::int64_t count) const {
+    if (!problem_.banded) return {0, length_};
+    const auto of = [&](std::int64_t each) { return problem_.band.keys_of(static_cast<int>((first_row_ + each) / group_), length_); };
+    return {of(row).begin, of(row + count - 1).end};
+  }
+
+  void copy_line(Source from, std::int64_t step, float* to, std::int64_t count) const {
+    simd_.copy({from.address(), from.type, 0, count > 1 ? step : 1}, {to, f32, 0, 1}, 1, count);
+  }
+
+  /// Of the panel that starts at `first`, among `count` columns.
+  std::int64_t panel_width(std::int64_t first, std::int64_t count) const {
+    return std::min(panel_, round_up(count - first, simd_.lanes));
+  }
+
+  /// Keys become panels with a row for each step of the depth, and values panels with a row for each key.
+  void pack(std::int64_t first_key, std::int64_t count) {
+    first_key_ = first_key, count_ = count;
+    keys_ = scratch(Scratch::b, round_up(count, simd_.lanes) * depth_);
+    values_ = scratch(Scratch::addend, count * width_);
+    if (problem_.pages || width_ != problem_.value_depth()) std::fill_n(values_, count * width_, 0.0F);
+    const plugin::Operand& k = problem_.k;
+    const plugin::Operand& v = problem_.v;
+    for (std::int64_t key = 0, run = 0; key < count; key += run) {
+      const auto [number, in_page] = std::div(first_key + key, k.shape[2]);
+      const std::int64_t page = problem_.pages ? entry(*problem_.pages, number) : batch_;
+      const auto corner = [&, in_page = in_page](const plugin::Operand& of) {
+        return source_of(of, arguments_) + (page * of.strides[0] + key_head_ * of.strides[1] + in_page * of.strides[2]);
+      };
+      const std::int64_t panel = key / panel_ * panel_;
+      const std::int64_t width = panel_width(panel, count);
+      const bool held = page >= 0 && page < k.shape[0];
+      run = std::min({count - key, k.shape[2] - in_page, panel + panel_ - key});
+      if (key == panel && (problem_.pages || run < width)) std::fill_n(keys_ + panel * depth_, width * depth_, 0.0F);
+      if (!held) continue;
+      copy(simd_, corner(k), {keys_ + panel * depth_ + key - panel}, one_point, {depth_, k.strides[3], width}, {run, k.strides[2], 1});
+      for (std::int64_t column = 0; column < width_; column += panel_) {
+        const std::int64_t pitch = panel_width(column, width_);
+        copy(simd_, corner(v) + column * v.strides[3], {values_ + column * count + key * pitch}, one_point, {run, v.strides[2], pitch},
+             {std::min(pitch, problem_.value_depth() - column), v.strides[3], 1});
+      }
+    }
+    values_are_safe_ = !(problem_.banded || problem_.mask) || simd_.all_finite(values_, count * width_ / simd_.lanes);
+  }
+
+  void multiply(const float* a, std::int64_t a_pitch, std::int64_t rows, std::int64_t depth, const float* b,
+                std::int64_t width, const Sink& sink) const {
+    std::array<std::int64_t, strip_rows> starts{};
+    for (std::int64_t row = 0; row < rows; ++row) starts.at(row) = row * a_pitch;
+    const std::array<std::int64_t, 1> runs{};
+    simd_.multiply({a, std::span(starts).first(rows), runs, depth, b, width, static_cast<int>(width / simd_.lanes), nullptr, b}, sink);
+  }
+
+  /// Adds the packed keys that a strip of rows sees, in whole panels.
+  void attend(std::int64_t first, std::span<Softmax> softmax) const {
+    const std::int64_t rows = std::ssize(softmax);
+    const KeyRange seen = keys_of(first, rows);
+    const std::int64_t begin = std::max<std::int64_t>(seen.begin - first_key_, 0) / panel_ * panel_;
+    const std::int64_t count = std::min(seen.end - first_key_, count_) - begin;
+    if (count <= 0) return;
+    const std::int64_t pitch = round_up(count, panel_) + 16;
+    float* const scores = scratch(Scratch::steps, (rows + 1) * pitch);
+    for (std::int64_t key = 0; key < count; key += panel_) {
+      multiply(queries_ + first * depth_, depth_, rows, depth_, keys_ + (begin + key) * depth_, panel_width(begin + key, count_),
+               {scores + key, pitch});
+    }
+
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const std::span<float> own(scores + row * pitch, count);
+      float* const weights = values_are_safe_ ? own.data() : scores + rows * pitch;
+      float* const sums = sums_ + (first + row) * width_;
+      hide(first + row, first_key_ + begin, own);
+      auto& [top, total] = softmax[row];
+      const float next = std::max(top, static_cast<float>(lines_.fold(Fold::max, own.data(), count)));
+      if (next > top && total != 0) {
+        const float factor = std::exp(top - next);
+        total *= factor;
+        lines_.affine(sums, sums, width_, {}, {.value = factor}, {.value = 1}, {});
+      }
+      top = next;
+      total += lines_.exponentials(own.data(), weights, count, top);
+      if (!values_are_safe_) add_seen_values(own, weights, begin, sums);
+    }
+
+    for (std::int64_t column = 0; values_are_safe_ && column < width_; column += panel_) {
+      const std::int64_t width = panel_width(column, width_);
+      float* const sums = sums_ + first * width_ + column;
+      multiply(scores, pitch, rows, count, values_ + column * count_ + begin * width, width,
+               {.out = sums, .pitch = width_, .addend = sums, .addend_pitch = width_, .beta = 1});
+    }
+  }
+
+  /// Applies the band and the mask to a row's scores.
+  void hide(std::int64_t row, std::int64_t first_key, std::span<float> scores) const {
+    const std::int64_t count = std::ssize(scores);
+    if (const auto& mask = problem_.mask) {
+      const std::int64_t step = mask->strides[3];
+      const Source line = source_of(*mask, arguments_) + (row_in(*mask, row) + first_key * step);
+      if (is_real(mask->dtype)) {
+        float* const biases = scratch(Scratch::bias, count);
+        copy_line(line, step, biases, count);
+        for (std::int64_t key = 0; key < count; ++key) scores[key] = biases[key] == unseen ? unseen : scores[key] + biases[key];
+      } else {
+        const auto* const kept = static_cast<const unsigned char*>(line.address());
+        for (std::int64_t key = 0; key < count; ++key) scores[key] = kept[key * step] != 0 ? scores[key] : unseen;
+      }
+    }
+    const KeyRange seen = keys_of(row, 1);
+    std::ranges::fill(scores.first(std::clamp<std::int64_t>(seen.begin - first_key, 0, count)), unseen);
+    std::ranges::fill(scores.subspan(std::clamp<std::int64_t>(seen.end - first_key, 0, count)), unseen);
+  }
+
+  /// A product would spread a value that is not finite to the rows that do not see its key.
+  void add_seen_values(std::span<const float> scores, const float* weights, std::int64_t begin, float* sums) const {
+    for (std::int64_t key = 0; key < std::ssize(scores); ++key) {
+      for (std::int64_t column = 0; scores[key] != unseen && column < width_; column += panel_) {
+        const std::int64_t width = panel_width(column, width_);
+        lines_.affine(values_ + column * count_ + (begin + key) * width, sums + column, width, {}, {.value = weights[key]},
+                      {.value = 1}, {sums + column});
+      }
+    }
+  }
+
+  void finish(std::int64_t row, const Softmax& softmax) const {
+    const plugin::Operand& y = problem_.y;
+    float* const sums = sums_ + row * width_;
+    const auto inverse = static_cast<float>(softmax.total == 0 ? 0 : 1 / softmax.total);
+    lines_.affine(sums, sums, width_, {}, {.value = inverse}, {.value = 1}, {});
+    const Destination line{y.address(arguments_), y.dtype, row_in(y, row)};
+    simd_.copy({sums, f32, 0, 1}, {line.address(), y.dtype, 0, y.strides[3]}, 1, y.shape[3]);
+    if (const auto& logarithms = problem_.log_sum_exp) {
+      static_cast<float*>(logarithms->address(arguments_))[row_in(*logarithms, row)] =
+          static_cast<float>(softmax.top + std::log(softmax.total));
+    }
+  }
+
+  const plugin::Attention& problem_;
+  const Simd& simd_;
+  const Lines& lines_;
+  const plugin::Arguments& arguments_;
+  std::int64_t block_keys_;
+  std::int64_t group_ = problem_.group(), depth_ = problem_.depth();
+  std::int64_t width_ = round_up(problem_.value_depth(), simd_.lanes);
+  std::int64_t panel_ = std::ssize(simd_.tile_rows) * simd_.lanes;
+  std::int64_t batch_, key_head_, first_row_, rows_;
+  int length_;
+  float *queries_, *sums_;
+
+  // The packed block.
+  std::int64_t first_key_ = 0, count_ = 0;
+  float *keys_ = nullptr, *values_ = nullptr;
+  bool values_are_safe_ = true;
+};
+
+class AttentionKernel final : public plugin::Kernel {
+ public:
+  AttentionKernel(Blocking blocking, std::shared_ptr<const Machine> machine)
+      : blocking_(std::move(blocking)), machine_(std::move(machine)) {}
+
+  void run(const plugin::Arguments& arguments) const override {
+    const auto job = [&](std::int64_t index) { Job(blocking_, machine_->simd(), lines_, arguments, index).run(); };
+    machine_->threads().run(blocking_.jobs(), std::cref(job));
+  }
+
+ private:
+  Blocking blocking_;
+  std::shared_ptr<const Machine> machine_;
+  const Lines& lines_ = lines_for(machine_->simd().name);
+};
+
+class Attention final : public CpuFamily {
+ public:
+  using CpuFamily::CpuFamily;
+
+  std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
+
+  std::vector<Config> space(const Target& /*target*/, const plugin::Problem& problem) const override {
+    std::vector<Config> configs;
+    std::set<std::pair<std::int64_t, std::int64_t>> seen;
+    for (const int rows : {48, 192, 384, 768}) {
+      for (const int keys : {128, 256, 512}) {
+        const Config config{{"rows", rows}, {"keys", keys}};
+        if (const Blocking blocking(problem, config); seen.emplace(blocking.job_rows, blocking.block_keys).second)
+          configs.push_back(config);
+      }
+    }
+    return configs;
+  }
+
+  // Every job packs its keys anew, and every block of them costs each row some calls.
+  Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& config) const override {
+    const Blocking blocking(raw, config);
+    const plugin::Attention& problem = blocking.problem;
+    const KeyRange middle = problem.band.keys_of(problem.queries() / 2, problem.keys());
+    const double keys = middle.end - middle.begin;
+    const double depths = problem.depth() + problem.value_depth();
+    const double held = cost::real(blocking.job_rows + blocking.block_keys) * depths;
+    const double row = keys * (depths / 2 + 14) / simd().lanes * (cost::stays_cached(*machine(), held) ? 1 : 1.2) +
+                       2 * cost::call * (1 + keys / cost::real(blocking.block_keys));
+    const double job = cost::job + cost::copying(simd(), keys * depths, false) + cost::real(blocking.job_rows) * row;
+    const double rounds = cost::real(ceil_div(blocking.jobs(), target.units)) + (target.units > 1 ? cost::straggling : 0);
+    return {.us = cost::run_us + (cost::fork + rounds * job) / target.clock_hz * 1e6};
+  }
+
+  std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem, const Config& config,
+                                       std::string_view /*binary*/) const override {
+    return std::make_unique<AttentionKernel>(Blocking(problem, config), machine());
+  }
+};
+
+}  // namespace
+}  // namespace attention
+
+std::unique_ptr<plugin::Family> make_attention(std::shared_ptr<const Machine> machine) {
+  const plugin::Description description{.name = "cpu_attention",
+                                        .summary = "packed blocks of keys, whose scores stay in cache; any strides and types",
+                                        .operations = "attention",
+                                        .priority = 10};
+  return std::make_unique<attention::Attention>(std::move(machine), "families/attention", description);
+}
+
+}  // namespace strop::cpu

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "gpu/shared/attention_spec.hpp"
+
+namespace strop::gpu {
+
+struct GeneralAttentionSpec {
+  static constexpr int tile_n = 32, warps = 4;
+
+  AttentionForm form;
+  int tile_m;
+  int chunk;  ///< Of the depth, which is staged this much at a time.
+  /// The depth is contiguous. If not, neighbouring threads stage neighbouring rows.
+  bool dense_queries, dense_keys, dense_values;
+
+  static constexpr int threads() { return warps * warp_size; }
+  constexpr int warp_rows() const { return tile_m / warps; }
+  /// In floats. The gap keeps neighbouring rows in different banks.
+  static constexpr int pitch(int columns) { return columns + 4; }
+  constexpr int shared_bytes() const {
+    return 4 * ((tile_m + tile_n) * pitch(chunk) + tile_n * pitch(form.slice()) + tile_m * pitch(tile_n));
+  }
+};
+
+}  // namespace strop::gpu
