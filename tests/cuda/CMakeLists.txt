@@ -35,12 +35,13 @@ add_test(NAME Emulated.Nonfinite COMMAND test_kernels --gtest_filter=Nonfinite.*
 add_test(NAME Emulated.Programs COMMAND test_kernels --gtest_filter=Programs.Random*/cuda)
 add_test(NAME Emulated.Layers COMMAND test_kernels --gtest_filter=Norms.*/cuda:Reductions.*/cuda:Resampling.*/cuda)
 add_test(NAME Emulated.Indexing COMMAND test_kernels --gtest_filter=Indexing.M*/cuda:Indexing.Programs*/cuda:Fusions.*Reference/cuda:Fusions.*Given/cuda)
+add_test(NAME Emulated.Attention COMMAND test_kernels --gtest_filter=Attentions.*/cuda)
 add_test(NAME Emulated.Streams COMMAND test_cuda --gtest_filter=Streams.*)
 add_test(NAME Emulated.Lookahead COMMAND test_core --gtest_filter=CommandsOn.TuneCompilesAhead*/cuda)
 add_test(NAME Emulated.Graphs COMMAND test_graph --gtest_filter=*/cuda)
 add_test(NAME Emulated.Merges COMMAND test_merge --gtest_filter=Merges.*/cuda)
 set_tests_properties(
-  Emulated.Directions Emulated.Families Emulated.Graphs Emulated.Merges Emulated.Problems Emulated.Values Emulated.Streams
+  Emulated.Attention Emulated.Directions Emulated.Families Emulated.Graphs Emulated.Merges Emulated.Problems Emulated.Values Emulated.Streams
   Emulated.Indexing Emulated.DepthwiseLayouts Emulated.Layers Emulated.Layouts Emulated.Lookahead Emulated.Nonfinite Emulated.Programs PROPERTIES
   ENVIRONMENT "${emulated}" LABELS emulated TIMEOUT 900 COST 100 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 # All families share the conversion, so one that takes each layer is enough.

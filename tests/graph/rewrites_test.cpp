@@ -47,6 +47,9 @@ struct Model : Graph {
     const TensorId centred = apply("subtract", {x, mean(x, axes)});
     return apply("divide", {centred, apply("sqrt", {with("add", mean(with("power", centred, 2), axes), 1e-5)})});
   }
+  /// Of two sequences with four heads, five queries and seven keys.
+  TensorId scores() { return matmul(given({2, 4, 5, 8}), transpose(given({2, 4, 7, 8}), {0, 1, 3, 2})); }
+  TensorId mixed(TensorId scores) { return matmul(softmax(scores), given({2, 4, 7, 6})); }
   Graph giving(TensorId result) {
     output(result, {.name = "y"});
     return *this;
@@ -149,6 +152,28 @@ const Pattern patterns[] = {
            "subtract",
            {x, m.apply("log", {m.reduce(m.apply("exp", {x}), Reduction::sum, {.axes = {1}, .keep_dims = true})})}));
      }},
+    {"attention", [](Model m) { return m.giving(m.mixed(m.add(m.with("divide", m.scores(), 3), m.given({2, 1, 1, 7})))); }},
+    {"pointwise attention", [](Model m) { return m.giving(m.mixed(m.with("multiply", m.add(m.given({5, 7}), m.scores()), 0.5))); }},
+    {"attention",
+     [](Model m) {
+       return m.giving(m.mixed(m.apply("select", {m.triangular_mask(5, 7, {.upper = true, .diagonal = 3}), m.number(-INFINITY), m.scores()})));
+     }},
+    {"pointwise attention",
+     [](Model m) {
+       return m.giving(m.mixed(m.apply("select", {m.with("less", m.given({5, 7}), 0), m.scores(), m.number(-1e9F)})));
+     }},
+    // Batched products around a reshape, and heads that are repeated.
+    {"attention",
+     [](Model m) {
+       const auto repeated = [&m] { return m.reshape(m.expand(m.given({2, 2, 1, 7, 8}), {2, 2, 3, 7, 8}), {12, 7, 8}); };
+       const TensorId q = m.reshape(m.with("multiply", m.given({2, 6, 5, 8}), 0.5), {12, 5, 8});
+       const TensorId scores = m.reshape(m.matmul(q, m.transpose(repeated(), {0, 2, 1})), {2, 6, 5, 7});
+       const TensorId weights = m.reshape(m.softmax(m.add(scores, m.given({5, 7}))), {12, 5, 7});
+       return m.giving(m.matmul(weights, repeated()));
+     }},
+    // Not attention.
+    {"gemm softmax gemm", [](Model m) { return m.giving(m.matmul(m.softmax(m.scores(), {.axis = 2}), m.given({2, 4, 7, 6}))); }},
+    {"gemm softmax gemm", [](Model m) { return m.giving(m.matmul(m.output(m.softmax(m.scores())), m.given({2, 4, 7, 6}))); }},
     {"gemm:gelu",
      [](Model m) {
        const TensorId x = m.linear(m.given({2, 5, 16}), 24);
@@ -221,7 +246,7 @@ TEST(Rewrites, GiveEachPatternItsSteps) {
 
 TEST(Rewrites, ATransformerBlockTakesSixLaunchesBesidesItsAttention) {
   EXPECT_EQ(operations_of(transformer_block(f16, 16, 64).steps()),
-            "rms_norm gemm gemm softmax gemm gemm rms_norm gemm:silu:gated gemm");
+            "rms_norm gemm attention gemm rms_norm gemm:silu:gated gemm");
 }
 
 TEST(Rewrites, AChannelsFirstModelIsConvertedOnceAtEachEnd) {
@@ -286,7 +311,7 @@ TEST_P(RewritesOn, KeepATransformerBlocksResult) {
   if (is_quick()) GTEST_SKIP() << "it has many kernels";
   for (const DType dtype : {f32, f16}) {
     const GraphPlan plan = expect_unchanged(transformer_block(dtype, 24, 128), dtype == f32 ? 2e-5 : 5e-3);
-    EXPECT_EQ(plan.launches(), 6 + 3) << plan.explain();
+    EXPECT_EQ(plan.launches(), 6 + 1) << plan.explain();
     EXPECT_EQ(plan.verify().reason, "");
   }
 }

@@ -8,6 +8,7 @@
 #include "kernels/shapes.hpp"
 #include "operations/list.hpp"
 #include "strop/plugin/element.hpp"
+#include "strop/plugin/integers.hpp"
 
 namespace strop::test {
 
@@ -47,21 +48,23 @@ void Layers::expect_caught(const Problem& problem, const Problem& other) {
 }
 
 void Layers::expect_values(const Problem& problem, const Values& inputs, const std::vector<float>& y,
-                           double tolerance) {
-  HostData given{{"y", {}}};
+                           double tolerance, const std::string& output) {
+  HostData given{{output, {}}};
   for (const auto& [name, values] : inputs) {
     const Tensor& tensor = problem.tensor(name);
     std::vector<std::byte>& bytes = given[name] = std::vector<std::byte>(footprint(tensor).bytes());
-    for (std::int64_t at = 0; at < std::ssize(bytes) / size_of(tensor.dtype); ++at)
-      plugin::store_element(tensor.dtype, bytes.data(), at, values.at(at));
+    for (std::int64_t at = 0; at < std::ssize(bytes) / size_of(tensor.dtype); ++at) {
+      is_real(tensor.dtype) ? plugin::store_element(tensor.dtype, bytes.data(), at, values.at(at))
+                            : plugin::store_integer(tensor.dtype, bytes.data(), at, std::llround(values.at(at)));
+    }
   }
-  const DType dtype = problem.tensor("y").dtype;
+  const DType dtype = problem.tensor(output).dtype;
   const auto plans = sample({problem}, 4);
   for (const Plan& plan : plans[0]) {
     HostData data = given;
     EXPECT_EQ(subject().verify(plan, &data).reason, "") << describe(plan);
-    ASSERT_EQ(data["y"].size(), y.size() * size_of(dtype));
-    const std::byte* const result = data["y"].data();
+    ASSERT_EQ(data[output].size(), y.size() * size_of(dtype));
+    const std::byte* const result = data[output].data();
     for (std::int64_t at = 0; at < std::ssize(y); ++at) {
       std::int64_t index = 0;
       if (dtype == DType::i64) std::memcpy(&index, result + at * sizeof index, sizeof index);
@@ -69,7 +72,7 @@ void Layers::expect_values(const Problem& problem, const Values& inputs, const s
       const bool close =
           std::isfinite(y[at]) && std::abs(actual - y[at]) <= tolerance * std::max(1.0F, std::abs(y[at]));
       if (close || actual == y[at] || (std::isnan(actual) && std::isnan(y[at]))) continue;
-      ADD_FAILURE() << describe(plan) << ": y[" << at << "] is " << actual << ", not " << y[at];
+      ADD_FAILURE() << describe(plan) << ": " << output << "[" << at << "] is " << actual << ", not " << y[at];
       break;
     }
   }

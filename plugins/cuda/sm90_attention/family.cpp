@@ -27,9 +27,11 @@ Sm90AttentionSpec spec_of(const Target& target, const plugin::Attention& problem
 }
 
 bool fits(const Target& target, const Sm90AttentionSpec& spec) {
-  const int others = 30 + (spec.form.masked ? 12 + spec.tile_n / 8 : 0) + (spec.form.banded ? 2 : 0);
+  const int others = 30 + (spec.form.masked ? 8 : 0) + (spec.form.banded ? 2 : 0);
+  // The assembler holds one instruction to the registers of the launch, whatever a consumer takes later.
+  const int widest_product = std::max(spec.tile_n, spec.form.slice() + 8) / 2;
   return spec.tile_n / 2 + (spec.overlap ? spec.tile_n / 4 : 0) + spec.form.slice() / 2 + others <= spec.consumer_registers() &&
-         spec.shared_bytes() <= shared_bytes_each(target, spec.blocks);
+         widest_product + 26 <= spec.launch_registers() && spec.shared_bytes() <= shared_bytes_each(target, spec.blocks);
 }
 
 class Kernel final : public AttentionKernel {

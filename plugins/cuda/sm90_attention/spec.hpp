@@ -18,7 +18,7 @@ struct Sm90AttentionSpec {
 
   constexpr int consumers() const { return tile_m / 64; }
   /// The producer is then a whole warpgroup, which gives its registers to the consumers.
-  constexpr bool trades_registers() const { return blocks <= 2; }
+  constexpr bool trades_registers() const { return consumers() >= 2; }
   constexpr int threads() const { return 128 * consumers() + (trades_registers() ? 128 : warp_size); }
   constexpr int launch_registers() const { return smaller(512 / ceil_div(threads() / warp_size * blocks, 4) / 8 * 8, 248); }
   constexpr int producer_registers() const { return consumers() * blocks > 2 ? 32 : 40; }
