@@ -24,7 +24,11 @@ from torch_layers import ROUNDS, Layer, timer
 import strop
 
 BACK_ENDS = {
-    "cuda": {"cudnn": SDPBackend.CUDNN_ATTENTION, "flash": SDPBackend.FLASH_ATTENTION, "efficient": SDPBackend.EFFICIENT_ATTENTION},
+    "cuda": {
+        "cudnn": SDPBackend.CUDNN_ATTENTION,
+        "flash": SDPBackend.FLASH_ATTENTION,
+        "efficient": SDPBackend.EFFICIENT_ATTENTION,
+    },
     "cpu": {"flash": SDPBackend.FLASH_ATTENTION},
 }
 
@@ -34,7 +38,9 @@ class Row:
 
     def __init__(self, cells: dict[str, str], device: str) -> None:
         self.name, self.causal, self.device = cells["name"], cells["causal"] == "1", device
-        self.dtype = {"f16": torch.float16, "bf16": torch.bfloat16}.get(cells["dtype"] if device == "cuda" else "", torch.float32)
+        self.dtype = {"f16": torch.float16, "bf16": torch.bfloat16}.get(
+            cells["dtype"] if device == "cuda" else "", torch.float32
+        )
         batch, depth = int(cells["batch"]) if device == "cuda" else 1, int(cells["head_dim"])
         held = (batch, int(cells["kv_heads"]), int(cells["keys"]), depth)
         self.shapes = [(batch, int(cells["heads"]), int(cells["queries"]), depth), held, held]
@@ -79,7 +85,9 @@ def speeds_of(row: Row, selects: list[str]) -> list[float]:
     rounds = ([run() for run in timers] for _ in range(ROUNDS))
     times = dict(zip(layers, map(statistics.median, zip(*rounds, strict=True)), strict=True))
     peer = min(layers.keys() - set(selects), key=times.__getitem__)
-    columns = (f"{times[each]:9.1f} {times[peer] / times[each]:5.2f}x {errors[each] / errors[peer]:5.2f}" for each in selects)
+    columns = (
+        f"{times[each]:9.1f} {times[peer] / times[each]:5.2f}x {errors[each] / errors[peer]:5.2f}" for each in selects
+    )
     print(f"{row.name:14}{peer:10}{times[peer]:9.1f}", *columns, flush=True)
     return [times[peer] / times[each] for each in selects]
 

@@ -262,7 +262,8 @@ class STROP_API Graph {
   static Graph load(const std::filesystem::path& file);
   std::string to_json() const;
 
-  TensorId node(detail::Description settings, const std::vector<std::optional<TensorId>>& operands, std::string name = {});
+  TensorId node(detail::Description settings, const std::vector<std::optional<TensorId>>& operands,
+                std::string name = {});
   const detail::GraphData& data() const { return *data_; }
 
  private:

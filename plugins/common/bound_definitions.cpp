@@ -169,11 +169,25 @@ CumsumDefinition definition_of(const plugin::Cumsum& problem, const Checked& che
 AttentionDefinition definition_of(const plugin::Attention& problem, const Checked& checked,
                                   const plugin::Arguments& arguments) {
   const auto bound = [&](const std::optional<plugin::Operand>& operand) { return checked.tensor(operand, arguments); };
-  AttentionDefinition definition{items_of(problem), bound(problem.q), bound(problem.k), bound(problem.v),
-      bound(problem.mask), bound(problem.lengths), bound(problem.pages), bound(problem.y), bound(problem.log_sum_exp),
-      problem.band, problem.heads(), problem.group(), problem.keys(), problem.depth(), problem.value_depth(),
-      static_cast<int>(problem.k.shape[2]), static_cast<int>(problem.k.shape[0]), problem.scale.value(arguments),
-      checked.given_data(arguments)};
+  AttentionDefinition definition{items_of(problem),
+                                 bound(problem.q),
+                                 bound(problem.k),
+                                 bound(problem.v),
+                                 bound(problem.mask),
+                                 bound(problem.lengths),
+                                 bound(problem.pages),
+                                 bound(problem.y),
+                                 bound(problem.log_sum_exp),
+                                 problem.band,
+                                 problem.heads(),
+                                 problem.group(),
+                                 problem.keys(),
+                                 problem.depth(),
+                                 problem.value_depth(),
+                                 static_cast<int>(problem.k.shape[2]),
+                                 static_cast<int>(problem.k.shape[0]),
+                                 problem.scale.value(arguments),
+                                 checked.given_data(arguments)};
   definition.tolerance = checked.tolerance(arguments);
   return definition;
 }

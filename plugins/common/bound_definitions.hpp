@@ -8,7 +8,8 @@
 namespace strop {
 
 inline constexpr const char* defined_operations =
-    "pointwise,rms_norm,layer_norm,group_norm,softmax,reduce,argmax,pool,resize,gather,scatter,pad,range,cumsum,attention";
+    "pointwise,rms_norm,layer_norm,group_norm,softmax,reduce,argmax,pool,resize,gather,scatter,pad,range,cumsum,"
+    "attention";
 inline constexpr const char* defined_extensions = "program,integers,inverse_deviation,statistics";
 
 /// What a check adds to a problem: the tolerance, and an array of magnitudes for each output.
@@ -55,7 +56,8 @@ PadDefinition definition_of(const plugin::Pad& problem, const Checked& checked, 
 RangeDefinition definition_of(const plugin::Range& problem, const Checked& checked, const plugin::Arguments& arguments);
 CumsumDefinition definition_of(const plugin::Cumsum& problem, const Checked& checked,
                                const plugin::Arguments& arguments);
-AttentionDefinition definition_of(const plugin::Attention& problem, const Checked& checked, const plugin::Arguments& arguments);
+AttentionDefinition definition_of(const plugin::Attention& problem, const Checked& checked,
+                                  const plugin::Arguments& arguments);
 
 /// Calls `visit` with the problem's plain struct, and the name of its definition.
 template <class Visit>

@@ -74,7 +74,7 @@ def test_one_captured_cuda_graph_serves_every_length():
 
 def test_bad_settings_are_refused_by_name():
     x = np.ones((4, 8), np.float32)
-    with pytest.raises(ValueError, match="causal.*upper"):
+    with pytest.raises(ValueError, match=r"causal.*upper"):
         strop.attention(x, x, x, causal="upper")
     with pytest.raises(ValueError, match="window"):
         strop.attention(x, x, x, window=-2)

@@ -21,7 +21,7 @@ std::vector<std::byte> random_pattern(DType dtype, std::int64_t count, std::size
 std::vector<std::byte> random_indices(DType dtype, std::int64_t count, std::int64_t size, std::size_t seed);
 /// Likewise, integers between two bounds, which are among them. Each comes once before any comes again.
 std::vector<std::byte> random_within(DType dtype, std::int64_t count, std::pair<std::int64_t, std::int64_t> bounds,
- std::size_t seed);
+                                     std::size_t seed);
 /// Moves the values of `random_pattern` to between 0.5 and 1.5, or above 0.
 void make_positive(DType dtype, std::span<std::byte> values);
 /// As `random_pattern`, with every bit random.

@@ -54,7 +54,8 @@ void OperationBench::make_input(std::size_t index) const {
   if (domain == Domain::indices)
     return operand(index).tile(random_indices(tensor.dtype, count, problem().operands()[0].tensor.shape.back(), seed));
   if (domain == Domain::bounded)
-    return operand(index).tile(random_within(tensor.dtype, count, problem().data().schema->bounds(problem(), name), seed));
+    return operand(index).tile(
+        random_within(tensor.dtype, count, problem().data().schema->bounds(problem(), name), seed));
   std::vector<std::byte> pattern =
       (domain == Domain::any_bits ? random_bits : random_pattern)(tensor.dtype, count, seed);
   if (domain == Domain::positive) make_positive(tensor.dtype, pattern);
@@ -102,7 +103,7 @@ void OperationBench::compute_reference(const Family& reference, const Proceed& p
 void OperationBench::require_finite(std::size_t index) const {
   const Attribute* program = problem().data().attribute("program");
   const bool masks = (program != nullptr && program->text.find("inf") != std::string::npos) ||
- problem().data().schema->operand(problem().operands()[index].name)->may_be_infinite;
+                     problem().data().schema->operand(problem().operands()[index].name)->may_be_infinite;
   const auto& [values, magnitudes] = rounded_.at(index);
   const Buffer zeros(processor(), std::min(values.size(), std::size_t{32} << 20U));
   processor()->fill(zeros.data(), 0, zeros.size(), stream());

@@ -40,7 +40,7 @@ Problem reference_problem(const Problem& problem, plugin::Tolerance tolerance, b
   data->scalars.insert(data->scalars.end(), {{"per_magnitude", tolerance.per_magnitude},
                                              {"absolute", tolerance.absolute},
                                              {"output_type", static_cast<double>(output_of(problem).dtype)},
-{"given_data", given_data ? 1.0 : 0.0}});
+                                             {"given_data", given_data ? 1.0 : 0.0}});
   return seal(std::move(data));
 }
 

@@ -40,7 +40,8 @@ Problem read_attention_row(Cells& cells) {
                       .y = packed(out_dtype, batch, heads, queries, value_depth),
                       .log_sum_exp = cells.flag("log_sum_exp", false)};
   const std::string causal = cells.word("causal", "0", Words{"0", "1", "0.0", "1.0", "false", "true", "bottom_right"});
-  if (causal != "false" && causal[0] != '0') attention.causal = causal[0] == 'b' ? Causal::bottom_right : Causal::top_left;
+  if (causal != "false" && causal[0] != '0')
+    attention.causal = causal[0] == 'b' ? Causal::bottom_right : Causal::top_left;
   const std::string mask = cells.word("mask", "none", Words{"none", "padding", "bias"});
   if (mask == "padding") attention.mask = Tensor{DType::boolean, {batch, 1, 1, keys}};
   if (mask == "bias") attention.mask = Tensor{dtype, {heads, queries, keys}};
@@ -54,7 +55,9 @@ void describe_attention_row(const Problem& problem, Cells& cells) {
   const Tensor& q = problem.tensor("q");
   const Tensor& v = problem.tensor("v");
   const Operand* pages = problem.find("pages");
-  const auto heads_inside = [](const Tensor& each) { return each.strides[1] != 0 && each.strides[1] < each.strides[2]; };
+  const auto heads_inside = [](const Tensor& each) {
+    return each.strides[1] != 0 && each.strides[1] < each.strides[2];
+  };
   cells.add("layout", heads_inside(q) || heads_inside(v) ? "blhd" : "bhld");
   cells.add("batch", q.shape[0]);
   cells.add("heads", q.shape[1]);

@@ -170,7 +170,7 @@ constexpr std::array readers{Reader{"conv", read_conv<Conv>},
                              Reader{"conv_backward_weight", read_conv<ConvBackwardWeight>},
                              Reader{"gemm", read_gemm},
                              Reader{"merge", read_merge},
-Reader{"attention", read_attention}};
+                             Reader{"attention", read_attention}};
 
 std::span<const std::string_view> row_operations() {
   static const std::vector<std::string_view> names = [] {
@@ -210,10 +210,11 @@ Row read_row(Cells& cells, const RowDefaults& defaults) {
   const std::int64_t count = cells.unnoted_integer("count", 1);
   if (count < 0) reject("count is {}, but cannot be negative", count);
   const bool product = cells.has("m") || cells.has("c");
-  const char* const implied = cells.has("size1") ? "merge"
+  const char* const implied = cells.has("size1")                 ? "merge"
                               : !product && cells.has("queries") ? "attention"
                               : cells.has("m") == cells.has("c") ? ""
-                              : cells.has("m") ? "gemm" : "conv";
+                              : cells.has("m")                   ? "gemm"
+                                                                 : "conv";
   if (!cells.has("op") && *implied == '\0') reject("op is missing, so the row is no problem; a comment starts with #");
   const std::string operation = cells.word("op", implied, row_operations());
   const auto* reader = std::ranges::find(readers, operation, &Reader::operation);

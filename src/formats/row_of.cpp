@@ -98,9 +98,9 @@ std::optional<Row> nearest_row(const Problem& problem) {
     }
     cells.add("out_dtype", name_of(std::ranges::find_if(problem.operands(), &Operand::output)->tensor.dtype));
     if (operation == "attention") {
- describe_attention_row(problem, cells);
- return read_row(cells, {});
-}
+      describe_attention_row(problem, cells);
+      return read_row(cells, {});
+    }
     cells.add("tf32", problem.data().attribute("tf32") != nullptr ? 1 : 0);
     describe_epilogue(problem, "residual", cells);
     (operation == "gemm" ? describe_gemm : describe_conv)(problem, cells);

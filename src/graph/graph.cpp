@@ -76,9 +76,12 @@ TensorId Graph::node(Description settings, const std::vector<std::optional<Tenso
   }
   const std::optional<unsigned> skipped = type->skipped_among(present);
   if (!skipped)
-    detail::reject("graph: {} takes {}, but is given {} tensors", type->name, fmt::join(type->inputs, ", "), given.size());
+    detail::reject("graph: {} takes {}, but is given {} tensors", type->name, fmt::join(type->inputs, ", "),
+                   given.size());
   std::erase_if(settings.attributes, [](const Attribute& each) { return each.values.empty() && each.text.empty(); });
-  return data_->add({.type = type, .declared = {.name = std::move(name)}, .settings = std::move(settings), .skipped = *skipped}, given);
+  return data_->add(
+      {.type = type, .declared = {.name = std::move(name)}, .settings = std::move(settings), .skipped = *skipped},
+      given);
 }
 
 TensorId Graph::conv(TensorId x, TensorId w, const ConvNode& node) {
@@ -129,7 +132,7 @@ TensorId Graph::batch_norm(TensorId x, const BatchNormNode& node) {
     detail::reject("graph: the batch norm of {} needs a scale, a bias, a mean and a variance", name(x));
   }
   return this->node({.operation = "batch_norm", .scalars = {{"epsilon", node.epsilon}}},
-                    {x, *node.scale, *node.bias, *node.mean, *node.variance}, node.name);
+                    {x, node.scale, node.bias, node.mean, node.variance}, node.name);
 }
 
 TensorId Graph::rms_norm(TensorId x, const RmsNormNode& node) {

@@ -34,7 +34,8 @@ std::span<const Schema* const> schemas() {
                                   &scatter_schema,
                                   &pad_schema,
                                   &range_schema,
-                                  &cumsum_schema, &attention_schema};
+                                  &cumsum_schema,
+                                  &attention_schema};
   return all;
 }
 

@@ -28,8 +28,8 @@ struct OperandSchema {
   bool extension = false;   ///< Only a family that declares it gets it.
   bool any_type = false;    ///< Otherwise f32, f16 or bf16.
   bool preparable = false;  ///< `Plan::prepare` takes it.
-  bool may_be_output = false;  ///< It may share an output's memory, element for element.
-  bool exact = false;          ///< An output that is the reference's bit for bit. Others follow check/rule.hpp.
+  bool may_be_output = false;    ///< It may share an output's memory, element for element.
+  bool exact = false;            ///< An output that is the reference's bit for bit. Others follow check/rule.hpp.
   bool may_be_infinite = false;  ///< An output for which that is right even on random data.
   Domain domain = Domain::any_sign;
   /// A letter for each dimension of an input: the column that gives its size in a workload's row.

@@ -129,9 +129,10 @@ TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
   for (const std::string gradient : {"conv_backward_data", "conv_backward_weight"})
     jobs.emplace_back(problem_of(gradient + " n=32 c=96 h=56 w=56 k=96 r=3 s=3 stride=2 pad=1 groups=96 dtype=bf16"),
                       "");
-  for (const char* attention : {"attention dtype=bf16 heads=32 kv_heads=8 queries=4096 head_dim=128 causal=1",
-                                "attention dtype=f16 batch=8 heads=32 kv_heads=8 queries=1 keys=4096 head_dim=128 lengths=1 page_size=16",
-                                "attention batch=8 heads=12 queries=512 head_dim=64 mask=padding"})
+  for (const char* attention :
+       {"attention dtype=bf16 heads=32 kv_heads=8 queries=4096 head_dim=128 causal=1",
+        "attention dtype=f16 batch=8 heads=32 kv_heads=8 queries=1 keys=4096 head_dim=128 lengths=1 page_size=16",
+        "attention batch=8 heads=12 queries=512 head_dim=64 mask=padding"})
     jobs.emplace_back(problem_of(attention), "");
   for (const Problem& problem : moves()) jobs.emplace_back(problem, "");
   if (GetParam() == "sm_90") {
@@ -215,12 +216,15 @@ TEST(Compiling, AHandfulOfBinariesServeEveryImageSize) {
 }
 
 TEST(Compiling, AGrowingLengthOfKeysCompilesNothing) {
-  EXPECT_EQ(compilations_for_sizes("attention dtype=bf16 heads=32 kv_heads=8 queries=1 head_dim=128 keys=", 40'000, 9000), 1);
+  EXPECT_EQ(
+      compilations_for_sizes("attention dtype=bf16 heads=32 kv_heads=8 queries=1 head_dim=128 keys=", 40'000, 9000), 1);
 }
 
-TEST(Compiling, AHandfulOfBinariesServeEveryLengthOfPrompt) {
+TEST(Compiling, ADozenBinariesServeEveryLengthOfPrompt) {
   const int largest = low_effort() ? 8 : 8000;
-  EXPECT_LE(compilations_for_sizes("attention dtype=bf16 heads=32 kv_heads=8 head_dim=128 causal=1 queries=", largest, 500), 8);
+  EXPECT_LE(
+      compilations_for_sizes("attention dtype=bf16 heads=32 kv_heads=8 head_dim=128 causal=1 queries=", largest, 500),
+      12);
 }
 
 TEST(Compiling, ASpecialisedBinaryServesOneSizeAndIsFoundAgain) {

@@ -152,11 +152,18 @@ const Pattern patterns[] = {
            "subtract",
            {x, m.apply("log", {m.reduce(m.apply("exp", {x}), Reduction::sum, {.axes = {1}, .keep_dims = true})})}));
      }},
-    {"attention", [](Model m) { return m.giving(m.mixed(m.add(m.with("divide", m.scores(), 3), m.given({2, 1, 1, 7})))); }},
-    {"pointwise attention", [](Model m) { return m.giving(m.mixed(m.with("multiply", m.add(m.given({5, 7}), m.scores()), 0.5))); }},
     {"attention",
      [](Model m) {
-       return m.giving(m.mixed(m.apply("select", {m.triangular_mask(5, 7, {.upper = true, .diagonal = 3}), m.number(-INFINITY), m.scores()})));
+       return m.giving(m.mixed(m.add(m.with("divide", m.scores(), 3), m.given({2, 1, 1, 7}))));
+     }},
+    {"pointwise attention",
+     [](Model m) {
+       return m.giving(m.mixed(m.with("multiply", m.add(m.given({5, 7}), m.scores()), 0.5)));
+     }},
+    {"attention",
+     [](Model m) {
+       return m.giving(m.mixed(m.apply(
+           "select", {m.triangular_mask(5, 7, {.upper = true, .diagonal = 3}), m.number(-INFINITY), m.scores()})));
      }},
     {"pointwise attention",
      [](Model m) {
@@ -165,15 +172,23 @@ const Pattern patterns[] = {
     // Batched products around a reshape, and heads that are repeated.
     {"attention",
      [](Model m) {
-       const auto repeated = [&m] { return m.reshape(m.expand(m.given({2, 2, 1, 7, 8}), {2, 2, 3, 7, 8}), {12, 7, 8}); };
+       const auto repeated = [&m] {
+         return m.reshape(m.expand(m.given({2, 2, 1, 7, 8}), {2, 2, 3, 7, 8}), {12, 7, 8});
+       };
        const TensorId q = m.reshape(m.with("multiply", m.given({2, 6, 5, 8}), 0.5), {12, 5, 8});
        const TensorId scores = m.reshape(m.matmul(q, m.transpose(repeated(), {0, 2, 1})), {2, 6, 5, 7});
        const TensorId weights = m.reshape(m.softmax(m.add(scores, m.given({5, 7}))), {12, 5, 7});
        return m.giving(m.matmul(weights, repeated()));
      }},
     // Not attention.
-    {"gemm softmax gemm", [](Model m) { return m.giving(m.matmul(m.softmax(m.scores(), {.axis = 2}), m.given({2, 4, 7, 6}))); }},
-    {"gemm softmax gemm", [](Model m) { return m.giving(m.matmul(m.output(m.softmax(m.scores())), m.given({2, 4, 7, 6}))); }},
+    {"gemm softmax gemm",
+     [](Model m) {
+       return m.giving(m.matmul(m.softmax(m.scores(), {.axis = 2}), m.given({2, 4, 7, 6})));
+     }},
+    {"gemm softmax gemm",
+     [](Model m) {
+       return m.giving(m.matmul(m.output(m.softmax(m.scores())), m.given({2, 4, 7, 6})));
+     }},
     {"gemm:gelu",
      [](Model m) {
        const TensorId x = m.linear(m.given({2, 5, 16}), 24);

@@ -17,7 +17,8 @@ Tensor token_major(DType dtype, std::int64_t batch, std::int64_t heads, std::int
 
 TEST(AttentionProblems, TheOutputFollowsTheQueries) {
   const Tensor keys{f16, {2, 2, 9, 8}};
-  EXPECT_EQ((Attention{token_major(f16, 2, 4, 5, 8), keys, {f16, {2, 2, 9, 3}}}.output()), token_major(f16, 2, 4, 5, 3));
+  EXPECT_EQ((Attention{token_major(f16, 2, 4, 5, 8), keys, {f16, {2, 2, 9, 3}}}.output()),
+            token_major(f16, 2, 4, 5, 3));
   EXPECT_EQ((Attention{{f32, {5, 8}}, {f32, {9, 8}}, {f32, {9, 3}}}.output().shape), (Dims{5, 3}));
   EXPECT_EQ(Problem(Attention{.q = keys, .k = keys, .v = keys, .window = 9}), Problem(Attention{keys, keys, keys}));
   expect_row("attention dtype=f16 batch=2 heads=4 kv_heads=2 queries=5 keys=9 head_dim=8 causal=1 window=3",
@@ -37,7 +38,8 @@ TEST(AttentionProblems, BadInputIsRefusedByName) {
   EXPECT_ERROR(Problem(Attention{.q = x, .k = x, .v = x, .window = -1}), invalid_argument, "window is -1");
   EXPECT_ERROR(Problem(Attention{.q = x, .k = x, .v = x, .scale = NAN}), invalid_argument, "must be finite");
   EXPECT_ERROR(Problem(Attention{.q = x, .k = x, .v = x, .lengths = Tensor{f32, {2}}}), invalid_argument, "i32 or i64");
-  EXPECT_ERROR(Problem(Attention{.q = x, .k = x, .v = x, .pages = Tensor{DType::i32, {2}}}), invalid_argument, "batch, pages");
+  EXPECT_ERROR(Problem(Attention{.q = x, .k = x, .v = x, .pages = Tensor{DType::i32, {2}}}), invalid_argument,
+               "batch, pages");
 }
 
 TEST(AttentionProblems, CountOnlyThePairsThatTheBandLeaves) {
@@ -52,8 +54,11 @@ TEST(AttentionProblems, CountOnlyThePairsThatTheBandLeaves) {
                               .window = dice.between(0, 5)};
     int pairs = 0;
     for (std::int64_t at = 0; at < queries * keys; ++at) {
-      const std::int64_t ahead = at % keys - at / keys - (attention.causal == Causal::bottom_right ? keys - queries : 0);
-      if ((attention.causal == Causal::none || ahead <= 0) && (attention.window == 0 || std::abs(ahead) < attention.window)) ++pairs;
+      const std::int64_t ahead =
+          at % keys - at / keys - (attention.causal == Causal::bottom_right ? keys - queries : 0);
+      if ((attention.causal == Causal::none || ahead <= 0) &&
+          (attention.window == 0 || std::abs(ahead) < attention.window))
+        ++pairs;
     }
     EXPECT_EQ(Problem(attention).flops(), 2 * pairs * (2 + 3)) << Problem(attention).key();
   }
@@ -69,11 +74,14 @@ Problem any_attention(Dice& dice) {
   const std::int64_t page = dice.one_in(4) ? dice.pick({1, 8, 16, 48}) : 0;
   const std::int64_t some = dice.pick({1, 5, 49, 130, low_effort() ? 77 : 700});
   const std::int64_t keys = page != 0 ? (some + page - 1) / page * page : some;
-  const auto any_depth = [&] { return regular ? dice.pick({8, 32, 40, 64, 72, 80, 128, 160}) : dice.pick({1, 7, 33, 150}); };
+  const auto any_depth = [&] {
+    return regular ? dice.pick({8, 32, 40, 64, 72, 80, 128, 160}) : dice.pick({1, 7, 33, 150});
+  };
   const std::int64_t depth = any_depth();
   const std::int64_t value_depth = dice.one_in(4) ? any_depth() : depth;
   const auto view = [&](const Dims& shape) {
-    if (regular) return dice.one_in(2) ? row_major(dtype, shape) : token_major(dtype, shape[0], shape[1], shape[2], shape[3]);
+    if (regular)
+      return dice.one_in(2) ? row_major(dtype, shape) : token_major(dtype, shape[0], shape[1], shape[2], shape[3]);
     Tensor tensor = any_view(dice, dtype, shape);
     tensor.dtype = dtype;
     if (tensor.alignment != full_alignment) tensor.alignment = size_of(dtype);
@@ -124,7 +132,8 @@ class Attentions : public Layers {
   static constexpr float infinity = std::numeric_limits<float>::infinity();
 
   /// `y` has a value for each query.
-  void expect(const Head& head, const std::function<void(Attention&)>& change, Values more, const std::vector<float>& y) {
+  void expect(const Head& head, const std::function<void(Attention&)>& change, Values more,
+              const std::vector<float>& y) {
     more.merge(head.inputs());
     for (const DType dtype : {f16, f32}) {
       if (dtype == f32 && GetParam() != "cpu" && low_effort()) continue;
@@ -134,7 +143,8 @@ class Attentions : public Layers {
     }
   }
   void expect(const Head& head, const std::vector<float>& y) {
-    expect(head, [](Attention& /*attention*/) {}, {}, y);
+    expect(
+        head, [](Attention& /*attention*/) {}, {}, y);
   }
 };
 
@@ -145,7 +155,8 @@ TEST_P(Attentions, MatchTheReference) {
   };
   std::vector<Problem> problems{plain(f16, 2, 0, 5, 8), plain(f16, 2, 5, 0, 8), plain(bf16, 4, 1, 1100, 64)};
   if (!low_effort()) {
-    for (const std::int64_t depth : {32, 48, 96, 256, 320, 512, 1200}) problems.push_back(plain(bf16, 2, 130, 300, depth));
+    for (const std::int64_t depth : {32, 48, 96, 256, 320, 512, 1200})
+      problems.push_back(plain(bf16, 2, 130, 300, depth));
   }
   // More tiles than the device holds at once.
   if (!low_effort() && GetParam() != "cpu") {
@@ -175,13 +186,20 @@ TEST_P(Attentions, AMaskedKeyHasNoEffectAndARowWithNoKeysGivesZeros) {
     const auto [hidden, seen] = type == f32 ? std::pair(-infinity, 0.0F) : std::pair(0.0F, 1.0F);
     std::vector<float> mask(900, hidden);
     mask[298] = mask[299] = mask[899] = seen;
-    expect(head, [type](Attention& attention) { attention.mask = Tensor{type, {3, 300}}; }, {{"mask", mask}}, {3, 0, 4});
+    expect(head,
+           [type](Attention& attention) {
+             attention.mask = Tensor{type, {3, 300}};
+           },
+           {{"mask", mask}}, {3, 0, 4});
   }
 }
 
 TEST_P(Attentions, TheLowestFloatIsABiasLikeAnyOther) {
   constexpr float lowest = std::numeric_limits<float>::lowest();
-  expect({2, {0, 0, 0}, {1, 2, 6}}, [](Attention& attention) { attention.mask = Tensor{f32, {2, 3}}; },
+  expect({2, {0, 0, 0}, {1, 2, 6}},
+         [](Attention& attention) {
+           attention.mask = Tensor{f32, {2, 3}};
+         },
          {{"mask", {lowest, 0, lowest, lowest, lowest, lowest}}}, {2, 3});
 }
 
@@ -228,7 +246,8 @@ TEST_P(Attentions, WhatLiesBeyondALengthOrInAnUnusedPageHasNoEffect) {
   expect(head, with_length, {{"lengths", {-5}}}, {0, 0});
   expect({2, std::vector<float>(32), std::vector<float>(32, 3)}, with_length, {{"lengths", {1e9}}}, {3, 3});
   expect(head, paged, {{"lengths", {10}}, {"pages", {2, 0, 1}}}, {2, 2});
-  for (const float bad : {-1.0F, 4.0F, 0x1p32F}) expect(head, paged, {{"lengths", {16}}, {"pages", {bad, 2, bad}}}, {0.5F, 0.5F});
+  for (const float bad : {-1.0F, 4.0F, 0x1p32F})
+    expect(head, paged, {{"lengths", {16}}, {"pages", {bad, 2, bad}}}, {0.5F, 0.5F});
 }
 
 TEST_P(Attentions, GiveTheSameBitsOnEveryRun) {
@@ -239,7 +258,8 @@ TEST_P(Attentions, GiveTheSameBitsOnEveryRun) {
   HostData inputs;
   for (const char* name : {"q", "k", "v"}) {
     std::vector<std::byte>& bytes = inputs[name] = std::vector<std::byte>(footprint(problem.tensor(name)).bytes());
-    for (std::int64_t at = 0; at < std::ssize(bytes) / 2; ++at) plugin::store_element(bf16, bytes.data(), at, dice.real());
+    for (std::int64_t at = 0; at < std::ssize(bytes) / 2; ++at)
+      plugin::store_element(bf16, bytes.data(), at, dice.real());
   }
   Stage guarded(subject(), problem, inputs, 4096);
   Stage tight(subject(), problem, inputs, 0);
@@ -252,7 +272,9 @@ TEST_P(Attentions, GiveTheSameBitsOnEveryRun) {
 
 TEST_P(Attentions, TheCheckTellsMasksApart) {
   const Tensor x{bf16, {2, 200, 32}};
-  const auto window = [&x](std::int64_t size) { return Attention{.q = x, .k = x, .v = x, .causal = Causal::top_left, .window = size}; };
+  const auto window = [&x](std::int64_t size) {
+    return Attention{.q = x, .k = x, .v = x, .causal = Causal::top_left, .window = size};
+  };
   expect_caught(window(150), window(151));
   expect_caught(window(0), window(199));
 }

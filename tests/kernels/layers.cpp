@@ -47,8 +47,8 @@ void Layers::expect_caught(const Problem& problem, const Problem& other) {
       << other.key() << " passes for " << problem.key();
 }
 
-void Layers::expect_values(const Problem& problem, const Values& inputs, const std::vector<float>& y,
-                           double tolerance, const std::string& output) {
+void Layers::expect_values(const Problem& problem, const Values& inputs, const std::vector<float>& y, double tolerance,
+                           const std::string& output) {
   HostData given{{output, {}}};
   for (const auto& [name, values] : inputs) {
     const Tensor& tensor = problem.tensor(name);

@@ -24,7 +24,8 @@ class Layers : public Conformance {
   static void expect_caught(const Problem& problem, const Problem& other);
 
   /// Every family and the reference give this `y`. The tolerance is absolute up to 1, and relative from there.
-  void expect_values(const Problem& problem, const Values& inputs, const std::vector<float>& y, double tolerance, const std::string& output = "y");
+  void expect_values(const Problem& problem, const Values& inputs, const std::vector<float>& y, double tolerance,
+                     const std::string& output = "y");
 };
 
 }  // namespace strop::test

@@ -37,7 +37,8 @@ class Flash final : public plugin::Kernel {
     for (int first = 0; first < end; first += tile) {
       std::vector<float> scores(std::min(tile, end - first));
       for (int key = 0; key < std::ssize(scores); ++key) {
-        for (int d = 0; d < depth; ++d) scores[key] += element(problem_.q, query, d) * element(problem_.k, first + key, d);
+        for (int d = 0; d < depth; ++d)
+          scores[key] += element(problem_.q, query, d) * element(problem_.k, first + key, d);
         scores[key] *= problem_.scale.value(arguments);
       }
       if (fault_ == "dropped_key" && first == tile) scores[0] = -INFINITY;
@@ -68,7 +69,8 @@ class FlashFamily final : public plugin::Family {
     return {Config::parse("fault=none"), Config::parse("fault=dropped_key"), Config::parse("fault=late_mask"),
             Config::parse("fault=missed_rescale")};
   }
-  Estimate estimate(const Target& /*target*/, const plugin::Problem& /*problem*/, const Config& /*config*/) const override {
+  Estimate estimate(const Target& /*target*/, const plugin::Problem& /*problem*/,
+                    const Config& /*config*/) const override {
     return {};
   }
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem, const Config& config,

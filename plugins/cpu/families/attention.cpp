@@ -34,7 +34,8 @@ struct Blocking {
 
 class Job {
  public:
-  Job(const Blocking& blocking, const Simd& simd, const Lines& lines, const plugin::Arguments& arguments, std::int64_t index)
+  Job(const Blocking& blocking, const Simd& simd, const Lines& lines, const plugin::Arguments& arguments,
+      std::int64_t index)
       : problem_(blocking.problem),
         simd_(simd),
         lines_(lines),
@@ -54,7 +55,8 @@ class Job {
     std::vector<Softmax> softmax(rows_);
     const float scale = problem_.scale.value(arguments_);
     for (std::int64_t row = 0; row < rows_; ++row)
-      copy_line(source_of(problem_.q, arguments_) + row_in(problem_.q, row), problem_.q.strides[3], queries_ + row * depth_, depth_);
+      copy_line(source_of(problem_.q, arguments_) + row_in(problem_.q, row), problem_.q.strides[3],
+                queries_ + row * depth_, depth_);
     lines_.affine(queries_, queries_, rows_ * depth_, {}, {.value = scale}, {.value = 1}, {});
     std::fill_n(sums_, rows_ * width_, 0.0F);
 
@@ -74,7 +76,8 @@ class Job {
   };
 
   std::int64_t entry(const plugin::Operand& table, std::int64_t index) const {
-    return plugin::load_integer(table.dtype, table.address(arguments_), batch_ * table.strides[0] + index * table.strides.back());
+    return plugin::load_integer(table.dtype, table.address(arguments_),
+                                batch_ * table.strides[0] + index * table.strides.back());
   }
 
   std::int64_t row_in(const Tensor& tensor, std::int64_t row) const {
@@ -85,7 +88,9 @@ class Job {
   /// That any of these rows sees.
   KeyRange keys_of(std::int64_t row, std::int64_t count) const {
     if (!problem_.banded) return {0, length_};
-    const auto of = [&](std::int64_t each) { return problem_.band.keys_of(static_cast<int>((first_row_ + each) / group_), length_); };
+    const auto of = [&](std::int64_t each) {
+      return problem_.band.keys_of(static_cast<int>((first_row_ + each) / group_), length_);
+    };
     return {of(row).begin, of(row + count - 1).end};
   }
 
@@ -118,11 +123,12 @@ class Job {
       run = std::min({count - key, k.shape[2] - in_page, panel + panel_ - key});
       if (key == panel && (problem_.pages || run < width)) std::fill_n(keys_ + panel * depth_, width * depth_, 0.0F);
       if (!held) continue;
-      copy(simd_, corner(k), {keys_ + panel * depth_ + key - panel}, one_point, {depth_, k.strides[3], width}, {run, k.strides[2], 1});
+      copy(simd_, corner(k), {keys_ + panel * depth_ + key - panel}, one_point, {depth_, k.strides[3], width},
+           {run, k.strides[2], 1});
       for (std::int64_t column = 0; column < width_; column += panel_) {
         const std::int64_t pitch = panel_width(column, width_);
-        copy(simd_, corner(v) + column * v.strides[3], {values_ + column * count + key * pitch}, one_point, {run, v.strides[2], pitch},
-             {std::min(pitch, problem_.value_depth() - column), v.strides[3], 1});
+        copy(simd_, corner(v) + column * v.strides[3], {values_ + column * count + key * pitch}, one_point,
+             {run, v.strides[2], pitch}, {std::min(pitch, problem_.value_depth() - column), v.strides[3], 1});
       }
     }
     values_are_safe_ = !(problem_.banded || problem_.mask) || simd_.all_finite(values_, count * width_ / simd_.lanes);
@@ -133,7 +139,9 @@ class Job {
     std::array<std::int64_t, strip_rows> starts{};
     for (std::int64_t row = 0; row < rows; ++row) starts.at(row) = row * a_pitch;
     const std::array<std::int64_t, 1> runs{};
-    simd_.multiply({a, std::span(starts).first(rows), runs, depth, b, width, static_cast<int>(width / simd_.lanes), nullptr, b}, sink);
+    simd_.multiply(
+        {a, std::span(starts).first(rows), runs, depth, b, width, static_cast<int>(width / simd_.lanes), nullptr, b},
+        sink);
   }
 
   /// Adds the packed keys that a strip of rows sees, in whole panels.
@@ -146,8 +154,8 @@ class Job {
     const std::int64_t pitch = round_up(count, panel_) + 16;
     float* const scores = scratch(Scratch::steps, (rows + 1) * pitch);
     for (std::int64_t key = 0; key < count; key += panel_) {
-      multiply(queries_ + first * depth_, depth_, rows, depth_, keys_ + (begin + key) * depth_, panel_width(begin + key, count_),
-               {scores + key, pitch});
+      multiply(queries_ + first * depth_, depth_, rows, depth_, keys_ + (begin + key) * depth_,
+               panel_width(begin + key, count_), {scores + key, pitch});
     }
 
     for (std::int64_t row = 0; row < rows; ++row) {
@@ -184,7 +192,8 @@ class Job {
       if (is_real(mask->dtype)) {
         float* const biases = scratch(Scratch::bias, count);
         copy_line(line, step, biases, count);
-        for (std::int64_t key = 0; key < count; ++key) scores[key] = biases[key] == unseen ? unseen : scores[key] + biases[key];
+        for (std::int64_t key = 0; key < count; ++key)
+          scores[key] = biases[key] == unseen ? unseen : scores[key] + biases[key];
       } else {
         const auto* const kept = static_cast<const unsigned char*>(line.address());
         for (std::int64_t key = 0; key < count; ++key) scores[key] = kept[key * step] != 0 ? scores[key] : unseen;
@@ -200,8 +209,8 @@ class Job {
     for (std::int64_t key = 0; key < std::ssize(scores); ++key) {
       for (std::int64_t column = 0; scores[key] != unseen && column < width_; column += panel_) {
         const std::int64_t width = panel_width(column, width_);
-        lines_.affine(values_ + column * count_ + (begin + key) * width, sums + column, width, {}, {.value = weights[key]},
-                      {.value = 1}, {sums + column});
+        lines_.affine(values_ + column * count_ + (begin + key) * width, sums + column, width, {},
+                      {.value = weights[key]}, {.value = 1}, {sums + column});
       }
     }
   }
@@ -283,7 +292,8 @@ class Attention final : public CpuFamily {
     const double row = keys * (depths / 2 + 14) / simd().lanes * (cost::stays_cached(*machine(), held) ? 1 : 1.2) +
                        2 * cost::call * (1 + keys / cost::real(blocking.block_keys));
     const double job = cost::job + cost::copying(simd(), keys * depths, false) + cost::real(blocking.job_rows) * row;
-    const double rounds = cost::real(ceil_div(blocking.jobs(), target.units)) + (target.units > 1 ? cost::straggling : 0);
+    const double rounds =
+        cost::real(ceil_div(blocking.jobs(), target.units)) + (target.units > 1 ? cost::straggling : 0);
     return {.us = cost::run_us + (cost::fork + rounds * job) / target.clock_hz * 1e6};
   }
 
@@ -297,10 +307,11 @@ class Attention final : public CpuFamily {
 }  // namespace attention
 
 std::unique_ptr<plugin::Family> make_attention(std::shared_ptr<const Machine> machine) {
-  const plugin::Description description{.name = "cpu_attention",
-                                        .summary = "packed blocks of keys, whose scores stay in cache; any strides and types",
-                                        .operations = "attention",
-                                        .priority = 10};
+  const plugin::Description description{
+      .name = "cpu_attention",
+      .summary = "packed blocks of keys, whose scores stay in cache; any strides and types",
+      .operations = "attention",
+      .priority = 10};
   return std::make_unique<attention::Attention>(std::move(machine), "families/attention", description);
 }
 

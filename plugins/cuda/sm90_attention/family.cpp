@@ -18,20 +18,32 @@ Boxed boxed(const Tensor& tensor) {
 /// The rings take what shared memory there is. The next tile's queries matter more than a third stage of keys.
 Sm90AttentionSpec spec_of(const Target& target, const plugin::Attention& problem, const Config& config) {
   const int schedule = integer(config, "overlap");
-  Sm90AttentionSpec spec{form_of(problem, false, 256), integer(config, "tile_m"), integer(config, "tile_n"),
-                         integer(config, "blocks"), 1, 2, schedule % 2 != 0, schedule >= 2};
+  Sm90AttentionSpec spec{form_of(problem, false, 256),
+                         integer(config, "tile_m"),
+                         integer(config, "tile_n"),
+                         integer(config, "blocks"),
+                         1,
+                         2,
+                         schedule % 2 != 0,
+                         schedule >= 2,
+                         false};
   for (int* stages : {&spec.query_stages, &spec.stages, &spec.query_stages, &spec.stages}) {
     if (++*stages; spec.shared_bytes() > shared_bytes_each(target, spec.blocks)) --*stages;
   }
+  const Operand& y = problem.y;
+  spec.staged = spec.query_stages > 1 && spec.form.slices == 1 && problem.value_depth() <= problem.depth() &&
+                y.dtype != f32 && spec.form.store_width == 4 && boxed(y).reachable(y.alignment);
   return spec;
 }
 
 bool fits(const Target& target, const Sm90AttentionSpec& spec) {
-  const int others = 30 + (spec.form.masked ? 8 : 0) + (spec.form.banded ? 2 : 0);
+  const int others = 30 + (spec.form.masked ? 16 : 0) + (spec.form.banded ? 4 : 0);
   // The assembler holds one instruction to the registers of the launch, whatever a consumer takes later.
   const int widest_product = std::max(spec.tile_n, spec.form.slice() + 8) / 2;
-  return spec.tile_n / 2 + (spec.overlap ? spec.tile_n / 4 : 0) + spec.form.slice() / 2 + others <= spec.consumer_registers() &&
-         widest_product + 26 <= spec.launch_registers() && spec.shared_bytes() <= shared_bytes_each(target, spec.blocks);
+  return spec.tile_n / 2 + (spec.overlap ? spec.tile_n / 4 : 0) + spec.form.slice() / 2 + others <=
+             spec.consumer_registers() &&
+         widest_product + 26 <= spec.launch_registers() &&
+         spec.shared_bytes() <= shared_bytes_each(target, spec.blocks);
 }
 
 class Kernel final : public AttentionKernel {
@@ -39,8 +51,10 @@ class Kernel final : public AttentionKernel {
   Kernel(const Target& target, const plugin::Attention& problem, const Sm90AttentionSpec& spec,
          const AttentionGrid& tiles, const std::shared_ptr<const Module>& module)
       : AttentionKernel(target, problem, tiles,
-                        evenly_spread(target, {std::min(tiles.tiles, i64{target.units} * spec.blocks), spec.threads(), spec.shared_bytes()}),
-                        module) {
+                        evenly_spread(target, {std::min(tiles.tiles, i64{target.units} * spec.blocks), spec.threads(),
+                                               spec.shared_bytes()}),
+                        module),
+        staged_(spec.staged) {
     const auto map_of = [](const Tensor& tensor, int depth, int rows) {
       return tiled_map(boxed(tensor), MapUse::factor, Sm90AttentionSpec::panel_columns(depth), rows);
     };
@@ -48,6 +62,9 @@ class Kernel final : public AttentionKernel {
     maps_.query_map = map_of(problem.q, spec.form.depth, spec.tile_m);
     maps_.key_map = map_of(problem.k, spec.form.depth, maps_.box_rows);
     maps_.value_map = map_of(problem.v, spec.form.slice(), maps_.box_rows);
+    if (staged_)
+      maps_.output_map =
+          tiled_map(boxed(problem.y), MapUse::output, Sm90AttentionSpec::panel_columns(spec.form.depth), 16);
   }
 
  private:
@@ -57,10 +74,12 @@ class Kernel final : public AttentionKernel {
     set_address(all.query_map, params.q.data);
     set_address(all.key_map, params.k.data);
     set_address(all.value_map, params.v.data);
+    if (staged_) set_address(all.output_map, params.y.data);
     kernel(all, stream);
   }
 
   Sm90AttentionParams maps_{};
+  bool staged_;
 };
 
 double estimate_us(const Target& target, const plugin::Attention& problem, const Sm90AttentionSpec& spec,
@@ -68,15 +87,32 @@ double estimate_us(const Target& target, const plugin::Attention& problem, const
   // In cycles, for one step of one consumer. A narrow tile's scores wait for Q to come from shared memory.
   const double scores = spec.form.padded_depth() / 16.0 * std::max(spec.tile_n / 2.0, 16 + spec.tile_n / 4.0);
   const double values = spec.tile_n / 16.0 * spec.form.slice() / 2;
-  const double softmax = (spec.form.masked ? 8.0 : 4.6) * spec.tile_n + spec.form.slice() / 4.0 + 60;
-  const double alone = 250 + 1.2 * scores + (spec.overlap ? smooth_max(values, 1.3 * softmax) : values + 1.3 * softmax);
+  const double softmax = (spec.form.masked ? 9.0 : 6.0) * spec.tile_n + 80;
+  const double alone = 400 + scores + (spec.overlap ? smooth_max(values, 1.35 * softmax) : values + 1.35 * softmax);
+  const double step = smooth_max(1.4 * (scores + values), softmax) * (spec.overlap || spec.pingpong ? 1 : 1.04);
+  const double ends = 14.6 * spec.form.slice() + (spec.form.banded ? 4.8 * spec.tile_n : 0);
 
-  const double each = real(ceil_div(grid.tiles, target.units));
-  const double rounds = real(ceil_div(grid.tiles, i64{target.units} * spec.blocks));
-  const double busy = each * spec.consumers() * (grid.mean_steps * smooth_max(1.3 * (scores + values), softmax) + 300);
-  const double waiting = std::max(rounds * grid.mean_steps, grid.most_steps) * alone + rounds * 1000;
+  // Tiles of uneven length fill most of the last round.
+  const auto rounds = [&](int slots) {
+    const double whole = real(ceil_div(grid.tiles, slots));
+    return spec.form.banded ? std::lerp(whole, std::max(real(grid.tiles) / slots, 1.0), 0.5) : whole;
+  };
+  const double busy = rounds(target.units) * spec.consumers() * (grid.mean_steps * step + ends);
+  const double waiting = std::max(rounds(target.units * spec.blocks) * grid.mean_steps, grid.most_steps) * alone;
+  // The copy engine is slow on rows that end within a panel.
+  const bool ragged = spec.form.depth % Sm90AttentionSpec::panel_columns(spec.form.depth) != 0;
+  const double loading = ragged ? rounds(target.units) * (spec.tile_m + 2 * grid.mean_steps * spec.tile_n) * 10 : 0;
   const double cycle = 1e6 / target.clock_hz;
-  return 2.4 + smooth_max(busy * cycle, waiting * cycle, grid.memory_us(target, problem)) + grid.join_us(target);
+  return 2.5 + smooth_max(busy * cycle, waiting * cycle, loading * cycle, grid.memory_us(target, problem)) +
+         grid.join_us(target);
+}
+
+/// Untuned calls keep to these, so that few binaries serve all lengths.
+bool is_usual(const plugin::Attention& problem, const Sm90AttentionSpec& spec, const AttentionGrid& grid) {
+  const bool takes_turns = spec.consumers() > 1 && spec.blocks == 1 && grid.most_steps > 1;
+  if (spec.pingpong != takes_turns) return false;
+  if (problem.banded && problem.keys() > 128) return spec.tile_n == 32 || spec.tile_n == 64 || spec.tile_n == 128;
+  return spec.tile_n <= (spec.consumers() == 2 ? 160 : 128);
 }
 
 class Attention final : public JitFamily {
@@ -100,14 +136,16 @@ class Attention final : public JitFamily {
   std::vector<Config> space(const Target& target, const plugin::Problem& raw) const override {
     const plugin::Attention problem(raw);
     std::vector<Config> configs;
-    for (const auto& [tile_m, blocks] : {std::pair{64, 1}, {64, 2}, {64, 3}, {64, 4}, {128, 1}, {128, 2}, {192, 1}, {256, 1}}) {
+    for (const auto& [tile_m, blocks] :
+         {std::pair{64, 1}, {64, 2}, {64, 3}, {64, 4}, {128, 1}, {128, 2}, {192, 1}, {256, 1}}) {
       if (tile_m >= problem.queries() + 64) continue;
       for (int overlap = 0; overlap < (tile_m > 64 && blocks == 1 ? 4 : 2); ++overlap) {
         Config config{{"tile_m", tile_m}, {"tile_n", 0}, {"blocks", blocks}, {"overlap", overlap}};
         for (const int tile_n : widths(target, problem, config)) {
           config.set("tile_n", tile_n);
           const AttentionGrid whole(problem, spec_of(target, problem, config), 1);
-          if ((overlap != 0 && whole.most_steps < 2) || (blocks > 1 && whole.tiles <= i64{target.units} * (blocks - 1))) continue;
+          if ((overlap != 0 && whole.most_steps < 2) || (blocks > 1 && whole.tiles <= i64{target.units} * (blocks - 1)))
+            continue;
           for (const int splits : whole.useful_splits(i64{target.units} * blocks, 4)) {
             config.set("splits", splits);
             configs.push_back(config);
@@ -124,7 +162,7 @@ class Attention final : public JitFamily {
     const AttentionGrid grid(problem, spec, integer(config, "splits"));
     return {.us = estimate_us(target, problem, spec, grid),
             .workspace_bytes = grid.workspace_bytes(),
-            .tuned_only = is_decoding(problem)};
+            .tuned_only = is_decoding(problem) || !is_usual(problem, spec, grid)};
   }
 
  private:
@@ -135,8 +173,12 @@ class Attention final : public JitFamily {
       if (fits(target, spec_of(target, problem, config))) break;
     }
     if (widest < 32) return {};
-    const auto evened = [keys = problem.keys()](int most) { return std::max(round_up(ceil_div(keys, ceil_div(keys, most)), 16), 32); };
-    return {evened(widest), evened(std::max(widest - 16, 32)), evened(static_cast<int>(std::bit_floor<unsigned>(std::min(widest, 128))))};
+    const auto evened = [keys = problem.keys()](int most) {
+      return std::max(round_up(ceil_div(keys, ceil_div(keys, most)), 16), 32);
+    };
+    const auto usual = static_cast<int>(std::bit_floor<unsigned>(std::min(widest, 128)));
+    if (problem.banded && problem.keys() > 128) return {widest, usual};
+    return {evened(widest), evened(std::max(widest - 16, 32)), evened(usual)};
   }
 
   std::string spec(const Target& target, const plugin::Problem& problem, const Config& config) const override {
@@ -147,7 +189,8 @@ class Attention final : public JitFamily {
                                        std::shared_ptr<const Module> module) const override {
     const plugin::Attention problem(raw);
     const Sm90AttentionSpec spec = spec_of(target, problem, config);
-    return std::make_unique<Kernel>(target, problem, spec, AttentionGrid(problem, spec, integer(config, "splits")), module);
+    return std::make_unique<Kernel>(target, problem, spec, AttentionGrid(problem, spec, integer(config, "splits")),
+                                    module);
   }
 };
 

@@ -5,56 +5,9 @@
 //
 // The exponentials take about as long as the products, so the two must run side by side. They do between consumers,
 // between blocks, and with `overlap` within a consumer. The producer runs ahead into the block's next tile.
-#include "cuda/hopper/ring.cuh"
-#include "cuda/hopper/wgmma.cuh"
-#include "gpu/shared/attention_output.cuh"
+#include "cuda/sm90_attention/rings.cuh"
 
 namespace strop::cuda {
-
-/// A ring whose stages have `rows` rows of `depth` columns.
-template <int rows, int depth>
-struct PanelRing : StageRing<RingSpec{0, spec.stage_bytes(rows, depth), 4 * spec.consumers(), false}> {
-  static constexpr int panel_columns = spec.panel_columns(depth);
-  static constexpr int panels = ceil_div(depth, panel_columns);
-  static constexpr int row_bytes = 2 * panel_columns;
-  static constexpr int panel_bytes = rows * row_bytes;
-
-  __forceinline__ explicit PanelRing(const RingLayout& layout) : PanelRing::StageRing(layout, false) { this->start_tile(); }
-
-  /// `corner_of(row)` is where the box that starts at a row of the stage lies in the tensor.
-  template <class CornerOf>
-  __forceinline__ void fill(const TensorMap& map, int box_rows, CornerOf corner_of) {
-    this->await_empty();
-    this->full().arrive_expecting(this->b_bytes);
-#pragma unroll 1
-    for (int row = 0; row < rows; row += box_rows) {
-      isa::Coordinates at = corner_of(row);
-#pragma unroll
-      for (int panel = 0; panel < panels; ++panel, at.inner += panel_columns)
-        isa::load_box(this->b() + panel * panel_bytes + row * row_bytes, map, this->full(), false, at);
-    }
-    this->advance();
-  }
-
-  __forceinline__ void let_go() {
-    this->release(this->empty());
-    this->advance();
-  }
-
-  /// As a factor whose depth runs along the rows: 16 columns of the rows from `row` on.
-  __forceinline__ u64 columns_at(int row, int column) const {
-    return wgmma::moved(wgmma::describe<row_bytes>(this->b() + row * row_bytes), column / panel_columns * panel_bytes + column % panel_columns * 2);
-  }
-
-  /// As one whose depth runs across them: 16 whole rows.
-  __forceinline__ u64 rows_at(int row) const { return wgmma::moved(wgmma::describe<row_bytes, panel_bytes>(this->b()), row * row_bytes); }
-};
-
-struct Rings {
-  PanelRing<spec.tile_m, form.depth> queries;
-  PanelRing<spec.tile_n, form.depth> keys;
-  PanelRing<spec.tile_n, form.slice()> values;
-};
 
 /// Tiles come longest first, so every other round is dealt backwards.
 template <class Visit>
@@ -68,10 +21,22 @@ __forceinline__ void for_each_tile(const AttentionParams& p, Visit visit) {
   }
 }
 
+/// Safe while the previous kernel runs. Lengths and pages may be its outputs, and cannot be read yet.
+__forceinline__ void prefetch_first_step(const Sm90AttentionParams& p) {
+  if constexpr (!form.has_lengths && !form.paged) {
+    const AttentionTile tile(p, blockIdx.x);
+    decltype(Rings::queries)::prefetch(p.query_map, {0, tile.first_row, tile.first_head, tile.batch});
+    decltype(Rings::keys)::prefetch(p.key_map, {0, tile.keys.begin, tile.key_head, tile.batch});
+    decltype(Rings::values)::prefetch(p.value_map, {tile.first_column(), tile.keys.begin, tile.key_head, tile.batch});
+  }
+}
+
 // Both sides take at least one step through a tile's keys, and the softmax hides them all if there are none.
 __forceinline__ void produce(const Sm90AttentionParams& p, Rings rings) {
   for_each_tile(p, [&](const AttentionTile& tile) {
-    rings.queries.fill(p.query_map, spec.tile_m, [&](int) { return isa::Coordinates{0, tile.first_row, tile.first_head, tile.batch}; });
+    rings.queries.fill(p.query_map, spec.tile_m, [&](int) {
+      return isa::Coordinates{0, tile.first_row, tile.first_head, tile.batch};
+    });
     int key = tile.keys.begin;
 #pragma unroll 1
     do {
@@ -96,7 +61,7 @@ class Consumer {
     if (warp / 4 == spec.consumers() - 1) pass_turn();
   }
 
-  __forceinline__ void attend(const AttentionTile& tile) {
+  __forceinline__ void attend(const Sm90AttentionParams& p, const AttentionTile& tile) {
     OnlineSoftmax<16> softmax(tile, tile.first_row + warp_ * 16);
     Sums<16, form.slice()> sums;
     int key = tile.keys.begin;
@@ -105,6 +70,7 @@ class Consumer {
       rings_.queries.await_full();
       start_scores(scores);
       weigh<0>(softmax, scores, key);
+      if constexpr (spec.staged) output_.release(rings_.queries);
       keep_weights(scores);
       rings_.values.await_full();
     }
@@ -124,10 +90,15 @@ class Consumer {
       wgmma::settle(sums);
       keep_weights(scores);
     }
-    rings_.queries.let_go();
+    if constexpr (!spec.staged) rings_.queries.let_go();
     if (form.has_lengths && key + spec.tile_n > tile.length) clear_values(larger(tile.length - key, 0));
     end_values(sums, start_values(sums, key > tile.keys.begin));
-    finish(tile, softmax, sums);
+    if constexpr (spec.staged) {
+      finish(tile, softmax, sums, [&] { output_.store(p.output_map, rings_.queries, warp_, tile, softmax, sums); });
+      output_.hold(rings_.queries);
+    } else {
+      finish(tile, softmax, sums);
+    }
     __syncwarp();
   }
 
@@ -137,7 +108,8 @@ class Consumer {
   }
 
   __forceinline__ void pass_turn() const {
-    if constexpr (spec.pingpong) isa::arrive_named(warp_ / 4 + 1 == spec.consumers() ? 1 : 2 + warp_ / 4, 2 * wgmma::threads);
+    if constexpr (spec.pingpong)
+      isa::arrive_named(warp_ / 4 + 1 == spec.consumers() ? 1 : 2 + warp_ / 4, 2 * wgmma::threads);
   }
 
   __forceinline__ void start_scores(Scores& scores) const {
@@ -192,7 +164,8 @@ class Consumer {
 #pragma unroll 1
     for (int at = first_row * Ring::row_bytes + threadIdx.x * 16; at < Ring::panel_bytes; at += spec.tile_m * 2 * 16) {
 #pragma unroll
-      for (int panel = 0; panel < Ring::panels; ++panel) isa::clear_shared(rings_.values.b() + panel * Ring::panel_bytes + at);
+      for (int panel = 0; panel < Ring::panels; ++panel)
+        isa::clear_shared(rings_.values.b() + panel * Ring::panel_bytes + at);
     }
     isa::publish_shared();
     isa::sync_named(1 + spec.consumers(), spec.consumers() * wgmma::threads);
@@ -200,27 +173,33 @@ class Consumer {
 
   Rings rings_;
   int warp_;
+  StagedOutput output_;
   u32 weights_[spec.tile_n / 16][4];
 };
 
 extern "C" __global__ void __launch_bounds__(spec.threads(), spec.blocks)
     attention(Sm90AttentionParams const __grid_constant__ p) {
   const RingLayout query_layout = spec.layout(0), key_layout = spec.layout(1), value_layout = spec.layout(2);
-  const Rings rings{decltype(Rings::queries)(query_layout), decltype(Rings::keys)(key_layout), decltype(Rings::values)(value_layout)};
+  const Rings rings{decltype(Rings::queries)(query_layout), decltype(Rings::keys)(key_layout),
+                    decltype(Rings::values)(value_layout)};
   const int warp = isa::kept(threadIdx.x / warp_size);
   const bool producer = warp == 4 * spec.consumers();
   if (warp < 4 && isa::elect_one()) {
     Rings fresh = rings;
     fresh.queries.initialize(warp), fresh.keys.initialize(warp), fresh.values.initialize(warp);
   }
-  if (producer && isa::elect_one())
+  if (producer && isa::elect_one()) {
     isa::prefetch_descriptor(p.query_map), isa::prefetch_descriptor(p.key_map), isa::prefetch_descriptor(p.value_map);
+    if constexpr (spec.staged) isa::prefetch_descriptor(p.output_map);
+    prefetch_first_step(p);
+  }
   __syncthreads();
 
   if (warp < 4 * spec.consumers()) {
     if constexpr (spec.trades_registers()) isa::take_registers<spec.consumer_registers()>();
     Consumer consumer(rings, warp);
-    for_each_tile(p, [&](const AttentionTile& tile) { consumer.attend(tile); });
+    for_each_tile(p, [&](const AttentionTile& tile) { consumer.attend(p, tile); });
+    if constexpr (spec.staged) isa::await_store_reads<0>();
   } else {
     if constexpr (spec.trades_registers()) isa::give_registers<spec.producer_registers()>();
     if (producer && isa::elect_one()) produce(p, rings);

@@ -15,12 +15,15 @@ struct Sm90AttentionSpec {
   int query_stages, stages;
   bool overlap;   ///< A consumer's softmax runs beside its own product with the previous values.
   bool pingpong;  ///< Consumers take turns to start their products.
+  bool staged;    ///< Outputs leave through the stage of their queries.
 
   constexpr int consumers() const { return tile_m / 64; }
   /// The producer is then a whole warpgroup, which gives its registers to the consumers.
   constexpr bool trades_registers() const { return consumers() >= 2; }
   constexpr int threads() const { return 128 * consumers() + (trades_registers() ? 128 : warp_size); }
-  constexpr int launch_registers() const { return smaller(512 / ceil_div(threads() / warp_size * blocks, 4) / 8 * 8, 248); }
+  constexpr int launch_registers() const {
+    return smaller(512 / ceil_div(threads() / warp_size * blocks, 4) / 8 * 8, 248);
+  }
   constexpr int producer_registers() const { return consumers() * blocks > 2 ? 32 : 40; }
   constexpr int consumer_registers() const {
     const int pooled = launch_registers() * (consumers() + 1) - producer_registers();
@@ -47,7 +50,7 @@ struct Sm90AttentionSpec {
 };
 
 struct Sm90AttentionParams : AttentionParams {
-  TensorMap query_map, key_map, value_map;
+  TensorMap query_map, key_map, value_map, output_map;
   int box_rows;  ///< Of keys and values: all of a tile, or as many as always lie in one page.
 };
 

@@ -78,7 +78,7 @@ LaunchPlan::LaunchPlan(const Target& target, const Product& product, const Choic
   plan_schedule(target, product);
   plan_layout(target, product);
   const bool same_steps = product.contraction.phases == 1 || !(choices.pingpong || spec.split);
-  legal = same_steps && !(spec.split && spec.cell != 0) && spec.out_columns() % 16 == 0 &&
+  legal = same_steps && (!spec.split || spec.cell == 0) && spec.out_columns() % 16 == 0 &&
           (!reduces || choices.slices * product.slice_bytes() <= Product::most_partial_bytes) &&
           choices.blocks <= spec.resident_blocks() && layout.stages >= std::min(2, rounds() * depth.steps_per_split) &&
           shared_bytes <= shared_bytes_each(target, choices.blocks) &&

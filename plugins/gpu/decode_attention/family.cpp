@@ -57,7 +57,7 @@ class DecodeAttention final : public AttentionFamily<Tiling> {
     return configs;
   }
 
-  // A block gets its stages filled once for each trip to memory.
+  // A block gets its stages filled once for each trip to memory, and a multiprocessor loads about 28 bytes a cycle.
   Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& config) const override {
     const plugin::Attention problem(raw);
     const DecodeAttentionSpec spec = Tiling::spec_of(target, problem, config);
@@ -65,7 +65,9 @@ class DecodeAttention final : public AttentionFamily<Tiling> {
     const double rounds = real(ceil_div(grid.tiles, slots_for(target, spec)));
     const double turn = std::max(1.1 / spec.stages, 0.12 + 0.001 * (spec.form.depth + spec.form.slice()));
     const double waiting = rounds * (1.2 + std::ceil(grid.mean_steps / spec.warps) * turn);
-    return {.us = 1.5 + smooth_max(waiting, grid.memory_us(target, problem)) + grid.join_us(target),
+    const double bytes = grid.mean_steps * grid.tile_n * 2 * (spec.form.depth + spec.form.slice());
+    const double loading = real(ceil_div(grid.tiles, target.units)) * bytes / (28 * target.clock_hz) * 1e6;
+    return {.us = 2 + smooth_max(waiting, 1.5 + loading, grid.memory_us(target, problem)) + grid.join_us(target),
             .workspace_bytes = grid.workspace_bytes(),
             .tuned_only = !config.contains(blocks_that_fit(target, problem).front())};
   }
@@ -75,10 +77,11 @@ class DecodeAttention final : public AttentionFamily<Tiling> {
 }  // namespace decode_attention
 
 std::unique_ptr<plugin::Family> make_decode_attention(const std::shared_ptr<Runtime>& runtime) {
-  const plugin::Description description{.name = "decode_attention",
-                                        .summary = "mma.sync for few queries, with the keys split among warps and blocks",
-                                        .operations = "attention",
-                                        .priority = 35};
+  const plugin::Description description{
+      .name = "decode_attention",
+      .summary = "mma.sync for few queries, with the keys split among warps and blocks",
+      .operations = "attention",
+      .priority = 35};
   return std::make_unique<decode_attention::DecodeAttention>(runtime, description);
 }
 

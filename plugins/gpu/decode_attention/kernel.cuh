@@ -7,19 +7,33 @@
 
 namespace strop::gpu {
 
+/// Safe while the previous kernel runs. Lengths and pages may be its outputs, and cannot be read yet.
+__forceinline__ void prefetch_first_round(const AttentionParams& p) {
+  if constexpr (!form.has_lengths && !form.paged) {
+    const AttentionTile tile(p, blockIdx.x);
+    const auto prefetch = [](const u16* row, int columns) {
+      for (int column = 0; column < columns; column += 64) isa::prefetch_to_l2(row + column);
+    };
+    if (const int key = tile.keys.begin + threadIdx.x; threadIdx.x < spec.warps * spec.tile_n && key < tile.keys.end)
+      prefetch(tile.key_in(p.k, key), form.depth), prefetch(tile.key_in(p.v, key), form.value_depth);
+  }
+}
+
 extern "C" __global__ void __launch_bounds__(spec.threads(), 1) attention(AttentionParams const __grid_constant__ p) {
   constexpr int round_keys = spec.warps * spec.tile_n;
   const int warp = isa::kept(threadIdx.x / warp_size);
   char* const queries = isa::shared_memory();
   char* const own = queries + spec.query_bytes() + warp * spec.warp_bytes();
   const auto stage_at = [own](int turn) { return KeyStage{own + turn % spec.stages * KeyStage::bytes}; };
+  prefetch_first_round(p);
   isa::await_earlier_grids();
 
   const AttentionTile tile(p, blockIdx.x);
   const int first_key = tile.keys.begin + warp * spec.tile_n;
   stage_queries<spec.threads()>(queries, tile);
 #pragma unroll 1
-  for (int turn = 0; turn < spec.stages; ++turn) stage_at(turn).fill<warp_size>(tile, first_key + turn * round_keys, lane());
+  for (int turn = 0; turn < spec.stages; ++turn)
+    stage_at(turn).fill<warp_size>(tile, first_key + turn * round_keys, lane());
   OnlineSoftmax<spec.tile_m> softmax(tile, tile.first_row);
   Sums<spec.tile_m, form.slice()> sums{};
   isa::await_copies<spec.stages - 1>();

@@ -38,7 +38,9 @@ struct Sums {
   }
 
   /// From `column(0)` to `column(j)`, in any lane.
-  static constexpr int column_step(int j) { return j / Fragment::own_columns * Fragment::columns + j % Fragment::own_columns; }
+  static constexpr int column_step(int j) {
+    return j / Fragment::own_columns * Fragment::columns + j % Fragment::own_columns;
+  }
 
   /// A kernel that puts column `dealt(line)` of B in each line of its fragments leaves every lane with neighbouring
   /// columns: `sums(i, j)` is then that of column `first_dealt() + j`.

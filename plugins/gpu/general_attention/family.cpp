@@ -10,10 +10,19 @@ struct Tiling {
   static constexpr const char* name = "GeneralAttentionSpec";
 
   static GeneralAttentionSpec spec_of(const Target& target, const plugin::Attention& problem, const Config& config) {
-    const auto is_dense = [](const Operand& each) { return each.strides[3] == 1 || each.shape[3] == 1; };
+    const auto width_of = [](const Operand& each) {
+      const Dims& strides = each.strides;
+      return strides[3] == 1 || each.shape[3] == 1
+                 ? vector_width(each, 4, {strides[0], strides[1], strides[2], each.shape[3]})
+                 : 0;
+    };
     const int tile_m = integer(config, "tile_m");
-    GeneralAttentionSpec spec{form_of(problem, true, tile_m == 64 ? 128 : 64), tile_m, 0, is_dense(problem.q),
-                              is_dense(problem.k), is_dense(problem.v)};
+    GeneralAttentionSpec spec{form_of(problem, true, tile_m == 64 ? 128 : 64),
+                              tile_m,
+                              0,
+                              width_of(problem.q),
+                              width_of(problem.k),
+                              width_of(problem.v)};
     for (int most = 128; spec.chunk == 0 || spec.shared_bytes() > target.shared_bytes; most /= 2)
       spec.chunk = round_up(ceil_div(problem.depth(), ceil_div(problem.depth(), most)), 8);
     return spec;
@@ -43,10 +52,11 @@ class GeneralAttention final : public AttentionFamily<Tiling> {
     const plugin::Attention problem(raw);
     const GeneralAttentionSpec spec = Tiling::spec_of(target, problem, config);
     const AttentionGrid grid(problem, spec, integer(config, "splits"));
-    const double step = 2.0 * spec.tile_m * spec.tile_n * (spec.form.depth + spec.form.slice()) /
+    const double step = 2.0 * grid.tile_m * grid.tile_n * (spec.form.depth + spec.form.slice()) /
                         (target.flops_f32 / target.units * (spec.tile_m > 64 ? 0.5 : 0.38)) * 1e6;
     const double busy = real(ceil_div(grid.tiles, target.units)) * grid.mean_steps * step;
-    return {.us = 6 + smooth_max(busy, grid.most_steps * (step + 3), 1.5 * grid.memory_us(target, problem)) + grid.join_us(target),
+    return {.us = 6 + smooth_max(busy, grid.most_steps * (step + 3), 1.5 * grid.memory_us(target, problem)) +
+                  grid.join_us(target),
             .workspace_bytes = grid.workspace_bytes()};
   }
 };

@@ -10,15 +10,31 @@ inline constexpr int chunk = spec.chunk;
 inline constexpr int warp_rows = spec.warp_rows();
 
 /// Stages the columns from `first` on, and zeros from `end` on. `line_of(row)` is null for zeros.
-template <int rows, int columns, bool dense, class LineOf>
-__forceinline__ void stage(float* to, i64 stride, int first, int end, LineOf line_of) {
-#pragma unroll 4
-  for (u32 at = threadIdx.x; at < rows * columns; at += spec.threads()) {
-    const int row = dense ? at / columns : at % rows;
-    const int column = dense ? at % columns : at / rows;
-    const Storage<form.input>* const line = line_of(row);
-    const bool held = line != nullptr && first + column < end;
-    to[row * spec.pitch(columns) + column] = held ? load<form.input>(line, (first + column) * (dense ? 1 : stride)) : 0;
+/// A batch is loaded, with no branch, before any of it is stored.
+template <int rows, int columns, int width, class LineOf>
+__forceinline__ void stage(float* to, const Strided& tensor, int first, int end, LineOf line_of) {
+  constexpr int count = larger(width, 1), vectors = columns / count, batch = 4;
+#pragma unroll 1
+  for (u32 start = threadIdx.x; start < rows * vectors; start += batch * spec.threads()) {
+    float values[batch][count];
+    int places[batch];
+#pragma unroll
+    for (int i = 0; i < batch; ++i) {
+      const u32 at = smaller<u32>(start + i * spec.threads(), rows * vectors - 1);
+      const int row = width != 0 ? at / vectors : at % rows;
+      const int column = width != 0 ? at % vectors * count : at / rows;
+      const Storage<form.input>* const line = line_of(row);
+      const bool held = line != nullptr && first + column < end;
+      load<form.input>(values[i], held ? line + (first + column) * (width != 0 ? 1 : tensor.column) : tensor.data, 0);
+#pragma unroll
+      for (float& value : values[i]) value = held ? value : 0;
+      places[i] = row * spec.pitch(columns) + column;
+    }
+#pragma unroll
+    for (int i = 0; i < batch; ++i) {
+      if (rows * vectors % (batch * spec.threads()) == 0 || start + i * spec.threads() < rows * vectors)
+        store<f32>(to, places[i], values[i]);
+    }
   }
 }
 
@@ -84,15 +100,15 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), 2) attention(Attent
     for (int d = 0; d < form.depth; d += chunk) {
       __syncthreads();
       if (chunk < form.depth || key == tile.keys.begin) {
-        stage<spec.tile_m, chunk, spec.dense_queries>(queries, p.q.column, d, form.depth, [&](int row) {
+        stage<spec.tile_m, chunk, spec.query_width>(queries, p.q, d, form.depth, [&](int row) {
           return static_cast<const Storage<form.input>*>(p.q.data) + tile.row_in(p.q, tile.first_row + row);
         });
       }
-      stage<spec.tile_n, chunk, spec.dense_keys>(keys, p.k.column, d, form.depth,
-                                                        [&](int row) { return tile.key_in(p.k, key + row); });
+      stage<spec.tile_n, chunk, spec.key_width>(keys, p.k, d, form.depth,
+                                                [&](int row) { return tile.key_in(p.k, key + row); });
       if (d == 0) {
-        stage<spec.tile_n, form.slice(), spec.dense_values>(values, p.v.column, tile.first_column(), form.value_depth,
-                                                                 [&](int row) { return tile.key_in(p.v, key + row); });
+        stage<spec.tile_n, form.slice(), spec.value_width>(values, p.v, tile.first_column(), form.value_depth,
+                                                           [&](int row) { return tile.key_in(p.v, key + row); });
       }
       __syncthreads();
       if (active) add_scores(scores, queries + own_row * spec.pitch(chunk), keys);
@@ -104,7 +120,8 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), 2) attention(Attent
     for (int i = 0; i < scores.own_rows; ++i) {
 #pragma unroll
       for (int j = 0; j < scores.own_columns; j += 2)
-        store<f32>(weights, scores.row(i) * spec.pitch(spec.tile_n) + scores.column(j), {scores(i, j), scores(i, j + 1)});
+        store<f32>(weights, scores.row(i) * spec.pitch(spec.tile_n) + scores.column(j),
+                   {scores(i, j), scores(i, j + 1)});
     }
     __syncwarp();
     add_values(sums, weights, values);

@@ -10,8 +10,8 @@ struct GeneralAttentionSpec {
   AttentionForm form;
   int tile_m;
   int chunk;  ///< Of the depth, which is staged this much at a time.
-  /// The depth is contiguous. If not, neighbouring threads stage neighbouring rows.
-  bool dense_queries, dense_keys, dense_values;
+  /// The neighbours along the depth that a thread loads. With 0 there are none, and threads take neighbouring rows.
+  int query_width, key_width, value_width;
 
   static constexpr int threads() { return warps * warp_size; }
   constexpr int warp_rows() const { return tile_m / warps; }

@@ -10,7 +10,8 @@ struct Tiling {
   static constexpr const char* name = "MmaAttentionSpec";
 
   static MmaAttentionSpec spec_of(const Target& /*target*/, const plugin::Attention& problem, const Config& config) {
-    return {form_of(problem, true, 256), integer(config, "tile_m"), integer(config, "tile_n"), integer(config, "warps")};
+    return {form_of(problem, true, 256), integer(config, "tile_m"), integer(config, "tile_n"),
+            integer(config, "warps")};
   }
 };
 
@@ -40,7 +41,8 @@ class MmaAttention final : public AttentionFamily<Tiling> {
         const MmaAttentionSpec spec = Tiling::spec_of(target, problem, config);
         if (spec.shared_bytes() > target.shared_bytes || registers_of(spec) > 240) continue;
         const AttentionGrid whole(problem, spec, 1);
-        if ((tile_n == 16 && problem.depth() <= 256) || (tile_m > 64 && whole.rows <= 64) || (tile_n > 64 && problem.keys() <= 64))
+        if ((tile_n == 16 && problem.depth() <= 256) || (tile_m > 64 && whole.rows <= 64) ||
+            (tile_n > 64 && problem.keys() <= 64))
           continue;
         for (const int splits : whole.useful_splits(2 * i64{target.units}, 4)) {
           config.set("splits", splits);
@@ -59,7 +61,8 @@ class MmaAttention final : public AttentionFamily<Tiling> {
     const Capabilities device = vendor::capabilities(target);
     const double rate = target.flops_16bit * device.mma_rate / target.units / target.clock_hz / 4;
     const double scores = spec.warp_rows() * spec.tile_n;
-    const double products = 2 * scores * (spec.form.padded_depth() + spec.form.slice()) / rate * (spec.warp_rows() > 16 ? 1 : 1.25);
+    const double products =
+        2 * scores * (spec.form.padded_depth() + spec.form.slice()) / rate * (spec.warp_rows() > 16 ? 1 : 1.25);
     const double warp_step = products + scores * 0.25 + 120;
     const double each = real(ceil_div(grid.tiles, target.units));
     const double resident = std::max(1.0, std::min({each, real(target.shared_bytes / spec.shared_bytes()),
@@ -67,7 +70,9 @@ class MmaAttention final : public AttentionFamily<Tiling> {
     const double busy = each * spec.warps / 4 * (grid.mean_steps + 1) * warp_step;
     const double waiting = std::max(each / resident * grid.mean_steps, grid.most_steps) * (1.3 * warp_step + 200) +
                            std::ceil(each / resident) * 2500;
-    return {.us = 1.6 + smooth_max(busy / target.clock_hz * 1e6, waiting / target.clock_hz * 1e6, grid.memory_us(target, problem)) +
+    return {.us = 2.6 +
+                  smooth_max(1.25 * busy / target.clock_hz * 1e6, 1.25 * waiting / target.clock_hz * 1e6,
+                             grid.memory_us(target, problem)) +
                   grid.join_us(target),
             .workspace_bytes = grid.workspace_bytes(),
             .tuned_only = is_decoding(problem)};

@@ -7,7 +7,9 @@ namespace strop::gpu {
 
 extern "C" __global__ void __launch_bounds__(spec.threads(), 1) attention(AttentionParams const __grid_constant__ p) {
   char* const queries = isa::shared_memory();
-  const auto stage_at = [queries](int turn) { return KeyStage{queries + spec.query_bytes() + turn % 2 * KeyStage::bytes}; };
+  const auto stage_at = [queries](int turn) {
+    return KeyStage{queries + spec.query_bytes() + turn % 2 * KeyStage::bytes};
+  };
   const int own_row = threadIdx.x / warp_size * spec.warp_rows();
   isa::await_earlier_grids();
 

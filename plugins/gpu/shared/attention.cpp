@@ -35,7 +35,9 @@ AttentionForm form_of(const plugin::Attention& problem, bool packs, int widest) 
           .masked = problem.mask.has_value(),
           .mask = problem.mask ? problem.mask->dtype : f32,
           .mask_has_rows = mask.row != 0 || (packs && problem.group() > 1 && mask.head != 0),
-          .mask_is_dense = mask.column == 1 || problem.keys() <= 1};
+          .mask_is_dense = mask.column == 1 || !problem.mask || problem.keys() <= 1,
+          .mask_width =
+              mask.column == 1 ? vector_width(*problem.mask, 2, {mask.batch, mask.head, mask.row, problem.keys()}) : 1};
 }
 
 std::string refusal_of_vectors(const plugin::Attention& problem) {
@@ -48,7 +50,8 @@ std::string refusal_of_vectors(const plugin::Attention& problem) {
   return {};
 }
 
-AttentionGrid::AttentionGrid(const plugin::Attention& problem, const AttentionForm& form, int tile_m, int tile_n, int splits)
+AttentionGrid::AttentionGrid(const plugin::Attention& problem, const AttentionForm& form, int tile_m, int tile_n,
+                             int splits)
     : form(form), tile_m(tile_m), tile_n(tile_n), splits(splits) {
   const int heads = form.packs ? problem.group() : 1;
   packs = narrow(i64{problem.batch()} * problem.heads() / heads);
@@ -83,7 +86,7 @@ double AttentionGrid::memory_us(const Target& target, const plugin::Attention& p
   const double staged = real(tiles) * mean_steps * tile_n * (form.depth + form.slice()) * size_of(form.input);
   const double own = distinct_bytes(problem.q) + distinct_bytes(problem.y);
   const double held = std::min(staged, distinct_bytes(problem.k) + distinct_bytes(problem.v));
-  return std::max(own + held, (own + staged) / 1.5) / target.bandwidth * 1e6;
+  return std::max(own + held, (own + staged) / 2.7) / target.bandwidth * 1e6;
 }
 
 double AttentionGrid::join_us(const Target& target) const {
@@ -94,7 +97,8 @@ AttentionParams AttentionGrid::params(const Target& target, const plugin::Attent
   const int heads = form.packs ? problem.group() : 1;
   const auto is_wide = [](const std::optional<Operand>& table) { return table && table->dtype == DType::i64; };
   // Tiles of uneven length balance best longest first, among as many packs as have their keys in L2 together.
-  const double pack_bytes = real(problem.keys()) * (form.depth + form.value_depth) * size_of(form.input) * heads / problem.group();
+  const double pack_bytes =
+      real(problem.keys()) * (form.depth + form.value_depth) * size_of(form.input) * heads / problem.group();
   const double fitting = form.banded ? real(target.cache_bytes) / 2 / std::max(pack_bytes, 1.0) : 1;
   const int bands = std::max(static_cast<int>(std::ceil(packs / std::max(fitting, 1.0))), 1);
   TileSchedule schedule{};
@@ -141,7 +145,9 @@ AttentionKernel::AttentionKernel(const Target& target, const plugin::Attention& 
 
 void AttentionKernel::run(const Arguments& arguments) const {
   if (unbound_.all_rows == 0) return;
-  const auto address = [&](const std::optional<Operand>& operand) { return operand ? operand->address(arguments) : nullptr; };
+  const auto address = [&](const std::optional<Operand>& operand) {
+    return operand ? operand->address(arguments) : nullptr;
+  };
   AttentionParams params = unbound_;
   params.q.data = problem_.q.address(arguments);
   params.k.data = problem_.k.address(arguments);

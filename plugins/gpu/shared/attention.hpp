@@ -13,9 +13,7 @@ AttentionForm form_of(const plugin::Attention& problem, bool packs, int widest);
 std::string refusal_of_vectors(const plugin::Attention& problem);
 
 /// Whether one tile of the decoding family holds all the rows that share their keys.
-inline bool is_decoding(const plugin::Attention& problem) {
-  return i64{problem.queries()} * problem.group() <= 16;
-}
+inline bool is_decoding(const plugin::Attention& problem) { return i64{problem.queries()} * problem.group() <= 16; }
 
 /// A problem cut into tiles.
 struct AttentionGrid {
@@ -51,7 +49,9 @@ class AttentionKernel : public plugin::Kernel {
   void run(const Arguments& arguments) const final;
 
  protected:
-  virtual void launch(const Launcher& kernel, const AttentionParams& params, Stream stream) const { kernel(params, stream); }
+  virtual void launch(const Launcher& kernel, const AttentionParams& params, Stream stream) const {
+    kernel(params, stream);
+  }
 
  private:
   plugin::Attention problem_;

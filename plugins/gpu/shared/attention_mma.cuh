@@ -45,10 +45,11 @@ struct KeyStage {
     if (first_key < tile.keys.end) {
       stage<spec.tile_n, key_row_bytes, threads>(keys, thread, form.depth, p.k.data,
                                                  [&](int row) { return tile.key_in(p.k, first_key + row); });
-      stage<spec.tile_n, value_row_bytes, threads>(values, thread, form.value_depth - tile.first_column(), p.v.data, [&](int row) {
-        const u16* const line = tile.key_in(p.v, first_key + row);
-        return line != nullptr ? line + tile.first_column() : nullptr;
-      });
+      stage<spec.tile_n, value_row_bytes, threads>(values, thread, form.value_depth - tile.first_column(), p.v.data,
+                                                   [&](int row) {
+                                                     const u16* const line = tile.key_in(p.v, first_key + row);
+                                                     return line != nullptr ? line + tile.first_column() : nullptr;
+                                                   });
     }
     isa::commit_copies();
   }
@@ -73,10 +74,12 @@ struct KeyStage {
     for (int d = 0; d < form.padded_depth(); d += 16) {
 #pragma unroll
       for (int i = 0; i < scores.down; ++i)
-        isa::load_matrices(a[i], queries + (own_row + 16 * i) * key_row_bytes + swizzled(key_row_bytes, Query::line(), 2 * (d + Query::depth())));
+        isa::load_matrices(a[i], queries + (own_row + 16 * i) * key_row_bytes +
+                                     swizzled(key_row_bytes, Query::line(), 2 * (d + Query::depth())));
 #pragma unroll
       for (int pair = 0; pair < spec.tile_n / 16; ++pair) {
-        isa::load_matrices(b, keys + 16 * pair * key_row_bytes + swizzled(key_row_bytes, Key::line(), 2 * (d + Key::depth())));
+        isa::load_matrices(
+            b, keys + 16 * pair * key_row_bytes + swizzled(key_row_bytes, Key::line(), 2 * (d + Key::depth())));
         multiply(scores, pair);
       }
     }
@@ -88,7 +91,8 @@ struct KeyStage {
       for (int i = 0; i < scores.down; ++i) to_factor<form.input>(a[i], &scores.fragments[i][2 * step]);
 #pragma unroll
       for (int pair = 0; pair < form.slice() / 16; ++pair) {
-        isa::load_matrices<true>(b, values + 16 * step * value_row_bytes + swizzled(value_row_bytes, Value::depth(), 2 * (16 * pair + Value::line())));
+        isa::load_matrices<true>(b, values + 16 * step * value_row_bytes +
+                                        swizzled(value_row_bytes, Value::depth(), 2 * (16 * pair + Value::line())));
         multiply(sums, pair);
       }
     }

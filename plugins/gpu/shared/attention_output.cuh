@@ -11,7 +11,8 @@
 namespace strop::gpu {
 
 __forceinline__ bool is_doubtful(const AttentionParams& p, float top, float any_sum) {
-  return !(fabsf(any_sum) <= -lowest_score) || (!biased && (p.scale <= 0 || (top != lowest_score && fabsf(top) > 0x1p20F)));
+  return !(fabsf(any_sum) <= -lowest_score) ||
+         (!biased && (p.scale <= 0 || (top != lowest_score && fabsf(top) > 0x1p20F)));
 }
 
 __forceinline__ float inverse_of(float total) { return total == 0 ? 0 : isa::fast_reciprocal(total); }
@@ -27,7 +28,7 @@ __forceinline__ float plain_score(float top) { return biased ? top : top * (1 / 
 
 __forceinline__ float exact_score(const Pack& pack, int row, int key) {
   const AttentionParams& p = pack.p;
-  const float bias = pack.bias(pack.row_in(p.mask, row), key);
+  const float bias = pack.bias(row, key);
   const auto* const line = pack.key_in(p.k, key);
   const i64 query = pack.row_in(p.q, row);
   float product = 0;
@@ -66,7 +67,8 @@ __forceinline__ void attend_plainly(const Pack& pack, int row) {
 #pragma unroll
   for (int i = 0; i < own_columns; ++i) {
     if (const int column = i * warp_size + lane(); pack.has_column(column))
-      store<form.out>(p.y.data, pack.row_in(p.y, row) + (pack.first_column() + column) * p.y.column, sums[i] * inverse_of(total));
+      store<form.out>(p.y.data, pack.row_in(p.y, row) + (pack.first_column() + column) * p.y.column,
+                      sums[i] * inverse_of(total));
   }
   if (lane() == 0) store_logarithm(pack, row, top, total);
 }
@@ -80,7 +82,8 @@ __forceinline__ void store_columns(const Pack& pack, i64 row_in_y, int column, c
   } else {
 #pragma unroll
     for (int j = 0; j < count; ++j) {
-      if (pack.has_column(column + j)) store<form.out>(y.data, row_in_y + (pack.first_column() + column + j) * y.column, values[j]);
+      if (pack.has_column(column + j))
+        store<form.out>(y.data, row_in_y + (pack.first_column() + column + j) * y.column, values[j]);
     }
   }
 }
@@ -100,7 +103,8 @@ __forceinline__ void store_parts(const Pack& pack, const OnlineSoftmax<rows>& so
 }
 
 template <int rows>
-__forceinline__ void store_rows(const Pack& pack, const OnlineSoftmax<rows>& softmax, const Sums<rows, form.slice()>& sums) {
+__forceinline__ void store_rows(const Pack& pack, const OnlineSoftmax<rows>& softmax,
+                                const Sums<rows, form.slice()>& sums) {
 #pragma unroll
   for (int i = 0; i < sums.own_rows; ++i) {
     const bool kept = pack.has_row(softmax.row(i));
@@ -121,14 +125,13 @@ __forceinline__ void store_rows(const Pack& pack, const OnlineSoftmax<rows>& sof
       for (int j = 0; j < sums.own_columns; j += 2)
         store_columns(pack, in_y, sums.column(j), {sums(i, j) * inverse, sums(i, j + 1) * inverse});
     }
-    if (kept && Fragment::lane_in_row() == 0)
-      store_logarithm(pack, softmax.row(i), plain_score(softmax.top[i]), softmax.total[i]);
   }
 }
 
-/// The whole warp calls it, once its rows have met all the keys of its tile.
-template <int rows>
-__forceinline__ void finish(const AttentionTile& tile, OnlineSoftmax<rows>& softmax, const Sums<rows, form.slice()>& sums) {
+/// The whole warp calls it, once its rows have met all the keys of its tile. In the usual case `store_y` follows.
+template <int rows, class StoreY>
+__forceinline__ void finish(const AttentionTile& tile, OnlineSoftmax<rows>& softmax,
+                            const Sums<rows, form.slice()>& sums, StoreY store_y) {
   if (!tile.has_row(softmax.first_row())) return;
   softmax.close();
   if (tile.p.splits > 1) return store_parts(tile, softmax, sums, [&](int row) { return tile.part(row, tile.split); });
@@ -144,9 +147,23 @@ __forceinline__ void finish(const AttentionTile& tile, OnlineSoftmax<rows>& soft
     }
     doubtful |= is_doubtful(tile.p, softmax.top[i], probe);
   }
-  if (isa::count_lanes(doubtful) == 0) return store_rows(tile, softmax, sums);
+  if (isa::count_lanes(doubtful) == 0) {
+#pragma unroll
+    for (int i = 0; i < sums.own_rows; ++i) {
+      if (tile.has_row(softmax.row(i)) && Fragment::lane_in_row() == 0)
+        store_logarithm(tile, softmax.row(i), plain_score(softmax.top[i]), softmax.total[i]);
+    }
+    return store_y();
+  }
 #pragma unroll 1
-  for (int row = softmax.first_row(); row < softmax.first_row() + rows && tile.has_row(row); ++row) attend_plainly(tile, row);
+  for (int row = softmax.first_row(); row < softmax.first_row() + rows && tile.has_row(row); ++row)
+    attend_plainly(tile, row);
+}
+
+template <int rows>
+__forceinline__ void finish(const AttentionTile& tile, OnlineSoftmax<rows>& softmax,
+                            const Sums<rows, form.slice()>& sums) {
+  finish(tile, softmax, sums, [&] { store_rows(tile, softmax, sums); });
 }
 
 /// Some parts of one row, added in order. A warp holds it, with `width` neighbouring columns in each lane.
@@ -195,7 +212,8 @@ struct Joined {
     for (float& sum : sums) probe += sum *= inverse_of(total);
     if (isa::count_lanes(is_doubtful(pack.p, top, probe)) != 0) return attend_plainly(pack, row);
 #pragma unroll
-    for (int j = 0; j < width; j += 2) store_columns(pack, pack.row_in(pack.p.y, row), lane() * width + j, {sums[j], sums[j + 1]});
+    for (int j = 0; j < width; j += 2)
+      store_columns(pack, pack.row_in(pack.p.y, row), lane() * width + j, {sums[j], sums[j + 1]});
     if (lane() == 0) store_logarithm(pack, row, plain_score(top), total);
   }
 };

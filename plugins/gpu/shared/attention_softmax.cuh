@@ -64,7 +64,8 @@ class OnlineSoftmax {
     for (int i = 0; i < own_rows; ++i) {
       total[i] *= factor_[i];
 #pragma unroll
-      for (int j = 0; j < scores.own_columns; ++j) total[i] += scores(i, j) = weight_of(fmaf(scores(i, j), scale, -top[i]));
+      for (int j = 0; j < scores.own_columns; ++j)
+        total[i] += scores(i, j) = weight_of(fmaf(scores(i, j), scale, -top[i]));
     }
   }
 
@@ -88,18 +89,32 @@ class OnlineSoftmax {
     return (!form.banded || first_key >= common_.begin) && first_key + count <= common_.end;
   }
 
+  /// A mask of padding leaves most tiles whole.
+  template <int columns>
+  __forceinline__ bool mask_hides_none(int first_key) const {
+    if constexpr (biased || form.mask_has_rows) return false;
+    bool hidden = false;
+#pragma unroll
+    for (int key = 0; key < columns; key += warp_size) hidden |= tile_.bias(0, first_key + key + lane()) != 0;
+    return isa::count_lanes(hidden) == 0;
+  }
+
+  /// Minus infinity does not hide a score that is NaN, but `finish` mends that row.
   template <int columns>
   __forceinline__ void apply_mask(Sums<rows, columns>& scores, int first_key) const {
+    if (first_key >= tile_.p.keys || mask_hides_none<columns>(first_key)) return;
 #pragma unroll
     for (int i = 0; i < own_rows; ++i) {
-      const i64 in_mask = tile_.row_in(tile_.p.mask, form.mask_has_rows ? row(i) : 0) +
-                          (first_key + scores.column(0)) * (form.mask_is_dense ? 1 : tile_.p.mask.column);
-      const int left = tile_.length - first_key - scores.column(0);
+      const void* const line = tile_.mask_of(form.mask_has_rows ? row(i) : 0);
 #pragma unroll
-      for (int j = 0; j < scores.own_columns; ++j) {
-        const int key = scores.column_step(j);
-        const float bias = key < left ? tile_.bias(in_mask, key) : 0;
-        scores(i, j) = bias == unseen ? unseen : biased ? fmaf(scores(i, j), tile_.p.scale, bias) : scores(i, j);
+      for (int j = 0; j < scores.own_columns; j += form.mask_width) {
+        float biases[form.mask_width];
+        tile_.load_biases(biases, line, first_key + scores.column(0) + scores.column_step(j));
+#pragma unroll
+        for (int v = 0; v < form.mask_width; ++v) {
+          float& score = scores(i, j + v);
+          score = biased ? fmaf(score, tile_.p.scale, biases[v]) : biases[v] != 0 ? unseen : score;
+        }
       }
     }
   }

@@ -17,8 +17,9 @@ struct AttentionForm {
   bool banded, has_lengths, paged, has_logarithms;
   bool masked;
   DType mask;
-  bool mask_has_rows;   ///< It differs between the rows of a tile.
+  bool mask_has_rows;  ///< It differs between the rows of a tile.
   bool mask_is_dense;  ///< Its keys are neighbours.
+  int mask_width;      ///< The keys that it lets a lane load at once.
 
   constexpr int padded_depth() const { return round_up(depth, 16); }
   constexpr int slice() const { return round_up(ceil_div(value_depth, slices), 16); }

@@ -29,7 +29,8 @@ struct Pack {
     batch = sequence;
     first_head = form.packs ? within * p.pack_heads.value : within;
     key_head = form.packs ? within : p.packs_in_group.divide(within).quotient;
-    length = form.has_lengths ? plugin::length_within(table_entry(p.lengths, p.wide_lengths, batch, 0), p.keys) : p.keys;
+    length =
+        form.has_lengths ? plugin::length_within(table_entry(p.lengths, p.wide_lengths, batch, 0), p.keys) : p.keys;
   }
 
   __forceinline__ int first_column() const { return slice * form.slice(); }
@@ -68,24 +69,37 @@ struct Pack {
   /// In k or v. Null if it is not held.
   __forceinline__ const Storage<form.input>* key_in(const Strided& tensor, int key) const {
     const auto [page, row] = place_of(key);
-    const i64 at = (form.paged ? page : batch) * tensor.batch + key_head * tensor.head + (form.paged ? row : key) * tensor.row;
+    const i64 at =
+        (form.paged ? page : batch) * tensor.batch + key_head * tensor.head + (form.paged ? row : key) * tensor.row;
     return page >= 0 ? static_cast<const Storage<form.input>*>(tensor.data) + at : nullptr;
   }
 
-  /// What the mask adds to a score.
-  __forceinline__ float bias(i64 row_in_mask, int key) const {
-    const i64 at = row_in_mask + (form.mask_is_dense ? key : key * p.mask.column);
-    if constexpr (!form.masked) {
-      return 0;
-    } else if constexpr (is_real(form.mask)) {
-      return load<form.mask>(p.mask.data, at);
+  __forceinline__ const void* mask_of(int row) const {
+    return static_cast<const char*>(p.mask.data) + row_in(p.mask, row) * size_of(form.mask);
+  }
+
+  /// What a row of the mask adds to the scores of neighbouring keys. Keys beyond the last repeat it.
+  template <int count>
+  __forceinline__ void load_biases(float (&biases)[count], const void* line, u32 key) const {
+    const i64 at = smaller<u32>(key, p.keys - count) * (form.mask_is_dense ? 1 : p.mask.column);
+    if constexpr (is_real(form.mask)) {
+      load<form.mask>(biases, line, at);
     } else {
-      return static_cast<const unsigned char*>(p.mask.data)[at] != 0 ? 0 : unseen;
+      const auto seen = *reinterpret_cast<const Vector<unsigned char, count>*>(static_cast<const char*>(line) + at);
+#pragma unroll
+      for (int v = 0; v < count; ++v) biases[v] = seen.at[v] != 0 ? 0 : unseen;
     }
   }
 
+  __forceinline__ float bias(int row, int key) const {
+    float one[1] = {};
+    if constexpr (form.masked) load_biases(one, mask_of(row), key);
+    return one[0];
+  }
+
   __forceinline__ float* part(int row, int split) const {
-    return p.parts + (((i64{index} * p.rows.value + row) * form.slices + slice) * p.splits + split) * form.part_floats();
+    return p.parts +
+           (((i64{index} * p.rows.value + row) * form.slices + slice) * p.splits + split) * form.part_floats();
   }
 };
 

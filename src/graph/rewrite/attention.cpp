@@ -52,7 +52,9 @@ class AttentionReader {
       if (passed.size() > 24 || !pass(product_) || !step_back()) return false;
     }
     const auto is_plain = [&](std::size_t product) {
-      const auto is_matrix = [&](std::size_t each) { return graph_.tensor(each).shape.size() >= 2 && element_count(graph_.tensor(each)) != 0; };
+      const auto is_matrix = [&](std::size_t each) {
+        return graph_.tensor(each).shape.size() >= 2 && element_count(graph_.tensor(each)) != 0;
+      };
       return std::ranges::all_of(graph_[product].operands, is_matrix) &&
              element_count({f32, leading(graph_.tensor(product).shape)}) == element_count({f32, leading(shape_)});
     };
@@ -61,18 +63,19 @@ class AttentionReader {
       return false;
     q_ = factor_of(product_, 0, false), k_ = factor_of(product_, 1, true), v_ = factor_of(root_, 1, false);
     const DType dtype = graph_.tensor(q_.node).dtype;
-    return graph_.tensor(k_.node).dtype == dtype && graph_.tensor(v_.node).dtype == dtype && std::isnormal(static_cast<float>(scale_));
+    return graph_.tensor(k_.node).dtype == dtype && graph_.tensor(v_.node).dtype == dtype &&
+           std::isnormal(static_cast<float>(scale_));
   }
 
   GraphNode write(GraphWriter& to) const {
-    GraphNode node = to.draft("attention", {arranged(to, q_), arranged(to, k_), arranged(to, v_)});
+    GraphNode node = draft("attention", {arranged(to, q_), arranged(to, k_), arranged(to, v_)});
     node.settings.scalars = {{"scale", scale_}};
     if (!causal_.empty()) node.settings.attributes = {{"causal", {}, causal_}};
     if (!masks_.empty()) node.operands.push_back(joined_masks(to));
     node.stands_for = names;
     const Tensor& result = graph_.tensor(root_);
     if (leading(result.shape) == leading(shape_)) return node;
-    GraphNode view = to.draft("reshape", {to.add(std::move(node), result.dtype)}, {{"shape", result.shape}});
+    GraphNode view = draft("reshape", {to.add(std::move(node), result.dtype)}, {{"shape", result.shape}});
     view.stands_for.emplace();
     return view;
   }
@@ -131,7 +134,8 @@ class AttentionReader {
     // Adding so large a number to a score gives that number.
     const float fill = graph_[other].number().value_or(0) * static_cast<float>(scale_);
     if (fill > -1e9F || graph_.tensor(node.operands[0]).dtype != DType::boolean) return false;
-    if (!std::isinf(fill) || !take_triangle(node.operands[0], in_first)) masks_.push_back({node.operands[0], 1, fill, in_first});
+    if (!std::isinf(fill) || !take_triangle(node.operands[0], in_first))
+      masks_.push_back({node.operands[0], 1, fill, in_first});
     return true;
   }
 
@@ -162,7 +166,8 @@ class AttentionReader {
 
   Factor factor_of(std::size_t product, std::size_t which, bool transposed) {
     Factor factor{graph_.operand(product, which), leading(graph_.tensor(product).shape), transposed};
-    if (element_count({f32, leading(graph_.tensor(factor.node).shape)}) != element_count({f32, factor.broadcast})) return factor;
+    if (element_count({f32, leading(graph_.tensor(factor.node).shape)}) != element_count({f32, factor.broadcast}))
+      return factor;
     factor.broadcast.clear();
     for (int depth = 0; depth < 8; ++depth) {
       const auto scaled = product == product_ ? scaling(graph_, factor.node) : std::nullopt;
@@ -206,10 +211,11 @@ class AttentionReader {
       if (fill) {
         const std::size_t kept = sum ? *sum : to.number(0);
         const std::size_t hidden = to.number(*fill);
-        sum = to.add(to.draft("select", {to(node), keeps ? kept : hidden, keeps ? hidden : kept}), f32);
+        sum = to.add(draft("select", {to(node), keeps ? kept : hidden, keeps ? hidden : kept}), f32);
       } else {
-        const std::size_t term = factor == 1 ? to(node) : to.add(to.draft("multiply", {to(node), to.number(static_cast<float>(factor))}), f32);
-        sum = sum ? to.add(to.draft("add", {*sum, term}), f32) : term;
+        const std::size_t term =
+            factor == 1 ? to(node) : to.add(draft("multiply", {to(node), to.number(static_cast<float>(factor))}), f32);
+        sum = sum ? to.add(draft("add", {*sum, term}), f32) : term;
       }
     }
     return sum.value();

@@ -9,8 +9,8 @@ GraphNode expanded_roll(GraphWriter& to, const GraphNode& roll) {
   Dims after(before.size());
   std::ranges::transform(before, after.begin(), std::negate());
   const DType dtype = to.tensor(to(roll.operands[0])).dtype;
-  GraphNode pad = to.draft("pad", {to(roll.operands[0])}, {{"mode", {}, "wrap"}, {"before", before}, {"after", after}});
-  return dtype == roll.tensor.dtype ? pad : to.draft("none", {to.add(std::move(pad))});
+  GraphNode pad = draft("pad", {to(roll.operands[0])}, {{"mode", {}, "wrap"}, {"before", before}, {"after", after}});
+  return dtype == roll.tensor.dtype ? pad : draft("none", {to.add(std::move(pad))});
 }
 
 GraphNode expanded_triangle(GraphWriter& to, const GraphNode& triangle) {
@@ -20,11 +20,11 @@ GraphNode expanded_triangle(GraphWriter& to, const GraphNode& triangle) {
   const std::int64_t least = std::min<std::int64_t>(diagonal, 0);
   const std::size_t counted =
       to.add("range", {}, {{"count", {std::max(rows + diagonal, columns) - least}}, {"start", {least}}});
-  const std::size_t limits = to.reshape(to.add(to.slice(counted, 0, diagonal - least, rows)), {rows, 1});
-  GraphNode kept = to.draft(triangle.settings.flag("upper") ? "greater_equal" : "less_equal",
-                            {to.add(to.slice(counted, 0, -least, columns)), limits});
+  const std::size_t limits = to.reshape(to.add(draft_slice(counted, 0, diagonal - least, rows)), {rows, 1});
+  GraphNode kept = draft(triangle.settings.flag("upper") ? "greater_equal" : "less_equal",
+                         {to.add(draft_slice(counted, 0, -least, columns)), limits});
   if (triangle.operands.empty()) return kept;
-  return to.draft("select", {to.add(std::move(kept)), to(triangle.operands[0]), to.number(0)});
+  return draft("select", {to.add(std::move(kept)), to(triangle.operands[0]), to.number(0)});
 }
 
 }  // namespace

@@ -103,18 +103,18 @@ void fold_upsampling(Rewriting& graph, Judge& judge) {
       Dims order(shape.size());
       std::iota(order.begin(), order.end(), 0);
       std::swap(order[0], order[1]);
-      const std::size_t means = to.add(to.draft("pool", {to(w)},
-                                                {{"function", {}, "average"},
-                                                 {"window", factors},
-                                                 {"stride", {1}},
-                                                 {"padding", overhang},
-                                                 {"count_padding", {1}}}),
+      const std::size_t means = to.add(draft("pool", {to(w)},
+                                             {{"function", {}, "average"},
+                                              {"window", factors},
+                                              {"stride", {1}},
+                                              {"padding", overhang},
+                                              {"count_padding", {1}}}),
                                        f32);
       const std::size_t turned = to.add("flip", {to.add("transpose", {means}, {{"order", order}})},
                                         {{"axes", Dims(order.begin() + 2, order.end())}});
-      GraphNode sums = to.draft("multiply", {turned, to.number(static_cast<float>(element_count({f32, factors})))});
+      GraphNode sums = draft("multiply", {turned, to.number(static_cast<float>(element_count({f32, factors})))});
       sums.declared.layout = Layout::channels_last;
-      return to.draft("conv_transpose", {to(x), to.add(std::move(sums), summed.dtype)}, settings);
+      return draft("conv_transpose", {to(x), to.add(std::move(sums), summed.dtype)}, settings);
     };
     graph.replace(conv, edit, {resize});
   });
@@ -146,8 +146,8 @@ void fold_input_scales(Rewriting& graph, Judge& judge) {
                         false}))
       return;
     const auto edit = [&graph, conv, x, scale, per_channel](GraphWriter& to) {
-      return to.draft("scaled_conv", {to(x), to(graph.operand(conv, 1)), to.reshape(to(scale), per_channel)},
-                      graph[conv].settings.attributes);
+      return draft("scaled_conv", {to(x), to(graph.operand(conv, 1)), to.reshape(to(scale), per_channel)},
+                   graph[conv].settings.attributes);
     };
     graph.replace(conv, edit, {product});
   });

@@ -46,12 +46,12 @@ class Hoister : public std::enable_shared_from_this<Hoister> {
   /// The node that undoes a view.
   GraphNode inverse(std::size_t view, std::size_t operand) const {
     const Dims& shape = graph_.tensor(graph_.operand(view)).shape;
-    if (graph_[view].is("reshape")) return GraphWriter::draft("reshape", {operand}, {{"shape", shape}});
+    if (graph_[view].is("reshape")) return draft("reshape", {operand}, {{"shape", shape}});
     const Dims order = graph_[view].settings.integers("order");
     Dims back(order.size());
     for (std::int64_t dim = 0; const std::int64_t from : order)
       back[from < 0 ? from + std::ssize(order) : from] = dim++;
-    return GraphWriter::draft("transpose", {operand}, {{"order", back}});
+    return draft("transpose", {operand}, {{"order", back}});
   }
 
   /// Whether a tensor can take these views backwards without a copy.
@@ -115,12 +115,12 @@ class Hoister : public std::enable_shared_from_this<Hoister> {
       } else if (!graph_[old.operands[at]].number()) {
         if (to.tensor(operand).shape != old.tensor.shape)
           operand = to.add("expand", {operand}, {{"shape", old.tensor.shape}});
-        for (auto view = views.rbegin(); view != views.rend(); ++view) operand = to.add(inverse(*view, operand));
+        for (std::size_t left = views.size(); left > 0; --left) operand = to.add(inverse(views[left - 1], operand));
       }
     }
     node.declared = {};
     node.stands_for = old.names();
-    std::size_t place = places_[index] = to.add(std::move(node), old.tensor.dtype);
+    std::size_t place = places_[index] = to.add(node, old.tensor.dtype);
     for (const std::size_t view : views) {
       node = graph_[view];
       node.operands = {place};

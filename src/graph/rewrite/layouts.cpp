@@ -118,7 +118,7 @@ class LayoutChooser {
       const std::size_t image = old.operands[at];
       if (std::ranges::count(converted, image) == 0) continue;
       if (!copies.contains(image)) {
-        GraphNode copy = to.draft("none", {to(image)});
+        GraphNode copy = draft("none", {to(image)});
         copy.declared.layout = Layout::channels_last;
         copy.stands_for = {{graph[image].label() + " to channels last"}};
         copies[image] = to.add(std::move(copy), graph.tensor(image).dtype);
@@ -135,7 +135,7 @@ class LayoutChooser {
       return node;
     node.declared = {};
     node.stands_for = old.names();
-    GraphNode copy = to.draft("none", {to.add(std::move(node), old.tensor.dtype)});
+    GraphNode copy = draft("none", {to.add(std::move(node), old.tensor.dtype)});
     copy.stands_for = {{old.name() + " to channels first"}};
     return copy;
   }

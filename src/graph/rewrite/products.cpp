@@ -98,19 +98,19 @@ class Projections {
   }
 
   std::size_t weights_of(GraphWriter& to, const Projection& part) const {
-    return to.add(to.slice(to(graph_.operand(part.matmul, 1)), 1, part.begin, part.count));
+    return to.add(draft_slice(to(graph_.operand(part.matmul, 1)), 1, part.begin, part.count));
   }
 
   /// Zeros if it has none.
   std::size_t bias_of(GraphWriter& to, const Projection& part) const {
     if (!part.bias) {
-      const std::size_t nothing = to.reshape(to.add(to.slice(to(graph_.operand(part.matmul, 1)), 0, 0, 0)), {0});
+      const std::size_t nothing = to.reshape(to.add(draft_slice(to(graph_.operand(part.matmul, 1)), 0, 0, 0)), {0});
       return to.add("pad", {nothing}, {{"before", {part.count}}, {"after", {0}}});
     }
     std::size_t vector = to(*part.bias);
     for (std::int64_t dim = 0; dim + 1 < std::ssize(graph_.tensor(*part.bias).shape); ++dim)
-      vector = to.add(to.slice(vector, dim, 0, 1));
-    return to.add(to.slice(to.reshape(vector, {-1}), 0, part.begin, part.count));
+      vector = to.add(draft_slice(vector, dim, 0, 1));
+    return to.add(draft_slice(to.reshape(vector, {-1}), 0, part.begin, part.count));
   }
 
  private:
@@ -119,7 +119,7 @@ class Projections {
 };
 
 std::size_t concatenation(GraphWriter& to, std::vector<std::size_t> pieces, DType dtype, Dims strides) {
-  GraphNode whole = to.draft("concatenate", std::move(pieces), {{"axis", {-1}}});
+  GraphNode whole = draft("concatenate", std::move(pieces), {{"axis", {-1}}});
   whole.declared.strides = std::move(strides);
   return to.add(std::move(whole), dtype);
 }
@@ -138,7 +138,7 @@ GraphNode gated_product(GraphWriter& to, const Rewriting& graph, const Projectio
   std::vector operands{to(graph.operand(gate.matmul)), in_pairs(&Projections::weights_of, {depth, count, 1},
                                                                 all.weights(gate.matmul).dtype, {1, 2 * depth, depth})};
   if (gate.bias || value.bias) operands.push_back(in_pairs(&Projections::bias_of, {count, 1}, f32, {2, 1}));
-  return to.draft("gated_matmul", std::move(operands));
+  return draft("gated_matmul", std::move(operands));
 }
 
 void fuse_gate(Rewriting& graph, Judge& judge, const std::shared_ptr<const Projections>& all, std::size_t root,
@@ -179,8 +179,8 @@ void fuse_gate(Rewriting& graph, Judge& judge, const std::shared_ptr<const Proje
     product.settings.scalars = graph[activation].settings.scalars;
     product.stands_for = names;
     if (shape == graph.tensor(root).shape) return product;
-    GraphNode view = to.draft("reshape", {to.add(std::move(product), graph.tensor(root).dtype)},
-                              {{"shape", graph.tensor(root).shape}});
+    GraphNode view =
+        draft("reshape", {to.add(std::move(product), graph.tensor(root).dtype)}, {{"shape", graph.tensor(root).shape}});
     view.stands_for.emplace();
     return view;
   });
@@ -199,11 +199,11 @@ std::size_t joined_product(GraphWriter& to, const Rewriting& graph, const Projec
   }
   const std::size_t first = parts[0].matmul;
   const DType dtype = graph.tensor(first).dtype;
-  GraphNode product = to.draft("matmul", {to(graph.operand(first)), concatenation(to, weights, all.weights(first).dtype,
-                                                                                  {1, all.weights(first).shape[0]})});
+  GraphNode product = draft("matmul", {to(graph.operand(first)), concatenation(to, weights, all.weights(first).dtype,
+                                                                               {1, all.weights(first).shape[0]})});
   product.stands_for = graph.names(absorbed);
   const std::size_t place = to.add(std::move(product), dtype);
-  return biased ? to.add(to.draft("add", {place, concatenation(to, biases, f32, {1})}), dtype) : place;
+  return biased ? to.add(draft("add", {place, concatenation(to, biases, f32, {1})}), dtype) : place;
 }
 
 void join(Rewriting& graph, Judge& judge, const std::shared_ptr<const Projections>& all,
@@ -226,7 +226,7 @@ void join(Rewriting& graph, Judge& judge, const std::shared_ptr<const Projection
     graph.replace(part.nodes.back(), [&graph, all, place, begin, count = part.count,
                                       first = begin == 0 ? parts : std::vector<Projection>()](GraphWriter& to) {
       if (!first.empty()) *place = joined_product(to, graph, *all, first);
-      GraphNode slice = to.slice(*place, -1, begin, count);
+      GraphNode slice = draft_slice(*place, -1, begin, count);
       slice.stands_for.emplace();
       return slice;
     });

@@ -8,8 +8,7 @@ GraphWriter::GraphWriter(const GraphData& old) : old_(old), graph_(old.options()
   for (const GraphNode& node : old.nodes()) graph_.reserve_id(*node.declared.id);
 }
 
-GraphNode GraphWriter::draft(std::string_view op, std::vector<std::size_t> operands,
-                             std::vector<Attribute> attributes) {
+GraphNode draft(std::string_view op, std::vector<std::size_t> operands, std::vector<Attribute> attributes) {
   const NodeType* type = find_named(node_types(), op);
   return {.type = type != nullptr ? type : find_named(fused_types(), op),
           .settings = {.operation = std::string(op), .attributes = std::move(attributes)},
@@ -55,8 +54,7 @@ Description Rewriting::problem(std::size_t index) const {
   const Schema& schema = *node.type->schema;
   Description description = description_of(node, nodes());
   for (std::size_t at = 0; at < node.operands.size(); ++at)
-    description.operands[at].tensor.constant =
-        node.role(at) == schema.preparable() && is_constant(node.operands[at]);
+    description.operands[at].tensor.constant = node.role(at) == schema.preparable() && is_constant(node.operands[at]);
   set_operand(description, schema.main_output(), node.tensor);
   if (graph_.options().tf32 && schema.attribute("tf32") != nullptr) set_attribute(description, {"tf32", {1}});
   return description;

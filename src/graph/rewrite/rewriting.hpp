@@ -7,6 +7,13 @@
 
 namespace strop::detail {
 
+/// A node that is not yet added.
+GraphNode draft(std::string_view op, std::vector<std::size_t> operands, std::vector<Attribute> attributes = {});
+
+inline GraphNode draft_slice(std::size_t x, std::int64_t axis, std::int64_t begin, std::int64_t count) {
+  return draft("slice", {x}, {{"axis", {axis}}, {"begin", {begin}}, {"end", {begin + count}}});
+}
+
 /// The new graph as it grows. Its nodes have places of their own.
 class GraphWriter {
  public:
@@ -14,9 +21,6 @@ class GraphWriter {
   std::size_t operator()(std::size_t old) const { return places_[old]; }
   const Tensor& tensor(std::size_t place) const { return graph_.nodes()[place].tensor; }
 
-  /// A node that is not yet added.
-  static GraphNode draft(std::string_view op, std::vector<std::size_t> operands,
-                         std::vector<Attribute> attributes = {});
   /// A node of the old graph, with its operands in their new places.
   GraphNode copy(std::size_t old) const;
 
@@ -28,9 +32,6 @@ class GraphWriter {
   }
   std::size_t number(float value);
   std::size_t reshape(std::size_t x, Dims shape) { return add("reshape", {x}, {{"shape", std::move(shape)}}); }
-  static GraphNode slice(std::size_t x, std::int64_t axis, std::int64_t begin, std::int64_t count) {
-    return draft("slice", {x}, {{"axis", {axis}}, {"begin", {begin}}, {"end", {begin + count}}});
-  }
 
  private:
   friend class Rewriting;

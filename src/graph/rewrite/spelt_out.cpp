@@ -120,7 +120,7 @@ class LayerReader {
       passed_ = {*curve};
       if (is_near(polynomial(first(*curve), x, x), inner) && is_near(polynomial(root_, x, *curve), outer)) {
         graph_.replace(
-            root_, [x, name = name](GraphWriter& to) { return to.draft(name, {to(x)}); }, passed_);
+            root_, [x, name = name](GraphWriter& to) { return draft(name, {to(x)}); }, passed_);
         return true;
       }
       if (graph_[x].kind() != NodeKind::elementwise) break;
@@ -239,7 +239,7 @@ class LayerReader {
     if (x != of.x) passed_.push_back(of.x);
     passed_.push_back(root_);
     graph_.replace(root_, [=, names = graph_.names(passed_)](GraphWriter& to) {
-      GraphNode norm = to.draft(instances ? "group_norm" : op, {to(x)});
+      GraphNode norm = draft(instances ? "group_norm" : op, {to(x)});
       norm.settings.scalars = {{"eps", eps}};
       norm.stands_for = names;
       if (instances) norm.settings.attributes = {{"groups", {to.tensor(to(x)).shape[1]}}};
@@ -252,7 +252,7 @@ class LayerReader {
       std::rotate(there.begin() + place, there.begin() + place + 1, there.end());
       std::rotate(back.begin() + place, back.end() - 1, back.end());
       norm.operands = {to.add("transpose", norm.operands, {{"order", there}})};
-      GraphNode view = to.draft("transpose", {to.add(std::move(norm), dtype)}, {{"order", back}});
+      GraphNode view = draft("transpose", {to.add(std::move(norm), dtype)}, {{"order", back}});
       view.stands_for.emplace();
       return view;
     });
@@ -271,8 +271,7 @@ class LayerReader {
       if (!is_real(graph_.tensor(x).dtype)) return false;
       const std::vector<Attribute> settings{{"axis", {std::countr_zero(sum->axes)}}, {"log", {log ? 1 : 0}}};
       graph_.replace(
-          root_, [=, x = before_widening(x)](GraphWriter& to) { return to.draft("softmax", {to(x)}, settings); },
-          passed_);
+          root_, [=, x = before_widening(x)](GraphWriter& to) { return draft("softmax", {to(x)}, settings); }, passed_);
       return true;
     };
     if (graph_[root_].is("subtract")) return is(second(root_), "log") && make(first(root_), first(second(root_)), true);
@@ -314,7 +313,7 @@ void recognise_group_norms(Rewriting& graph, Judge& /*judge*/) {
     if (!by_sets) continue;
     const float eps = graph[norm].scalar(graph[norm].type->scalars[0]);
     const auto edit = [x, eps, groups = sets[1]](GraphWriter& to) {
-      GraphNode whole = to.draft("group_norm", {to(x)}, {{"groups", {groups}}});
+      GraphNode whole = draft("group_norm", {to(x)}, {{"groups", {groups}}});
       whole.settings.scalars = {{"eps", eps}};
       return whole;
     };

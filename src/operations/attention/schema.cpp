@@ -54,7 +54,8 @@ void add_band(ProblemBuilder& problem, std::int64_t longest) {
 
 void add_attention_outputs(ProblemBuilder& problem, const Tensor& q, std::int64_t value_depth) {
   const Description& given = problem.given();
-  const std::size_t rank = std::max(given.tensor("q").shape.size(), given.has("pages") ? 4 : given.tensor("k").shape.size());
+  const std::size_t rank =
+      std::max(given.tensor("q").shape.size(), given.has("pages") ? 4 : given.tensor("k").shape.size());
   const Tensor model = dimensions_of(q, ~(only_axis(4 - rank) - 1));
   Dims shape = model.shape;
   shape.back() = value_depth;
@@ -78,8 +79,8 @@ void build_attention(ProblemBuilder& problem) {
     reject("attention: q has {} heads, which is no multiple of the {} of k and v", heads, k.shape[1]);
   const auto keys_in_all = static_cast<double>(k.shape[2]) * static_cast<double>(pages ? pages->shape[1] : 1);
   q = broadcast(problem.role("q"), q, {batch, heads, q.shape[2], q.shape[3]});
-  const std::int64_t largest = std::max({element_count(q) / q.shape[3], std::ranges::max(q.shape),
-                                         std::ranges::max(k.shape), std::ranges::max(v.shape)});
+  const std::int64_t largest = std::max(
+      {element_count(q) / q.shape[3], std::ranges::max(q.shape), std::ranges::max(k.shape), std::ranges::max(v.shape)});
   if (std::max(keys_in_all, static_cast<double>(largest)) >= 0x1p30) {
     reject("attention: q has shape {} and v has {}, but each size, and the queries of all heads, must be below 2^30",
            q.shape, v.shape);
