@@ -40,6 +40,9 @@ TEST(AttentionProblems, BadInputIsRefusedByName) {
   EXPECT_ERROR(Problem(Attention{.q = x, .k = x, .v = x, .lengths = Tensor{f32, {2}}}), invalid_argument, "i32 or i64");
   EXPECT_ERROR(Problem(Attention{.q = x, .k = x, .v = x, .pages = Tensor{DType::i32, {2}}}), invalid_argument,
                "batch, pages");
+  const Tensor none{f32, {0, 4, 6, 8}};
+  EXPECT_ERROR(Problem(Attention{.q = x, .k = none, .v = none, .pages = Tensor{DType::i32, {2, 1}}}), invalid_argument,
+               "k has no page");
 }
 
 TEST(AttentionProblems, CountOnlyThePairsThatTheBandLeaves) {

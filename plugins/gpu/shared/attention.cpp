@@ -86,7 +86,8 @@ double AttentionGrid::memory_us(const Target& target, const plugin::Attention& p
   const double staged = real(tiles) * mean_steps * tile_n * (form.depth + form.slice()) * size_of(form.input);
   const double own = distinct_bytes(problem.q) + distinct_bytes(problem.y);
   const double held = std::min(staged, distinct_bytes(problem.k) + distinct_bytes(problem.v));
-  return std::max(own + held, (own + staged) / 2.7) / target.bandwidth * 1e6;
+  const double l2_bandwidth = 42 * target.clock_hz * target.units;
+  return std::max((own + held) / target.bandwidth, (own + staged) / l2_bandwidth) * 1e6;
 }
 
 double AttentionGrid::join_us(const Target& target) const {

@@ -86,6 +86,7 @@ void build_attention(ProblemBuilder& problem) {
            q.shape, v.shape);
   }
   const auto keys = static_cast<std::int64_t>(keys_in_all);
+  if (pages && keys != 0 && k.shape[0] == 0) reject("attention: pages has shape {}, but k has no page", pages->shape);
   const auto add_for_batch = [&](const char* name, const Tensor& tensor) {
     Dims shape = tensor.shape;
     shape[0] = batch;
