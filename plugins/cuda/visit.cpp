@@ -29,7 +29,7 @@ Visit Visit::begin(int ordinal) {
   check(driver().cuCtxGetCurrent(&current), "read the current context");
   Visit visit;
   if (current != primary) {
-    visit.came_ = is_current_device(ordinal) ? Came::from_own_context : Came::from_elsewhere;
+    visit.came_ = current != nullptr && is_current_device(ordinal) ? Came::from_own_context : Came::from_elsewhere;
     const auto push = [primary] { return driver().cuCtxPushCurrent(primary); };
     check(visit.came_ == Came::from_own_context ? change_in_order(push) : push(), "make the device current");
   }

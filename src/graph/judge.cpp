@@ -20,9 +20,9 @@ std::optional<double> Judge::time_of(std::span<const Description> steps) try {
 }
 
 bool Judge::accepts(const Proposal& proposal) {
-  // Estimates are rough, and fewer launches also spare the host.
-  constexpr double benefit_of_doubt = 1.05;
   const auto& [what, node, before, after, portable] = proposal;
+  // Estimates are rough, and fewer launches also spare the host.
+  const double benefit_of_doubt = after.size() > before.size() ? 0.95 : 1.05;
   const std::string choice = fmt::format("{}: {}", node, what);
   bool wanted = earlier_ ? earlier_->contains(choice) : portable;
   if (estimate_) {

@@ -338,6 +338,12 @@ TEST_P(RewritesOn, AnExcitationsScaleRidesOnTheNextConvolution) {
   EXPECT_EQ(operations_of(plan.steps()), "pool conv:sigmoid conv") << plan.explain();
 }
 
+TEST_P(RewritesOn, ALoneConvolutionWithItsResidualNeedsNoCopy) {
+  Model m;
+  const TensorId x = m.given({2, 8, 6, 6});
+  EXPECT_EQ(expect_unchanged(m.giving(m.activation(m.add(m.layer(x, 8), x), relu)), 2e-5).launches(), 1);
+}
+
 TEST_P(RewritesOn, KeepAChannelsFirstDecodersResult) {
   if (is_quick()) GTEST_SKIP() << "it has many kernels";
   EXPECT_EQ(expect_unchanged(decoder_block(f32, {2, 16, 8, 8}, Layout::row_major), 5e-5).verify().reason, "");

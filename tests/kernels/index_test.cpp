@@ -154,6 +154,7 @@ TEST_P(Indexing, MovesBetweenLayoutsMatchTheReference) {
       Pointwise{.x = nchw(f16, shape), .out = nhwc(f16, shape)},
       Pointwise{
           .x = nhwc(f32, shape), .scale = Tensor{f32, {24, 1, 1}}, .bias = nhwc(bf16, shape), .out = nchw(f16, shape)},
+      Pointwise{.x = nhwc(f16, {2, 64, 4, 6}), .scale = Tensor{f32, {64, 1, 1}}, .out = nchw(f16, {2, 64, 4, 6})},
       Pointwise{.x = column_major(bf16, {6, 7}), .out = row_major(DType::u8, {6, 7})}};
   for (const std::vector<Plan>& plans : sample(problems, 4)) {
     for (const Plan& plan : plans) EXPECT_EQ(subject().verify(plan).reason, "") << describe(plan);

@@ -51,7 +51,10 @@ class Cumsum final : public JitFamily {
 
  private:
   static CumsumSpec spec_of(const plugin::Problem& problem, const Config& config) {
-    return {problem.operand("x").dtype, problem.operand("y").dtype, integer(config, "team")};
+    const auto [x, y] = plugin::Cumsum(problem);
+    const std::size_t last = x.shape.size() - 1;
+    const int most = full_alignment / std::max({size_of(x.dtype), size_of(y.dtype), 2});
+    return {x.dtype, y.dtype, integer(config, "team"), vector_along(x, last, vector_along(y, last, most))};
   }
 
   std::string spec(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {

@@ -46,19 +46,23 @@ extern "C" __global__ void __launch_bounds__(spec.threads()) cumsum(CumsumParams
     Carry carry = 0;
     for (i64 tile = 0; tile < p.columns; tile += spec.team * spec.each) {
       const i64 first = tile + threadIdx.x % spec.team * spec.each;
+      Loaded terms[spec.each / spec.vector][spec.vector] = {};
+#pragma unroll
+      for (int i = 0; i < spec.each; i += spec.vector) {
+        if (first + i < p.columns) load<spec.x>(terms[i / spec.vector], p.x, at.of[0] + (first + i) * p.x_step);
+      }
       Term sums[spec.each];
 #pragma unroll
-      for (int i = 0; i < spec.each; ++i) {
-        Loaded term[1] = {};
-        if (first + i < p.columns) load<spec.x>(term, p.x, at.of[0] + (first + i) * p.x_step);
-        sums[i] = static_cast<Term>(term[0]) + (i > 0 ? sums[i - 1] : 0);
-      }
+      for (int i = 0; i < spec.each; ++i)
+        sums[i] = static_cast<Term>(terms[i / spec.vector][i % spec.vector]) + (i > 0 ? sums[i - 1] : 0);
       const auto [before, total] = scan_team(sums[spec.each - 1]);
       const auto start = static_cast<Term>(carry + before);
 #pragma unroll
-      for (int i = 0; i < spec.each; ++i) {
-        const Loaded sum[] = {static_cast<Loaded>(start + sums[i])};
-        if (first + i < p.columns) store<spec.y>(p.y, at.of[1] + (first + i) * p.y_step, sum);
+      for (int i = 0; i < spec.each; i += spec.vector) {
+        Loaded results[spec.vector];
+#pragma unroll
+        for (int j = 0; j < spec.vector; ++j) results[j] = static_cast<Loaded>(start + sums[i + j]);
+        if (first + i < p.columns) store<spec.y>(p.y, at.of[1] + (first + i) * p.y_step, results);
       }
       carry += total;
     }

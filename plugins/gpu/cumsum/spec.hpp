@@ -8,7 +8,8 @@ struct CumsumSpec {
   static constexpr int each = 8;  ///< The neighbours of a thread.
 
   DType x, y;
-  int team;  ///< The threads of a row: one, a warp or the block.
+  int team;    ///< The threads of a row: one, a warp or the block.
+  int vector;  ///< The neighbours that it moves at once.
 
   constexpr int threads() const { return larger(team, 128); }
 };

@@ -1,6 +1,7 @@
 #include "gpu/pointwise/spec.hpp"
 
 #include <bit>
+#include <numeric>
 
 #include "common/formula.hpp"
 #include "gpu/shared/nest.hpp"
@@ -46,14 +47,29 @@ struct Launch {
       }
     }
     for (unsigned index = 0; index < pointwise_tensors; ++index) {
-      if (tensors[index] != nullptr)
-        params.steps[index] = tensors[index]->strides[(spec.turned >> index & 1U) != 0 ? last : across];
+      if (tensors[index] == nullptr) continue;
+      params.steps[index] = tensors[index]->strides[(spec.turned >> index & 1U) != 0 ? last : across];
+      if (tensors[index]->strides[last] == 0) params.repeated |= 1U << index;
     }
     params.nest = nest_of(tensors, 0, last + 1, spec.vector);
     const std::size_t loop = last - across;
     params.nest.total /= spec.rows;
     params.nest.divisors[loop] = Divisor(params.nest.sizes[loop] /= spec.rows);
     for (i64& stride : params.nest.strides[loop]) stride *= spec.rows;
+    if (spec.turned != 0) share_lines(params.nest, loop);
+  }
+
+  /// Makes up to four steps of a loop the innermost, so that neighbouring lanes read whole sectors of a turned tensor.
+  static void share_lines(Nest<pointwise_tensors>& nest, std::size_t loop) {
+    const i64 lanes = std::gcd(nest.sizes[loop], 4);
+    if (nest.rank == nest_rank) return;
+    const auto place = [&nest](std::size_t to, std::size_t from, i64 size, i64 step) {
+      nest.divisors[to] = Divisor(nest.sizes[to] = size);
+      std::ranges::transform(nest.strides[from], nest.strides[to], [step](i64 stride) { return stride * step; });
+    };
+    for (std::size_t dim = nest.rank++; dim > 0; --dim) place(dim, dim - 1, nest.sizes[dim - 1], 1);
+    place(0, loop + 1, lanes, 1);
+    place(loop + 1, loop + 1, nest.sizes[loop + 1] / lanes, lanes);
   }
 
   Launch(const plugin::Problem& problem, const Config& config)

@@ -38,7 +38,7 @@ struct Values {
     typename Choose<whole, i64, float>::Type own[spec.vector];
     if constexpr (loads && !is_turned(step))
       fetch<step.type>(own, p.tensors[step.value], at.of[step.value] + row * p.steps[step.value],
-                       p.nest.strides[0][step.value] == 0);
+                       (p.repeated >> step.value & 1) != 0);
 #pragma unroll
     for (int i = 0; i < spec.vector; ++i) {
       if constexpr (is_turned(step)) own[i] = square[i].template at<step.type>(row);

@@ -24,6 +24,7 @@ struct PointwiseParams {
   void* tensors[pointwise_tensors];
   i64 steps[pointwise_tensors];  ///< From row to row; or in a turned tensor, along a vector.
   float scalars[3];
+  u32 repeated;  ///< The tensors with one element for a whole vector.
 };
 
 }  // namespace strop::gpu

@@ -45,6 +45,7 @@ class LayoutChooser {
   }
 
   void choose(Judge& judge) {
+    if (convolutions_.size() < 2) return;
     Judge::Proposal proposal{"the images could stay channels-last between the convolutions"};
     for (const std::size_t conv : convolutions_) {
       const std::size_t x = graph_.operand(conv);
@@ -58,6 +59,10 @@ class LayoutChooser {
       if (writes)
         set_operand(after, graph_[conv].type->schema->main_output(),
                     channels_last(graph_.tensor(conv).dtype, graph_.tensor(conv).shape));
+    }
+    for (const std::size_t image : copied_) {
+      const Tensor& given = graph_.tensor(image);
+      proposal.after.push_back(Rewriting::pointwise(channels_last(given.dtype, given.shape), given));
     }
     if (proposal.node.empty() || !judge.accepts(proposal)) return;
     const auto copies = std::make_shared<std::map<std::size_t, std::size_t>>();
