@@ -5,6 +5,7 @@
 #include <random>
 
 #include "problem/fail.hpp"
+#include "problem/problem_data.hpp"
 #include "strop/names.hpp"
 #include "strop/plugin/element.hpp"
 
@@ -89,6 +90,9 @@ std::vector<std::byte> random_pattern(DType dtype, std::int64_t count, std::size
   return encode_values(dtype, values);
 }
 
+namespace {
+
+/// Of an axis of this size, from either end. A few lie beyond it.
 std::vector<std::byte> random_indices(DType dtype, std::int64_t count, std::int64_t size, std::size_t seed) {
   std::vector<double> values(std::min(random_period, count));
   std::mt19937_64 generator(seed);
@@ -102,6 +106,7 @@ std::vector<std::byte> random_indices(DType dtype, std::int64_t count, std::int6
   return encode_values(dtype, values);
 }
 
+/// The bounds are among them. Each integer comes once before any comes again.
 std::vector<std::byte> random_within(DType dtype, std::int64_t count, std::pair<std::int64_t, std::int64_t> bounds,
                                      std::size_t seed) {
   const auto [least, largest] = bounds;
@@ -111,6 +116,17 @@ std::vector<std::byte> random_within(DType dtype, std::int64_t count, std::pair<
   std::ranges::shuffle(values, std::mt19937(seed));
   values.resize(std::min(random_period, count));
   return encode_values(dtype, values);
+}
+
+}  // namespace
+
+std::optional<std::vector<std::byte>> random_positions(const Problem& problem, std::string_view input, DType dtype,
+                                                       std::int64_t count, std::size_t seed) {
+  switch (domain_of(problem, input)) {
+    case Domain::indices: return random_indices(dtype, count, problem.operands()[0].tensor.shape.back(), seed);
+    case Domain::bounded: return random_within(dtype, count, problem.data().schema->bounds(problem, input), seed);
+    default: return std::nullopt;
+  }
 }
 
 void make_positive(DType dtype, std::span<std::byte> values) {

@@ -1,9 +1,10 @@
 // Host arrays of any type, as bytes.
 #pragma once
 
+#include <optional>
 #include <span>
 
-#include "strop/tensor.hpp"
+#include "strop/problem.hpp"
 
 namespace strop::detail {
 
@@ -17,11 +18,9 @@ std::vector<std::byte> encode_values(DType dtype, std::span<const long double> v
 
 /// Values from -1 to 1, or integers from 0 to 99, which repeat to fill `count` elements.
 std::vector<std::byte> random_pattern(DType dtype, std::int64_t count, std::size_t seed);
-/// Likewise, indices of an axis of this size, from either end. A few lie beyond it.
-std::vector<std::byte> random_indices(DType dtype, std::int64_t count, std::int64_t size, std::size_t seed);
-/// Likewise, integers between two bounds, which are among them. Each comes once before any comes again.
-std::vector<std::byte> random_within(DType dtype, std::int64_t count, std::pair<std::int64_t, std::int64_t> bounds,
-                                     std::size_t seed);
+/// Likewise, for an input whose domain is `indices` or `bounded`. Nothing for any other.
+std::optional<std::vector<std::byte>> random_positions(const Problem& problem, std::string_view input, DType dtype,
+                                                       std::int64_t count, std::size_t seed);
 /// Moves the values of `random_pattern` to between 0.5 and 1.5, or above 0.
 void make_positive(DType dtype, std::span<std::byte> values);
 /// As `random_pattern`, with every bit random.

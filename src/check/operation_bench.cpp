@@ -51,11 +51,8 @@ void OperationBench::make_input(std::size_t index) const {
   const Domain domain = domain_of(problem(), name);
   if (domain == Domain::sorted) return operand(index).write(random_sorted(tensor, descending(), seed));
   const std::int64_t count = footprint(tensor).bytes() / size_of(tensor.dtype);
-  if (domain == Domain::indices)
-    return operand(index).tile(random_indices(tensor.dtype, count, problem().operands()[0].tensor.shape.back(), seed));
-  if (domain == Domain::bounded)
-    return operand(index).tile(
-        random_within(tensor.dtype, count, problem().data().schema->bounds(problem(), name), seed));
+  if (const auto positions = random_positions(problem(), name, tensor.dtype, count, seed))
+    return operand(index).tile(*positions);
   std::vector<std::byte> pattern =
       (domain == Domain::any_bits ? random_bits : random_pattern)(tensor.dtype, count, seed);
   if (domain == Domain::positive) make_positive(tensor.dtype, pattern);

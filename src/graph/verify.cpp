@@ -34,13 +34,11 @@ Bytes random_operand(const Problem& problem, const Operand& operand, const Tenso
     const double value = load_value(f32, pattern, index);
     values[index] = positive ? 1 + value / 2 : weights ? value * std::sqrt(3 / terms) : value;
   }
-  const Bytes period =
-      is_real(tensor.dtype)       ? encode_values(tensor.dtype, values)
-      : domain == Domain::indices ? random_indices(tensor.dtype, count, problem.operands()[0].tensor.shape.back(), seed)
-      : domain == Domain::bounded
-          ? random_within(tensor.dtype, count, problem.data().schema->bounds(problem, operand.name), seed)
-      : is_integer_type(tensor.dtype) ? random_pattern(tensor.dtype, count, seed)
-                                      : random_bits(tensor.dtype, count, seed);
+  const Bytes period = [&] {
+    if (is_real(tensor.dtype)) return encode_values(tensor.dtype, values);
+    if (const auto positions = random_positions(problem, operand.name, tensor.dtype, count, seed)) return *positions;
+    return (is_integer_type(tensor.dtype) ? random_pattern : random_bits)(tensor.dtype, count, seed);
+  }();
   Bytes bytes(footprint(tensor).bytes());
   for (std::size_t at = 0; at < bytes.size(); at += period.size()) {
     std::copy_n(period.data(), std::min(period.size(), bytes.size() - at), bytes.data() + at);
