@@ -80,6 +80,23 @@ TEST(GraphLayers, ResNet50TakesALaunchForEachProductAndEachPooling) {
   EXPECT_EQ(labels_of(graph).size(), 56);
 }
 
+TEST(GraphLayers, OperandsKeepTheirRolesInAFileWhereEarlierOnesAreLeftOut) {
+  Graph graph;
+  const TensorId x = graph.input("x", {f32, {2, 3, 5, 8}});
+  const TensorId shifted = graph.layer_norm(x, {.bias = graph.input("bias", {f32, {8}})});
+  graph.output(graph.attention(shifted, x, x,
+                               {.causal = Causal::bottom_right, .lengths = graph.input("lengths", {DType::i32, {2}})}));
+  const Graph loaded = Graph::from_json(graph.to_json());
+  const std::vector<GraphStep> steps = loaded.steps();
+  ASSERT_EQ(steps.size(), 2);
+  EXPECT_THAT(steps[0].problem.key(),
+              testing::AllOf(testing::HasSubstr(" bias="), testing::Not(testing::HasSubstr("weight"))));
+  EXPECT_EQ(steps[1].problem.key(), graph.steps()[1].problem.key());
+  EXPECT_WORDS(steps[1].problem.key(), "lengths=i32", "bottom_right");
+  const Sandbox sandbox;
+  EXPECT_EQ(loaded.build(sandbox.context().device("cpu")).verify().reason, "");
+}
+
 class GraphLayersOn : public DeviceTest {};
 
 TEST_P(GraphLayersOn, AreVerifiedFusedAndUnfused) {

@@ -67,6 +67,30 @@ TEST(AttentionProblems, CountOnlyThePairsThatTheBandLeaves) {
   }
 }
 
+TEST(AttentionProblems, RunWithTheirTypedArguments) {
+  const Sandbox sandbox;
+  const Tensor held{f32, {4, 1, 1, 1}};
+  const Attention attention{.q = {f32, {1, 1}},
+                            .k = held,
+                            .v = held,
+                            .mask = Tensor{f32, {3}},
+                            .lengths = Tensor{DType::i32, {1}},
+                            .pages = Tensor{DType::i32, {1, 3}},
+                            .log_sum_exp = true};
+  alignas(16) const float q = 1;
+  alignas(16) const std::array<float, 4> k{9, 1, 9, 2};
+  alignas(16) const std::array<float, 4> v{100, 4, 100, 8};
+  alignas(16) const std::array<float, 3> mask{0, 1, 0};
+  alignas(16) const int length = 2;
+  alignas(16) const std::array pages{3, 1, 0};
+  alignas(16) float y = 0;
+  alignas(16) float logarithm = 0;
+  sandbox.context().device("cpu").plan(attention).run(
+      AttentionArguments{&q, k.data(), v.data(), mask.data(), &length, pages.data(), &y, &logarithm});
+  EXPECT_NEAR(y, 6, 1e-5);
+  EXPECT_NEAR(logarithm, 2 + std::log(2.0F), 1e-5);
+}
+
 Problem any_attention(Dice& dice) {
   const bool regular = !dice.one_in(4);
   const DType dtype = regular ? dice.pick({f16, bf16}) : dice.pick({f32, f32, bf16});
