@@ -217,6 +217,12 @@ typedef struct strop_platform {
   void (*discard)(void* self, void* recording);
   /* Gives the index of the first element that fails, or -1. */
   strop_status (*compare)(void* self, const strop_comparison*, void* stream, int64_t* first, strop_error*);
+  /* Optional. Keeps the launches that `enqueue` makes of this plug-in's own kernels, without running them or touching
+   * any stream, so that they can be launched as one. It gives null where that would save nothing. */
+  strop_status (*bundle)(void* self, strop_enqueue enqueue, void* user, void** bundle, strop_error*);
+  strop_status (*launch_bundle)(void* self, void* bundle, void* stream, strop_error*);
+  /* Its launches need not have ended. */
+  void (*discard_bundle)(void* self, void* bundle);
 } strop_platform;
 
 /* Plug-ins */

@@ -5,6 +5,8 @@
 #undef cuEventElapsedTime  // The header's own version of it needs a driver for CUDA 12.8.
 extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent stop);  // NOLINT: the driver's name.
 
+#include <memory>
+
 #include "common/cuda_library.hpp"
 
 namespace strop::cuda {
@@ -54,6 +56,9 @@ struct Driver {
   STROP_IMPORT(cuTensorMapEncodeIm2col);
   STROP_IMPORT(cuTensorMapReplaceAddress);
 };
+
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle)>;
 
 /// Opens the driver on first use. Throws the reason where there is none.
 const Driver& driver();

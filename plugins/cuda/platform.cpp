@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "cuda/bundle.hpp"
 #include "cuda/targets.hpp"
 #include "cuda/visit.hpp"
 #include "gpu/device/compare.hpp"
@@ -10,9 +11,6 @@ namespace strop::cuda {
 using namespace gpu;
 
 namespace {
-
-template <class Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle)>;
 
 Owned<CUevent> make_event() {
   CUevent event = nullptr;
@@ -125,6 +123,8 @@ class CudaPlatform final : public plugin::Platform {
   std::unique_ptr<plugin::Recording> record(std::function<void()> enqueue, Stream stream) override {
     return std::make_unique<GraphRecording>(enqueue, static_cast<CUstream>(stream));
   }
+
+  std::unique_ptr<plugin::Bundle> bundle(const std::function<void()>& enqueue) override { return make_bundle(enqueue); }
 
   std::int64_t compare(const strop_comparison& comparison, Stream stream) override {
     const std::scoped_lock lock(mutex_);

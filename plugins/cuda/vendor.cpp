@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "cuda/bundle.hpp"
 #include "cuda/nvrtc.hpp"
 #include "cuda/targets.hpp"
 #include "cuda/visit.hpp"
@@ -85,6 +86,7 @@ void launch(void* kernel, const Grid& grid, bool dependent, const void* params, 
                               .attrs = attributes.data(),
                               .numAttrs = count};
   void* argument = const_cast<void*>(params);
+  if (cuda::add_to_bundle(config, static_cast<CUfunction>(kernel), &argument)) return;
   check(driver().cuLaunchKernelEx(&config, static_cast<CUfunction>(kernel), &argument, nullptr), "launch a kernel");
 }
 

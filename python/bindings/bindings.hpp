@@ -9,6 +9,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/unordered_map.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
@@ -43,5 +44,6 @@ void bind_tuning(nb::module_& module);
 void bind_devices(nb::module_& module);
 void bind_launcher(nb::module_& module);
 void bind_graphs(nb::module_& module);
+void bind_regions(nb::module_& module);
 
 }  // namespace strop::python

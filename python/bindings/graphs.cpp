@@ -1,4 +1,6 @@
 #include "bindings.hpp"
+#include "graph/built_graph.hpp"
+#include "graph/step.hpp"
 
 namespace strop::python {
 namespace {
@@ -9,6 +11,20 @@ Pointers pointers_at(const Addresses& addresses) {
   Pointers pointers;
   for (const auto& [id, address] : addresses) pointers[id] = pointer_at(address);
   return pointers;
+}
+
+/// Of each step that runs in every call.
+std::vector<std::vector<std::string>> fused_nodes(const Graph& graph, const Device& device) {
+  std::vector<std::vector<std::string>> nodes;
+  for (GraphStep& step : detail::schedule_for(graph, device, {}).steps) {
+    if (!step.once) nodes.push_back(std::move(step.nodes));
+  }
+  return nodes;
+}
+
+void compile(const Graph& graph, const Device& device, const PlanOptions& options) {
+  for (const GraphStep& step : detail::schedule_for(graph, device, options).steps)
+    device.compile(step.problem, detail::options_for(step, options));
 }
 
 void bind_description(nb::module_& module) {
@@ -22,10 +38,11 @@ void bind_description(nb::module_& module) {
       .def(
           "output",
           [](Graph& self, TensorId result, const std::string& name, std::optional<DType> dtype,
-             std::optional<Layout> layout) { self.output(result, {.name = name, .dtype = dtype, .layout = layout}); },
-          "result"_a, "name"_a, "dtype"_a.none(), "layout"_a.none())
+             std::optional<Layout> layout, const Dims& strides) { self.output(result, {.name = name, .dtype = dtype, .strides = strides, .layout = layout}); },
+          "result"_a, "name"_a = "", "dtype"_a = nb::none(), "layout"_a = nb::none(), "strides"_a = Dims())
       .def("node", [](Graph& self, const std::string& op, const std::vector<std::optional<TensorId>>& operands,
-                      const Settings& settings) { return self.node(description_of(op, settings), operands); })
+                      const Settings& settings, const std::string& name) { return self.node(description_of(op, settings), operands, name); },
+           "op"_a, "operands"_a, "settings"_a, "name"_a = "")
       .def("elementwise", [](Graph& self, const std::string& function,
                              const std::vector<TensorId>& operands) { return self.elementwise(function, operands); })
       .def("split", &Graph::split)
@@ -33,6 +50,8 @@ void bind_description(nb::module_& module) {
       .def("outputs", &Graph::outputs)
       .def("name", &Graph::name)
       .def("tensor", &Graph::tensor)
+      .def("fused_nodes", fused_nodes, WithoutGil())
+      .def("compile", compile, WithoutGil())
       .def("to_json", &Graph::to_json)
       .def_static("from_json", &Graph::from_json);
 }

@@ -43,4 +43,5 @@ NB_MODULE(_core, module) {
   bind_devices(module);
   bind_launcher(module);
   bind_graphs(module);
+  bind_regions(module);
 }

@@ -115,8 +115,9 @@ class _Torch(Framework):
     def allocator(self, tensor: _core.Tensor, like: Array) -> Callable[[], Array]:
         layout, dtype = (tuple(tensor.shape), tuple(tensor.strides)), self.dtype(self.torch, tensor)
         # Inductor's way to allocate skips the dispatcher, which on the CPU costs more than a small product does.
-        direct = getattr(self.torch._C._dynamo.guards, "_empty_strided_cpu", None)
-        if direct is not None and like.is_cpu:
+        # It takes no device, but uses the current one.
+        if like.is_cpu or self.torch.cuda.device_count() == 1:
+            direct = getattr(self.torch._C._dynamo.guards, f"_empty_strided_{like.device.type}")
             return functools.partial(direct, *layout, dtype)
         return functools.partial(self.torch.empty_strided, *layout, dtype=dtype, device=like.device)
 

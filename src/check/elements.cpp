@@ -93,12 +93,14 @@ std::vector<std::byte> random_pattern(DType dtype, std::int64_t count, std::size
 namespace {
 
 /// Of an axis of this size, from either end. A few lie beyond it.
-std::vector<std::byte> random_indices(DType dtype, std::int64_t count, std::int64_t size, std::size_t seed) {
+std::vector<std::byte> random_indices(DType dtype, std::int64_t count, const Problem& problem, std::size_t seed) {
+  const std::int64_t size = problem.operands()[0].tensor.shape.back();
+  const bool may_stray = problem.data().attribute("checked") == nullptr;
   std::vector<double> values(std::min(random_period, count));
   std::mt19937_64 generator(seed);
   const double largest = std::min(info_of(dtype).largest, 0x1p53);
   for (double& value : values) {
-    const std::int64_t beyond = generator() % 32 == 0 ? size + 1 : 0;
+    const std::int64_t beyond = generator() % 32 == 0 && may_stray ? size + 1 : 0;
     const auto index = static_cast<std::int64_t>(generator() % std::max<std::int64_t>(size, 1)) + beyond;
     value = std::min(static_cast<double>(index), largest);
     if (generator() % 4 == 0) value = -1 - value;
@@ -123,7 +125,7 @@ std::vector<std::byte> random_within(DType dtype, std::int64_t count, std::pair<
 std::optional<std::vector<std::byte>> random_positions(const Problem& problem, std::string_view input, DType dtype,
                                                        std::int64_t count, std::size_t seed) {
   switch (domain_of(problem, input)) {
-    case Domain::indices: return random_indices(dtype, count, problem.operands()[0].tensor.shape.back(), seed);
+    case Domain::indices: return random_indices(dtype, count, problem, seed);
     case Domain::bounded: return random_within(dtype, count, problem.data().schema->bounds(problem, input), seed);
     default: return std::nullopt;
   }

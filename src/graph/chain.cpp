@@ -33,11 +33,12 @@ Chain Chain::pointwise(View x, const Link& link) {
 }
 
 bool Chain::take(const Link& link, const Fold& fold) {
-  if (schema_->attribute("activation") == nullptr || !program.empty() || settings.flag("gated") || has_integers())
+  const bool only_widens = !link.scale && !link.bias && link.activation == Activation::none;
+  if ((schema_->attribute("activation") == nullptr && !(only_widens && schema_->product)) || !program.empty() || settings.flag("gated") || has_integers())
     return false;
   if (link.scale || link.bias)
     return schema_->product ? take_in_product(link, fold) : is_pointwise() && take_in_pointwise(link);
-  if (link.activation == Activation::none) return true;
+  if (only_widens) return true;
   if (activated()) return false;
   settings.attributes.push_back({"activation", {}, std::string(name_of(link.activation))});
   settings.scalars.emplace_back("slope", link.slope);

@@ -144,7 +144,7 @@ class Scheduler {
     if (node.is("resize") && fusing_ == Fusing::programs)
       chain.repeats = repeats_of(node, nodes_[node.operands[0]].tensor);
     if (schedule_.graph.options().tf32 && schema.attribute("tf32") != nullptr)
-      chain.settings.attributes.push_back({"tf32", {1}});
+      set_attribute(chain.settings, {"tf32", {1}});
     return chain;
   }
 

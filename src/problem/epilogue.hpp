@@ -20,7 +20,7 @@ constexpr auto with_program_operands(const OperandSchema (&own)[count], bool any
 
 inline constexpr AttributeSchema activation_attribute{"activation", AttributeSchema::Kind::word, true};
 inline constexpr AttributeSchema program_attribute{"program", AttributeSchema::Kind::word, true, true};
-inline constexpr AttributeSchema tf32_attribute{"tf32", AttributeSchema::Kind::flag, true};
+inline constexpr AttributeSchema tf32_attribute{"tf32", AttributeSchema::Kind::flag};
 inline constexpr ScalarSchema slope_scalar{"slope", 0.01F, true};
 
 /// Adds a scale or a bias, if there is one.

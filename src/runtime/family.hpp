@@ -35,6 +35,7 @@ class Kernel {
   ~Kernel();
 
   const Processor& processor() const { return *processor_; }
+  bool is_platforms_own() const { return processor_->is_from(*plugin_); }
   std::size_t workspace_bytes() const { return table_->workspace_bytes; }
   std::size_t prepared_bytes() const { return table_->prepared_bytes; }
   void prepare(const strop_arguments& arguments) const;

@@ -33,6 +33,8 @@ template <class Table>
 constexpr std::size_t least_size = sizeof(Table);
 template <>
 constexpr std::size_t least_size<strop_family> = offsetof(strop_family, understands);
+template <>
+constexpr std::size_t least_size<strop_platform> = offsetof(strop_platform, bundle);
 
 /// Refuses a table that is too short, or in which one of `fields` is null.
 template <class Table, class... Fields>

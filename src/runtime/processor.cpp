@@ -72,6 +72,23 @@ std::shared_ptr<void> Processor::create_stream() const {
   return {stream, [this](Stream own) { clean_up([&] { platform_->destroy_stream(platform_->self, own); }); }};
 }
 
+std::shared_ptr<void> Processor::bundle(std::function<void()> enqueue) const {
+  if (platform_->size < sizeof(strop_platform) || platform_->bundle == nullptr) return nullptr;
+  const strop_enqueue callback = [](void* user, void* /*stream*/, strop_error* error) {
+    return plugin::guarded(error, *static_cast<std::function<void()>*>(user));
+  };
+  const Scope scope(*this);
+  void* bundle = nullptr;
+  call(platform_->bundle, platform_->self, callback, static_cast<void*>(&enqueue), &bundle);
+  if (bundle == nullptr) return nullptr;
+  return {bundle, [this](void* own) { clean_up([&] { platform_->discard_bundle(platform_->self, own); }); }};
+}
+
+void Processor::launch(void* bundle, Stream stream) const {
+  const Scope scope(*this);
+  call(platform_->launch_bundle, platform_->self, bundle, stream);
+}
+
 Processor::Scope::Scope(const Processor& processor) : processor_(processor) {
   const strop_platform& platform = processor.platform();
   if (processor.target_.ordinal >= 0) call(platform.enter, platform.self, processor.target_.ordinal, &token_);

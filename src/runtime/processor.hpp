@@ -29,6 +29,13 @@ class Processor {
   /// A stream that does not wait for the default one. It must not outlive this.
   std::shared_ptr<void> create_stream() const;
 
+  bool is_from(const Plugin& plugin) const { return &plugin == plugin_.get(); }
+
+  /// What `enqueue` launches of the platform's own kernels, for `launch`. Null if it makes no bundles. It must not
+  /// outlive this.
+  std::shared_ptr<void> bundle(std::function<void()> enqueue) const;
+  void launch(void* bundle, Stream stream) const;
+
   /// Makes the device current on this thread while it lives.
   class Scope {
    public:

@@ -19,6 +19,13 @@ class Recording {
   virtual double replay() = 0;
 };
 
+class Bundle {
+ public:
+  virtual ~Bundle() = default;
+
+  virtual void launch(Stream stream) = 0;
+};
+
 class Platform {
  public:
   virtual ~Platform() = default;
@@ -40,6 +47,7 @@ class Platform {
   virtual bool is_capturing(Stream /*stream*/) noexcept { return false; }
   virtual std::unique_ptr<Recording> record(std::function<void()> enqueue, Stream stream) = 0;
   virtual std::int64_t compare(const strop_comparison& comparison, Stream stream) = 0;
+  virtual std::unique_ptr<Bundle> bundle(const std::function<void()>& /*enqueue*/) { return nullptr; }
 };
 
 }  // namespace strop::plugin

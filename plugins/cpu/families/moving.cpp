@@ -1,4 +1,6 @@
 // Gather, scatter and padding. A job is a run of elements, which it moves line by line.
+#include <fmt/format.h>
+
 #include <cstring>
 
 #include "cpu/families/grained.hpp"
@@ -68,24 +70,39 @@ struct Sides : plugin::Operand {
   }
 };
 
+/// What the indices count along.
+struct Axis {
+  std::int64_t size;
+  bool checked;
+
+  explicit Axis(const plugin::Problem& problem)
+      : size(plugin::Indexed(problem).size()), checked(problem.integer("checked", 0) != 0) {}
+
+  std::int64_t position_of(std::int64_t index) const {
+    const std::int64_t position = plugin::position_of(index, size);
+    if (checked && position < 0)
+      throw Error(ErrorCode::invalid_argument, fmt::format("the index {} is out of range for a size of {}", index, size));
+    return position;
+  }
+};
+
 /// Calls `visit(first, length, position)` for the parts of a line that have one index.
 template <class Visit>
 void for_each_index(const Sides& indices, const plugin::Arguments& arguments, std::int64_t offset, std::int64_t length,
-                    std::int64_t size, Visit visit) {
+                    const Axis& axis, Visit visit) {
   const std::int64_t step = indices.strides.back();
   const void* const data = indices.address(arguments);
   const bool narrow = indices.dtype == DType::i32;
   for (std::int64_t at = 0, together = step == 0 ? length : 1; at < length; at += together, offset += step) {
     visit(at, together,
-          plugin::position_of(
-              narrow ? static_cast<const int*>(data)[offset] : static_cast<const long long*>(data)[offset], size));
+          axis.position_of(narrow ? static_cast<const int*>(data)[offset] : static_cast<const long long*>(data)[offset]));
   }
 }
 
 class GatherKernel final : public plugin::Kernel {
  public:
   GatherKernel(const plugin::Problem& problem, std::int64_t grain, std::shared_ptr<const Machine> machine)
-      : problem_(problem), runs_(count_of(y_), y_.shape.back(), grain), machine_(std::move(machine)) {}
+      : problem_(problem), axis_(problem), runs_(count_of(y_), y_.shape.back(), grain), machine_(std::move(machine)) {}
 
   Work work() const { return runs_.work(); }
 
@@ -96,7 +113,7 @@ class GatherKernel final : public plugin::Kernel {
         Bits* const to = y_.at<Bits>(arguments, first);
         const std::int64_t x_step = x_.strides.back();
         const std::int64_t y_step = y_.strides.back();
-        for_each_index(indices_, arguments, offset_at(indices_, first), length, problem_.size(),
+        for_each_index(indices_, arguments, offset_at(indices_, first), length, axis_,
                        [&](std::int64_t at, std::int64_t count, std::int64_t position) {
                          if (position < 0) return copy_line(&zero, 0, to + at * y_step, y_step, count);
                          copy_line(from + at * x_step + position * x_.along, x_step, to + at * y_step, y_step, count);
@@ -107,6 +124,7 @@ class GatherKernel final : public plugin::Kernel {
 
  private:
   plugin::Indexed problem_;
+  Axis axis_;
   Sides x_{problem_.x}, indices_{problem_.indices}, y_{problem_.y};
   Runs runs_;
   std::shared_ptr<const Machine> machine_;
@@ -116,7 +134,7 @@ class GatherKernel final : public plugin::Kernel {
 class ScatterKernel final : public plugin::Kernel {
  public:
   ScatterKernel(const plugin::Problem& problem, std::int64_t grain, std::shared_ptr<const Machine> machine)
-      : problem_(problem),
+      : problem_(problem), axis_(problem),
         copies_(count_of(ordered_[0]), ordered_[0].shape.back(), grain),
         runs_(count_of(y_), y_.shape.back(), grain, problem_.indices.shape.back()),
         machine_(std::move(machine)) {}
@@ -149,7 +167,7 @@ class ScatterKernel final : public plugin::Kernel {
       Bits* const to = y_.at<Bits>(arguments, first);
       const std::int64_t offset = offset_at(indices_, first);
       for (std::int64_t update = 0; update < problem_.indices.shape.back(); ++update) {
-        for_each_index(indices_, arguments, offset + update * indices_.along, length, problem_.size(),
+        for_each_index(indices_, arguments, offset + update * indices_.along, length, axis_,
                        [&](std::int64_t at, std::int64_t count, std::int64_t position) {
                          if (position < 0) return;
                          copy_line(from + at * from_step + update * updates_.along, from_step,
@@ -160,6 +178,7 @@ class ScatterKernel final : public plugin::Kernel {
   }
 
   plugin::Indexed problem_;
+  Axis axis_;
   std::array<plugin::Operand, 2> ordered_ = problem_.in_order_of_y();
   Sides indices_{problem_.indices}, updates_{*problem_.updates}, y_{problem_.y};
   Runs copies_, runs_;
@@ -213,7 +232,7 @@ class PadKernel final : public plugin::Kernel {
 template <class Kernel>
 std::unique_ptr<plugin::Family> make(std::shared_ptr<const Machine> machine, const char* name, const char* operation) {
   const plugin::Description description{
-      .name = name, .summary = "line by line; any strides and types", .operations = operation, .priority = 10};
+      .name = name, .summary = "line by line; any strides and types", .operations = operation, .priority = 10, .understands = "checked"};
   return std::make_unique<GrainedFamily<Kernel>>(std::move(machine), "families/moving", description);
 }
 

@@ -16,6 +16,9 @@ __forceinline__ void await_earlier_grids() {
 #endif
 }
 
+/// Prints the message and ends the device's context, as a failed assertion does.
+__forceinline__ void fail(const char* message) { __assertfail(message, "strop", 0, "a kernel", 1); }
+
 /// A hint, and safe before `await_earlier_grids`: L2 sees every later write.
 __forceinline__ void prefetch_to_l2(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 

@@ -22,6 +22,7 @@ __forceinline__ Unit gathered(const GatherParams& p, i64 number, i64& to) {
   const Place at(p.nest, number);
   const i64 position =
       plugin::position_of(load_index<spec.indices>(p.tensors[p.indices], at.of[p.indices]), p.sizes[0]);
+  if (spec.checked && position < 0) isa::fail("gather: an index is out of range");
   to = at.of[p.y];
   return position >= 0 ? unit_of_x(p, at.of[p.x] + position * p.step) : Unit{};
 }

@@ -16,6 +16,7 @@ struct GatherSpec {
   int size;    ///< Of an element, in bytes.
   int vector;  ///< The neighbours of one access.
   int unroll;  ///< The accesses that a thread has in flight.
+  bool checked = false;
 };
 
 /// Lists run from the innermost dimension outwards, and that one counts vectors.

@@ -41,6 +41,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads) scatter(ScatterParams
     }
 
     const i64 position = position_at(update);
+    if (spec.checked && position < 0) isa::fail("scatter: an index is out of range");
     bool yields = position < 0;
 #pragma unroll 8
     for (i64 later = update + 1 + lane(); later < p.updates_in_set; later += warp_size)

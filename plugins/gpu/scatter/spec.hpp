@@ -12,6 +12,7 @@ struct ScatterSpec {
   int size;    ///< Of an element, in bytes.
   int vector;  ///< The neighbours of one access.
   int unroll;  ///< The accesses that a lane has in flight.
+  bool checked;
 };
 
 /// A set is a place in the dimensions along which the indices vary. One index moves a whole slice of the others.

@@ -22,11 +22,10 @@ class _Directions(NamedTuple):
     dilation: Sequence[int]
     groups: int
     channels_last: bool
-    tune: bool
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
         none = [0] * len(self.stride)
-        return operators.conv(x, w, None, None, None, *self[:4], False, none, "none", 0, False, *self[4:])
+        return operators.conv(x, w, None, None, *self[:4], False, none, "none", self.channels_last)
 
     def data(self, dy: Tensor, w: Tensor, shape: Sequence[int]) -> Tensor:
         if serves(dy.device.type, "conv_backward_data"):
@@ -64,18 +63,14 @@ def _register(operator: Any, tensor_count: int, gradients: Callable[[Any, Tensor
 
 def _conv_gradients(ctx: Any, dy: Tensor) -> Gradients:
     x, w, *_ = inputs = ctx.saved_tensors
-    *window, transposed, output_padding, activation, slope, residual_last, channels_last, tune = ctx.settings
-    directions = _Directions._make((*window, channels_last, tune))
+    *window, transposed, output_padding, activation, channels_last = ctx.settings
+    directions = _Directions._make((*window, channels_last))
 
-    def again(*epilogue: Tensor | None) -> Tensor:
-        return operators.conv(
-            x, w, *epilogue, *window, transposed, output_padding, "none", 0, False, channels_last, tune
-        )
+    def again(*addends: Tensor | None) -> Tensor:
+        return operators.conv(x, w, *addends, *window, transposed, output_padding, "none", channels_last)
 
     dy, extra = as_channels_last(dy) if channels_last else dy, output_padding if transposed else None
-    return layer_gradients(
-        dy, inputs, ctx.needs_input_grad[:5], directions, extra, again, activation, slope, residual_last
-    )
+    return layer_gradients(dy, inputs, ctx.needs_input_grad[:4], directions, extra, again, activation)
 
 
 def _backward_data_gradients(ctx: Any, ddx: Tensor) -> Gradients:
@@ -92,20 +87,20 @@ def _backward_weight_gradients(ctx: Any, ddw: Tensor) -> Gradients:
 
 def _gemm_gradients(ctx: Any, dd: Tensor) -> Gradients:
     a, b, bias, c = ctx.saved_tensors
-    activation, slope, tune = ctx.settings
+    (activation,) = ctx.settings
     needs_a, needs_b, needs_bias, needs_c = ctx.needs_input_grad[:4]
 
     def rows(tensor: Tensor) -> Tensor:
         return tensor.unsqueeze(0).flatten(0, -2)
 
     if activation != "none":
-        dd = DERIVATIVES[activation](dd, operators.gemm(a, b, bias, c, "none", 0, tune), slope)
-    da = operators.gemm(dd, b.t(), None, None, "none", 0, tune) if needs_a else None
-    db = operators.gemm(rows(dd).t(), rows(a), None, None, "none", 0, tune).t() if needs_b else None
+        dd = DERIVATIVES[activation](dd, operators.gemm(a, b, bias, c, "none"))
+    da = operators.gemm(dd, b.t(), None, None, "none") if needs_a else None
+    db = operators.gemm(rows(dd).t(), rows(a), None, None, "none").t() if needs_b else None
     return da, db, dd.sum_to_size(bias.shape) if needs_bias else None, dd if needs_c else None
 
 
-_register(operators.conv, 5, _conv_gradients)
+_register(operators.conv, 4, _conv_gradients)
 _register(operators.conv_backward_data, 2, _backward_data_gradients)
 _register(operators.conv_backward_weight, 2, _backward_weight_gradients)
 _register(operators.gemm, 4, _gemm_gradients)

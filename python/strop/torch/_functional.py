@@ -2,9 +2,20 @@
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
-from .._settings import DEFAULT_SLOPE, Activation, Ints
+from .._settings import Activation, Ints, frozen
+from . import _composites as composites
 from . import _operators as operators
+from ._direct import (
+    DIRECT_CONV,
+    DIRECT_CONV_TRANSPOSE,
+    DIRECT_LINEAR,
+    check_conv,
+    check_linear,
+    launch_directly,
+    per_dimension,
+)
 from ._gradients import is_channels_last
 
 
@@ -21,6 +32,10 @@ def conv(
     activation: Activation | None = None,
 ) -> Tensor:
     """`strop.conv` with autograd. Padding is the same on both sides."""
+    if not is_dynamo_compiling():
+        settings = DIRECT_CONV, activation, groups, frozen(stride), frozen(padding), frozen(dilation), 0
+        if (y := launch_directly((x, w, None, bias, residual, None), settings, "conv")) is not None:
+            return y
     return _convolution(x, w, bias, residual, (stride, padding, dilation, 0), groups, False, activation)
 
 
@@ -37,7 +52,12 @@ def conv_transpose(
     activation: Activation | None = None,
 ) -> Tensor:
     """`strop.conv_transpose` with autograd. Padding is the same on both sides."""
-    return _convolution(x, w, bias, None, (stride, padding, dilation, output_padding), groups, True, activation)
+    window = stride, padding, dilation, output_padding
+    if not is_dynamo_compiling():
+        settings = DIRECT_CONV_TRANSPOSE, activation, groups, *map(frozen, window)
+        if (y := launch_directly((x, w, None, bias, None, None), settings, "conv")) is not None:
+            return y
+    return _convolution(x, w, bias, None, window, groups, True, activation)
 
 
 def linear(
@@ -49,10 +69,14 @@ def linear(
     activation: Activation | None = None,
 ) -> Tensor:
     """`activation(x @ w.T + bias + residual)` with autograd."""
-    if x.dim() < 1 or w.dim() != 2:
-        raise ValueError(f"linear: x has {x.dim()} dimensions and w has {w.dim()}, but they need at least 1, and 2")
+    if not is_dynamo_compiling():
+        y = launch_directly((x, w, residual, bias, None), (DIRECT_LINEAR, activation), "matmul")
+        if y is not None:
+            return y
+    check_linear(x.dim(), w.dim())
     addend = None if residual is None else residual.expand(*x.shape[:-1], w.shape[0])
-    return operators.gemm(_autocast(x), _autocast(w).t(), bias, addend, activation or "none", DEFAULT_SLOPE, False)
+    gemm = composites.gemm if _is_transformed() else operators.gemm
+    return gemm(_autocast(x), _autocast(w).t(), bias, addend, activation or "none")
 
 
 def _convolution(
@@ -65,23 +89,20 @@ def _convolution(
     transposed: bool,
     activation: str | None,
 ) -> Tensor:
-    if not 3 <= x.dim() == w.dim():
-        raise ValueError(f"conv: x has {x.dim()} dimensions and w has {w.dim()}, but both need 3, 4 or 5")
+    check_conv(x.dim(), w.dim())
     stride, padding, dilation, output_padding = (per_dimension(setting, x.dim() - 2) for setting in window)
     geometry = stride, padding, dilation, groups, transposed, output_padding
-    channels_last = is_channels_last(x)
-    epilogue = activation or "none", DEFAULT_SLOPE, False
-    return operators.conv(_autocast(x), _autocast(w), None, bias, residual, *geometry, *epilogue, channels_last, False)
+    convolve = composites.conv if _is_transformed() else operators.conv
+    return convolve(_autocast(x), _autocast(w), bias, residual, *geometry, activation or "none", is_channels_last(x))
 
 
-def per_dimension(setting: Ints, rank: int) -> list[int]:
-    if isinstance(setting, str):
-        raise TypeError(f"conv: {setting!r} is given, but strop.torch takes only integers")
-    values = [setting] if isinstance(setting, int) else list(setting)
-    return values * rank if len(values) == 1 else values
+def _is_transformed() -> bool:
+    """By `torch.func` or in forward mode, for which only PyTorch's own operators have rules."""
+    return torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
 
 
 def _autocast(tensor: Tensor) -> Tensor:
     platform = tensor.device.type
     enabled = torch.amp.is_autocast_available(platform) and torch.is_autocast_enabled(platform)
-    return tensor.to(torch.get_autocast_dtype(platform)) if enabled and tensor.dtype == torch.float32 else tensor
+    is_eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
+    return tensor.to(torch.get_autocast_dtype(platform)) if enabled and is_eligible else tensor

@@ -9,23 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._calls import Operation
 from .._problems import CONV, CONV_BACKWARD_DATA, CONV_BACKWARD_WEIGHT, CONV_TRANSPOSE, GEMM
 from .._scope import changed
-from .._settings import Window
-from ._scopes import scope_in_force
+from .._settings import DEFAULT_SLOPE, Window
+from ._scopes import scope_in_force, tf32_in_force
 
 
-def _allows_tf32(operation: Operation) -> bool:
-    """Whether PyTorch's own kernel would use TF32 on a GPU."""
-    if operation is GEMM:
-        return torch.backends.cuda.matmul.fp32_precision == "tf32"
-    return torch.backends.cudnn.enabled and torch.backends.cudnn.conv.fp32_precision == "tf32"
-
-
-def _launch(arrays: tuple[Tensor | None, ...], settings: tuple[Any, ...], out: Tensor, tune: bool) -> Tensor:
-    scope = changed(scope_in_force(), tf32=out.is_cuda and _allows_tf32(settings[0]))
-    return (changed(scope, select="tune") if tune else scope).launch((*arrays, out), 1, settings)
+def _launch(arrays: tuple[Tensor | None, ...], settings: tuple[Any, ...], out: Tensor) -> Tensor:
+    tf32 = out.is_cuda and ("matmul" if settings[0] is GEMM else "conv") in tf32_in_force()
+    return changed(scope_in_force(), tf32=tf32).launch((*arrays, out), 1, settings)
 
 
 def _empty(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tensor:
@@ -37,7 +29,6 @@ def _empty(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tensor:
 def conv(
     x: Tensor,
     w: Tensor,
-    scale: Tensor | None,
     bias: Tensor | None,
     residual: Tensor | None,
     stride: Sequence[int],
@@ -47,21 +38,18 @@ def conv(
     transposed: bool,
     output_padding: Sequence[int],
     activation: str,
-    slope: float,
-    residual_last: bool,
     channels_last: bool,
-    tune: bool,
 ) -> Tensor:
-    """`activation(convolution(x, w) * scale + bias + residual)`, or with the residual added last."""
+    """`activation(convolution(x, w) + bias + residual)`."""
     window = Window(tuple(stride), tuple(padding), tuple(dilation), groups, tuple(output_padding))
-    settings = (CONV_TRANSPOSE if transposed else CONV, window, activation, slope, residual_last)
+    settings = (CONV_TRANSPOSE if transposed else CONV, window, activation, DEFAULT_SLOPE, False)
     y = _empty(x, _shape_of_y(x, w, stride, padding, dilation, groups, transposed, output_padding), channels_last)
-    return _launch((x, w, scale, bias, residual), settings, y, tune)
+    return _launch((x, w, None, bias, residual), settings, y)
 
 
 @conv.register_fake
-def _(x: Tensor, w: Tensor, scale: Any, bias: Any, residual: Any, *settings: Any) -> Tensor:
-    *geometry, _activation, _slope, _residual_last, channels_last, _tune = settings
+def _(x: Tensor, w: Tensor, bias: Any, residual: Any, *settings: Any) -> Tensor:
+    *geometry, _activation, channels_last = settings
     return _empty(x, _shape_of_y(x, w, *geometry), channels_last)
 
 
@@ -99,10 +87,9 @@ def conv_backward_data(
     dilation: Sequence[int],
     groups: int,
     channels_last: bool,
-    tune: bool,
 ) -> Tensor:
     settings = (CONV_BACKWARD_DATA, Window(tuple(stride), tuple(padding), tuple(dilation), groups), tuple(shape))
-    return _launch((dy, w), settings, _empty(dy, shape, channels_last), tune)
+    return _launch((dy, w), settings, _empty(dy, shape, channels_last))
 
 
 @torch.library.custom_op("strop::conv_backward_weight", mutates_args=())
@@ -115,29 +102,28 @@ def conv_backward_weight(
     dilation: Sequence[int],
     groups: int,
     channels_last: bool,
-    tune: bool,
 ) -> Tensor:
     settings = (CONV_BACKWARD_WEIGHT, Window(tuple(stride), tuple(padding), tuple(dilation), groups), tuple(shape))
-    return _launch((dy, x), settings, _empty(dy, shape, channels_last), tune)
+    return _launch((dy, x), settings, _empty(dy, shape, channels_last))
 
 
 @conv_backward_data.register_fake
 @conv_backward_weight.register_fake
 def _(dy: Tensor, other: Tensor, shape: Sequence[int], *settings: Any) -> Tensor:
-    *_window, channels_last, _tune = settings
+    *_window, channels_last = settings
     return _empty(dy, shape, channels_last)
 
 
 @torch.library.custom_op("strop::gemm", mutates_args=())
 def gemm(
-    a: Tensor, b: Tensor, bias: Tensor | None, c: Tensor | None, activation: str, slope: float, tune: bool
+    a: Tensor, b: Tensor, bias: Tensor | None, c: Tensor | None, activation: str
 ) -> Tensor:
     """`activation(a @ b + bias + c)`, in which `b` is a matrix and `c` has the result's shape."""
     d = a.new_empty((*a.shape[:-1], b.shape[1]))
     rows = a.shape[:-1].numel()
     addend = None if c is None else c.reshape(rows, c.shape[-1])
     arrays = (a.reshape(rows, a.shape[-1]), b, addend, bias)
-    _launch(arrays, (GEMM, 1.0, None, activation, slope, None), d.view(rows, b.shape[1]), tune)
+    _launch(arrays, (GEMM, 1.0, None, activation, DEFAULT_SLOPE, None), d.view(rows, b.shape[1]))
     return d
 
 

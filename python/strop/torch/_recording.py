@@ -13,7 +13,7 @@ from .._options import Options
 from .._problems import CONV, CONV_BACKWARD_DATA, CONV_BACKWARD_WEIGHT, CONV_TRANSPOSE, GEMM, RMS_NORM
 from .._scope import current, entered, scope_for
 from .._settings import Activation, Window
-from ._functional import per_dimension
+from ._direct import per_dimension
 from ._gradients import DERIVATIVES, Gradients, as_channels_last, is_channels_last, layer_gradients
 
 
@@ -60,20 +60,20 @@ def _layer(
     needs: Sequence[bool],
     window: Window,
     activation: str | None,
-    slope: float,
-    residual_last: bool,
+    *fixed: object,
 ) -> Gradients:
-    x, w, *_ = inputs
+    x, w, _scale, bias, residual = inputs
     explicit, rank = window.explicit(operation.name, x.shape, w.shape), x.dim() - 2
 
-    def again(*epilogue: Tensor | None) -> Tensor:
-        return current.get().launch((x, w, *epilogue, None), 1, (operation, window, None, slope, False))
+    def again(*addends: Tensor | None) -> Tensor:
+        return current.get().launch((x, w, None, *addends, None), 1, (operation, window, None, *fixed))
 
     dy = as_channels_last(dy) if is_channels_last(x) else dy.contiguous()
-    epilogue = activation or "none", slope, residual_last
     output_padding = per_dimension(explicit.output_padding or 0, rank) if operation is CONV_TRANSPOSE else None
     directions = _Directions(per_dimension(explicit.stride or 1, rank), *explicit[1:4])
-    return layer_gradients(dy, inputs, needs, directions, output_padding, again, *epilogue)
+    operands, wanted = (x, w, bias, residual), (*needs[:2], *needs[3:])
+    dx, dw, *others = layer_gradients(dy, operands, wanted, directions, output_padding, again, activation or "none")
+    return dx, dw, None, *others
 
 
 def _backward_data(
@@ -99,13 +99,13 @@ def _gemm(
     alpha: float,
     beta: float | None,
     activation: Activation | None,
-    slope: float,
+    _slope: float,
     _out_dtype: object,
 ) -> Gradients:
     a, b, c, bias = inputs
     needs_a, needs_b, needs_c, needs_bias = needs
     if activation not in (None, "none"):
-        dd = DERIVATIVES[str(activation)](dd, gemm(a, b, c, alpha=alpha, beta=beta, bias=bias), slope)
+        dd = DERIVATIVES[str(activation)](dd, gemm(a, b, c, alpha=alpha, beta=beta, bias=bias))
     dc = (dd * (1 if beta is None else beta)).sum_to_size(c.shape) if needs_c else None
 
     # A vector is a matrix of one column on the right, or of one row on the left.

@@ -41,3 +41,13 @@ def keeping_options(compiled: Callable[..., Any]) -> Callable[..., Any]:
         return outputs
 
     return run
+
+
+_TF32 = [[frozenset(), frozenset({"matmul"})], [frozenset({"conv"}), frozenset({"conv", "matmul"})]]
+
+
+def tf32_in_force() -> frozenset[str]:
+    """The products for which PyTorch's own kernels would use TF32 on a GPU."""
+    precision = torch._C._get_fp32_precision_getter
+    convolves = torch._C._get_cudnn_enabled() and precision("cuda", "conv") == "tf32"
+    return _TF32[convolves][precision("cuda", "matmul") == "tf32"]

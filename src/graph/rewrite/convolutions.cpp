@@ -91,8 +91,8 @@ void fold_upsampling(Rewriting& graph, Judge& judge) {
     Tensor summed = channels_last(graph.tensor(w).dtype, shape);
     std::vector<Description> after(graph.is_constant(w) ? 0 : 2, Rewriting::pointwise(summed, summed));
     summed.constant = graph.is_constant(w);
+    if (before.flag("tf32")) settings.push_back({"tf32", {1}});
     after.push_back({"conv_transpose", {{"x", graph.tensor(x)}, {"w", summed}, {"y", graph.tensor(conv)}}, settings});
-    if (before.flag("tf32")) set_attribute(after.back(), {"tf32", {1}});
     if (!judge.accepts({"it could ride on the convolution after it",
                         graph[resize].label(),
                         {graph.problem(resize), before},

@@ -32,7 +32,7 @@ class Projections {
 
   /// Equal for products of one input, even if each has a view of its own.
   auto kind_of(std::size_t matmul) const {
-    return std::tuple(originals_[graph_.operand(matmul)], weights(matmul).dtype, graph_.tensor(matmul).dtype);
+    return std::tuple(originals_[graph_.operand(matmul)], weights(matmul).dtype, graph_.tensor(matmul).dtype, graph_[matmul].settings.flag("tf32"));
   }
 
   const Tensor& weights(std::size_t matmul) const { return graph_.tensor(graph_.operand(matmul, 1)); }
@@ -159,7 +159,8 @@ void fuse_gate(Rewriting& graph, Judge& judge, const std::shared_ptr<const Proje
         graph[root].label() + ": a gate and its value become one product only if their weights are constant");
   }
 
-  const std::vector<Attribute> settings{{"gated", {1}}, {"activation", {}, function}};
+  std::vector<Attribute> settings = graph[gate->matmul].settings.attributes;
+  settings.insert(settings.end(), {{"gated", {1}}, {"activation", {}, function}});
   Dims shape = graph.tensor(gate->matmul).shape;
   shape.back() = gate->count;
   Description after = all->joined(gate->matmul, 2 * gate->count);
@@ -200,7 +201,7 @@ std::size_t joined_product(GraphWriter& to, const Rewriting& graph, const Projec
   const std::size_t first = parts[0].matmul;
   const DType dtype = graph.tensor(first).dtype;
   GraphNode product = draft("matmul", {to(graph.operand(first)), concatenation(to, weights, all.weights(first).dtype,
-                                                                               {1, all.weights(first).shape[0]})});
+                                                                               {1, all.weights(first).shape[0]})}, graph[first].settings.attributes);
   product.stands_for = graph.names(absorbed);
   const std::size_t place = to.add(std::move(product), dtype);
   return biased ? to.add(draft("add", {place, concatenation(to, biases, f32, {1})}), dtype) : place;

@@ -76,6 +76,7 @@ void build_gather(ProblemBuilder& problem) {
   for (Tensor* each : {&indices, &y}) insert_units(*each, shape.size(), 1);
   add_along_axis(problem, {{"x", x}, {"indices", indices}, {"y", y}}, shape.size());
   problem.flag("elements", true);
+  problem.flag("checked", given.flag("checked"));
 }
 
 void build_scatter(ProblemBuilder& problem) {
@@ -99,6 +100,7 @@ void build_scatter(ProblemBuilder& problem) {
   indices = broadcast(problem.role("indices"), indices, updates.shape);
   const Tensor y = problem.output("y", packed_in_order_of(x, x.shape));
   add_along_axis(problem, {{"x", x}, {"indices", indices}, {"updates", updates}, {"y", y}}, axis);
+  problem.flag("checked", given.flag("checked"));
 }
 
 /// With a value for each dimension of x.
@@ -210,7 +212,9 @@ constexpr OperandSchema cumsum_operands[] = {{.name = "x", .any_type = true, .si
                                              {.name = "y", .output = true, .any_type = true}};
 
 constexpr AttributeSchema axis_attribute{"axis", AttributeSchema::Kind::integer};
-constexpr AttributeSchema gather_attributes[] = {axis_attribute, {"elements", AttributeSchema::Kind::flag}};
+constexpr AttributeSchema checked_attribute{.name = "checked", .kind = AttributeSchema::Kind::flag, .extension = true};
+constexpr AttributeSchema gather_attributes[] = {axis_attribute, {"elements", AttributeSchema::Kind::flag}, checked_attribute};
+constexpr AttributeSchema scatter_attributes[] = {axis_attribute, checked_attribute};
 constexpr AttributeSchema pad_attributes[] = {{"mode", AttributeSchema::Kind::word}, {"before"}, {"after"}};
 constexpr AttributeSchema range_attributes[] = {{"count", AttributeSchema::Kind::integer},
                                                 {"start", AttributeSchema::Kind::integer},
@@ -226,7 +230,7 @@ extern constexpr Schema gather_schema{.name = "gather",
                                       .least_bytes = gather_bytes};
 extern constexpr Schema scatter_schema{.name = "scatter",
                                        .operands = scatter_operands,
-                                       .attributes = {&axis_attribute, 1},
+                                       .attributes = scatter_attributes,
                                        .updates = true,
                                        .build = build_scatter};
 extern constexpr Schema pad_schema{

@@ -80,6 +80,7 @@ inline u32 kept(u32 value) { return value; }
 inline int kept_by_lane(int value) { return value; }
 inline char* kept_by_lane(char* shared) { return shared; }
 inline void await_earlier_grids() {}
+inline void fail(const char* /*message*/) { __builtin_trap(); }
 inline void prefetch_to_l2(const void* /*address*/) {}
 
 template <class Word>

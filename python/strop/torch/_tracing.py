@@ -1,0 +1,104 @@
+"""How an inference graph is traced: what Strop lowers stays whole, and all else comes down to ATen's core."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch._decomp.decompositions import upsample_compute_output_size
+
+from . import _composites as composites
+from ._lowering import LOWERINGS
+from ._lowering.layers import RESIZES
+
+aten = torch.ops.aten
+
+
+@functools.cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    table = dict(torch._decomp._core_aten_decompositions_post_autograd())
+    table |= torch._decomp.get_decompositions([aten.elu, aten.pixel_shuffle, aten.pixel_unshuffle])
+    table[aten._native_multi_head_attention.default] = _multi_head_attention
+    table[aten._transformer_encoder_layer_fwd.default] = _encoder_layer
+    table |= {torch.ops.strop.conv.default: composites.conv, torch.ops.strop.gemm.default: composites.gemm}
+    return {operator: rule for operator, rule in table.items() if operator not in LOWERINGS}
+
+
+@contextlib.contextmanager
+def whole_resizes() -> Iterator[None]:
+    """Whatever the table says, PyTorch's Python dispatcher would turn each into gathers and arithmetic."""
+    keys = torch._C.DispatchKey
+    saved = {each: dict(each.py_kernels) for packet in RESIZES for each in (packet.default, packet.vec)}
+
+    def install(operator: Any, kernels: dict[Any, Any]) -> None:
+        operator.py_kernels.clear()
+        operator.py_kernels.update(kernels)
+        operator._dispatch_cache.clear()
+
+    early = (keys.Autograd, keys.CompositeImplicitAutograd)
+    for packet in RESIZES:
+        install(packet.default, {key: kernel for key, kernel in saved[packet.default].items() if key not in early})
+        install(packet.vec, saved[packet.vec] | dict.fromkeys(early, functools.partial(_resize, packet.default)))
+    try:
+        yield
+    finally:
+        for operator, kernels in saved.items():
+            install(operator, kernels)
+
+
+def _resize(operator: Any, x: Tensor, size: list[int] | None, *rest: Any) -> Tensor:
+    *align_corners, factors = rest
+    return operator(x, upsample_compute_output_size(x.shape, size, factors), *align_corners, *(factors or ()))
+
+
+def _multi_head_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    width: int,
+    heads: int,
+    in_weight: Tensor,
+    in_bias: Tensor,
+    out_weight: Tensor,
+    out_bias: Tensor,
+    mask: Tensor | None = None,
+    need_weights: bool = True,
+    average_weights: bool = True,
+    mask_type: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The fast path of `nn.MultiheadAttention`. A mask hides the keys where it is not zero."""
+    if query is key is value:
+        projections = composites.linear(query, in_weight, in_bias).split(width, -1)
+    else:
+        projections = map(composites.linear, (query, key, value), in_weight.split(width), in_bias.split(width))
+    q, k, v = (each.unflatten(-1, (heads, -1)).transpose(1, 2) for each in projections)
+    seen = None if mask is None else (mask[:, None, None] if mask_type == 1 and mask.dim() == 2 else mask) == 0
+    if need_weights:
+        scores = q @ k.mT * q.shape[-1] ** -0.5
+        weights = (scores if seen is None else scores.where(seen, -torch.inf)).softmax(-1)
+        mixed, weights = weights @ v, weights.mean(1) if average_weights else weights
+    else:
+        mixed, weights = F.scaled_dot_product_attention(q, k, v, seen), query.new_empty(0)
+    return composites.linear(mixed.transpose(1, 2).flatten(2), out_weight, out_bias), weights
+
+
+def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
+    """The fast path of `nn.TransformerEncoderLayer`."""
+    projections, (use_gelu, norm_first, eps), norms, mlp = rest[:4], rest[4:7], rest[7:11], rest[11:15]
+    mask, mask_type = (*rest[15:], None, None)[:2]
+
+    def attend(x: Tensor) -> Tensor:
+        return _multi_head_attention(x, x, x, width, heads, *projections, mask, False, False, mask_type)[0]
+
+    def feed(x: Tensor) -> Tensor:
+        return composites.linear((F.gelu if use_gelu else F.relu)(composites.linear(x, *mlp[:2])), *mlp[2:])
+
+    for block, vectors in ((attend, norms[:2]), (feed, norms[2:])):
+        if norm_first:
+            x = x + block(F.layer_norm(x, [width], *vectors, eps))
+        else:
+            x = F.layer_norm(x + block(x), [width], *vectors, eps)
+    return x
