@@ -1,236 +1,247 @@
-"""torchvision's models under `backend="strop"`, beside eager mode and Inductor.
+"""Whole models under `backend="strop"`, beside `torch.compile`, on a GPU. Both have their default options, but for
+inference Inductor's weights are frozen.
 
-On a GPU everything is f16, channels-last and tuned, and is timed by replaying a CUDA graph. The contenders alternate.
+Each model has a process of its own, with empty caches. First Strop makes its first call, and Inductor compiles, in
+`--jobs` processes at once. Then each process in turn has the device to itself: for the rest of Inductor's first call, in
+which it times its kernels' variants, and for the comparison, in which the contenders alternate.
 
-Each model and batch has a process of its own. All compile at once, and each tunes Strop's layers when it is ready, one
-at a time. When all have done so, each in turn has the device to itself: first for the choices that cuDNN and Inductor
-make by timing, then for the comparison. Strop's and Inductor's caches let a second run go on where the first stopped.
-
-PYTHONPATH=build/python python bench/torch_models.py [--models resnet50] [--batches 1] [--no-tune] [--kernels]
+PYTHONPATH=build/python python bench/torch_models.py [--models resnet50] [--jobs 1] [--alone] [--kernels FILE]
 """
 
 import argparse
-import collections
 import contextlib
 import copy
+import itertools
+import json
 import multiprocessing
 import os
 import statistics
-import sys
+import tempfile
 import time
 import traceback
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor, as_completed
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import torch
-import torchvision
 from torch import Tensor, nn
-from torch._inductor.compile_fx import compile_fx
-from torch.fx.experimental.optimization import fuse
+from torch_suite import SUITE, Case
 
-import strop
-
-# The first are held against the faster of folded eager mode and Inductor with freezing, the others against Inductor.
-CONVOLUTIONAL = ["resnet50", "resnext50_32x4d", "mobilenet_v2"]
-OTHERS = ["convnext_tiny", "vit_b_16"]
+import strop.torch
 
 
 class HeldError(Exception):
-    """A compiled model was called before its turn."""
+    """Inductor's code was called before its turn."""
 
 
-class Compiled:
-    """`torch.compile`, with the compiling apart from the first run, in which Inductor times its kernels' variants."""
+class Contender:
+    def __init__(self, case: Case, model: nn.Module, inputs: Sequence[Tensor], **compiling: Any) -> None:
+        self._case, self._inputs = case, inputs
+        self._model = copy.deepcopy(model)
+        self._weights = list(self._model.parameters())
+        self._call = torch.compile(self._model, fullgraph=True, **compiling) if compiling else self._model
+        self.first_call_s = 0.0
 
-    def __init__(self, model: nn.Module, backend: Callable[..., Any], freezing: bool = False) -> None:
-        self._held = True
-        self._freezing = freezing
+    def step(self) -> Any:
+        if not self._case.trains:
+            return self._call(*self._inputs)
+        for weight in self._weights:
+            weight.grad = None
+        with torch.enable_grad(), torch.autocast("cuda", self._case.dtype, self._case.dtype != torch.float32, False):
+            outputs = self._call(*self._inputs)
+            outputs.float().square().mean().backward()
+        return outputs.detach()
 
-        def holding(module: torch.fx.GraphModule, example_inputs: Sequence[Tensor]) -> Callable[..., Any]:
-            compiled = backend(module, example_inputs)
-
-            def run(*inputs: Tensor) -> Any:
-                if not self._held:
-                    return compiled(*inputs)
-                self.interpret = lambda: module(*inputs)  # The backend's graph, without Inductor.
-                raise HeldError
-
-            return run
-
-        self._model = torch.compile(copy.deepcopy(model), backend=holding, dynamic=False, fullgraph=True)
-
-    def compile(self, x: Tensor) -> None:
+    def first_call(self) -> None:
+        start = time.perf_counter()
         with contextlib.suppress(HeldError):
-            self(x)
-        self._held = False
+            self.step()
+        torch.cuda.synchronize()
+        self.first_call_s += time.perf_counter() - start
 
-    def __call__(self, x: Tensor) -> Tensor:
-        # Dynamo reads this setting too, so it cannot be one of Inductor's options.
-        with torch._inductor.config.patch(freezing=self._freezing):
-            return self._model(x)
+    def results(self) -> list[Tensor]:
+        outputs = self.step()
+        gradients = [torch.cat([each.grad.flatten() for each in self._weights])] if self._case.trains else []
+        return [*(outputs if isinstance(outputs, tuple) else [outputs]), *gradients]
+
+    def peak_bytes(self) -> int:
+        """The weights, and the most that a step adds to them. Inductor's frozen copies are not counted."""
+        self._model.zero_grad()
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        self.step()
+        return torch.cuda.max_memory_allocated() - before + sum(each.nbytes for each in self._weights)
+
+    def captured(self) -> Callable[[], None]:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            self.step()
+        return graph.replay
+
+
+def time_us(runs: dict[str, Callable[[], object]]) -> dict[str, float]:
+    """By the wall clock, until the device has finished."""
+
+    def batch(run: Callable[[], object], count: int) -> float:
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(count):
+            run()
+        torch.cuda.synchronize()
+        return (time.perf_counter() - start) / count * 1e6
+
+    counts = {name: max(5, round(2e4 / batch(run, 5))) for name, run in runs.items()}
+    rounds = [{name: batch(run, counts[name]) for name, run in runs.items()} for _ in range(7)]
+    return {name: statistics.median(each[name] for each in rounds) for name in runs}
 
 
 class Comparison:
-    """One model at one batch. Its methods are the stages, in order."""
+    """Of one model. Its methods are the stages, in order."""
 
-    def __init__(self, name: str, batch: int, arguments: argparse.Namespace) -> None:
-        self._name, self._batch, self._arguments = name, batch, arguments
-        self._device, self._dtype = ("cuda", torch.float16) if torch.cuda.is_available() else ("cpu", torch.bfloat16)
+    def __init__(self, name: str, arguments: argparse.Namespace) -> None:
+        self._name, self._arguments, self._case = name, arguments, SUITE[name]
+        self._held = True
+        self._contenders: dict[str, Contender] = {}
 
-    def compile(self) -> None:
-        torch.backends.cudnn.allow_tf32 = False
-        exact, self._x = self._make_model(), self._images(self._batch).to(self._dtype)
-        self._model, self._expected = copy.deepcopy(exact).to(self._dtype), exact(self._x.float())
-        # This loads the vendors' libraries. At the real batch, it would settle cuDNN's choices without timing them.
-        self._model(self._images(self._batch + 1).to(self._dtype))
-
-        options = {"tune": self._arguments.tune}
-        self._ours = Compiled(self._model, lambda *graph: strop.torch.backend(*graph, options=options))
-        self._ours.compile(self._x)
-        with strop.options(compile_only=True):
-            self._ours.interpret()
-
-        convolutional = self._name in CONVOLUTIONAL
-        inductor = Compiled(self._model, compile_fx, freezing=convolutional)
-        inductor.compile(self._x)
-        self._entries = {"strop": self._ours, "frozen" if convolutional else "inductor": inductor}
-        if convolutional:
-            self._entries["folded"] = fuse(self._model).to(memory_format=torch.channels_last)
-
-    def tune(self) -> None:
-        self._ours.interpret()
-        torch.get_device_module(self._device).synchronize()
-
-    def compare(self) -> float:
-        """Prints a row, and returns Strop's speed over that of the fastest other."""
-        torch.backends.cudnn.benchmark = True
-        runs = {label: self._captured(entry) for label, entry in self._entries.items()}
-        ours, eager = ((y - self._expected).norm() for y in (runs["strop"][1], self._model(self._x)))
-        rounds = [{label: self._time_us(run) for label, (run, _) in runs.items()} for _ in range(15)]
-        times = {label: statistics.median(each[label] for each in rounds) for label in runs}
-        speed = min(us for label, us in times.items() if label != "strop") / times["strop"]
-        figures = ", ".join(f"{label} {us:.0f} µs" for label, us in times.items())
-        device = torch.cuda.get_device_name() if self._device == "cuda" else self._device
-        print(f"{self._name} at batch {self._batch}: {speed:.2f}x ({figures}); error {ours / eager:.2f} of eager's")
-        print(f"  {device}, {self._dtype}, PyTorch {torch.__version__}. {strop.torch.reports()[-1]}", flush=True)
-        self._runs = runs
-        return speed
-
-    def list_kernels(self) -> None:
-        """A kernel that starts before the last has ended counts only from that end."""
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-            self._runs["strop"][0]()
-            torch.cuda.synchronize()
-        kernels = [event for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA]
-        times, last_end = collections.defaultdict(list), None
-        for kernel in sorted(kernels, key=lambda event: event.time_range.end):
-            times[kernel.name].append(kernel.time_range.end - (last_end or kernel.time_range.start))
-            last_end = kernel.time_range.end
-        print(f"{self._name} at batch {self._batch}, µs in each launch of Strop's graph:")
-        for name, each in times.items():
-            print(f"  {sum(each):6.1f} in {name[:48]}: {' '.join(f'{us:.1f}' for us in each)}", flush=True)
-
-    def _make_model(self) -> nn.Module:
-        """Random weights, with statistics that suit them and no layer near zero, so that outputs mean something."""
+    def prepare(self) -> None:
+        case = self._case
         torch.manual_seed(0)
-        with torch.device(self._device):
-            model = torchvision.models.get_model(self._name).to(memory_format=torch.channels_last)
-        for module in model.modules():
-            if isinstance(module, nn.BatchNorm2d):
-                module.momentum = None
-            if isinstance(module, nn.Linear) and not module.weight.any():
-                module.reset_parameters()
-            if hasattr(module, "layer_scale"):
-                module.layer_scale.fill_(0.5)
-        model.train()(self._images(8))
-        return model.eval()
+        with torch.device("cuda"):
+            model, inputs = case.make()
+        stored = torch.float32 if case.trains else case.dtype
+        self._model = model.train(case.trains).to(stored)
+        self._inputs = [each.to(stored) if each.is_floating_point() else each for each in inputs]
+        wide = [each.float() if each.is_floating_point() else each for each in self._inputs]
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            self._exact = Contender(
+                Case(case.make, torch.float32, case.trains), copy.deepcopy(model).float(), wide
+            ).results()
+        self._eager = Contender(case, self._model, self._inputs).results()
 
-    def _images(self, batch: int) -> Tensor:
-        return torch.randn(batch, 3, 224, 224, device=self._device).contiguous(memory_format=torch.channels_last)
+    def start_strop(self) -> None:
+        options = {"tune": self._arguments.tune, "frozen": self._arguments.frozen}
+        self._contenders["strop"] = Contender(self._case, self._model, self._inputs, backend="strop", options=options)
+        self._contenders["strop"].first_call()
 
-    def _captured(self, model: Callable[[Tensor], Tensor]) -> tuple[Callable[[], object], Tensor]:
-        """A function that runs the model again, and the output."""
-        for _ in range(3):
-            y = model(self._x)
-        if self._device == "cpu":
-            return lambda: model(self._x), y
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            y = model(self._x)
-        graph.replay()
-        return graph.replay, y
+    def start_inductor(self) -> None:
+        def holding(module: torch.fx.GraphModule, example_inputs: Sequence[Tensor]) -> Callable[..., Any]:
+            compiled = torch._inductor.compile(module, example_inputs)
 
-    def _time_us(self, run: Callable[[], object]) -> float:
-        device, repeats = torch.get_device_module(self._device), 20 if self._device == "cuda" else 1
-        device.synchronize()
-        start = time.perf_counter()
-        for _ in range(repeats):
-            run()
-        device.synchronize()
-        return (time.perf_counter() - start) / repeats * 1e6
+            def run(*inputs: Tensor) -> Any:
+                if self._held:
+                    raise HeldError
+                return compiled(*inputs)
+
+            return run
+
+        if not self._arguments.alone:
+            self._contenders["inductor"] = Contender(self._case, self._model, self._inputs, backend=holding)
+            with self._as_the_peer():
+                self._contenders["inductor"].first_call()
+
+    @contextlib.contextmanager
+    def _as_the_peer(self) -> Iterator[None]:
+        """Dynamo reads `freezing` too, so it cannot be an option. The backward pass is compiled with the forward one."""
+        with (
+            torch._inductor.config.patch(freezing=not self._case.trains),
+            torch._functorch.config.patch(force_non_lazy_backward_lowering=True),
+        ):
+            yield
+
+    def compare(self) -> dict[str, Any]:
+        contenders, self._held = self._contenders, False
+        if "inductor" in contenders:
+            with self._as_the_peer():
+                contenders["inductor"].first_call()
+        triples = zip(contenders["strop"].results(), self._eager, self._exact, strict=True)
+        error = max(float((ours - exact).norm() / (eager - exact).norm()) for ours, eager, exact in triples)
+        with torch.compiler.set_stance("fail_on_recompile"):
+            row = {
+                "first call, s": {name: each.first_call_s for name, each in contenders.items()},
+                "plain, µs": time_us({name: each.step for name, each in contenders.items()}),
+                "memory, MB": {name: each.peak_bytes() / 1e6 for name, each in contenders.items()},
+            }
+            self._replays = {name: each.captured() for name, each in contenders.items()}
+        row["replay, µs"] = time_us(self._replays)
+        figures = "; ".join(f"{kind} {' / '.join(f'{x:.1f}' for x in each.values())}" for kind, each in row.items())
+        report = strop.torch.reports()[-1]
+        print(f"{self._name}: {figures}; error {error:.2f} of eager's; {report.regions} regions", flush=True)
+        return row
+
+    def kernels(self) -> dict[str, list[tuple[str, float]]]:
+        """A kernel that starts before the last has ended counts only from that end."""
+        launches = {}
+        for name, replay in self._replays.items():
+            with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+                replay()
+                torch.cuda.synchronize()
+            events = [each for each in profile.events() if each.device_type == torch.autograd.DeviceType.CUDA]
+            events.sort(key=lambda each: each.time_range.end)
+            ends = itertools.pairwise([events[0].time_range.start, *(each.time_range.end for each in events)])
+            launches[name] = [(each.name, end - start) for each, (start, end) in zip(events, ends, strict=True)]
+        return launches
 
 
-_comparisons: dict[tuple[str, int], Comparison] = {}  # A worker has one.
+_comparisons: dict[str, Comparison] = {}  # A worker has one.
 
 
-def run_stage(stage: str, row: tuple[str, int], arguments: argparse.Namespace) -> Any:
-    if row not in _comparisons:
-        _comparisons[row] = Comparison(*row, arguments)
-    options = strop.options(engines=arguments.engines, kernel_set=arguments.kernel_set, budget=arguments.budget)
-    with torch.no_grad(), options:
-        return getattr(_comparisons[row], stage)()
+def run_stage(stage: str, name: str, arguments: argparse.Namespace, caches: Path) -> Any:
+    if name not in _comparisons:
+        os.environ.update(STROP_CACHE_DIR=str(caches / "strop"), TORCHINDUCTOR_CACHE_DIR=str(caches / "inductor"))
+        _comparisons[name] = Comparison(name, arguments)
+    with torch.no_grad():
+        return getattr(_comparisons[name], stage)()
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--models", nargs="+", default=CONVOLUTIONAL + OTHERS)
-    parser.add_argument("--batches", nargs="+", type=int, default=[32, 1])
-    parser.add_argument("--tune", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--budget", type=int, help="the configs that a layer's search tries in each family")
-    parser.add_argument("--engines", choices=["native", "all"], default="native")
-    parser.add_argument("--kernel-set", metavar="FILE", help="tune among these kernels alone")
-    parser.add_argument("--kernels", action="store_true", help="end with the time of each of Strop's launches on a GPU")
+    parser.add_argument("--models", nargs="+", choices=SUITE, default=list(SUITE))
+    parser.add_argument("--jobs", type=int, default=len(SUITE), help="the processes that compile at once")
+    parser.add_argument("--alone", action="store_true", help="leave Inductor out")
+    parser.add_argument("--tune", action="store_true", help="tune Strop's kernels; use with --jobs 1")
+    parser.add_argument("--frozen", action="store_true", help="freeze Strop's weights too")
+    parser.add_argument("--caches", type=Path, help="keep the caches here, so that a second run compiles nothing")
+    parser.add_argument("--kernels", type=Path, metavar="FILE", help="write the time of each launch, as JSON")
     return parser.parse_args()
 
 
 def main() -> None:
-    arguments, start = parse_arguments(), time.monotonic()
-    rows = [(name, batch) for name in arguments.models for batch in arguments.batches]
-    cores = len(os.sched_getaffinity(0))
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(min(cores, 2 * -(-cores // len(rows)))))
-    context = multiprocessing.get_context("spawn")
-    workers = {row: ProcessPoolExecutor(1, context) for row in rows}
-    failed = set()
+    arguments = parse_arguments()
+    threads = 2 * -(-len(os.sched_getaffinity(0)) // min(arguments.jobs, len(arguments.models)))
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(min(threads, len(os.sched_getaffinity(0)))))
+    workers = {name: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for name in arguments.models}
+    scratch = tempfile.TemporaryDirectory()
 
-    def begin(stage: str, row: tuple[str, int]) -> Future[Any]:
-        return workers[row].submit(run_stage, stage, row, arguments)
+    def run_all(stage: str, jobs: int) -> dict[str, Any]:
+        def run(name: str) -> Any:
+            try:
+                caches = (arguments.caches or Path(scratch.name)) / name
+                return workers[name].submit(run_stage, stage, name, arguments, caches).result()
+            except Exception:  # It does not cost the others their results.
+                traceback.print_exc()
+                del workers[name]
+                return None
 
-    def finish(stage: str, row: tuple[str, int], future: Future[Any] | None = None) -> Any:
-        """A row that fails does not cost the others their results."""
-        if row in failed:
-            return None
-        try:
-            return (future or begin(stage, row)).result()
-        except Exception:
-            failed.add(row)
-            traceback.print_exc()
-            return None
-        finally:
-            outcome = "failed" if row in failed else "done"
-            print(f"[{time.monotonic() - start:3.0f} s] {row[0]} at batch {row[1]}: {stage} {outcome}", file=sys.stderr)
+        with ThreadPoolExecutor(jobs) as pool:
+            results = dict(zip(list(workers), pool.map(run, list(workers)), strict=True))
+        return {name: results[name] for name in workers}
 
-    compilations = {begin("compile", row): row for row in rows}
-    for future in as_completed(compilations):
-        finish("compile", compilations[future], future)
-        finish("tune", compilations[future])
-    results = {row: finish("compare", row) for row in rows}
-    if speeds := [speed for (name, _), speed in results.items() if speed and name in CONVOLUTIONAL]:
-        mean, worst = statistics.geometric_mean(speeds), min(speeds)
-        print(f"{len(speeds)} convolutional rows: geometric mean {mean:.2f}x, worst {worst:.2f}x", flush=True)
-    for row in rows if arguments.kernels else []:
-        finish("list_kernels", row)
-    sys.exit(1 if failed else 0)
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}. Each figure is Strop's / Inductor's.")
+    run_all("prepare", len(workers))
+    run_all("start_strop", arguments.jobs)
+    run_all("start_inductor", arguments.jobs)
+    rows = list(run_all("compare", 1).values())
+    for kind in rows[0] if rows and not arguments.alone else ():
+        ratios = [row[kind]["inductor"] / row[kind]["strop"] for row in rows]
+        mean, least = statistics.geometric_mean(ratios), min(ratios)
+        print(
+            f"{kind.partition(',')[0]}, Inductor's over Strop's: geometric mean {mean:.2f}, least {least:.2f}",
+            flush=True,
+        )
+    if arguments.kernels:
+        arguments.kernels.write_text(json.dumps(run_all("kernels", 1)))
+    raise SystemExit(len(workers) != len(arguments.models))
 
 
 if __name__ == "__main__":

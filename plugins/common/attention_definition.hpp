@@ -12,7 +12,7 @@ struct AttentionDefinition : Items {
 
   ExactTensor q, k, v, mask, lengths, pages, y, log_sum_exp;
   plugin::Band band;
-  int heads, group, keys, depth, value_depth, page_size, page_count;
+  int heads, group, keys, depth, value_depth, page_size, page_count, mask_period;
   double scale;
   bool given_data;  ///< It is a caller's, so errors of rounding need not be independent of the values.
 
@@ -52,6 +52,7 @@ struct AttentionDefinition : Items {
     };
     const int length = lengths.data != nullptr ? plugin::length_within(entry(lengths, 0), keys) : keys;
     const plugin::KeyRange seen = band.keys_of(static_cast<int>(query), length);
+    const long long mask_line = row(mask) - (batch - batch % mask_period) * mask.strides[0];
 
     Weighted sums;
     for (int key = seen.begin; key < seen.end; ++key) {
@@ -60,7 +61,7 @@ struct AttentionDefinition : Items {
       const auto line = [&](const ExactTensor& of) {
         return held ? page * of.strides[0] + head / group * of.strides[1] + key % page_size * of.strides[2] : 0;
       };
-      const double bias = bias_at(row(mask) + key * mask.strides[3], team);
+      const double bias = bias_at(mask_line + key * mask.strides[3], team);
       if (bias < -0x1p1023) continue;
       Sum product;
       const long long q_line = row(q), k_line = line(k), v_line = line(v);

@@ -186,6 +186,7 @@ AttentionDefinition definition_of(const plugin::Attention& problem, const Checke
                                  problem.value_depth(),
                                  static_cast<int>(problem.k.shape[2]),
                                  static_cast<int>(problem.k.shape[0]),
+                                 problem.mask_period(),
                                  problem.scale.value(arguments),
                                  checked.given_data(arguments)};
   definition.tolerance = checked.tolerance(arguments);

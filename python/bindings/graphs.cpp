@@ -38,11 +38,16 @@ void bind_description(nb::module_& module) {
       .def(
           "output",
           [](Graph& self, TensorId result, const std::string& name, std::optional<DType> dtype,
-             std::optional<Layout> layout, const Dims& strides) { self.output(result, {.name = name, .dtype = dtype, .strides = strides, .layout = layout}); },
+             std::optional<Layout> layout, const Dims& strides) {
+            self.output(result, {.name = name, .dtype = dtype, .strides = strides, .layout = layout});
+          },
           "result"_a, "name"_a = "", "dtype"_a = nb::none(), "layout"_a = nb::none(), "strides"_a = Dims())
-      .def("node", [](Graph& self, const std::string& op, const std::vector<std::optional<TensorId>>& operands,
-                      const Settings& settings, const std::string& name) { return self.node(description_of(op, settings), operands, name); },
-           "op"_a, "operands"_a, "settings"_a, "name"_a = "")
+      .def(
+          "node",
+          [](Graph& self, const std::string& op, const std::vector<std::optional<TensorId>>& operands,
+             const Settings& settings,
+             const std::string& name) { return self.node(description_of(op, settings), operands, name); },
+          "op"_a, "operands"_a, "settings"_a, "name"_a = "")
       .def("elementwise", [](Graph& self, const std::string& function,
                              const std::vector<TensorId>& operands) { return self.elementwise(function, operands); })
       .def("split", &Graph::split)

@@ -1,5 +1,5 @@
-// The path of a repeated call of a region of a PyTorch model. The package makes a plan for each set of sizes and strides;
-// this finds it again and runs it.
+// The path of a repeated call of a region of a PyTorch model. The package makes a plan for each set of sizes and
+// strides; this finds it again and runs it.
 #include <list>
 
 #include "array.hpp"
@@ -134,8 +134,10 @@ class RegionLauncher {
     entries_.push_front({signature, plan, native != nullptr ? native->runner->bytes() : 0});
     index_[std::move(signature)] = entries_.begin();
     bytes_ += entries_.front().bytes;
-    const auto newer = std::next(entries_.begin(), static_cast<std::ptrdiff_t>(std::min(always_kept, entries_.size()) - 1));
-    for (auto next = std::prev(entries_.end()); next != newer && (entries_.size() > most_plans_ || bytes_ > most_bytes);) {
+    const auto newer =
+        std::next(entries_.begin(), static_cast<std::ptrdiff_t>(std::min(always_kept, entries_.size()) - 1));
+    for (auto next = std::prev(entries_.end());
+         next != newer && (entries_.size() > most_plans_ || bytes_ > most_bytes);) {
       const auto entry = next--;
       if (!is_captured(*entry)) drop(entry, dropped);
     }

@@ -47,3 +47,29 @@ def database(tmp_path):
     """An empty database, which the test's calls use."""
     with strop.options(database=tmp_path / "tuning.db"):
         yield strop.Database()
+
+
+@pytest.fixture
+def fresh_compiler():
+    """No earlier test's graphs, regions or reports."""
+    import torch
+
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    strop.torch._region.regions.clear()
+    strop.torch._reports._reports.clear()
+
+
+@pytest.fixture
+def without_inductor(monkeypatch):
+    """PyTorch's own kernels run what Inductor would compile."""
+    import torch
+
+    def interpret(module, _inputs, **_settings):
+        torch._inductor.fx_passes.post_grad.view_to_reshape(module)
+        module.recompile()
+        return torch._functorch.aot_autograd.make_boxed_func(module.forward)
+
+    monkeypatch.setattr("strop.torch._inductor.compile_fx_inner", interpret)
+    with torch._functorch.config.patch(enable_autograd_cache=False):
+        yield

@@ -1,6 +1,7 @@
 """Streams, allocators, graph capture and TF32. All need a GPU."""
 
 import gc
+import re
 
 import numpy as np
 import pytest
@@ -154,7 +155,7 @@ def test_a_replay_sees_new_weights(torch):
         torch.testing.assert_close(y, model(x), rtol=1e-2, atol=1e-2)
 
 
-def test_a_network_launches_one_kernel_to_fold_and_one_for_each_layer(torch):
+def test_a_network_launches_one_kernel_for_each_layer(torch):
     nn = torch.nn
     layers = [nn.Sequential(nn.Conv2d(16, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU()) for _ in range(10)]
     model = nn.Sequential(*layers).to("cuda", torch.float16, memory_format=torch.channels_last).eval()
@@ -167,4 +168,76 @@ def test_a_network_launches_one_kernel_to_fold_and_one_for_each_layer(torch):
             torch.cuda.synchronize()
         torch.testing.assert_close(y, model(x), rtol=1e-2, atol=1e-2)
     events = [event.name for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA]
-    assert len([name for name in events if not name.startswith(("##", "Torch-Compiled"))]) == 1 + len(layers), events
+    assert len([name for name in events if not name.startswith(("##", "Torch-Compiled"))]) == len(layers), events
+
+
+def small_mlp(torch):
+    layers = [each for _ in range(5) for each in (torch.nn.Linear(64, 64), torch.nn.Tanh())]
+    return torch.nn.Sequential(*layers).cuda(), torch.randn(8, 64, device="cuda")
+
+
+@pytest.mark.usefixtures("fresh_compiler")
+def test_repeated_calls_become_one_launch_and_stay_right(torch):
+    from torch_support import plans
+
+    model, x = small_mlp(torch)
+    compiled, side = torch.compile(model, backend="strop"), torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.no_grad(), torch.cuda.stream(side):
+        for _ in range(12):
+            torch.cuda._sleep(2_000_000)  # A kernel on any other stream would see the last values.
+            model[0].weight.data.normal_(0, 0.1)
+            torch.testing.assert_close(compiled(x.normal_()), model(x), rtol=1e-4, atol=1e-4)
+    assert plans()[0].bundled_runs > 0
+
+
+@pytest.mark.usefixtures("fresh_compiler")
+@pytest.mark.parametrize("trains", [False, True])
+def test_reduce_overhead(torch, trains):
+    model, x = small_mlp(torch)
+    compiled = torch.compile(model, backend="strop", mode="reduce-overhead")
+    skips = torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
+
+    def results(call):
+        with torch.set_grad_enabled(trains):
+            y = call(x)
+        return [
+            each.clone() for each in (y.detach(), *(torch.autograd.grad(y.sum(), model[0].weight) if trains else ()))
+        ]
+
+    for _ in range(5):
+        torch.compiler.cudagraph_mark_step_begin()
+        x.normal_()
+        torch.testing.assert_close(results(compiled), results(model), rtol=1e-4, atol=1e-4)
+    assert torch._dynamo.utils.counters["inductor"]["cudagraph_skips"] == skips
+    assert torch._inductor.cudagraph_trees.get_manager(0, create_if_none_exists=False).roots
+
+
+@pytest.mark.usefixtures("torch")
+def test_without_nvrtc_the_backend_leaves_all_to_inductor():
+    program = """
+        import os
+        os.environ["STROP_NVRTC"] = "absent"
+        import torch, strop
+
+        layer, x = torch.nn.Linear(8, 8).cuda(), torch.ones(8, 8, device="cuda")
+        with torch.no_grad():
+            torch.testing.assert_close(torch.compile(layer, backend="strop")(x), layer(x))
+        print(strop.torch.reports()[-1])
+    """
+    assert re.search("took 0 of 1.*left addmm: .*NVRTC", run_python(program), re.DOTALL | re.IGNORECASE)
+
+
+@pytest.mark.usefixtures("torch")
+def test_an_index_out_of_range_ends_the_context_as_in_pytorch():
+    program = """
+        import torch
+
+        model = torch.nn.Sequential(torch.nn.Embedding(5, 8), torch.nn.Linear(8, 8)).cuda()
+        try:
+            with torch.no_grad():
+                torch.compile(model, backend="strop")(torch.tensor([1, 7], device="cuda")).cpu()
+        except RuntimeError as error:
+            print(error)
+    """
+    assert "assert" in run_python(program)

@@ -7,9 +7,8 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.usefixtures("database")
-def test_the_samples_run(capsys, monkeypatch):
+def test_the_samples_run(capsys):
     pytest.importorskip("torch")
-    monkeypatch.setattr("torch._inductor.compile", lambda module, *_: module.forward)  # It is tested elsewhere.
     names = {}
     for page in (ROOT / "docs" / "python.md", ROOT / "README.md"):
         text = page.read_text("utf-8")

@@ -2,13 +2,13 @@
 
 import concurrent.futures
 import contextvars
+import functools
 import importlib
 
 import numpy as np
 import pytest
 
 import strop
-from strop._problems import CONV
 from support import Convolution, require_served
 
 torch = pytest.importorskip("torch")
@@ -69,18 +69,44 @@ def test_second_derivatives(leaf, module):
     assert_same_with_gradients(penalty(importlib.import_module(module).conv), penalty(F.conv2d), leaves)
 
 
-def test_the_gradient_of_a_scale_and_a_late_residual(leaf):
-    x, w, scale, residual = leaves = leaf(2, 3, 6), leaf(4, 3, 1), leaf(4), leaf(2, 4, 6)
-    y = strop.torch._operators.conv(
-        x, w, scale, None, residual, [1], [0], [1], 1, False, [0], "relu", 0, True, True, False
-    )
-    assert_same_with_gradients(y, F.relu(F.conv1d(x, w) * scale[:, None]) + residual, leaves)
+def test_the_operators_work_under_torch_func(leaf):
+    def results(conv, linear):
+        def loss(w, x):
+            return linear(conv(x, w), w.flatten(1)[:, :4]).sin().sum()
+
+        with torch.autograd.forward_ad.dual_level():
+            dual = torch.autograd.forward_ad.unpack_dual(loss(torch.autograd.forward_ad.make_dual(w, w.cos()), x))
+        each_images = torch.func.vmap(torch.func.grad(loss), (None, 0))(w, x[:, None])
+        return *dual, each_images, torch.func.jvp(loss, (w, x), (w.cos(), x.cos())), torch.func.hessian(loss)(w, x)
+
+    x, w = leaf(2, 3, 6, 6).detach(), leaf(2, 3, 3, 3).detach() / 5
+    ours = results(functools.partial(strop.torch.conv, activation="silu"), strop.torch.linear)
+    torch.testing.assert_close(ours, results(lambda x, w: F.silu(F.conv2d(x, w)), F.linear), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_a_direct_call_gives_what_the_dispatcher_does(leaf, layout, channels):
+    x, w, bias = leaf(2, channels, 6, 3).contiguous(memory_format=layout), leaf(4, channels, 3, 3), leaf(4)
+
+    def results():
+        return (
+            strop.torch.conv(x, w, bias, stride=[2, 1], padding=1, activation="relu"),
+            strop.torch.conv_transpose(x, w.transpose(0, 1), bias, stride=2, output_padding=1),
+            strop.torch.linear(x, w[:, 0, 0], bias, residual=bias, activation="gelu"),
+        )
+
+    with torch.no_grad(), torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        direct = results()
+    torch.testing.assert_close(direct, results(), check_stride=True)
+    assert not any(event.name.startswith("strop::") for event in profile.events())
 
 
 def test_autocast_and_memory_format(leaf, device):
     x, w = leaf(2, 8, 6, 6).contiguous(memory_format=torch.channels_last), leaf(8, 8, 3, 3)
     with torch.autocast(device, torch.bfloat16):
         y = strop.torch.conv(x, w)
+        assert strop.torch.linear(x.half(), w[0, :, 0].repeat(1, 2).half()).dtype == torch.bfloat16
     assert y.is_contiguous(memory_format=torch.channels_last)
     torch.testing.assert_close(y, F.conv2d(x.bfloat16().float(), w.bfloat16().float()).bfloat16())
 
@@ -95,10 +121,10 @@ def test_opcheck(leaf, device, name):
     require_served(name, device)
     x, w, y, window = leaf(2, 4, 6, 7), leaf(6, 2, 3, 3), leaf(2, 6, 3, 4), ([2, 2], [1, 1], [1, 1], 2)
     arguments = {
-        "conv": (x, w, leaf(6), leaf(6), y, *window, False, [0, 0], "silu", 0.0, False, True, False),
-        "conv_backward_data": (y, w, list(x.shape), *window, True, False),
-        "conv_backward_weight": (y, x, list(w.shape), *window, False, False),
-        "gemm": (leaf(2, 3, 8), leaf(8, 5), leaf(5), leaf(2, 3, 5), "gelu", 0.0, False),
+        "conv": (x, w, leaf(6), y, *window, False, [0, 0], "silu", True),
+        "conv_backward_data": (y, w, list(x.shape), *window, True),
+        "conv_backward_weight": (y, x, list(w.shape), *window, False),
+        "gemm": (leaf(2, 3, 8), leaf(8, 5), leaf(5), leaf(2, 3, 5), "gelu"),
     }
     results = torch.library.opcheck(getattr(strop.torch._operators, name), arguments[name])
     assert set(results.values()) == {"SUCCESS"}
@@ -195,12 +221,8 @@ def compiled_with_a_view_for_its_output(x, w):
 
 
 @pytest.mark.parametrize("conv", ["operation", "operator", "compiled"])
-def test_a_backward_pass_has_the_options_of_its_forward_pass(leaf, conv, tmp_path, monkeypatch):
-    def without_inductor(module, inputs, _options):
-        return torch._dynamo.lookup_backend("aot_eager")(module, inputs)
-
-    monkeypatch.setattr("torch._inductor.compile", without_inductor)
-    torch.compiler.reset()
+@pytest.mark.usefixtures("fresh_compiler", "without_inductor")
+def test_a_backward_pass_has_the_options_of_its_forward_pass(leaf, conv, tmp_path):
     conv = {"operation": strop.conv, "operator": strop.torch.conv}.get(conv, compiled_with_a_view_for_its_output)
     x, w = leaf(2, 3, 6, 6), leaf(4, 3, 3, 3)
     with strop.options(select="tune", engines="native", budget=1, database=tmp_path / "first.db"):
@@ -227,6 +249,6 @@ def test_operators_in_a_foreign_backward_pass_have_the_options_of_its_caller(dat
 
 def test_without_cudnn_a_convolution_is_not_in_tf32(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
-    assert strop.torch._operators._allows_tf32(CONV)
+    assert "conv" in strop.torch._scopes.tf32_in_force()
     monkeypatch.setattr(torch.backends.cudnn, "enabled", False)
-    assert not strop.torch._operators._allows_tf32(CONV)
+    assert "conv" not in strop.torch._scopes.tf32_in_force()

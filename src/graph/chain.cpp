@@ -34,7 +34,8 @@ Chain Chain::pointwise(View x, const Link& link) {
 
 bool Chain::take(const Link& link, const Fold& fold) {
   const bool only_widens = !link.scale && !link.bias && link.activation == Activation::none;
-  if ((schema_->attribute("activation") == nullptr && !(only_widens && schema_->product)) || !program.empty() || settings.flag("gated") || has_integers())
+  if ((schema_->attribute("activation") == nullptr && !(only_widens && schema_->product)) || !program.empty() ||
+      settings.flag("gated") || has_integers())
     return false;
   if (link.scale || link.bias)
     return schema_->product ? take_in_product(link, fold) : is_pointwise() && take_in_pointwise(link);

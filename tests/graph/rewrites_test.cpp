@@ -180,6 +180,43 @@ const Pattern patterns[] = {
        const TensorId weights = m.reshape(m.softmax(m.add(scores, m.given({5, 7}))), {12, 5, 7});
        return m.giving(m.matmul(weights, repeated()));
      }},
+    // Four windows in each of three images, with a bias for each head and a mask for each window.
+    {"pointwise attention",
+     [](Model m) {
+       const TensorId bias = m.transpose(m.given({5, 7, 2}), {2, 0, 1});
+       const TensorId scores = m.add(m.matmul(m.given({12, 2, 5, 8}), m.given({12, 2, 8, 7})), bias);
+       const TensorId masked = m.add(m.reshape(scores, {3, 4, 2, 5, 7}), m.given({1, 4, 1, 5, 7}));
+       return m.giving(m.matmul(m.softmax(m.reshape(masked, {12, 2, 5, 7})), m.given({12, 2, 7, 6})));
+     }},
+    {"attention",
+     [](Model m) {
+       const TensorId scores =
+           m.add(m.matmul(m.given({3, 4, 2, 5, 8}), m.given({3, 4, 2, 8, 7})), m.given({4, 2, 1, 7}));
+       return m.giving(m.matmul(m.softmax(scores), m.given({3, 4, 2, 7, 6})));
+     }},
+    // The heads of a packed projection, by way of a shape that strides cannot express.
+    {"attention",
+     [](Model m) {
+       std::vector<TensorId> heads = m.split(m.given({5, 2, 72}), {24, 24, 24}, 2);
+       for (TensorId& each : heads) each = m.reshape(m.transpose(m.reshape(each, {5, 6, 8}), {1, 0, 2}), {2, 3, 5, 8});
+       return m.giving(m.attention(heads[0], heads[1], heads[2]));
+     }},
+    {"pointwise softmax",
+     [](Model m) {
+       const TensorId once = m.reshape(m.transpose(m.given({4, 6, 5}), {2, 0, 1}), {10, 2, 6});
+       return m.giving(m.softmax(m.reshape(m.transpose(once, {2, 1, 0}), {12, 10})));
+     }},
+    {"pointwise softmax",
+     [](Model m) {
+       return m.giving(m.softmax(m.reshape(m.transpose(m.reshape(m.given({6, 4}), {4, 6}), {1, 0}), {24})));
+     }},
+    {"pointwise",
+     [](Model m) {
+       const TensorId x = m.transpose(m.given({2, 5, 3, 16}), {0, 2, 1, 3});
+       const std::vector<TensorId> halves = m.split(x, {8, 8}, -1);
+       const TensorId rotated = m.concatenate({m.apply("negate", {halves[1]}), halves[0]}, -1);
+       return m.giving(m.add(m.multiply(x, m.weights({5, 16})), m.multiply(rotated, m.weights({5, 16}))));
+     }},
     // Not attention.
     {"gemm softmax gemm",
      [](Model m) {

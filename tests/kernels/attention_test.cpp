@@ -94,7 +94,7 @@ TEST(AttentionProblems, RunWithTheirTypedArguments) {
 Problem any_attention(Dice& dice) {
   const bool regular = !dice.one_in(4);
   const DType dtype = regular ? dice.pick({f16, bf16}) : dice.pick({f32, f32, bf16});
-  const std::int64_t batch = dice.between(1, 3);
+  const std::int64_t batch = dice.between(1, 4);
   const std::int64_t key_heads = dice.between(1, 2);
   const std::int64_t heads = key_heads * dice.pick({1, 1, 3, 4});
   const std::int64_t queries = dice.pick({1, 3, 17, 70, low_effort() ? 33 : 300});
@@ -124,6 +124,7 @@ Problem any_attention(Dice& dice) {
   if (dice.one_in(3)) {
     Dims shape{batch, heads, queries, keys};
     for (std::int64_t& size : shape) size = dice.one_in(3) ? 1 : size;
+    if (shape[0] == 4) shape[0] = 2;
     attention.mask = dice.one_in(2) ? Tensor{DType::boolean, shape} : any_view(dice, dtype, shape);
   }
   if (dice.one_in(3)) attention.scale = dice.pick({1.0F, 3.0F, 0.0F, -0.5F});

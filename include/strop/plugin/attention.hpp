@@ -37,6 +37,8 @@ struct Attention {
   }
 
   int batch() const { return static_cast<int>(q.shape[0]); }
+  /// Sequence `i` has the mask `i % mask_period()`.
+  int mask_period() const { return std::max(mask ? static_cast<int>(mask->shape[0]) : batch(), 1); }
   int heads() const { return static_cast<int>(q.shape[1]); }
   /// The heads of `q` that share one of `k` and `v`.
   int group() const { return k.shape[1] != 0 ? static_cast<int>(q.shape[1] / k.shape[1]) : 1; }

@@ -171,7 +171,8 @@ class PlatformTable {
           [](void* self, strop_enqueue enqueue, void* user, void** bundle, strop_error* error) {
             return guarded(error, [&] { *bundle = of(self).bundle([=] { call(enqueue, user, nullptr); }).release(); });
           },
-      .launch_bundle = [](void* /*self*/, void* bundle, void* stream, strop_error* error) {
+      .launch_bundle =
+          [](void* /*self*/, void* bundle, void* stream, strop_error* error) {
             return guarded(error, [&] { static_cast<Bundle*>(bundle)->launch(stream); });
           },
       .discard_bundle = [](void* /*self*/, void* bundle) { delete static_cast<Bundle*>(bundle); },

@@ -188,7 +188,8 @@ class Job {
     const std::int64_t count = std::ssize(scores);
     if (const auto& mask = problem_.mask) {
       const std::int64_t step = mask->strides[3];
-      const Source line = source_of(*mask, arguments_) + (row_in(*mask, row) + first_key * step);
+      const std::int64_t repeated = (batch_ - batch_ % problem_.mask_period()) * mask->strides[0];
+      const Source line = source_of(*mask, arguments_) + (row_in(*mask, row) - repeated + first_key * step);
       if (is_real(mask->dtype)) {
         float* const biases = scratch(Scratch::bias, count);
         copy_line(line, step, biases, count);

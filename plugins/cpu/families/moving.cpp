@@ -81,7 +81,8 @@ struct Axis {
   std::int64_t position_of(std::int64_t index) const {
     const std::int64_t position = plugin::position_of(index, size);
     if (checked && position < 0)
-      throw Error(ErrorCode::invalid_argument, fmt::format("the index {} is out of range for a size of {}", index, size));
+      throw Error(ErrorCode::invalid_argument,
+                  fmt::format("the index {} is out of range for a size of {}", index, size));
     return position;
   }
 };
@@ -94,8 +95,9 @@ void for_each_index(const Sides& indices, const plugin::Arguments& arguments, st
   const void* const data = indices.address(arguments);
   const bool narrow = indices.dtype == DType::i32;
   for (std::int64_t at = 0, together = step == 0 ? length : 1; at < length; at += together, offset += step) {
-    visit(at, together,
-          axis.position_of(narrow ? static_cast<const int*>(data)[offset] : static_cast<const long long*>(data)[offset]));
+    visit(
+        at, together,
+        axis.position_of(narrow ? static_cast<const int*>(data)[offset] : static_cast<const long long*>(data)[offset]));
   }
 }
 
@@ -134,7 +136,8 @@ class GatherKernel final : public plugin::Kernel {
 class ScatterKernel final : public plugin::Kernel {
  public:
   ScatterKernel(const plugin::Problem& problem, std::int64_t grain, std::shared_ptr<const Machine> machine)
-      : problem_(problem), axis_(problem),
+      : problem_(problem),
+        axis_(problem),
         copies_(count_of(ordered_[0]), ordered_[0].shape.back(), grain),
         runs_(count_of(y_), y_.shape.back(), grain, problem_.indices.shape.back()),
         machine_(std::move(machine)) {}
@@ -231,8 +234,11 @@ class PadKernel final : public plugin::Kernel {
 
 template <class Kernel>
 std::unique_ptr<plugin::Family> make(std::shared_ptr<const Machine> machine, const char* name, const char* operation) {
-  const plugin::Description description{
-      .name = name, .summary = "line by line; any strides and types", .operations = operation, .priority = 10, .understands = "checked"};
+  const plugin::Description description{.name = name,
+                                        .summary = "line by line; any strides and types",
+                                        .operations = operation,
+                                        .priority = 10,
+                                        .understands = "checked"};
   return std::make_unique<GrainedFamily<Kernel>>(std::move(machine), "families/moving", description);
 }
 

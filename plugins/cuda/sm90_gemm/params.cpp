@@ -17,6 +17,7 @@ RepackJob repack_job(const Matrix& matrix) {
           .width = static_cast<int>(sizes[0]),
           .pitch = static_cast<int>(matrix.boxed.strides[1] / per_vector),
           .by_column = strides[0] != 1 && strides[1] == 1,
+          .interleaved = Divisor(strides[0] != 1 && strides[2] == 1 && inner_batches == 1 ? sizes[2] : 1),
           .row_vectors = Divisor(row_vectors),
           .rows = Divisor(sizes[1]),
           .inner_batches = Divisor(inner_batches),

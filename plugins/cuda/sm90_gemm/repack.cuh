@@ -50,8 +50,10 @@ __forceinline__ void repack_operands(const RepackParams& p) {
   for (int i = 0; i < RepackParams::vectors_per_thread; ++i) {
     const int index = (block * RepackParams::vectors_per_thread + i) * RepackParams::threads + threadIdx.x;
     if (index >= job.vectors) continue;
-    const Division first = (job.by_column ? job.rows : job.row_vectors).divide(index);
-    const auto [batch, next] = (job.by_column ? job.row_vectors : job.rows).divide(first.quotient);
+    const auto [place, near_batch] = job.interleaved.divide(index);
+    const Division first = (job.by_column ? job.rows : job.row_vectors).divide(place);
+    const auto [far_batch, next] = (job.by_column ? job.row_vectors : job.rows).divide(first.quotient);
+    const int batch = near_batch + far_batch;  // One of them is 0.
     const int row = job.by_column ? first.remainder : next;
     const int vector = job.by_column ? next : first.remainder;
     const auto [outer, inner] = job.inner_batches.divide(batch);

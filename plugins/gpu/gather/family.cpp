@@ -15,8 +15,13 @@ struct Launch {
 
   Launch(const plugin::Problem& problem, const Config& config)
       : tensors{problem.find("y"), problem.find("x"), problem.find("indices")} {
-    spec = {GatherKind::range,          DType::i64, plugin::Border::constant,
-            size_of(tensors[0]->dtype), 1,          integer(config, "unroll"), problem.integer("checked", 0) != 0};
+    spec = {GatherKind::range,
+            DType::i64,
+            plugin::Border::constant,
+            size_of(tensors[0]->dtype),
+            1,
+            integer(config, "unroll"),
+            problem.integer("checked", 0) != 0};
     if (problem.operation() == "gather") describe(plugin::Indexed(problem));
     if (problem.operation() == "pad") describe(pad.emplace(problem));
     if (problem.operation() == "range") describe(plugin::Range(problem));
@@ -116,7 +121,8 @@ std::unique_ptr<plugin::Family> make_gather(const std::shared_ptr<Runtime>& runt
       .name = "gather",
       .summary = "each thread fetches some vectors of the output; any strides and types",
       .operations = "gather,pad,range",
-      .priority = 10, .understands = "checked"};
+      .priority = 10,
+      .understands = "checked"};
   return std::make_unique<gather::Gather>(runtime, description);
 }
 

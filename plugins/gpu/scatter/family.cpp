@@ -12,7 +12,9 @@ struct Launch {
   ScatterParams params{};
 
   Launch(const plugin::Problem& raw, const Config& config)
-      : problem(raw), spec{problem.indices.dtype, size_of(problem.y.dtype), 1, integer(config, "unroll"), raw.integer("checked", 0) != 0} {
+      : problem(raw),
+        spec{problem.indices.dtype, size_of(problem.y.dtype), 1, integer(config, "unroll"),
+             raw.integer("checked", 0) != 0} {
     const std::size_t axis = problem.axis();
     std::size_t set_rank = axis;
     while (set_rank > 0 && problem.indices.strides[set_rank - 1] == 0) --set_rank;
@@ -96,7 +98,8 @@ std::unique_ptr<plugin::Family> make_scatter(const std::shared_ptr<Runtime>& run
   const plugin::Description description{.name = "scatter",
                                         .summary = "a warp for each piece of an update; any strides and types",
                                         .operations = "scatter",
-                                        .priority = 10, .understands = "checked"};
+                                        .priority = 10,
+                                        .understands = "checked"};
   return std::make_unique<scatter::Scatter>(runtime, description);
 }
 

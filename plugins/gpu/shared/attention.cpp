@@ -35,6 +35,7 @@ AttentionForm form_of(const plugin::Attention& problem, bool packs, int widest) 
           .masked = problem.mask.has_value(),
           .mask = problem.mask ? problem.mask->dtype : f32,
           .mask_has_rows = mask.row != 0 || (packs && problem.group() > 1 && mask.head != 0),
+          .mask_repeats = problem.mask_period() < problem.batch(),
           .mask_is_dense = mask.column == 1 || !problem.mask || problem.keys() <= 1,
           .mask_width =
               mask.column == 1 ? vector_width(*problem.mask, 2, {mask.batch, mask.head, mask.row, problem.keys()}) : 1};
@@ -121,6 +122,7 @@ AttentionParams AttentionGrid::params(const Target& target, const plugin::Attent
           .packs_in_sequence = Divisor(problem.heads() / heads),
           .packs_in_group = Divisor(problem.group() / heads),
           .page_size = Divisor(problem.k.shape[2]),
+          .mask_period = Divisor(problem.mask_period()),
           .rows = Divisor(rows),
           .all_rows = packs * rows,
           .keys = problem.keys(),

@@ -18,6 +18,7 @@ struct AttentionForm {
   bool masked;
   DType mask;
   bool mask_has_rows;  ///< It differs between the rows of a tile.
+  bool mask_repeats;   ///< It has fewer sequences than the batch.
   bool mask_is_dense;  ///< Its keys are neighbours.
   int mask_width;      ///< The keys that it lets a lane load at once.
 
@@ -38,7 +39,7 @@ struct AttentionParams {
   Strided q, k, v, mask, lengths, pages, y, log_sum_exp;
   TileSchedule schedule;  ///< Its rows are packs, its columns tiles of rows, and its batches slices and splits.
   plugin::Band band;
-  Divisor pack_heads, packs_in_sequence, packs_in_group, page_size;
+  Divisor pack_heads, packs_in_sequence, packs_in_group, page_size, mask_period;
   Divisor rows;  ///< Of a pack.
   int all_rows, keys, page_count;
   int splits;    ///< Of the keys. If there are several, each leaves a part in the workspace.

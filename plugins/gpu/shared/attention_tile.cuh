@@ -75,7 +75,8 @@ struct Pack {
   }
 
   __forceinline__ const void* mask_of(int row) const {
-    return static_cast<const char*>(p.mask.data) + row_in(p.mask, row) * size_of(form.mask);
+    const int repeated = form.mask_repeats ? batch - p.mask_period.divide(batch).remainder : 0;
+    return static_cast<const char*>(p.mask.data) + (row_in(p.mask, row) - repeated * p.mask.batch) * size_of(form.mask);
   }
 
   /// What a row of the mask adds to the scores of neighbouring keys. Keys beyond the last repeat it.

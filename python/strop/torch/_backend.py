@@ -15,7 +15,7 @@ from .. import _scope
 from ._partition import Partitioner
 from ._reports import new_report
 from ._scopes import keeping_options
-from ._tracing import decompositions, whole_resizes
+from ._tracing import decompositions, whole_layers
 
 
 def backend(
@@ -42,7 +42,9 @@ def backend(
     def compile_graph(graph: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         has_streams = any("stream" in (node.meta.get("custom") or ()) for node in graph.graph.nodes)
         constants = set() if weights is None else _constants_of(graph, weights)
-        rest, for_inductor = partitioner.partition(graph, constants, training=False, for_inductor=replays or has_streams)
+        rest, for_inductor = partitioner.partition(
+            graph, constants, training=False, for_inductor=replays or has_streams
+        )
         if not for_inductor:
             return torch._functorch.aot_autograd.make_boxed_func(rest.forward)
         from ._inductor import compile_rest
@@ -52,7 +54,7 @@ def backend(
     compiler = aot_autograd(
         fw_compiler=compile_graph, decompositions=decompositions(), keep_inference_input_mutations=True
     )
-    with whole_resizes(), torch._functorch.config.patch(unlift_effect_tokens=True):
+    with whole_layers(), torch._functorch.config.patch(unlift_effect_tokens=True):
         return compiler(module, example_inputs)
 
 

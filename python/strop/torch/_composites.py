@@ -16,6 +16,11 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
+def is_transformed() -> bool:
+    """By `torch.func` or in forward mode, for which only PyTorch's own operators have rules."""
+    return torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
+
+
 def _finish(operation: str, y: Tensor, addends: Sequence[Tensor | None], activation: str) -> Tensor:
     total, name = sum((each for each in addends if each is not None), y), activation_of(operation, activation)
     return (_ACTIVATIONS.get(name) or getattr(F, name))(total).to(y.dtype)

@@ -65,7 +65,9 @@ def _decline(*_: Any) -> None:
 @functools.lru_cache(maxsize=256)
 def _launcher(scope: Scope, tf32: bool) -> Launch:
     options = changed(scope, tf32=tf32).options
-    return _decline if options.compile_only else _core.Launcher(functools.partial(make_recipe, options), _decline).launch
+    return (
+        _decline if options.compile_only else _core.Launcher(functools.partial(make_recipe, options), _decline).launch
+    )
 
 
 def launch_directly(arrays: tuple[Any, ...], settings: Settings, kind: str) -> Tensor | None:

@@ -75,7 +75,7 @@ def linear(
             return y
     check_linear(x.dim(), w.dim())
     addend = None if residual is None else residual.expand(*x.shape[:-1], w.shape[0])
-    gemm = composites.gemm if _is_transformed() else operators.gemm
+    gemm = composites.gemm if composites.is_transformed() else operators.gemm
     return gemm(_autocast(x), _autocast(w).t(), bias, addend, activation or "none")
 
 
@@ -92,13 +92,8 @@ def _convolution(
     check_conv(x.dim(), w.dim())
     stride, padding, dilation, output_padding = (per_dimension(setting, x.dim() - 2) for setting in window)
     geometry = stride, padding, dilation, groups, transposed, output_padding
-    convolve = composites.conv if _is_transformed() else operators.conv
+    convolve = composites.conv if composites.is_transformed() else operators.conv
     return convolve(_autocast(x), _autocast(w), bias, residual, *geometry, activation or "none", is_channels_last(x))
-
-
-def _is_transformed() -> bool:
-    """By `torch.func` or in forward mode, for which only PyTorch's own operators have rules."""
-    return torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
 
 
 def _autocast(tensor: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ def tensors_of(node: Node) -> list[Tensor]:
 def name_of(node: Node) -> str:
     """Of an operator of PyTorch's own, without its overload. Empty for all else."""
     is_own = isinstance(node.target, torch._ops.OpOverload) and node.target.namespace in ("aten", "prims")
-    return node.target._opname if is_own else ""
+    return node.target._opname if is_own or node.target is torch.ops.strop.attention.default else ""
 
 
 def is_product(node: Node) -> bool:

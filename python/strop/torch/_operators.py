@@ -115,9 +115,7 @@ def _(dy: Tensor, other: Tensor, shape: Sequence[int], *settings: Any) -> Tensor
 
 
 @torch.library.custom_op("strop::gemm", mutates_args=())
-def gemm(
-    a: Tensor, b: Tensor, bias: Tensor | None, c: Tensor | None, activation: str
-) -> Tensor:
+def gemm(a: Tensor, b: Tensor, bias: Tensor | None, c: Tensor | None, activation: str) -> Tensor:
     """`activation(a @ b + bias + c)`, in which `b` is a matrix and `c` has the result's shape."""
     d = a.new_empty((*a.shape[:-1], b.shape[1]))
     rows = a.shape[:-1].numel()

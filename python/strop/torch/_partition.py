@@ -2,21 +2,26 @@
 
 import collections
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from .._scope import current
+from .._scope import current, options
 from ._division import give_back, group, has_products, leave, needs_inductor, share_with_inductor
 from ._listing import Listing
+from ._lowering import Builder
 from ._nodes import computes, described, example, hint, is_attention, is_product, order_of
 from ._region import id_of, lower, region_for, unobserved
 from ._reports import Report
+from ._scopes import tf32_in_force
 from ._splicing import Cut, best_order, cut, splice, updated_by, with_visible_strides
 from ._survey import Survey, survey
 
 aten = torch.ops.aten
+
+_compilers = ThreadPoolExecutor(thread_name_prefix="strop")
 
 
 @dataclasses.dataclass
@@ -53,9 +58,12 @@ class Partitioner:
 
             listings = list(map(listing_of, cuts))
             for region, listing in zip(cuts, listings, strict=True):
-                self._report_taken(region, listing, prefix)
+                builder = _as_traced(region, listing)
+                self._report_taken(region, builder, prefix)
+                if len(cuts) > 1 and listing.device.type != "cpu":
+                    self._compile_ahead(builder, listing.device)
         for node in module.graph.nodes:
-            if getattr(node.target, "namespace", None) == "strop":  # The model calls an operator of `strop.torch`.
+            if getattr(node.target, "namespace", None) == "strop" and not is_attention(node):  # From `strop.torch`.
                 self.report.taken[prefix + node.name] = node.target._opname
             elif node in found.left and computes(node):
                 self.report.left[prefix + node.name] = found.left[node]
@@ -73,13 +81,19 @@ class Partitioner:
         """With no product to gain on, Strop keeps a graph only if it needs about a launch for each result."""
         for region in cuts:
             listing = region.listing(found, set(), {}, lambda node: (order_of(example(node)), None))
-            if len(_launches(region, listing)) > len(region.outputs) + 1:
+            if len(_launches(region, _as_traced(region, listing))) > len(region.outputs) + 1:
                 for node in region.group.members:
                     leave(found, node, "there is no product, and Inductor fuses the rest into fewer kernels")
 
-    def _report_taken(self, region: Cut, listing: Listing, prefix: str) -> None:
+    def _compile_ahead(self, builder: Builder, device: torch.device) -> None:
+        """Regions first run one after another, but need not compile so. That run will meet any error again."""
+        with options(**self.options):
+            chosen = dataclasses.replace(current.get().options, select="auto")
+        _compilers.submit(builder.graph.compile, chosen.context.device(id_of(device)), chosen.for_plans())
+
+    def _report_taken(self, region: Cut, builder: Builder, prefix: str) -> None:
         kernels = collections.defaultdict(list)
-        for launch in _launches(region, listing):
+        for launch in _launches(region, builder):
             for node in launch:
                 kernels[node].append("+".join(launch.values()))
         for node in region.group.members:
@@ -88,17 +102,22 @@ class Partitioner:
         self.report.regions += 1
 
 
-def _launches(region: Cut, listing: Listing) -> list[dict[Node, str]]:
+def _as_traced(region: Cut, listing: Listing) -> Builder:
+    tensors = [described(example(node), at in listing.frozen) for at, node in enumerate(region.tensors)]
+    tf32 = tf32_in_force() if listing.device.type == "cuda" else frozenset()
+    return lower(listing, tensors + [hint(example(node)) for node in region.sizes], tf32).builder
+
+
+def _launches(region: Cut, builder: Builder) -> list[dict[Node, str]]:
     """For each, the nodes that it computes, and what the graph calls them."""
-    arguments = [described(example(node), at in listing.frozen) for at, node in enumerate(region.tensors)]
-    builder = lower(listing, arguments + [hint(example(node)) for node in region.sizes], frozenset()).builder
-    device = current.get().options.context.device(id_of(listing.device))
+    device = current.get().options.context.device(id_of(region.group.kind[1]))
     launches = []
     for names in builder.graph.fused_nodes(device):
         launch: dict[Node, str] = {}
         for step, op in filter(None, map(builder.origins.get, names)):
             node = region.nodes[step]
-            if computes(node) and op != "none":
+            is_side_job = is_product(node) and not op.startswith(("conv", "matmul"))  # Such as adding its bias.
+            if computes(node) and op != "none" and not is_side_job:
                 launch.setdefault(node, "linear" if node.target in (aten.mm.default, aten.addmm.default) else op)
         launches.append(launch)
     return launches

@@ -143,10 +143,12 @@ def _described(tensor: _core.Tensor, constant: bool) -> _core.Tensor:
     return _core.Tensor(tensor.dtype, tensor.shape, tensor.strides, tensor.alignment, constant)
 
 
-@functools.cache
+# Equal regions share their plans. None is dropped, since a captured CUDA graph may still read its constants.
+regions: dict[str, Region] = {}
+
+
 def region_for(text: str) -> Region:
-    """Equal regions share their plans. None is dropped, since a captured CUDA graph may still read its constants."""
-    return Region(Listing.parse(text))
+    return regions.get(text) or regions.setdefault(text, Region(Listing.parse(text)))
 
 
 def _run(tensors: list[Tensor], sizes: list[int], text: str) -> list[Tensor]:

@@ -92,7 +92,9 @@ def updated_by(node: Node) -> Node | None:
         return None
     others = [user for user in target.users if user is not node and tensors_of(user)]
     is_written_back = len(others) == 1 and others[0].target is aten.copy_.default and others[0].args == (target, node)
-    escapes = any(user.op == "output" for each in _reach([node], lambda x: filter(is_view, x.users)) for user in each.users)
+    escapes = any(
+        user.op == "output" for each in _reach([node], lambda x: filter(is_view, x.users)) for user in each.users
+    )
     is_alike = str(example(target).stride()) == str(example(node).stride())
     return target if is_written_back and is_alike and not escapes else None
 
@@ -139,7 +141,9 @@ def splice(
             copies[node] = graph.node_copy(node, copies.__getitem__)
         return [copies[node] for node in nodes]
 
-    ends = {next(node for node in reversed(each.group.members) if not is_item(node)): at for at, each in enumerate(cuts)}
+    ends = {
+        next(node for node in reversed(each.group.members) if not is_item(node)): at for at, each in enumerate(cuts)
+    }
     for node in module.graph.nodes:
         if node in ends:
             region = cuts[ends[node]]

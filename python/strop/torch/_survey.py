@@ -102,7 +102,7 @@ def _attempt(module: GraphModule, node: Node, builder: Builder, values: dict[Nod
             if user.users and (place >= len(result) or result[place] is None):
                 raise RefusalError("its further results are needed")
         for traced, value in [(user, result[at]) for user, at in several.items() if user.users] or [(node, result)]:
-            _check(example(traced), value, is_view(node) or is_item(node))
+            _check(example(traced), value, is_view(node) or is_item(node) or _only_values_count(node))
     return step, result
 
 
@@ -151,6 +151,12 @@ def _is_worth_knowing(node: Node, results: list[Tensor]) -> bool:
     )
 
 
+def _only_values_count(node: Node) -> bool:
+    """As of what is assigned to a slice, which is traced with the slice's strides."""
+    scatters = (aten.slice_scatter.default, aten.select_scatter.default)
+    return all(user.target in scatters and user.args[0] is not node for user in node.users)
+
+
 def _check(traced: Any, value: Any, may_be_strided: bool) -> None:
     if not isinstance(traced, Tensor):
         return
@@ -158,6 +164,8 @@ def _check(traced: Any, value: Any, may_be_strided: bool) -> None:
     if (list(value.shape), value.dtype) != (tensor.shape, traced.dtype):
         raise RefusalError(f"a graph would give {value.dtype} with shape {value.shape}")
     strides = zip(tensor.shape, tensor.strides, strides_of(tensor.shape, order_of(traced)), strict=True)
-    is_packed = hint(traced.storage_offset()) == 0 and all(size == 1 or ours == theirs for size, ours, theirs in strides)
+    is_packed = hint(traced.storage_offset()) == 0 and all(
+        size == 1 or ours == theirs for size, ours, theirs in strides
+    )
     if not is_packed and not may_be_strided:
         raise RefusalError("its result has gaps in memory")

@@ -9,12 +9,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch._decomp.decompositions import upsample_compute_output_size
+from torch._subclasses.functional_tensor import FunctionalTensor
 
 from . import _composites as composites
 from ._lowering import LOWERINGS
 from ._lowering.layers import RESIZES
 
 aten = torch.ops.aten
+
+_KEYS = torch._C.DispatchKey
+_MATH = aten._scaled_dot_product_attention_math.default
 
 
 @functools.cache
@@ -28,25 +32,35 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
 
 
 @contextlib.contextmanager
-def whole_resizes() -> Iterator[None]:
-    """Whatever the table says, PyTorch's Python dispatcher would turn each into gathers and arithmetic."""
-    keys = torch._C.DispatchKey
-    saved = {each: dict(each.py_kernels) for packet in RESIZES for each in (packet.default, packet.vec)}
+def whole_layers() -> Iterator[None]:
+    """PyTorch spells out resizing, and attention that its own kernels refuse, before it asks any table."""
+    rules: dict[Any, Any] = {packet.default: None for packet in RESIZES}
+    rules |= {packet.vec: functools.partial(_resize, packet.default) for packet in RESIZES}
+    rules[_MATH] = _attention
+    saved = {operator: dict(operator.py_kernels) for operator in rules}
 
     def install(operator: Any, kernels: dict[Any, Any]) -> None:
         operator.py_kernels.clear()
-        operator.py_kernels.update(kernels)
+        operator.py_kernels.update({key: kernel for key, kernel in kernels.items() if kernel is not None})
         operator._dispatch_cache.clear()
 
-    early = (keys.Autograd, keys.CompositeImplicitAutograd)
-    for packet in RESIZES:
-        install(packet.default, {key: kernel for key, kernel in saved[packet.default].items() if key not in early})
-        install(packet.vec, saved[packet.vec] | dict.fromkeys(early, functools.partial(_resize, packet.default)))
+    for operator, rule in rules.items():
+        install(operator, saved[operator] | dict.fromkeys((_KEYS.Autograd, _KEYS.CompositeImplicitAutograd), rule))
     try:
         yield
     finally:
         for operator, kernels in saved.items():
             install(operator, kernels)
+
+
+def _attention(*args: Any, **kwargs: Any) -> Any:
+    tensors = [each for each in args if isinstance(each, Tensor)]
+    is_plain = all(type(each) is FunctionalTensor and each.dim() <= 4 for each in tensors)
+    is_recorded = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
+    has_dropout = any(isinstance(each, float) and each for each in args[4:5])
+    if is_plain and not (is_recorded or has_dropout or composites.is_transformed()):
+        return torch.ops.strop.attention(*args, **kwargs)
+    return _MATH._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
 
 
 def _resize(operator: Any, x: Tensor, size: list[int] | None, *rest: Any) -> Tensor:

@@ -2,6 +2,7 @@
 // them, which only regroup the batch and the heads, and casts.
 #include <cmath>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "graph/rewrite/rules.hpp"
@@ -58,7 +59,7 @@ class AttentionReader {
       return std::ranges::all_of(graph_[product].operands, is_matrix) &&
              element_count({f32, leading(graph_.tensor(product).shape)}) == element_count({f32, leading(shape_)});
     };
-    if (!pass(product_) || !is_plain(product_) || !is_plain(root_) || shape_.size() > 4 ||
+    if (!pass(product_) || !is_plain(product_) || !is_plain(root_) || !join_batches() ||
         element_count({f32, shape_}) / shape_.back() >= 1 << 30 || shape_.back() >= 1 << 30)
       return false;
     q_ = factor_of(product_, 0, false), k_ = factor_of(product_, 1, true), v_ = factor_of(root_, 1, false);
@@ -87,6 +88,7 @@ class AttentionReader {
   /// A float that is added, times `factor`; or booleans, by which the scores are kept or become `fill`.
   struct Mask {
     std::size_t node;
+    Dims scores;  ///< Their shape where it meets them.
     double factor;
     std::optional<float> fill{};
     bool keeps = true;
@@ -118,25 +120,57 @@ class AttentionReader {
     const GraphNode& node = graph_[product_];
     if (const auto scaled = scaling(graph_, product_)) return product_ = scaled->first, scale_ *= scaled->second, true;
     const bool selects = node.is("select");
-    if ((!selects && !node.is("add")) || (has_mask_ && node.tensor.shape != shape_)) return false;
+    if (!selects && !node.is("add")) return false;
     const std::size_t first = node.operands.end()[-2];
     const std::size_t second = node.operands.back();
     const bool in_first = selects ? !graph_[first].number() : is_scores(first);
     const std::size_t other = in_first ? second : first;
     product_ = in_first ? first : second;
     shape_ = node.tensor.shape;
-    has_mask_ = true;
     if (graph_.tensor(product_).shape != shape_) return false;
     if (!selects) {
-      masks_.push_back({other, scale_});
+      masks_.push_back({other, shape_, scale_});
       return !graph_[other].number() && is_real(graph_.tensor(other).dtype);
     }
     // Adding so large a number to a score gives that number.
     const float fill = graph_[other].number().value_or(0) * static_cast<float>(scale_);
     if (fill > -1e9F || graph_.tensor(node.operands[0]).dtype != DType::boolean) return false;
     if (!std::isinf(fill) || !take_triangle(node.operands[0], in_first))
-      masks_.push_back({node.operands[0], 1, fill, in_first});
+      masks_.push_back({node.operands[0], shape_, 1, fill, in_first});
     return true;
+  }
+
+  /// The batches after which a mask repeats: the scores' dimensions before the heads, from the first that it has.
+  Dims period_of(const Mask& mask) const {
+    const Dims& own = graph_.tensor(mask.node).shape;
+    const auto varying = own.end() - std::ranges::find_if(own, [](std::int64_t size) { return size != 1; });
+    return varying > 3 ? Dims(mask.scores.end() - varying, mask.scores.end() - 3) : Dims();
+  }
+
+  /// Attention has one dimension before the heads, but the windows of each image make two.
+  bool join_batches() {
+    const auto is_usual = [&](const Mask& mask) { return mask.scores == shape_; };
+    if (shape_.size() <= 4 && std::ranges::all_of(masks_, is_usual)) return true;
+    if (shape_.size() < 4) return false;
+    std::set<std::int64_t> periods{1};
+    for (const Mask& mask : masks_) {
+      if (mask.scores.size() < 4 || mask.scores.end()[-3] != shape_.end()[-3]) return false;
+      periods.insert(element_count({f32, period_of(mask)}));
+    }
+    const Dims batches(shape_.begin(), shape_.end() - 3);
+    shape_ = with_leading({element_count({f32, batches}), shape_.end()[-3]}, shape_);
+    return periods.size() <= 2;
+  }
+
+  std::size_t placed(GraphWriter& to, const Mask& mask) const {
+    const Dims& own = graph_.tensor(mask.node).shape;
+    if (own.size() < 4 || mask.scores == shape_) return to(mask.node);
+    Dims shape(own.size() - 3 - period_of(mask).size(), 1);
+    std::ranges::copy(period_of(mask), std::back_inserter(shape));
+    const std::int64_t period = element_count({f32, shape});
+    shape.insert(shape.end(), own.end() - 3, own.end());
+    return to.reshape(to.add("expand", {to(mask.node)}, {{"shape", shape}}),
+                      with_leading({period, own.end()[-3]}, own));
   }
 
   bool is_scores(std::size_t index) const {
@@ -205,16 +239,18 @@ class AttentionReader {
   std::size_t joined_masks(GraphWriter& to) const {
     const Mask& first = masks_.back();
     if (masks_.size() == 1 && std::isinf(first.fill.value_or(0)))
-      return first.keeps ? to(first.node) : to.add("logical_not", {to(first.node)});
+      return first.keeps ? placed(to, first) : to.add("logical_not", {placed(to, first)});
     std::optional<std::size_t> sum;
-    for (const auto& [node, factor, fill, keeps] : std::vector(masks_.rbegin(), masks_.rend())) {
+    for (const Mask& mask : std::vector(masks_.rbegin(), masks_.rend())) {
+      const auto& [old, scores, factor, fill, keeps] = mask;
+      const std::size_t node = placed(to, mask);
       if (fill) {
         const std::size_t kept = sum ? *sum : to.number(0);
         const std::size_t hidden = to.number(*fill);
-        sum = to.add(draft("select", {to(node), keeps ? kept : hidden, keeps ? hidden : kept}), f32);
+        sum = to.add(draft("select", {node, keeps ? kept : hidden, keeps ? hidden : kept}), f32);
       } else {
         const std::size_t term =
-            factor == 1 ? to(node) : to.add(draft("multiply", {to(node), to.number(static_cast<float>(factor))}), f32);
+            factor == 1 ? node : to.add(draft("multiply", {node, to.number(static_cast<float>(factor))}), f32);
         sum = sum ? to.add(draft("add", {*sum, term}), f32) : term;
       }
     }
@@ -226,7 +262,6 @@ class AttentionReader {
   std::size_t product_ = 0;  ///< While the scores are being read, as far as that has come.
   Dims shape_;               ///< Of the scores, where the masks meet them.
   double scale_ = 1;
-  bool has_mask_ = false;
   std::vector<Mask> masks_;  ///< The last to be applied comes first.
   std::string causal_;
   Factor q_{}, k_{}, v_{};
@@ -274,6 +309,26 @@ void share_repeated_heads(Rewriting& graph, Judge& /*judge*/) {
         node.operands[at + 1] = to.reshape(to(sources.at(at)), shape);
       }
       return node;
+    });
+  }
+}
+
+void pack_masks(Rewriting& graph, Judge& /*judge*/) {
+  for (const std::size_t index : graph.needed()) {
+    const GraphNode& node = graph[index];
+    if (!node.is("attention") || node.operands.size() < 4 || node.role(3) != "mask") continue;
+    const Tensor& mask = graph.tensor(node.operands[3]);
+    const std::int64_t rows = element_count(node.tensor) / node.tensor.shape.back();
+    if (mask.shape.empty() || mask.shape.back() <= 1 || std::abs(mask.strides.back()) <= 1 ||
+        2 * element_count(mask) / mask.shape.back() > rows)
+      continue;
+    graph.replace(index, [index](GraphWriter& to) {
+      GraphNode attention = to.copy(index);
+      GraphNode copy = draft("none", {attention.operands[3]});
+      copy.declared.layout = Layout::row_major;
+      const DType dtype = to.tensor(attention.operands[3]).dtype;
+      attention.operands[3] = to.add(std::move(copy), dtype);
+      return attention;
     });
   }
 }

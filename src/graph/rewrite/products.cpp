@@ -32,7 +32,8 @@ class Projections {
 
   /// Equal for products of one input, even if each has a view of its own.
   auto kind_of(std::size_t matmul) const {
-    return std::tuple(originals_[graph_.operand(matmul)], weights(matmul).dtype, graph_.tensor(matmul).dtype, graph_[matmul].settings.flag("tf32"));
+    return std::tuple(originals_[graph_.operand(matmul)], weights(matmul).dtype, graph_.tensor(matmul).dtype,
+                      graph_[matmul].settings.flag("tf32"));
   }
 
   const Tensor& weights(std::size_t matmul) const { return graph_.tensor(graph_.operand(matmul, 1)); }
@@ -200,8 +201,10 @@ std::size_t joined_product(GraphWriter& to, const Rewriting& graph, const Projec
   }
   const std::size_t first = parts[0].matmul;
   const DType dtype = graph.tensor(first).dtype;
-  GraphNode product = draft("matmul", {to(graph.operand(first)), concatenation(to, weights, all.weights(first).dtype,
-                                                                               {1, all.weights(first).shape[0]})}, graph[first].settings.attributes);
+  GraphNode product = draft("matmul",
+                            {to(graph.operand(first)),
+                             concatenation(to, weights, all.weights(first).dtype, {1, all.weights(first).shape[0]})},
+                            graph[first].settings.attributes);
   product.stands_for = graph.names(absorbed);
   const std::size_t place = to.add(std::move(product), dtype);
   return biased ? to.add(draft("add", {place, concatenation(to, biases, f32, {1})}), dtype) : place;

@@ -18,9 +18,15 @@ void recognise_layers(Rewriting& graph, Judge& judge);
 void recognise_attention(Rewriting& graph, Judge& judge);
 /// Attention reads heads of keys and values in place of their repeated copies.
 void share_repeated_heads(Rewriting& graph, Judge& judge);
+/// A mask that attention reads many times has its keys side by side.
+void pack_masks(Rewriting& graph, Judge& judge);
 void expand_composites(Rewriting& graph);
 /// A norm between two reshapes that make it a group norm.
 void recognise_group_norms(Rewriting& graph, Judge& judge);
+/// A rotary embedding reads the other half of each head through a flip, and so is one kernel.
+void fuse_rotations(Rewriting& graph, Judge& judge);
+/// A run of reshapes and transposes needs one copy at most, and none if its end is a view of its start.
+void shorten_views(Rewriting& graph, Judge& judge);
 /// Moves elementwise nodes before the reshapes and transposes that part them from the kernel which they could join.
 void hoist_over_views(Rewriting& graph, Judge& judge);
 void fold_padding(Rewriting& graph, Judge& judge);

@@ -99,7 +99,9 @@ void build_attention(ProblemBuilder& problem) {
   if (const std::optional<Tensor> mask = given.optional("mask")) {
     if (mask->dtype != DType::boolean && !is_compute_type(mask->dtype))
       reject("attention: mask has type {}, but must be bool, f32, f16 or bf16", name_of(mask->dtype));
-    problem.add("mask", broadcast(problem.role("mask"), *mask, {batch, heads, q.shape[2], keys}));
+    const std::int64_t own = mask->shape.size() == 4 ? mask->shape[0] : 1;
+    const std::int64_t period = own > 1 && batch > own && batch % own == 0 ? own : batch;
+    problem.add("mask", broadcast(problem.role("mask"), *mask, {period, heads, q.shape[2], keys}));
   }
   if (given.has("lengths")) add_for_batch("lengths", table_of(problem, "lengths", 1, "one for each sequence"));
   if (pages) add_for_batch("pages", *pages);

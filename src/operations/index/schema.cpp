@@ -213,7 +213,8 @@ constexpr OperandSchema cumsum_operands[] = {{.name = "x", .any_type = true, .si
 
 constexpr AttributeSchema axis_attribute{"axis", AttributeSchema::Kind::integer};
 constexpr AttributeSchema checked_attribute{.name = "checked", .kind = AttributeSchema::Kind::flag, .extension = true};
-constexpr AttributeSchema gather_attributes[] = {axis_attribute, {"elements", AttributeSchema::Kind::flag}, checked_attribute};
+constexpr AttributeSchema gather_attributes[] = {
+    axis_attribute, {"elements", AttributeSchema::Kind::flag}, checked_attribute};
 constexpr AttributeSchema scatter_attributes[] = {axis_attribute, checked_attribute};
 constexpr AttributeSchema pad_attributes[] = {{"mode", AttributeSchema::Kind::word}, {"before"}, {"after"}};
 constexpr AttributeSchema range_attributes[] = {{"count", AttributeSchema::Kind::integer},

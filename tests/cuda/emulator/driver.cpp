@@ -30,6 +30,13 @@ struct Launch {
   std::vector<strop::emulator::Message> params;
   CUlaunchConfig config;
 
+  Launch(CUfunction function, void** arguments, const CUlaunchConfig& given)
+      : kernel(*reinterpret_cast<const strop::emulator::Kernel*>(function)),
+        params(kernel.params_bytes / sizeof(strop::emulator::Message) + 1),
+        config(given) {
+    std::memcpy(params.data(), arguments[0], kernel.params_bytes);
+  }
+
   void run() const {
     strop::emulator::run_grid(kernel, params.data(), config.gridDimX, config.blockDimX, config.sharedMemBytes);
   }
@@ -159,6 +166,27 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   return give(graph, new CUgraph_st(std::exchange(stream->capture, std::nullopt).value()));
 }
 
+// A graph runs its kernels in the order in which they were added.
+
+CUresult cuGraphCreate(CUgraph* graph, unsigned) { return give(graph, new CUgraph_st); }
+CUresult cuGraphKernelNodeSetAttribute(CUgraphNode, CUkernelNodeAttrID, const CUkernelNodeAttrValue*) {
+  return CUDA_SUCCESS;
+}
+
+extern "C" CUresult cuGraphAddDependencies_v2(CUgraph, const CUgraphNode*, const CUgraphNode*, const CUgraphEdgeData*,
+                                              size_t) {
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode*, size_t,
+                              const CUDA_KERNEL_NODE_PARAMS* params) {
+  CUlaunchConfig config{};
+  config.gridDimX = params->gridDimX, config.blockDimX = params->blockDimX,
+  config.sharedMemBytes = params->sharedMemBytes;
+  graph->launches.emplace_back(params->func, params->kernelParams, config);
+  return give(node, reinterpret_cast<CUgraphNode>(graph));
+}
+
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
   return give(executable, new CUgraphExec_st{*graph});
 }
@@ -207,9 +235,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   if (contexts.empty()) return CUDA_ERROR_INVALID_CONTEXT;
   if (config->gridDimX == 0 || config->blockDimX > 1024 || config->sharedMemBytes > shared_bytes)
     return CUDA_ERROR_INVALID_VALUE;
-  Launch launch{*reinterpret_cast<const strop::emulator::Kernel*>(function), {}, *config};
-  launch.params.resize(launch.kernel.params_bytes / sizeof launch.params[0] + 1);
-  std::memcpy(launch.params.data(), params[0], launch.kernel.params_bytes);
+  Launch launch(function, params, *config);
   if (config->hStream != nullptr && config->hStream->capture) {
     config->hStream->capture->launches.push_back(std::move(launch));
   } else {

@@ -18,7 +18,14 @@ def _flat(b: Builder, x: Value | None) -> Value | None:
 
 @lowers(aten._native_batch_norm_legit_no_training.default)
 def _batch_norm(
-    b: Builder, x: Value, weight: Value | None, bias: Value | None, mean: Value, var: Value, _momentum: float, eps: float
+    b: Builder,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    mean: Value,
+    var: Value,
+    _momentum: float,
+    eps: float,
 ) -> tuple[Value]:
     weight, bias = weight or b.filled(mean.shape, 1, mean.dtype), bias or b.filled(mean.shape, 0, mean.dtype)
     return (b.node("batch_norm", x, *(_flat(b, each) for each in (weight, bias, mean, var)), epsilon=float(eps)),)

@@ -1,5 +1,6 @@
 """Convolutions, matrix products and attention."""
 
+import functools
 import math
 from typing import Any
 
@@ -18,7 +19,11 @@ def _product(b: Builder, op: str, x: Value, y: Value, **settings: Any) -> Value:
 def _convolution(b: Builder, x: Value, w: Value, bias: Value | None, *settings: Any) -> Value:
     stride, padding, dilation, transposed, extra, groups = settings
     window = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
-    y = _product(b, "conv_transpose", x, w, output_padding=extra, **window) if transposed else _product(b, "conv", x, w, **window)
+    y = (
+        _product(b, "conv_transpose", x, w, output_padding=extra, **window)
+        if transposed
+        else _product(b, "conv", x, w, **window)
+    )
     return y if bias is None else b.elementwise("add", y, b.reshape(bias, (-1, *[1] * (x.rank - 2))))
 
 
@@ -110,3 +115,31 @@ def _with_bias(
     scale: float | None = None,
 ) -> tuple[Value]:
     return _attention(b, (q, k, v), mask, dropout, causal, scale)
+
+
+# It stands for PyTorch's attention in small steps, which no operator of its own keeps whole.
+_MATH = aten._scaled_dot_product_attention_math.default
+_library = torch.library.Library("strop", "FRAGMENT")
+_library.define("attention(" + str(_MATH._schema).partition("(")[2])
+_library.impl(
+    "attention",
+    functools.partial(_MATH._op_dk, torch._C.DispatchKey.CompositeImplicitAutograd),
+    "CompositeExplicitAutograd",
+)
+
+
+@lowers(torch.ops.strop.attention.default)
+def _in_small_steps(
+    b: Builder,
+    q: Value,
+    k: Value,
+    v: Value,
+    mask: Value | None = None,
+    dropout: float = 0,
+    causal: bool = False,
+    dropout_mask: Value | None = None,
+    **given: Any,
+) -> tuple[Value]:
+    if dropout_mask is not None or (mask is not None and mask.dtype == torch.bool):
+        raise RefusalError("it has a mask that PyTorch does not use as its other kernels do")
+    return _attention(b, (q, k, v), mask, dropout, causal, given.get("scale"))

@@ -41,7 +41,9 @@ def _squeeze(b: Builder, x: Value, dims: int | list[int]) -> Value:
 
 
 @lowers(aten.slice.Tensor)
-def _slice(b: Builder, x: Value, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> Value:
+def _slice(
+    b: Builder, x: Value, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+) -> Value:
     return b.slice(x, dim, start, end, step)
 
 
@@ -92,7 +94,9 @@ def _slice_scatter(
     if step != 1:
         indices = b.constant(torch.tensor(places, device="cpu"), varies=True)
         return b.node("scatter", x, indices, b.cast(part, b.dtype), axis=dim)
-    return _concatenate(b, [b.slice(x, dim, 0, places.start), part, b.slice(x, dim, max(places.start, places.stop), None)], dim)
+    return _concatenate(
+        b, [b.slice(x, dim, 0, places.start), part, b.slice(x, dim, max(places.start, places.stop), None)], dim
+    )
 
 
 @lowers(aten.select_scatter.default)
