@@ -72,6 +72,12 @@ void bind_graphs(nb::module_& module) {
             return graph.build(device, options, fuse ? Fusion::on : Fusion::off);
           },
           WithoutGil())
+      .def_static(
+          "build_region",
+          [](const Graph& graph, const Device& device, const PlanOptions& options) {
+            return detail::build_graph(graph, device, options, Fusion::on, {}, detail::Limited::each_kernel);
+          },
+          WithoutGil())
       .def_static("from_json", &GraphPlan::from_json, WithoutGil())
       .def("to_json", &GraphPlan::to_json)
       .def("explain", &GraphPlan::explain)

@@ -234,6 +234,8 @@ def test_the_options_of_a_call_count(database):
     model = compiled(layer)
     with strop.options(compile_only=True):
         assert model(x).shape == x.shape
+    with strop.options(workspace_limit=0):  # It bounds the kernels, and not what lies between them.
+        assert_same(compiled(lambda x: layer(layer(x)))(x), layer(layer(x)))
     assert_same(model(x), layer(x))
     assert not database.histories()
     with strop.options(select="tune", budget=1):
@@ -357,7 +359,7 @@ def test_pytorchs_own_transformer_is_one_region(device, batch_first, norm_first)
 
     def model(x):
         y = layer(layer(x), src_key_padding_mask=padding)
-        return layer.self_attn(y, y, y, attn_mask=padding)
+        return [each.contiguous() for each in layer.self_attn(y, y, y, attn_mask=padding)]  # Its paths differ in that.
 
     assert_same(compiled(model)(x), model(x))
     assert (report().left, report().regions) == ({}, 1)

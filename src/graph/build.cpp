@@ -233,13 +233,13 @@ Schedule schedule_for(const Graph& graph, const Device& device, const PlanOption
 }
 
 GraphPlan build_graph(const Graph& graph, const Device& device, const PlanOptions& options, Fusion fusion,
-                      const Saved& saved) {
+                      const Saved& saved, Limited limited) {
   device.dispatcher().processor()->require_device();
   const auto built = std::make_shared<BuiltGraph>(
       BuiltGraph{graph, device, fusion, schedule_for(graph, device, options, fusion, saved)});
   Arena workspace = place_intermediates(*built);
   PlanOptions each = options;
-  each.workspace_limit = scratch_limit(options.workspace_limit, workspace);
+  if (limited == Limited::graph) each.workspace_limit = scratch_limit(options.workspace_limit, workspace);
   StepPlanner(device, each, saved).plan(built->schedule.steps);
   place_the_rest(*built, std::move(workspace));
   list_callers_slots(*built);

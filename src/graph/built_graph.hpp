@@ -41,7 +41,10 @@ struct Saved {
 STROP_API Schedule schedule_for(const Graph& graph, const Device& device, const PlanOptions& options,
                                 Fusion fusion = Fusion::on, const Saved& saved = {});
 
-GraphPlan build_graph(const Graph& graph, const Device& device, const PlanOptions& options, Fusion fusion,
-                      const Saved& saved);
+/// What a workspace limit bounds.
+enum class Limited { graph, each_kernel };
+
+STROP_API GraphPlan build_graph(const Graph& graph, const Device& device, const PlanOptions& options, Fusion fusion,
+                                const Saved& saved, Limited limited = Limited::graph);
 
 }  // namespace strop::detail

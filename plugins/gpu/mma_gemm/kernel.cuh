@@ -93,7 +93,7 @@ class Stream {
 
 using Tile = Sums<warp_m, warp_n>;
 
-/// The factors of a warp's rows of A. They are few, and stay in L1.
+/// The factors of a warp's rows of A. Those of one depth are asked for together, so they cost one wait.
 class RowScales {
  public:
   __forceinline__ RowScales(const ContractionParams& p, Index first_row) : p_(p) {
@@ -104,21 +104,30 @@ class RowScales {
     }
   }
 
-  /// To the operand of one mma, which is the warp's `down`th and starts at depth `k`.
+  /// Those for the mmas that start at depth `k`.
+  __forceinline__ void load(Index k, Index end_k) {
+#pragma unroll
+    for (int i = 0; i < 2 * Tile::own_rows; ++i) {
+      const Index depth = k + i % 2 * 8 + Factor::depth(0);
+      const u32 pair = static_cast<const u32*>(p_.a_scale)[(starts_[i / 2] + smaller<Index>(depth, end_k - 2)) / 2];
+      pairs_[i / 2][i % 2] = depth < end_k ? pair : 0;
+    }
+  }
+
+  /// To the operand of the warp's `down`th mma.
   template <DType type = spec.problem.a>
-  __forceinline__ void apply(u32 (&a)[4], int down, Index k, Index end_k) const {
+  __forceinline__ void apply(u32 (&a)[4], int down) const {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const Index depth = k + Factor::depth_block(Side::a, i) * 8 + Factor::depth(0);
-      float factors[2] = {};
-      if (depth < end_k) load<type>(factors, p_.a_scale, starts_[2 * down + Factor::line_block(Side::a, i)] + depth);
-      a[i] = isa::pack<type>(unpack<type>(a[i], 0) * factors[0], unpack<type>(a[i], 1) * factors[1]);
+      const u32 pair = pairs_[2 * down + Factor::line_block(Side::a, i)][Factor::depth_block(Side::a, i)];
+      a[i] = isa::pack<type>(unpack<type>(a[i], 0) * unpack<type>(pair, 0), unpack<type>(a[i], 1) * unpack<type>(pair, 1));
     }
   }
 
  private:
   const ContractionParams& p_;
   int starts_[Tile::own_rows];
+  u32 pairs_[Tile::own_rows][2];
 };
 
 class WarpTile {
@@ -190,7 +199,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     isa::commit_copies();
   }
   WarpTile tile;
-  const RowScales scales(p, work.first_row + WarpTile::first_row());
+  RowScales scales(p, work.first_row + WarpTile::first_row());
   int current = 0;
   int free = spec.stages - 1;
 #pragma unroll 1
@@ -199,8 +208,9 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     __syncthreads();
 #pragma unroll
     for (int depth = 0; depth < spec.tile_k; depth += mma_k) {
+      if constexpr (spec.scaled) scales.load(k + depth, work.end_k);
       tile.multiply(stage(current), depth, [&](auto& words, int down) {
-        if constexpr (spec.scaled) scales.apply(words, down, k + depth, work.end_k);
+        if constexpr (spec.scaled) scales.apply(words, down);
       });
       // Past the end this writes zeros: without a branch, its arithmetic mixes with the multiplications.
       if (depth == 0) fetch(k + (spec.stages - 1) * spec.tile_k, free);

@@ -111,7 +111,7 @@ class Region:
         if chosen.select == "tune":
             release_caches(device)
             self._forget(lambda plan: not plan.is_captured and plan.kept[1] != "tune")
-        plan = _core.GraphPlan.build(builder.graph, device, chosen.for_plans(), True)
+        plan = _core.GraphPlan.build_region(builder.graph, device, chosen.for_plans())
         if _log.isEnabledFor(logging.DEBUG):
             _log.debug(plan.explain())
 
