@@ -58,6 +58,7 @@ def fresh_compiler():
     torch.compiler.reset()
     strop.torch._region.regions.clear()
     strop.torch._reports._reports.clear()
+    strop.torch._tracing._first_values.clear()
 
 
 @pytest.fixture

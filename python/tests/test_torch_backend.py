@@ -157,7 +157,7 @@ def test_hooks_and_distributed_training(tmp_path):
         wrapped = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1)
         torch.compile(wrapped, backend="strop")(x).sum().backward()
         torch.testing.assert_close(tuple(each.grad for each in model.parameters()), expected)
-        assert [each.products_left for each in strop.torch.reports()] == [[], []]  # One for each bucket.
+        assert sum(len(each.taken) for each in strop.torch.reports()) == 3 * 3 - 1
     finally:
         torch.distributed.destroy_process_group()
 

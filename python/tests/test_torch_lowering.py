@@ -141,6 +141,29 @@ def test_sizes_that_a_graph_cannot_express_are_left_to_pytorch():
         assert_same(model(x := torch.randn(2, 3, length), w), function(x, w))
 
 
+@pytest.mark.usefixtures("without_inductor")
+def test_a_float_is_a_number_until_it_changes():
+    def function(x, factor):
+        return (x @ x.T) * factor
+
+    model, x = compiled(function, dynamic=True), torch.randn(3, 4)
+    for factor in (0.5, 0.5, 2.5, 3.5, 4.5):
+        assert_same(model(x, factor), function(x, factor))
+    assert [bool(each.left) for each in strop.torch.reports()] == [False, True]
+
+
+def test_constants_and_symbolic_sizes_pass_through_inductor(monkeypatch):
+    monkeypatch.setattr("strop.torch._survey._MOST_LITERAL", 4)
+
+    def function(x, w):
+        y = torch.cat([torch.tensor([]), x @ w]).atan() + torch.tensor([1.0, 2, 3, 4, 5])[:4]
+        return (y * torch.tensor([1.0, 2, 3, 4, 5])[1:5]) @ w + x.shape[0]
+
+    model, w = compiled(function, dynamic=True), torch.randn(4, 4)
+    for rows in (3, 7):
+        assert_same(model(x := torch.randn(rows, 4), w), function(x, w))
+
+
 # Each keeps the shape 4 x 4 x 4 x 4. `a` and `b` are earlier values, which may share memory.
 STATEMENTS = [
     "F.conv2d({a}, w, padding=1)",

@@ -120,7 +120,8 @@ class RowScales {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const u32 pair = pairs_[2 * down + Factor::line_block(Side::a, i)][Factor::depth_block(Side::a, i)];
-      a[i] = isa::pack<type>(unpack<type>(a[i], 0) * unpack<type>(pair, 0), unpack<type>(a[i], 1) * unpack<type>(pair, 1));
+      a[i] =
+          isa::pack<type>(unpack<type>(a[i], 0) * unpack<type>(pair, 0), unpack<type>(a[i], 1) * unpack<type>(pair, 1));
     }
   }
 

@@ -13,9 +13,9 @@ from torch.fx import GraphModule, Node
 
 from .. import _scope
 from ._partition import Partitioner
-from ._reports import new_report
+from ._reports import Report, publish
 from ._scopes import keeping_options
-from ._tracing import decompositions, whole_layers
+from ._tracing import decompositions, steady_floats, whole_layers
 
 
 def backend(
@@ -28,15 +28,23 @@ def backend(
     """`options` takes `tune`, `frozen` and all that `strop.options` does. A mode and the rest are Inductor's."""
     settings = {**(torch._inductor.list_mode_options(mode) if mode else {}), **(options or {})}
     frozen = settings.pop("frozen", settings.get("freezing", config.freezing))
-    partitioner = Partitioner(new_report(), _take_ours(settings))
+    partitioner = Partitioner(Report(), _take_ours(settings))
     settings = {name.replace("-", "_"): value for name, value in settings.items()}
-    with config.patch(settings):  # It refuses an unknown option, even if Inductor is never needed.
-        replays = config.triton.cudagraphs
-
     if _trains(module):
         from ._inductor import compile_for_training
 
-        return keeping_options(compile_for_training(module, example_inputs, settings, partitioner))
+        compiled = keeping_options(compile_for_training(module, example_inputs, settings, partitioner))
+    else:
+        compiled = _compile_for_inference(module, example_inputs, settings, partitioner, frozen)
+    publish(partitioner.report)
+    return compiled
+
+
+def _compile_for_inference(
+    module: GraphModule, example_inputs: Sequence[Any], settings: dict[str, Any], partitioner: Partitioner, frozen: bool
+) -> Callable[..., Any]:
+    with config.patch(settings):  # It refuses an unknown option, even if Inductor is never needed.
+        replays = config.triton.cudagraphs
     weights = _weights_among(module, example_inputs) if frozen else None
 
     def compile_graph(graph: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
@@ -54,7 +62,7 @@ def backend(
     compiler = aot_autograd(
         fw_compiler=compile_graph, decompositions=decompositions(), keep_inference_input_mutations=True
     )
-    with whole_layers(), torch._functorch.config.patch(unlift_effect_tokens=True):
+    with whole_layers(), steady_floats(module), torch._functorch.config.patch(unlift_effect_tokens=True):
         return compiler(module, example_inputs)
 
 

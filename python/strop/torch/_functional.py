@@ -98,6 +98,6 @@ def _convolution(
 
 def _autocast(tensor: Tensor) -> Tensor:
     platform = tensor.device.type
-    enabled = torch.amp.is_autocast_available(platform) and torch.is_autocast_enabled(platform)
+    enabled = platform in ("cpu", "cuda") and torch.is_autocast_enabled(platform)
     is_eligible = tensor.is_floating_point() and tensor.dtype != torch.float64
     return tensor.to(torch.get_autocast_dtype(platform)) if enabled and is_eligible else tensor

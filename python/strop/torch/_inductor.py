@@ -7,6 +7,7 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch._inductor import config
@@ -31,7 +32,12 @@ def compile_rest(module: GraphModule, inputs: Sequence[Any], settings: dict[str,
     fake_mode = torch._guards.detect_fake_mode(inputs) or torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True)
     torch._inductor.fx_passes.post_grad.view_to_reshape(module)
     with config.patch(settings), V.set_fake_mode(fake_mode):
-        with fake_mode, torch._dispatch.python.enable_python_dispatcher(), torch.fx.traceback.preserve_node_meta():
+        with (
+            fake_mode,
+            _taking_constants(fake_mode),
+            torch._dispatch.python.enable_python_dispatcher(),
+            torch.fx.traceback.preserve_node_meta(),
+        ):
             rest = make_fx(Interpreter(module).run, select_decomp_table())(*inputs)
         (output,) = rest.graph.find_nodes(op="output")
         output.meta["user_visible_output_idxs"] = [
@@ -45,6 +51,11 @@ def compile_rest(module: GraphModule, inputs: Sequence[Any], settings: dict[str,
             boxed_forward_device_index=BoxedDeviceIndex(None),
             is_inference=True,
         )
+
+
+def _taking_constants(fake_mode: Any) -> Any:
+    """A graph's own constants are real tensors."""
+    return mock.patch.object(fake_mode, "allow_non_fake_inputs", True)
 
 
 def compile_for_training(

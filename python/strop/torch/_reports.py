@@ -30,9 +30,8 @@ class Report:
 _reports: collections.deque[Report] = collections.deque(maxlen=256)
 
 
-def new_report() -> Report:
-    _reports.append(report := Report())
-    return report
+def publish(report: Report) -> None:
+    _reports.append(report)
 
 
 def reports() -> list[Report]:

@@ -111,7 +111,7 @@ def _literal(module: GraphModule, node: Node) -> Step | None:
     if node.target is not aten.lift_fresh_copy.default or node.args[0].op != "get_attr":
         return None
     tensor = operator.attrgetter(node.args[0].target)(module)
-    if type(tensor) is not Tensor or tensor.is_complex() or not 0 < tensor.numel() <= _MOST_LITERAL:
+    if type(tensor) is not Tensor or tensor.is_complex() or tensor.numel() > _MOST_LITERAL or 0 in tensor.shape[:-1]:
         return None
     return Step(torch.tensor, (tensor.tolist(),), {"dtype": tensor.dtype, "device": tensor.device}, tensor.dtype, True)
 

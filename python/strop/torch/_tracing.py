@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch._decomp.decompositions import upsample_compute_output_size
+from torch._dynamo.symbolic_convert import TensorifyState
 from torch._subclasses.functional_tensor import FunctionalTensor
 
 from . import _composites as composites
@@ -51,6 +52,27 @@ def whole_layers() -> Iterator[None]:
     finally:
         for operator, kernels in saved.items():
             install(operator, kernels)
+
+
+_first_values: dict[tuple[Any, str], float] = {}
+
+
+@contextlib.contextmanager
+def steady_floats(module: torch.fx.GraphModule) -> Iterator[None]:
+    """With `dynamic=True` each float, such as a norm's epsilon, becomes a tensor on the CPU, which no region reads.
+
+    Reading one here has Dynamo trace again, with a number and a guard. One that is seen to change stays a tensor.
+    """
+    compilation = torch._guards.CompileContext.current_compile_id()
+    applies = compilation is not None and not torch._dynamo.config.assume_static_by_default
+    for node in module.graph.find_nodes(op="call_method", target="item") if applies else ():
+        number = node.meta.get("example_value")
+        value = number.node.hint if isinstance(number, torch.SymFloat) else None
+        if value is not None and _first_values.setdefault((compilation.frame_id, node.args[0].name), value) == value:
+            float(number)
+    yield
+    if applies:  # Dynamo would keep to those numbers in every later compilation.
+        TensorifyState.clear()
 
 
 def _attention(*args: Any, **kwargs: Any) -> Any:
