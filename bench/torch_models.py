@@ -2,8 +2,8 @@
 inference Inductor's weights are frozen.
 
 Each model has a process of its own, with empty caches. First Strop makes its first call, and Inductor compiles, in
-`--jobs` processes at once. Then each process in turn has the device to itself: for the rest of Inductor's first call, in
-which it times its kernels' variants, and for the comparison, in which the contenders alternate.
+`--jobs` processes at once. Then each process in turn has the device to itself: for the rest of Inductor's first call,
+in which it times its kernels' variants, and for the comparison, in which the contenders alternate.
 
 PYTHONPATH=build/python python bench/torch_models.py [--models resnet50] [--jobs 1] [--alone] [--kernels FILE]
 """
@@ -142,7 +142,7 @@ class Comparison:
 
     @contextlib.contextmanager
     def _as_the_peer(self) -> Iterator[None]:
-        """Dynamo reads `freezing` too, so it cannot be an option. The backward pass is compiled with the forward one."""
+        """Dynamo reads `freezing` too, so it cannot be an option. Both passes are compiled at once."""
         with (
             torch._inductor.config.patch(freezing=not self._case.trains),
             torch._functorch.config.patch(force_non_lazy_backward_lowering=True),

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """`make` gives a model in f32 and its inputs. Images and their models are channels-last unless it says otherwise."""
+    """`make` gives a model in f32 and its inputs. Images and their models are channels-last unless it differs."""
 
     make: Callable[[], tuple[nn.Module, tuple[Tensor, ...]]]
     dtype: torch.dtype = torch.float16

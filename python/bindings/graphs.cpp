@@ -39,7 +39,7 @@ void bind_description(nb::module_& module) {
           "output",
           [](Graph& self, TensorId result, const std::string& name, std::optional<DType> dtype,
              std::optional<Layout> layout, const Dims& strides) {
-            self.output(result, {.name = name, .dtype = dtype, .strides = strides, .layout = layout});
+            return self.output(result, {.name = name, .dtype = dtype, .strides = strides, .layout = layout});
           },
           "result"_a, "name"_a = "", "dtype"_a = nb::none(), "layout"_a = nb::none(), "strides"_a = Dims())
       .def(

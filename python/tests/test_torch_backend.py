@@ -147,9 +147,13 @@ def test_training(net, device, autocast, request):
 
 @pytest.mark.usefixtures("without_inductor")
 def test_hooks_and_distributed_training(tmp_path):
+    class Layers(nn.Sequential):
+        def forward(self, x):  # Dynamo may pass over PyTorch's own.
+            return super().forward(x)
+
     torch.distributed.init_process_group("gloo", f"file://{tmp_path}/group", rank=0, world_size=1)
     try:
-        model = nn.Sequential(nn.Linear(600, 600), nn.ReLU(), nn.Linear(600, 600), nn.ReLU(), nn.Linear(600, 2))
+        model = Layers(nn.Linear(600, 600), nn.ReLU(), nn.Linear(600, 600), nn.ReLU(), nn.Linear(600, 2))
         model[0].register_forward_hook(lambda _module, _inputs, y: y + 1)
         model[2].weight.register_hook(lambda gradient: gradient * 3)
         x = torch.randn(4, 600)

@@ -11,8 +11,8 @@ from .._settings import activation_of
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "none": lambda x: x,
-    "sigmoid": torch.sigmoid,
     "gelu_tanh": functools.partial(F.gelu, approximate="tanh"),
+    **{name: getattr(F, name) for name in ("relu", "relu6", "leaky_relu", "hardswish", "sigmoid", "silu", "gelu")},
 }
 
 
@@ -22,8 +22,9 @@ def is_transformed() -> bool:
 
 
 def _finish(operation: str, y: Tensor, addends: Sequence[Tensor | None], activation: str) -> Tensor:
-    total, name = sum((each for each in addends if each is not None), y), activation_of(operation, activation)
-    return (_ACTIVATIONS.get(name) or getattr(F, name))(total).to(y.dtype)
+    if activation not in _ACTIVATIONS:
+        activation_of(operation, activation)  # It names those that there are.
+    return _ACTIVATIONS[activation](sum((each for each in addends if each is not None), y)).to(y.dtype)
 
 
 def conv(

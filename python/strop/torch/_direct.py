@@ -1,4 +1,4 @@
-"""An operator's call that nothing records, casts or traces skips PyTorch's dispatcher, which costs more than it does."""
+"""An operator's call that nothing records, casts or traces skips PyTorch's dispatcher, which would double its cost."""
 
 import dataclasses
 import functools

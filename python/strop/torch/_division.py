@@ -66,7 +66,7 @@ def _readers(node: Node) -> Iterator[Node]:
 
 
 def _riders(found: Survey) -> set[Node]:
-    """The elementwise nodes that cost nothing in a product's kernel and leave it no more to write, and weights' casts."""
+    """Elementwise nodes that are free in a product's kernel and leave it no more to write, and weights' casts."""
     riders: set[Node] = set()
 
     def carries(source: Node, node: Node) -> bool:

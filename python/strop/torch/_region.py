@@ -38,26 +38,32 @@ def unobserved() -> Iterator[None]:
 class Lowered(NamedTuple):
     builder: Builder
     inputs: dict[int, int]  # The graph's tensors, by their places among the arguments.
-    outputs: list[Value]
+    outputs: list[int]
     updated: list[int | None]  # For each output, the input whose memory it takes.
 
 
 def lower(listing: Listing, arguments: Sequence[_core.Tensor | int], tf32: frozenset[str]) -> Lowered:
     builder = Builder(tf32)
     inputs = [Varying(each) if isinstance(each, int) else builder.input(each) for each in arguments]
-    outputs: list[Value] = []
+    outputs: list[int] = []
     updated: list[int | None] = []
     for value, output in zip(listing.lower(builder, inputs), listing.outputs, strict=True):
-        if value.op in ("", "input") or value in outputs:
+        if value.op in ("", "input") or value.id in outputs:
             value = builder.copy(value)
-        strides, place = strides_of(value.shape, output.order), output.updates
-        in_place = place is not None and value.op == "scatter" and value.operands[0] is inputs[place]
-        alignment = arguments[place].alignment if in_place else 16  # type: ignore[index, union-attr]
-        builder.graph.output(value.id, strides=strides)
-        outputs.append(value)
-        updated.append(place if in_place and alignment == 16 else None)
-    ids = {place: each.id for place, each in enumerate(inputs) if isinstance(each, Value) and each.op == "input"}
-    return Lowered(builder, ids, outputs, updated)  # type: ignore[arg-type]
+        outputs.append(builder.graph.output(value.id, strides=strides_of(value.shape, output.order)))
+        in_place = output.updates is not None and value.op == "scatter" and value.operands[0] is inputs[output.updates]
+        is_aligned = in_place and builder.graph.tensor(value.operands[0].id).alignment == 16
+        updated.append(output.updates if is_aligned else None)
+    ids = {place: builder.id_of(x) for place, x in enumerate(inputs) if isinstance(x, Value) and x.op == "input"}
+    return Lowered(builder, ids, outputs, updated)
+
+
+class _Kept(NamedTuple):
+    """With a plan."""
+
+    storages: list[weakref.ref[Any]]  # Of its frozen weights.
+    copies: list[Tensor]  # Of those that were not aligned.
+    is_tuned: bool
 
 
 class Region:
@@ -66,8 +72,8 @@ class Region:
         self.launchers: dict[Any, _core.RegionLauncher] = {}
         self._may_round = listing.device.type == "cuda" and any(step.dtype == torch.float32 for step in listing.steps)
 
-    def run(self, *arguments: Tensor | int) -> list[Tensor]:
-        """Takes the tensors and then the sizes."""
+    def run(self, *arguments: Tensor | int) -> Any:
+        """Takes the tensors and then the sizes, and gives a list of tensors."""
         key = scope_in_force(), tf32_in_force() if self._may_round else frozenset()
         launcher = self.launchers.get(key) or self.launchers.setdefault(key, self._launcher(*key))
         return launcher.launch(*arguments)
@@ -78,7 +84,7 @@ class Region:
         most = max(_MOST_PLANS * 16 // (15 + len(self.listing.steps)), _FEWEST_PLANS)
         return _core.RegionLauncher(make_plan, self.listing.frozen, most)
 
-    def _forget(self, outdated: Callable[[_core.RegionPlan], bool]) -> None:
+    def _forget(self, outdated: Callable[[Any], bool]) -> None:
         for launcher in list(self.launchers.values()):
             for plan in launcher.plans():
                 if isinstance(plan, _core.RegionPlan) and outdated(plan):
@@ -86,7 +92,7 @@ class Region:
 
     def _forget_orphans(self, _storage: object) -> None:
         """A frozen weight has gone, and another may come to lie where it did."""
-        self._forget(lambda plan: any(storage() is None for storage in plan.kept[0]))
+        self._forget(lambda plan: any(storage() is None for storage in plan.kept.storages))
 
     def _plan(self, chosen: Options, tf32: frozenset[str], *given: Any) -> Any:
         listing, framework = self.listing, framework_of(Tensor)
@@ -100,17 +106,17 @@ class Region:
             return listing.run
 
         like, device = torch.empty(0, device=listing.device), chosen.context.device(id_of(listing.device))
+        results = zip(map(builder.graph.tensor, outputs), listing.outputs, strict=True)
         allocators = [
-            framework.allocator(_core.Tensor(tensor.dtype, value.shape, strides_of(value.shape, output.order)), like)
-            for value, output in zip(outputs, listing.outputs, strict=True)
-            for tensor in [builder.graph.tensor(value.id)]
+            framework.allocator(_core.Tensor(each.dtype, each.shape, strides_of(each.shape, output.order)), like)
+            for each, output in results
         ]
         if chosen.compile_only:
             builder.graph.compile(device, chosen.for_plans())
             return lambda *_: [allocate() for allocate in allocators]
         if chosen.select == "tune":
             release_caches(device)
-            self._forget(lambda plan: not plan.is_captured and plan.kept[1] != "tune")
+            self._forget(lambda plan: not plan.is_captured and not plan.kept.is_tuned)
         plan = _core.GraphPlan.build_region(builder.graph, device, chosen.for_plans())
         if _log.isEnabledFor(logging.DEBUG):
             _log.debug(plan.explain())
@@ -119,7 +125,7 @@ class Region:
         frozen = {id: views[place].address for place, id in ids.items() if place not in live}
         known = {id: (tensor.data_ptr(), tensor.nbytes) for id, tensor in builder.constants.items()}
         stream = framework.stream(like)
-        changing = [*live.values(), *(value.id for value in outputs)]
+        changing = [*live.values(), *outputs]
         runner = _core.GraphRunner.make(device, plan, changing, frozen, known, stream() if stream else 0)
         scratch = _core.Tensor(_core.DType.u8, [plan.workspace_bytes], [1])
         storages = [weakref.ref(given[place].untyped_storage(), self._forget_orphans) for place in listing.frozen]
@@ -131,7 +137,7 @@ class Region:
             framework.allocator(scratch, like) if plan.workspace_bytes else None,
             stream,
             _aligned,
-            (storages, chosen.select, copies),
+            _Kept(storages, copies, chosen.select == "tune"),
         )
 
 

@@ -18,7 +18,7 @@ class Report:
         lines = [f"Strop took {count} of {count + len(self.products_left)} convolutions and linears"]
         lines += [f"  {count} x {kernel}" for kernel, count in collections.Counter(self.taken.values()).items()]
         lines += [f"  left {name}: {self.left[name]}" for name in self.products_left]
-        others = collections.defaultdict(list)
+        others: dict[str, list[str]] = collections.defaultdict(list)
         for name, reason in self.left.items():
             others[reason] += [name] * (name not in self.products_left)
         for reason, names in others.items():

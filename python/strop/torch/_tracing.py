@@ -123,18 +123,19 @@ def _multi_head_attention(
 
 def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
     """The fast path of `nn.TransformerEncoderLayer`."""
-    projections, (use_gelu, norm_first, eps), norms, mlp = rest[:4], rest[4:7], rest[7:11], rest[11:15]
-    mask, mask_type = (*rest[15:], None, None)[:2]
+    in_weight, in_bias, out_weight, out_bias, use_gelu, norm_first, eps = rest[:7]
+    norms, mlp, (mask, mask_type) = rest[7:11], rest[11:15], (*rest[15:], None, None)[:2]
 
     def attend(x: Tensor) -> Tensor:
+        projections = in_weight, in_bias, out_weight, out_bias
         return _multi_head_attention(x, x, x, width, heads, *projections, mask, False, False, mask_type)[0]
 
     def feed(x: Tensor) -> Tensor:
         return composites.linear((F.gelu if use_gelu else F.relu)(composites.linear(x, *mlp[:2])), *mlp[2:])
 
-    for block, vectors in ((attend, norms[:2]), (feed, norms[2:])):
+    for block, (weight, bias) in ((attend, norms[:2]), (feed, norms[2:])):
         if norm_first:
-            x = x + block(F.layer_norm(x, [width], *vectors, eps))
+            x = x + block(F.layer_norm(x, [width], weight, bias, eps))
         else:
-            x = F.layer_norm(x + block(x), [width], *vectors, eps)
+            x = F.layer_norm(x + block(x), [width], weight, bias, eps)
     return x

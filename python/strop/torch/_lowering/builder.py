@@ -183,14 +183,15 @@ class Builder:
         return self.expand(result if compares else self.cast(result, dtype), shape)
 
     def _operand(self, given: Value | float, dtype: torch.dtype) -> Value:
+        number: Any = given
         if isinstance(given, Value):
             given = self.unexpanded(given)
             if given.known is None or given.varies or given.known.numel() != 1:
                 return self.cast(given, dtype)
-            given = given.known.item()
-        if type(given) is Varying or math.isnan(given) or (not dtype.is_floating_point and abs(given) >= 2**24):
-            return self.filled((), given, torch.float32 if dtype.is_floating_point else dtype)
-        return self.node("number", value=float(given))
+            number = given.known.item()
+        if type(number) is Varying or math.isnan(number) or (not dtype.is_floating_point and abs(number) >= 2**24):
+            return self.filled((), number, torch.float32 if dtype.is_floating_point else dtype)
+        return self.node("number", value=float(number))
 
 
 def _setting(given: Any) -> Any:

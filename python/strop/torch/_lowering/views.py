@@ -1,4 +1,4 @@
-"""Operators that only rearrange elements. A copy for the sake of a layout is dropped, since the graph chooses its own."""
+"""Operators that only rearrange elements. A copy for the sake of a layout is dropped: the graph chooses its own."""
 
 import itertools
 from typing import Any
