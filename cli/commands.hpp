@@ -23,6 +23,9 @@ struct Options {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   formats::NpyOrder npy_order;
+  std::vector<std::string> shapes;
+  std::string dtype;
+  bool tf32 = false;
   bool tune = false;
   bool all = false;
   std::string html;

@@ -4,6 +4,7 @@
 #include "formats/packed_file.hpp"
 #include "graph/built_graph.hpp"
 #include "graph/step.hpp"
+#include "model.hpp"
 #include "output.hpp"
 #include "output_files.hpp"
 #include "problem/fail.hpp"
@@ -17,6 +18,7 @@ using detail::reject;
 
 /// By its words rather than by parsing it, so that a damaged one gets the graph reader's errors.
 bool is_graph_file(const std::filesystem::path& file) try {
+  if (is_model_file(file)) return true;
   if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) return false;
   const std::string text = detail::read_text_file(file);
   return text.find("\"strop-graph\"") != std::string::npos ||
@@ -60,6 +62,7 @@ class GraphReport {
   }
 
   Json& document() { return document_; }
+  void hide_steps() { routine_.assign(routine_.size(), true); }
 
   Exit print(const Options& options) const {
     const auto has_error = [](const Json& entry) { return entry.contains("error"); };
@@ -92,10 +95,19 @@ class GraphReport {
                                            {"prepared", "prepared_bytes", "{:.0f}"},
                                            {"verified", "verified"},
                                            {"error", "error"}});
+    print_outputs();
     return status;
   }
 
  private:
+  void print_outputs() const {
+    Json rows = document_.value("outputs", Json::array());
+    if (rows.empty()) return;
+    for (Json& row : rows) row["shape"] = fmt::to_string(fmt::join(row["shape"].get<Dims>(), "x"));
+    fmt::print("\n");
+    print_table(rows, {{"output", "name"}, {"type", "dtype"}, {"shape", "shape"}, {"error against f32", "error_against_f32", "{:.2e}"}});
+  }
+
   Json document_;
   std::vector<bool> routine_;
 };
@@ -138,12 +150,46 @@ std::vector<std::string> names_of(const Graph& graph, const std::vector<TensorId
   return names;
 }
 
+bool names_model(const Options& options) { return is_model_file(options.workload.front()); }
+
+Graph graph_of(const Options& options, const Setup& setup) {
+  return names_model(options) ? SizedModel(options, setup).graph() : Graph::load(options.workload.front());
+}
+
+Exit run_model(const Options& options) {
+  const Setup setup(options);
+  const SizedModel sized(options, setup);
+  const std::vector<NamedFile> files = output_arrays(options, tensor_names(sized.model().outputs()));
+  GraphReport report(setup.device);
+  report.add(sized.plan().graph());
+  const HostArrays outputs = sized.run();
+  for (const NamedFile& file : files) {
+    const auto& [dtype, shape, bytes] = outputs.at(file.operand);
+    formats::write_npy(file.path, {dtype, shape, bytes}, options.npy_order);
+  }
+  report.document()["outputs"] = sized.describe(outputs);
+  if (!options.json && !options.all) report.hide_steps();
+  return report.print(options);
+}
+
+void finish_tuned_model(const Options& options, Setup setup, GraphReport& report) {
+  if (options.save.empty() && options.dtype.empty()) return;
+  setup.plan.select = Select::automatic;
+  const SizedModel sized(options, setup, false);
+  report.add_sizes(sized.plan().graph());
+  if (!options.save.empty()) sized.model().save(options.save);
+  if (!options.dtype.empty()) report.document()["outputs"] = sized.describe(sized.run());
+}
+
 }  // namespace
 
 bool names_graph(const Options& options) {
   const auto graph = std::ranges::find_if(options.workload, is_graph_file);
+  const bool is_model = graph != options.workload.end() && is_model_file(*graph);
+  if (!is_model && (!options.shapes.empty() || !options.dtype.empty() || options.tf32))
+    reject("--shape, --dtype and --tf32 need a model's file");
   if (graph == options.workload.end()) {
-    if (!options.save.empty()) reject("--save needs a graph file");
+    if (!options.save.empty()) reject("--save needs a graph file or a model");
     return false;
   }
   if (options.workload.size() > 1) reject("{} is a graph, which cannot be given with other workloads", *graph);
@@ -151,10 +197,9 @@ bool names_graph(const Options& options) {
 }
 
 formats::Workload steps_as_workload(const Options& options, const Setup& setup) {
-  const std::string& file = options.workload.front();
   std::vector<formats::Row> rows;
   std::map<std::string, std::size_t> places;  // By key.
-  for (const GraphStep& step : detail::schedule_for(Graph::load(file), setup.device, setup.plan).steps) {
+  for (const GraphStep& step : detail::schedule_for(graph_of(options, setup), setup.device, setup.plan).steps) {
     if (step.once) continue;
     const auto [place, fresh] = places.try_emplace(step.problem.key(), rows.size());
     if (!fresh) ++rows[place->second].count;
@@ -167,10 +212,13 @@ formats::Workload steps_as_workload(const Options& options, const Setup& setup) 
 
 Exit explain_graph(const Options& options) {
   const std::string& file = options.workload.front();
-  const Graph graph = Graph::load(file);
   const Setup setup(options);
+  const std::optional<SizedModel> sized = names_model(options) ? std::optional<SizedModel>(std::in_place, options, setup) : std::nullopt;
+  const Graph graph = sized ? sized->graph() : Graph::load(file);
   GraphReport report(setup.device);
-  if (options.architecture.empty() && parse_json(detail::read_text_file(file)).contains("built")) {
+  if (options.architecture.empty() && sized && sized->is_saved()) {
+    report.add(sized->plan().graph());
+  } else if (options.architecture.empty() && !sized && parse_json(detail::read_text_file(file)).contains("built")) {
     report.add(GraphPlan::load(file, setup.device, setup.plan));
   } else {
     for (const GraphStep& step : detail::schedule_for(graph, setup.device, setup.plan).steps) {
@@ -183,18 +231,22 @@ Exit explain_graph(const Options& options) {
 }
 
 Exit compile_graph(const Options& options) {
-  const Graph graph = Graph::load(options.workload.front());
   const Setup setup(options);
+  const Graph graph = graph_of(options, setup);
   GraphReport report(setup.device);
-  for (const GraphStep& step : detail::schedule_for(graph, setup.device, setup.plan).steps) {
+  const std::vector<GraphStep> steps = detail::schedule_for(graph, setup.device, setup.plan).steps;
+  for (std::size_t done = 0; const GraphStep& step : steps) {
+    draw_progress(done++, steps.size(), 0, detail::label_of(step));
     fill_row(step, report.add(step), [&](Json& row) {
       row["kernel"] = setup.device.compile(step.problem, detail::options_for(step, setup.plan)).front().name();
     });
   }
+  clear_progress();
   return report.print(options);
 }
 
 Exit run_graph(const Options& options) {
+  if (names_model(options)) return run_model(options);
   const std::string& path = options.workload.front();
   const Graph graph = Graph::load(path);
   const auto tensor_of = [&](const NamedFile& file) { return graph.tensor(graph.id(file.operand)); };
@@ -222,9 +274,11 @@ Exit run_graph(const Options& options) {
 Exit tune_graph(const Options& options) {
   if (!options.shard.empty()) reject("--shard needs a workload of rows, not a graph");
   if (!options.buckets.empty()) reject("--bucket needs a workload of rows, not a graph");
-  check_outputs(options, {options.save}, {{options.kernel_set, "an input"}});  // It may replace the graph.
-  const Graph graph = Graph::load(options.workload.front());
+  std::vector<detail::KeptFile> kept{{options.kernel_set, "an input"}};  // It may replace a graph or a saved model.
+  if (std::filesystem::path(options.workload.front()).extension() == ".onnx") kept.push_back({options.workload.front(), "an input"});
+  check_outputs(options, {options.save}, kept);
   const Setup setup(options);
+  const Graph graph = graph_of(options, setup);
   std::vector<GraphStep> steps = detail::schedule_for(graph, setup.device, setup.plan).steps;
   std::erase_if(steps, std::mem_fn(&GraphStep::once));
   std::map<std::string, Json> results;  // By key, since many steps have the same problem.
@@ -243,7 +297,9 @@ Exit tune_graph(const Options& options) {
     }
     report.add(step).update(result);
   }
-  if (!options.save.empty()) {
+  if (names_model(options)) {
+    finish_tuned_model(options, setup, report);
+  } else if (!options.save.empty()) {
     PlanOptions tuned = setup.plan;
     tuned.select = Select::automatic;
     const GraphPlan plan = graph.build(setup.device, tuned);

@@ -5,7 +5,7 @@
 
 namespace strop::cli {
 
-/// Whether the workload is a graph file. Refuses a graph among other files, and --save without a graph.
+/// Whether the workload is a graph file or a model. Refuses a graph among other files, and --save without a graph.
 bool names_graph(const Options& options);
 
 /// A row for each distinct step of a run, under the name of the first, and with their count.

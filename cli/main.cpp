@@ -29,6 +29,16 @@ class Command {
     return *this;
   }
 
+  Command& model() {
+    app_->add_option("--input", options_.inputs, "Such as x=x.npy")->allow_extra_args(false)->type_name("NAME=FILE");
+    app_->add_option("--shape", options_.shapes, "For a model: an input's, as ids=8x128, or a dimension's, as batch=8")
+        ->allow_extra_args(false)
+        ->type_name("NAME=SIZES");
+    app_->add_option("--dtype", options_.dtype, "Convert an f32 model")->check(CLI::IsMember({"f32", "f16", "bf16"}));
+    app_->add_flag("--tf32", options_.tf32, "Let a model's f32 products round their inputs to TF32");
+    return *this;
+  }
+
   Command& filters() {
     app_->add_option("--device", options_.device, "cpu, cuda:0... By default the first GPU, else the CPU");
     app_->add_option("--engines", options_.engines, "native, vendor, or both")
@@ -88,7 +98,7 @@ class Command {
   }
 
   Command& benchmark(const char* page_option) {
-    workload().filters().selection().tuning();
+    workload().model().filters().selection().tuning();
     app_->add_flag("--tune", options_.tune, "Tune first");
     app_->add_flag("--all", options_.all, "Measure and list every candidate");
     app_->add_option(page_option, options_.html, "Write the report, one page that opens offline")->type_name("FILE");
@@ -144,7 +154,7 @@ void describe_search(Command command, Options& options) {
 
 int dispatch(int argc, char** argv) {
   Options options;
-  CLI::App program("Strop picks, tunes and explains kernels for convolution, GEMM and merge.", "strop");
+  CLI::App program("Strop picks, tunes and explains kernels, for single operations and whole models.", "strop");
   program.set_version_flag("--version", std::string(version()));
   program.require_subcommand(0, 1);
   Exit (*chosen)(const Options&) = nullptr;
@@ -163,19 +173,19 @@ int dispatch(int argc, char** argv) {
   add("list", list, "Show a workload's problems as they are read").workload();
   add("explain", or_graph<explain, explain_graph>, "Show the choice, its source, the ranking and each refusal")
       .workload()
+      .model()
       .filters()
       .architecture()
       .selection()
       ->add_flag("--all", options.all, "Show the whole ranking");
   Command running = add("run", or_graph<run, run_graph>, "Run on .npy files or random data, and check the result");
-  running.workload().filters().selection().tuning();
-  running->add_option("--input", options.inputs, "Such as x=x.npy")->allow_extra_args(false)->type_name("NAME=FILE");
+  running.workload().model().filters().selection().tuning();
   running->add_option("--output", options.outputs, "Such as y=y.npy")->allow_extra_args(false)->type_name("NAME=FILE");
   running->add_flag("--fortran-order", options.npy_order.fortran, "Write the outputs with the first index fastest");
   running->add_flag("--big-endian", options.npy_order.big_endian, "Write the outputs in that byte order");
   Command tuning = add("tune", or_graph<tune, tune_graph>, "Find and store the fastest kernels");
-  tuning.workload().filters().selection().tuning();
-  tuning->add_option("--save", options.save, "For a graph: write it, built, with its binaries")->type_name("FILE");
+  tuning.workload().model().filters().selection().tuning();
+  tuning->add_option("--save", options.save, "For a graph or a model: write it, built, with its binaries")->type_name("FILE");
   tuning->add_flag("--all", options.all, "List every candidate that was measured");
   tuning->add_option("--shard", options.shard, "Take every Nth search, from the Ith; I counts from 0")
       ->type_name("I/N");
@@ -191,6 +201,7 @@ int dispatch(int argc, char** argv) {
   add("compile", or_graph<compile, compile_graph>,
       "Fill the compile cache; with --select tune, for all that tuning would try")
       .workload()
+      .model()
       .filters()
       .architecture()
       .selection()

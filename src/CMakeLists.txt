@@ -7,12 +7,15 @@ target_include_directories(strop_text PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMA
 target_link_libraries(strop_text PUBLIC strop_fmt nlohmann_json::nlohmann_json)
 
 file(GLOB_RECURSE layers CONFIGURE_DEPENDS
-  check/*.cpp dispatch/*.cpp graph/*.cpp operations/*.cpp problem/*.cpp runtime/*.cpp search/*.cpp store/*.cpp tune/*.cpp)
+  check/*.cpp dispatch/*.cpp formats/onnx/*.cpp graph/*.cpp operations/*.cpp problem/*.cpp runtime/*.cpp search/*.cpp
+  store/*.cpp tune/*.cpp)
 list(TRANSFORM text PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(REMOVE_ITEM layers ${text} ${CMAKE_CURRENT_SOURCE_DIR}/tune/worker/main.cpp)
-add_library(strop SHARED ${layers} formats/graph.cpp formats/graph_plan.cpp formats/spec.cpp)
+add_library(strop SHARED ${layers} formats/graph.cpp formats/graph_plan.cpp formats/mapped_file.cpp formats/model.cpp
+  formats/safetensors.cpp formats/spec.cpp)
 add_library(strop::strop ALIAS strop)
-target_include_directories(strop PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE ${STROP_XXHASH_INCLUDE})
+target_include_directories(strop PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  PRIVATE ${STROP_PROTOZERO_INCLUDE} ${STROP_XXHASH_INCLUDE})
 target_compile_features(strop PUBLIC cxx_std_20)
 target_link_libraries(strop PRIVATE strop_text strop_cpu Boost::headers Eigen3::Eigen nlohmann_json::nlohmann_json
   ${STROP_SQLITECPP} ${STROP_SQLITE} Threads::Threads)

@@ -32,12 +32,14 @@ struct GraphStep {
 
 namespace detail {
 struct BuiltGraph;
-}
+struct Prepared;
+}  // namespace detail
 
 /// A built graph. Immutable, cheap to copy and safe to share between threads; it may outlive its graph and its context.
 class STROP_API GraphPlan {
  public:
-  explicit GraphPlan(std::shared_ptr<const detail::BuiltGraph> built) : built_(std::move(built)) {}
+  explicit GraphPlan(std::shared_ptr<const detail::BuiltGraph> built, std::shared_ptr<const detail::Prepared> prepared = {})
+      : built_(std::move(built)), prepared_(std::move(prepared)) {}
 
   const Graph& graph() const;
   std::span<const GraphStep> steps() const;
@@ -72,9 +74,11 @@ class STROP_API GraphPlan {
   static GraphPlan from_json(std::string_view text, const Device& device, const PlanOptions& options = {});
   static GraphPlan load(const std::filesystem::path& file, const Device& device, const PlanOptions& options = {});
 
+  const std::shared_ptr<const detail::BuiltGraph>& built() const { return built_; }
+
  private:
   std::shared_ptr<const detail::BuiltGraph> built_;
-  std::optional<std::shared_ptr<void>> prepared_;
+  std::shared_ptr<const detail::Prepared> prepared_;
 };
 
 }  // namespace strop

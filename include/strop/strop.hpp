@@ -11,6 +11,7 @@
 #include "strop/index.hpp"
 #include "strop/kernel_spec.hpp"
 #include "strop/merge.hpp"
+#include "strop/model.hpp"
 #include "strop/names.hpp"
 #include "strop/norm.hpp"
 #include "strop/pointwise.hpp"

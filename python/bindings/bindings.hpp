@@ -44,6 +44,7 @@ void bind_tuning(nb::module_& module);
 void bind_devices(nb::module_& module);
 void bind_launcher(nb::module_& module);
 void bind_graphs(nb::module_& module);
+void bind_models(nb::module_& module);
 void bind_regions(nb::module_& module);
 
 }  // namespace strop::python

@@ -43,5 +43,6 @@ NB_MODULE(_core, module) {
   bind_devices(module);
   bind_launcher(module);
   bind_graphs(module);
+  bind_models(module);
   bind_regions(module);
 }

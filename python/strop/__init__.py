@@ -26,6 +26,7 @@ from ._layers import (
     scatter,
     softmax,
 )
+from ._model import Model
 from ._operations import conv, conv_backward_data, conv_backward_weight, conv_transpose, gemm, merge
 from ._options import devices
 from ._scope import options
@@ -40,6 +41,7 @@ __all__ = [
     "Graph",
     "GraphPlan",
     "History",
+    "Model",
     "Node",
     "Profile",
     "Record",

@@ -1,6 +1,7 @@
 // What the files of a graph and of a built graph share.
 #pragma once
 
+#include "graph/built_graph.hpp"
 #include "runtime/json.hpp"
 #include "strop/graph.hpp"
 
@@ -13,6 +14,11 @@ std::string dump_by_lines(const Json& document);
 
 /// Checks the format and the version too.
 Graph read_graph(const JsonNode& document);
+
+/// What a build adds to a graph's document: the device, the kernels and their binaries.
+void add_kernels(Json& document, const GraphPlan& plan);
+/// Nothing, with a warning, if that is for another device.
+detail::Saved read_saved(const JsonNode& document, const Device& device);
 
 /// Runs `read`, and puts `place` before the message of any error.
 template <class Read>

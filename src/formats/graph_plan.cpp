@@ -72,18 +72,19 @@ std::map<std::string, SavedKernel> read_kernels(const JsonNode& document) {
 
 namespace strop {
 
-std::string GraphPlan::to_json() const {
-  const Target& target = built_->device.target();
+void formats::add_kernels(Json& document, const GraphPlan& plan) {
+  const detail::BuiltGraph& built = *plan.built();
+  const Target& target = built.device.target();
   Json kernels = Json::array();
   Json binaries = Json::array();
   std::map<std::string, std::size_t> binary_indices;
   std::unordered_set<std::string> keys;
   // Where a problem also runs once, the kernel to keep is that of each run.
   for (const bool once : {false, true}) {
-    for (const GraphStep& step : steps()) {
+    for (const GraphStep& step : plan.steps()) {
       const std::string key = step.problem.key();
       if (step.once != once || !keys.insert(key).second) continue;
-      const detail::SavedKernel kernel = detail::save_kernel(built_->device.dispatcher(), *step.plan);
+      const detail::SavedKernel kernel = detail::save_kernel(built.device.dispatcher(), *step.plan);
       const auto [index, fresh] = binary_indices.try_emplace(*kernel.binary, binaries.size());
       if (fresh) binaries.push_back(formats::to_hex(*kernel.binary));
       kernels.push_back({{"step", detail::label_of(step)},
@@ -94,24 +95,17 @@ std::string GraphPlan::to_json() const {
                          {"digest", formats::kernel_digest(key, kernel)}});
     }
   }
-  Json document = formats::graph_document(graph());
   document["built"] = {
-      {"model", target.model}, {"architecture", target.architecture}, {"fusion", built_->fusion == Fusion::on}};
+      {"model", target.model}, {"architecture", target.architecture}, {"fusion", built.fusion == Fusion::on}};
   // A share of a GPU can have the model's name, but not the grid that is baked into a specialised kernel.
   const auto is_baked = [](const GraphStep& step) { return is_specialised(step.plan->candidate().config); };
-  if (std::ranges::any_of(steps(), is_baked)) document["built"]["units"] = target.units;
-  if (built_->schedule.choices) document["built"]["rewrites"] = *built_->schedule.choices;
+  if (std::ranges::any_of(plan.steps(), is_baked)) document["built"]["units"] = target.units;
+  if (built.schedule.choices) document["built"]["rewrites"] = *built.schedule.choices;
   document["kernels"] = std::move(kernels);
   document["binaries"] = std::move(binaries);
-  return formats::dump_by_lines(document);
 }
 
-GraphPlan GraphPlan::from_json(std::string_view text, const Device& device, const PlanOptions& options) {
-  const Json json = parse_json(text);
-  const JsonNode document(json, "");
-  const Graph graph = formats::read_graph(document);
-  if (!document["built"] && !document["kernels"]) return graph.build(device, options);
-
+detail::Saved formats::read_saved(const JsonNode& document, const Device& device) {
   const JsonNode built = document.required("built");
   built.allow({"model", "architecture", "units", "fusion", "rewrites"});
   detail::Saved saved{formats::read_kernels(document), {}};
@@ -130,7 +124,23 @@ GraphPlan GraphPlan::from_json(std::string_view text, const Device& device, cons
         fmt::format("the graph was built for {}, so it is built again for {}", there, here));
     saved = {};
   }
-  return detail::build_graph(graph, device, options, built.required("fusion").flag() ? Fusion::on : Fusion::off, saved);
+  return saved;
+}
+
+std::string GraphPlan::to_json() const {
+  Json document = formats::graph_document(graph());
+  formats::add_kernels(document, *this);
+  return formats::dump_by_lines(document);
+}
+
+GraphPlan GraphPlan::from_json(std::string_view text, const Device& device, const PlanOptions& options) {
+  const Json json = parse_json(text);
+  const JsonNode document(json, "");
+  const Graph graph = formats::read_graph(document);
+  if (!document["built"] && !document["kernels"]) return graph.build(device, options);
+  const detail::Saved saved = formats::read_saved(document, device);
+  const Fusion fusion = document.required("built").required("fusion").flag() ? Fusion::on : Fusion::off;
+  return detail::build_graph(graph, device, options, fusion, saved);
 }
 
 GraphPlan GraphPlan::load(const std::filesystem::path& file, const Device& device, const PlanOptions& options) {

@@ -28,6 +28,16 @@ struct BuiltGraph {
   std::map<std::size_t, std::size_t> updated{};
 };
 
+/// Where the work on a graph's constants lies.
+struct Prepared {
+  std::vector<void*> addresses;  ///< Of each slot that is a base, and then of each step's own form of its weights.
+  std::span<std::byte> buffer{};  ///< If they lie in one.
+  std::vector<std::shared_ptr<void>> owners{};
+};
+
+/// Checks nothing.
+void run_step(const GraphStep& step, std::span<void* const> addresses, void* prepared, void* scratch, Stream stream);
+
 /// Whether an operand of a built step is read only to prepare it.
 bool is_prepared(const GraphStep& step, std::size_t operand);
 

@@ -18,12 +18,12 @@ using namespace detail;
 /// The memory of one call.
 class Frame {
  public:
-  Frame(const BuiltGraph& built, const Pointers& pointers, void* workspace, void* prepared)
+  Frame(const BuiltGraph& built, const Pointers& pointers, void* workspace, const Prepared* prepared)
       : built_(built),
         slots_(built.schedule.slots),
         pointers_(pointers),
         workspace_(static_cast<std::byte*>(workspace)),
-        prepared_(static_cast<std::byte*>(prepared)) {}
+        prepared_(prepared) {}
 
   /// Refuses a call that lacks one of these slots, or in which anything that is written overlaps something else.
   void check(std::span<const std::size_t> needed) const {
@@ -33,8 +33,9 @@ class Frame {
         reject("graph: {} has a pointer, but is no input or output", node.name());
     }
     const Footprint workspace = reach_of(built_.workspace_bytes);
-    const Footprint prepared = reach_of(built_.prepared_bytes);
-    if (intersect(workspace_, workspace, prepared_, prepared)) {
+    const std::span<std::byte> buffer = prepared_ != nullptr ? prepared_->buffer : std::span<std::byte>();
+    const Footprint prepared = reach_of(buffer.size());
+    if (intersect(workspace_, workspace, buffer.data(), prepared)) {
       reject("graph: the workspace overlaps the prepared buffer");
     }
     for (const std::size_t index : needed) {
@@ -46,7 +47,7 @@ class Frame {
       const void* data = address(index);
       check_address(name, data, reach.bytes(), tensor.alignment);
       if (intersect(data, reach, workspace_, workspace)) reject("graph: {} overlaps the workspace", name);
-      if (intersect(data, reach, prepared_, prepared)) reject("graph: {} overlaps the prepared buffer", name);
+      if (intersect(data, reach, buffer.data(), prepared)) reject("graph: {} overlaps the prepared buffer", name);
     }
     check_apart(needed);
   }
@@ -77,25 +78,17 @@ class Frame {
     for (std::size_t operand = 0; operand < slots.size(); ++operand) {
       if (!is_prepared(step, operand)) addresses[operand] = address(slots[operand]);
     }
-    std::array<double, max_scalars> scalars{};
-    std::ranges::transform(step.problem.scalars(), scalars.begin(), &Scalar::value);
-    const strop_arguments arguments{sizeof arguments,
-                                    addresses.data(),
-                                    scalars.data(),
-                                    prepared_weights(index),
-                                    workspace_ + built_.memory[index].scratch,
-                                    stream};
-    naming([&] { return label_of(step); }, [&] { step.plan->choice().run(arguments); });
+    run_step(step, addresses, prepared_weights(index), workspace_ + built_.memory[index].scratch, stream);
   }
 
  private:
   TensorId id_of(std::size_t slot) const { return *built_.schedule.graph.nodes()[slot].declared.id; }
-  void* prepared_weights(std::size_t step) const { return prepared_ + built_.memory[step].prepared; }
+  void* prepared_weights(std::size_t step) const { return prepared_ != nullptr ? prepared_->addresses[slots_.size() + step] : nullptr; }
 
   void* address(std::size_t slot) const {
     const auto& [name, tensor, home, base, offset] = slots_[slot];
-    if (home != Slot::Home::caller)
-      return (home == Slot::Home::workspace ? workspace_ : prepared_) + built_.offsets[base] + offset;
+    if (home == Slot::Home::workspace) return workspace_ + built_.offsets[base] + offset;
+    if (home == Slot::Home::prepared) return static_cast<std::byte*>(prepared_->addresses[base]) + offset;
     const auto found = pointers_.find(id_of(base));
     return found != pointers_.end() ? static_cast<std::byte*>(const_cast<void*>(found->second)) + offset : nullptr;
   }
@@ -128,10 +121,17 @@ class Frame {
   std::span<const Slot> slots_;
   const Pointers& pointers_;
   std::byte* workspace_;
-  std::byte* prepared_;
+  const Prepared* prepared_;
 };
 
 }  // namespace
+
+void detail::run_step(const GraphStep& step, std::span<void* const> addresses, void* prepared, void* scratch, Stream stream) {
+  std::array<double, max_scalars> scalars{};
+  std::ranges::transform(step.problem.scalars(), scalars.begin(), &Scalar::value);
+  const strop_arguments arguments{sizeof arguments, addresses.data(), scalars.data(), prepared, scratch, stream};
+  naming([&] { return label_of(step); }, [&] { step.plan->choice().run(arguments); });
+}
 
 const Graph& GraphPlan::graph() const { return built_->graph; }
 std::span<const GraphStep> GraphPlan::steps() const { return built_->schedule.steps; }
@@ -153,17 +153,22 @@ std::string GraphPlan::explain() const {
 
 GraphPlan GraphPlan::prepare(const Pointers& pointers, void* buffer, Stream stream) const {
   if (buffer != nullptr) Frame::check_address("the prepared buffer", buffer, prepared_bytes(), full_alignment);
-  Frame(*built_, pointers, nullptr, buffer).check(built_->for_prepare);
   const auto owner = std::make_shared<Buffer>(built_->device.allocate(buffer == nullptr ? prepared_bytes() : 0));
-  GraphPlan ready(built_);
-  ready.prepared_.emplace(owner, buffer != nullptr ? buffer : owner->data());
+  auto* const start = static_cast<std::byte*>(buffer != nullptr ? buffer : owner->data());
+  const auto prepared = std::make_shared<Prepared>(Prepared{{}, {start, prepared_bytes()}, {owner}});
+  for (std::size_t slot = 0; slot < built_->offsets.size(); ++slot) {
+    const bool is_there = built_->schedule.slots[slot].home == Slot::Home::prepared;
+    prepared->addresses.push_back(is_there ? start + built_->offsets[slot] : nullptr);
+  }
+  for (const BuiltGraph::StepMemory& memory : built_->memory) prepared->addresses.push_back(start + memory.prepared);
 
-  const Frame frame(*built_, pointers, nullptr, ready.prepared_->get());
+  const Frame frame(*built_, pointers, nullptr, prepared.get());
+  frame.check(built_->for_prepare);
   for (std::size_t index = 0; index < steps().size(); ++index) {
     frame.prepare_weights(index, stream);
     if (steps()[index].once) frame.run(index, stream);
   }
-  return ready;
+  return GraphPlan(built_, prepared);
 }
 
 void GraphPlan::execute(const Pointers& pointers, void* workspace, Stream stream) const {
@@ -171,7 +176,7 @@ void GraphPlan::execute(const Pointers& pointers, void* workspace, Stream stream
     reject("graph: it has constants, so only the plan that GraphPlan::prepare returns can execute it");
   }
   Frame::check_address("the workspace", workspace, workspace_bytes(), full_alignment);
-  const Frame frame(*built_, pointers, workspace, prepared_ ? prepared_->get() : nullptr);
+  const Frame frame(*built_, pointers, workspace, prepared_.get());
   frame.check(built_->for_execute);
   for (std::size_t index = 0; index < steps().size(); ++index) {
     if (!steps()[index].once) frame.run(index, stream);

@@ -19,13 +19,16 @@ bool pays_to_bundle(const GraphPlan& plan) {
 
 }  // namespace
 
-GraphRunner::GraphRunner(Device device, GraphPlan plan, std::vector<TensorId> changing, const Constants& constants,
-                         Stream stream)
+GraphRunner::GraphRunner(Device device, GraphPlan plan, std::vector<TensorId> changing, Pointers constants)
     : device_(std::move(device)),
       plan_(std::move(plan)),
       changing_(std::move(changing)),
-      constants_(constants.on_device),
-      bundles_(pays_to_bundle(plan_)) {
+      constants_(std::move(constants)),
+      bundles_(pays_to_bundle(plan_)) {}
+
+GraphRunner::GraphRunner(Device device, GraphPlan plan, std::vector<TensorId> changing, const Constants& constants,
+                         Stream stream)
+    : GraphRunner(std::move(device), std::move(plan), std::move(changing), constants.on_device) {
   if (constants.on_device.empty() && constants.on_host.empty()) return;
   Arena arena(1);
   const std::size_t prepared = arena.add({plan_.prepared_bytes(), 0, 0});

@@ -23,6 +23,9 @@ class STROP_API GraphRunner {
   /// on a stream of its own, so it may be called during a capture of `stream`.
   GraphRunner(Device device, GraphPlan plan, std::vector<TensorId> changing, const Constants& constants, Stream stream);
 
+  /// For a plan that is prepared already.
+  GraphRunner(Device device, GraphPlan plan, std::vector<TensorId> changing, Pointers constants);
+
   void run(std::span<const void* const> addresses, void* workspace, Stream stream);
 
   /// The device's memory that it owns.

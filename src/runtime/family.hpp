@@ -38,6 +38,9 @@ class Kernel {
   bool is_platforms_own() const { return processor_->is_from(*plugin_); }
   std::size_t workspace_bytes() const { return table_->workspace_bytes; }
   std::size_t prepared_bytes() const { return table_->prepared_bytes; }
+  std::string_view prepared_form() const {
+    return table_->size >= sizeof(strop_kernel) && table_->prepared_form != nullptr ? table_->prepared_form : "";
+  }
   void prepare(const strop_arguments& arguments) const;
   void run(const strop_arguments& arguments) const;
 

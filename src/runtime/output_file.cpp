@@ -86,14 +86,14 @@ fs::path checked_target(const fs::path& path, std::span<const KeptFile> kept) {
   return target;
 }
 
-void write_stream(const fs::path& target, std::string_view bytes) {
+void write_stream(const fs::path& target, const Contents& contents) {
   (void)std::fflush(stdout);  // It may be the same stream.
   // Opening a descriptor's file anew would start at its beginning.
-  OpenFile(names_descriptor(target) ? dup(std::stoi(target.filename())) : open(target.c_str(), O_WRONLY | O_CLOEXEC))
-      .write(bytes);
+  const OpenFile file(names_descriptor(target) ? dup(std::stoi(target.filename())) : open(target.c_str(), O_WRONLY | O_CLOEXEC));
+  contents([&](std::string_view bytes) { file.write(bytes); });
 }
 
-void replace_file(const fs::path& target, std::string_view bytes) {
+void replace_file(const fs::path& target, const Contents& contents) {
   struct stat old {};
   const bool exists = stat(target.c_str(), &old) == 0;
   const fs::path draft = target.parent_path() / fmt::format(".strop-{:x}.new", std::random_device{}());
@@ -105,7 +105,7 @@ void replace_file(const fs::path& target, std::string_view bytes) {
       std::ignore = fchown(file.descriptor(), geteuid() == 0 ? old.st_uid : geteuid(), old.st_gid);
       std::ignore = fchmod(file.descriptor(), old.st_mode & ALLPERMS);
     }
-    file.write(bytes);
+    contents([&](std::string_view bytes) { file.write(bytes); });
     check_call(fsync(file.descriptor()) == 0);
     fs::rename(draft, target);
   } catch (...) {
@@ -137,12 +137,16 @@ void require_writable(const fs::path& path, std::span<const KeptFile> kept) try 
   reject("{} cannot be written: {}", path.string(), error.code().message());
 }
 
-void write_file(const fs::path& path, std::string_view bytes, std::span<const KeptFile> kept) try {
+void write_file(const fs::path& path, std::string_view bytes, std::span<const KeptFile> kept) {
+  write_file_in_pieces(path, [bytes](const auto& write) { write(bytes); }, kept);
+}
+
+void write_file_in_pieces(const fs::path& path, const Contents& contents, std::span<const KeptFile> kept) try {
   const fs::path target = checked_target(path, kept);
   if (is_stream(target)) {
-    write_stream(target, bytes);
+    write_stream(target, contents);
   } else {
-    replace_file(target, bytes);
+    replace_file(target, contents);
   }
 } catch (const std::system_error& error) {
   fail(ErrorCode::io_failed, "{}: {}", path.string(), error.code().message());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string_view>
 
@@ -22,6 +23,10 @@ void require_writable(const std::filesystem::path& path, std::span<const KeptFil
 /// Replaces a file with the whole of `bytes`, or leaves it as it was. It follows symbolic links, keeps the file's mode,
 /// and refuses a database or a `kept` file. A pipe, a device or a name such as /dev/stdout is written directly.
 void write_file(const std::filesystem::path& path, std::string_view bytes, std::span<const KeptFile> kept = {});
+
+/// Hands each piece of a file to the function that it is given.
+using Contents = std::function<void(const std::function<void(std::string_view)>&)>;
+void write_file_in_pieces(const std::filesystem::path& path, const Contents& contents, std::span<const KeptFile> kept = {});
 
 /// Whether this is an SQLite file, as every tuning database is.
 bool is_database(const std::filesystem::path& path);

@@ -19,6 +19,8 @@ class Kernel {
 
   virtual std::size_t workspace_bytes() const { return 0; }
   virtual std::size_t prepared_bytes() const { return 0; }
+  /// Kernels of a family that give the same text prepare the same bytes from one tensor, so a model's plans share them.
+  virtual std::string prepared_form() const { return {}; }
   virtual void prepare(const Arguments& /*arguments*/) const {}
   virtual void run(const Arguments& arguments) const = 0;
 };

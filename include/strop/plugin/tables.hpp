@@ -15,6 +15,7 @@ inline void write(const strop_sink* sink, std::string_view item) { sink->write(s
 /// Owns itself until `destroy`.
 struct KernelTable {
   std::unique_ptr<Kernel> kernel;
+  std::string prepared_form = kernel->prepared_form();
   strop_kernel table{
       .size = sizeof(strop_kernel),
       .self = this,
@@ -25,6 +26,7 @@ struct KernelTable {
       .run = [](void* self, const strop_arguments* arguments,
                 strop_error* error) { return guarded(error, [&] { of(self).run(*arguments); }); },
       .destroy = [](void* self) { delete static_cast<KernelTable*>(self); },
+      .prepared_form = prepared_form.c_str(),
   };
 
   static const Kernel& of(void* self) { return *static_cast<KernelTable*>(self)->kernel; }

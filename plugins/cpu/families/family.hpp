@@ -43,6 +43,14 @@ class PhasedKernel final : public plugin::Kernel {
 
   std::size_t prepared_bytes() const override { return first_weights_.back() * sizeof(float); }
 
+  std::string prepared_form() const override {
+    std::string form;
+    if constexpr (requires { phases_[0].prepared_form(); }) {
+      for (const Phase& phase : phases_) form += phase.prepared_form();
+    }
+    return form;
+  }
+
   void prepare(const plugin::Arguments& arguments) const override {
     for (std::size_t index = 0; index < phases_.size(); ++index) {
       if (float* const buffer = weights(arguments, index)) phases_[index].prepare(arguments, buffer);

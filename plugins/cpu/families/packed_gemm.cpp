@@ -1,6 +1,8 @@
 // The CPU's general family: any contraction as an implicit GEMM. A job owns a block of the output and walks the depth
 // block by block. For each it fetches a patch of A, which stays in cache while B's panels, one register tile wide, pass
 // by. Constant weights are packed into panels beforehand, and others just before each use.
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 #include "cpu/families/family.hpp"
@@ -52,6 +54,12 @@ class Product {
   /// For each batch and panel, the blocks of the depth in turn.
   std::int64_t prepared_size() const {
     return packs_b_ && is_prepared(nest_.problem, simd_) ? nest_.problem.batches() * packed_size() : 0;
+  }
+
+  std::string prepared_form() const {
+    const Contraction& problem = nest_.problem;
+    return fmt::format("{} {} {} {} {} {} {};", prepared_size(), problem.batches(), width_, problem.origin.b, nest_.depth,
+                       nest_.b_steps, steps_.block());
   }
 
   void prepare(const plugin::Arguments& arguments, float* buffer) const {

@@ -42,10 +42,11 @@ class AttentionReader {
   AttentionReader(const Rewriting& graph, std::size_t root) : graph_(graph), root_(root) {}
 
   bool read() {
-    const std::size_t softmax = before_casts(graph_.operand(root_));
+    const std::size_t guarded = before_casts(graph_.operand(root_));
+    const std::size_t softmax = before_guard(guarded);
     const Description& settings = graph_[softmax].settings;
     shape_ = graph_.tensor(softmax).shape;
-    if (!graph_[softmax].is("softmax") || !pass(softmax) || settings.flag("log") || shape_.size() < 2 ||
+    if (!graph_[softmax].is("softmax") || (softmax == guarded && !pass(softmax)) || settings.flag("log") || shape_.size() < 2 ||
         (settings.integer("axis", -1) + 1) % std::ssize(shape_) != 0)
       return false;
     product_ = graph_.operand(softmax);
@@ -113,6 +114,19 @@ class AttentionReader {
       index = graph_.operand(index);
     }
     return index;
+  }
+
+  /// `select(p != p, 0, p)` gives zeros for a row that is all masked, as attention does by itself.
+  std::size_t before_guard(std::size_t index) {
+    const GraphNode& node = graph_[index];
+    if (!node.is("select") || !graph_.is_private(index) || graph_[node.operands[1]].number() != 0.0F) return index;
+    const std::size_t test = node.operands[0];
+    const std::size_t weights = node.operands[2];
+    if (!graph_[test].is("not_equal") || graph_[test].operands != std::vector{weights, weights} || !graph_.is_private(test) ||
+        graph_[weights].output || graph_.readers(weights).size() != 3)
+      return index;
+    passed.insert(passed.end(), {index, test, weights});
+    return weights;
   }
 
   /// Takes a scale or a mask off the scores.
