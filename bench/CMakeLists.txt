@@ -4,6 +4,9 @@ target_link_libraries(bench_graph PRIVATE strop strop_fmt)
 add_executable(bench_merge merge.cpp)
 target_link_libraries(bench_merge PRIVATE strop strop_fmt)
 
+add_executable(bench_model model.cpp)
+target_link_libraries(bench_model PRIVATE strop strop_fmt)
+
 add_executable(bench_tuner tuner.cpp)
 target_link_libraries(bench_tuner PRIVATE strop strop_fmt)
 

@@ -31,12 +31,18 @@ class FirstOutput(nn.Module):  # type: ignore[misc]
 
 def load(kind: str, name: str, model_type: str, pretrained: bool, **sizes: Any) -> Any:
     maker = getattr(transformers, kind)
-    return maker.from_pretrained(name) if pretrained else maker.from_config(transformers.AutoConfig.for_model(model_type, **sizes))
+    return (
+        maker.from_pretrained(name)
+        if pretrained
+        else maker.from_config(transformers.AutoConfig.for_model(model_type, **sizes))
+    )
 
 
 def classifier(name: str, model_type: str) -> Case:
     return Case(
-        lambda pretrained: FirstOutput(load("AutoModelForImageClassification", name, model_type, pretrained, num_labels=1000)),
+        lambda pretrained: FirstOutput(
+            load("AutoModelForImageClassification", name, model_type, pretrained, num_labels=1000)
+        ),
         lambda batch, _: {"pixels": torch.randn(batch, 3, 224, 224)},
     )
 
@@ -64,7 +70,9 @@ class Decoder(nn.Module):  # type: ignore[misc]
             layer.keys, layer.values, layer.is_initialized = keys, values, True
         positions = torch.arange(ids.shape[1], device=ids.device) + past[0].shape[2]
         seen = torch.arange(ids.shape[1] + past[0].shape[2], device=ids.device) <= positions[:, None]
-        logits = self.model(ids, past_key_values=cache, position_ids=positions[None], attention_mask=seen[None, None]).logits
+        logits = self.model(
+            ids, past_key_values=cache, position_ids=positions[None], attention_mask=seen[None, None]
+        ).logits
         return logits, *(each for layer in cache.layers for each in (layer.keys, layer.values))
 
 
@@ -90,7 +98,9 @@ def detector(_pretrained: bool) -> nn.Module:
     class Boxes(nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__()
-            whole = torchvision.models.detection.retinanet_resnet50_fpn_v2(weights=None, weights_backbone=None, num_classes=8)
+            whole = torchvision.models.detection.retinanet_resnet50_fpn_v2(
+                weights=None, weights_backbone=None, num_classes=8
+            )
             self.backbone, self.head = whole.backbone, whole.head
 
         def forward(self, x: Tensor) -> tuple[Tensor, ...]:

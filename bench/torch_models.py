@@ -19,7 +19,7 @@ import statistics
 import tempfile
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -80,6 +80,36 @@ class Contender:
         return graph.replay
 
 
+class Peer(Contender):
+    """Inductor. Its first call only compiles, and `release` lets it run, which begins with timing its kernels' variants."""
+
+    def __init__(self, case: Case, model: nn.Module, inputs: Sequence[Tensor], frozen: bool) -> None:
+        def holding(module: torch.fx.GraphModule, example_inputs: Sequence[Tensor]) -> Callable[..., Any]:
+            compiled = torch._inductor.compile(module, example_inputs)
+
+            def run(*inputs: Tensor) -> Any:
+                if self._held:
+                    raise HeldError
+                return compiled(*inputs)
+
+            return run
+
+        super().__init__(case, model, inputs, backend=holding)
+        self._held, self._frozen = True, frozen
+
+    def first_call(self) -> None:
+        # Dynamo reads `freezing` too, so it cannot be an option. Both passes are compiled at once.
+        with (
+            torch._inductor.config.patch(freezing=self._frozen),
+            torch._functorch.config.patch(force_non_lazy_backward_lowering=True),
+        ):
+            super().first_call()
+
+    def release(self) -> None:
+        self._held = False
+        self.first_call()
+
+
 def time_us(runs: dict[str, Callable[[], object]]) -> dict[str, float]:
     """By the wall clock, until the device has finished."""
 
@@ -101,7 +131,6 @@ class Comparison:
 
     def __init__(self, name: str, arguments: argparse.Namespace) -> None:
         self._name, self._arguments, self._case = name, arguments, SUITE[name]
-        self._held = True
         self._contenders: dict[str, Contender] = {}
 
     def prepare(self) -> None:
@@ -125,35 +154,14 @@ class Comparison:
         self._contenders["strop"].first_call()
 
     def start_inductor(self) -> None:
-        def holding(module: torch.fx.GraphModule, example_inputs: Sequence[Tensor]) -> Callable[..., Any]:
-            compiled = torch._inductor.compile(module, example_inputs)
-
-            def run(*inputs: Tensor) -> Any:
-                if self._held:
-                    raise HeldError
-                return compiled(*inputs)
-
-            return run
-
         if not self._arguments.alone:
-            self._contenders["inductor"] = Contender(self._case, self._model, self._inputs, backend=holding)
-            with self._as_the_peer():
-                self._contenders["inductor"].first_call()
-
-    @contextlib.contextmanager
-    def _as_the_peer(self) -> Iterator[None]:
-        """Dynamo reads `freezing` too, so it cannot be an option. Both passes are compiled at once."""
-        with (
-            torch._inductor.config.patch(freezing=not self._case.trains),
-            torch._functorch.config.patch(force_non_lazy_backward_lowering=True),
-        ):
-            yield
+            self._contenders["inductor"] = Peer(self._case, self._model, self._inputs, not self._case.trains)
+            self._contenders["inductor"].first_call()
 
     def compare(self) -> dict[str, Any]:
-        contenders, self._held = self._contenders, False
-        if "inductor" in contenders:
-            with self._as_the_peer():
-                contenders["inductor"].first_call()
+        contenders = self._contenders
+        if isinstance(peer := contenders.get("inductor"), Peer):
+            peer.release()
         triples = zip(contenders["strop"].results(), self._eager, self._exact, strict=True)
         error = max(float((ours - exact).norm() / (eager - exact).norm()) for ours, eager, exact in triples)
         with torch.compiler.set_stance("fail_on_recompile"):

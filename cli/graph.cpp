@@ -105,7 +105,10 @@ class GraphReport {
     if (rows.empty()) return;
     for (Json& row : rows) row["shape"] = fmt::to_string(fmt::join(row["shape"].get<Dims>(), "x"));
     fmt::print("\n");
-    print_table(rows, {{"output", "name"}, {"type", "dtype"}, {"shape", "shape"}, {"error against f32", "error_against_f32", "{:.2e}"}});
+    print_table(rows, {{"output", "name"},
+                       {"type", "dtype"},
+                       {"shape", "shape"},
+                       {"error against f32", "error_against_f32", "{:.2e}"}});
   }
 
   Json document_;
@@ -213,7 +216,8 @@ formats::Workload steps_as_workload(const Options& options, const Setup& setup) 
 Exit explain_graph(const Options& options) {
   const std::string& file = options.workload.front();
   const Setup setup(options);
-  const std::optional<SizedModel> sized = names_model(options) ? std::optional<SizedModel>(std::in_place, options, setup) : std::nullopt;
+  const std::optional<SizedModel> sized =
+      names_model(options) ? std::optional<SizedModel>(std::in_place, options, setup) : std::nullopt;
   const Graph graph = sized ? sized->graph() : Graph::load(file);
   GraphReport report(setup.device);
   if (options.architecture.empty() && sized && sized->is_saved()) {
@@ -275,7 +279,8 @@ Exit tune_graph(const Options& options) {
   if (!options.shard.empty()) reject("--shard needs a workload of rows, not a graph");
   if (!options.buckets.empty()) reject("--bucket needs a workload of rows, not a graph");
   std::vector<detail::KeptFile> kept{{options.kernel_set, "an input"}};  // It may replace a graph or a saved model.
-  if (std::filesystem::path(options.workload.front()).extension() == ".onnx") kept.push_back({options.workload.front(), "an input"});
+  if (std::filesystem::path(options.workload.front()).extension() == ".onnx")
+    kept.push_back({options.workload.front(), "an input"});
   check_outputs(options, {options.save}, kept);
   const Setup setup(options);
   const Graph graph = graph_of(options, setup);

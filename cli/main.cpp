@@ -185,7 +185,8 @@ int dispatch(int argc, char** argv) {
   running->add_flag("--big-endian", options.npy_order.big_endian, "Write the outputs in that byte order");
   Command tuning = add("tune", or_graph<tune, tune_graph>, "Find and store the fastest kernels");
   tuning.workload().model().filters().selection().tuning();
-  tuning->add_option("--save", options.save, "For a graph or a model: write it, built, with its binaries")->type_name("FILE");
+  tuning->add_option("--save", options.save, "For a graph or a model: write it, built, with its binaries")
+      ->type_name("FILE");
   tuning->add_flag("--all", options.all, "List every candidate that was measured");
   tuning->add_option("--shard", options.shard, "Take every Nth search, from the Ith; I counts from 0")
       ->type_name("I/N");

@@ -45,7 +45,8 @@ class Sizes {
     }
     const auto has_it = [&](const ModelTensor& each) { return std::ranges::count(each.dimensions, name) != 0; };
     if (name.empty() || sizes.size() != 1 || std::ranges::none_of(inputs_, has_it))
-      reject("--shape names {}, which is no input and no dimension; the inputs are {}", name, fmt::join(tensor_names(inputs_), ", "));
+      reject("--shape names {}, which is no input and no dimension; the inputs are {}", name,
+             fmt::join(tensor_names(inputs_), ", "));
     dimensions_[name] = sizes[0];
   }
 
@@ -54,7 +55,8 @@ class Sizes {
     Dims shape = input.shape;
     for (std::size_t dim = 0; dim < shape.size(); ++dim) {
       if (shape[dim] >= 0) continue;
-      const std::string name = input.dimensions[dim].empty() ? fmt::format("dimension {} of {}", dim, input.name) : input.dimensions[dim];
+      const std::string name =
+          input.dimensions[dim].empty() ? fmt::format("dimension {} of {}", dim, input.name) : input.dimensions[dim];
       if (!dimensions_.contains(name) && dim >= saved.size()) {
         print_note(fmt::format("{} is taken as 1; --shape can set it", name));
         dimensions_[name] = 1;
@@ -90,7 +92,8 @@ bool is_model_file(const std::filesystem::path& file) {
   if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) return false;
   std::array<char, 10> start{};
   std::ifstream(file, std::ios::binary).read(start.data(), start.size());
-  return start[0] == '\x08' || std::string_view(start.data(), start.size()).ends_with(std::string_view("\0\0\0\0{\"", 6));
+  return start[0] == '\x08' ||
+         std::string_view(start.data(), start.size()).ends_with(std::string_view("\0\0\0\0{\"", 6));
 }
 
 std::vector<std::string> tensor_names(std::span<const ModelTensor> tensors) {
@@ -102,15 +105,18 @@ std::vector<std::string> tensor_names(std::span<const ModelTensor> tensors) {
 SizedModel::SizedModel(const Options& options, const Setup& setup, bool use_saved_kernels)
     : options_(options),
       setup_(setup),
-      model_(Model::load(options.workload.front(), setup.device, {parse_dtype(options.dtype), options.tf32, setup.plan, use_saved_kernels})) {
+      model_(Model::load(options.workload.front(), setup.device,
+                         {parse_dtype(options.dtype), options.tf32, setup.plan, use_saved_kernels})) {
   const std::span<const ModelTensor> inputs = model_.inputs();
   Sizes sizes(inputs);
   for (const NamedFile& file : named_files("--input", options.inputs, tensor_names(inputs))) {
-    auto [dtype, shape, bytes] = formats::read_npy(file.path, std::ranges::find(inputs, file.operand, &ModelTensor::name)->dtype);
+    auto [dtype, shape, bytes] =
+        formats::read_npy(file.path, std::ranges::find(inputs, file.operand, &ModelTensor::name)->dtype);
     sizes.give(file.operand, shape);
     given_[file.operand] = {dtype, std::move(shape), std::move(bytes)};
   }
-  for (const std::string& argument : options.shapes) sizes.give(argument.substr(0, argument.find('=')), parse_sizes(argument));
+  for (const std::string& argument : options.shapes)
+    sizes.give(argument.substr(0, argument.find('=')), parse_sizes(argument));
   const std::vector<Dims> saved = model_.state().source().saved_shapes().value_or(std::vector<Dims>(inputs.size()));
   for (const ModelTensor& input : inputs) {
     if (input.steers && !given_.contains(input.name))
@@ -135,10 +141,12 @@ HostArrays SizedModel::all_inputs() const {
     const Tensor& tensor = tensors_[at++];
     if (arrays.contains(input.name)) continue;
     const std::int64_t count = element_count(tensor);
-    HostArray& array = arrays[input.name] = {tensor.dtype, tensor.shape, std::vector<std::byte>(count * size_of(tensor.dtype))};
+    HostArray& array =
+        arrays[input.name] = {tensor.dtype, tensor.shape, std::vector<std::byte>(count * size_of(tensor.dtype))};
     for (std::int64_t index = 0; index < count; ++index) {
       if (is_compute_type(tensor.dtype))
-        plugin::store_element(tensor.dtype, array.bytes.data(), index, std::uniform_real_distribution<float>(-1, 1)(generator));
+        plugin::store_element(tensor.dtype, array.bytes.data(), index,
+                              std::uniform_real_distribution<float>(-1, 1)(generator));
       if (!is_real(tensor.dtype)) array.bytes[index * size_of(tensor.dtype)] = std::byte{1};
     }
   }
@@ -155,8 +163,10 @@ Json SizedModel::describe(const HostArrays& outputs) const {
   Json rows = Json::array();
   for (const ModelTensor& declared : model_.outputs()) {
     const HostArray& output = outputs.at(declared.name);
-    Json& row = rows.emplace_back(Json{{"name", declared.name}, {"dtype", name_of(output.dtype)}, {"shape", output.shape}});
-    if (!exact.empty() && is_compute_type(output.dtype)) row["error_against_f32"] = relative_distance(output, exact.at(declared.name));
+    Json& row =
+        rows.emplace_back(Json{{"name", declared.name}, {"dtype", name_of(output.dtype)}, {"shape", output.shape}});
+    if (!exact.empty() && is_compute_type(output.dtype))
+      row["error_against_f32"] = relative_distance(output, exact.at(declared.name));
   }
   return rows;
 }

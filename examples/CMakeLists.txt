@@ -11,3 +11,7 @@ foreach(name IN ITEMS bottleneck conv first_graph kernel_set profile)
   strop_add_example(${name})
 endforeach()
 add_subdirectory(search)
+
+# It needs a model, so Python's tests run it.
+add_executable(example_classify classify.cpp)
+target_link_libraries(example_classify PRIVATE strop::strop)

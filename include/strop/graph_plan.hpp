@@ -38,7 +38,8 @@ struct Prepared;
 /// A built graph. Immutable, cheap to copy and safe to share between threads; it may outlive its graph and its context.
 class STROP_API GraphPlan {
  public:
-  explicit GraphPlan(std::shared_ptr<const detail::BuiltGraph> built, std::shared_ptr<const detail::Prepared> prepared = {})
+  explicit GraphPlan(std::shared_ptr<const detail::BuiltGraph> built,
+                     std::shared_ptr<const detail::Prepared> prepared = {})
       : built_(std::move(built)), prepared_(std::move(prepared)) {}
 
   const Graph& graph() const;

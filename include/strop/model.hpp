@@ -70,13 +70,14 @@ class STROP_API ModelPlan {
   std::shared_ptr<detail::ModelInstance> instance_;
 };
 
-/// Cheap to copy and safe to share between threads. It keeps the plans of the latest 64 sets of sizes, which share their
-/// weights.
+/// Cheap to copy and safe to share between threads. It keeps the plans of the latest 64 sets of sizes, which share
+/// their weights.
 class STROP_API Model {
  public:
   explicit Model(std::shared_ptr<detail::ModelState> state) : state_(std::move(state)) {}
 
-  /// Maps the file, which must not change while the model lives. A saved model's binaries are code: load only trusted ones.
+  /// Maps the file, which must not change while the model lives. A saved model's binaries are code: load only trusted
+  /// ones.
   static Model load(const std::filesystem::path& file, const Device& device, const ModelOptions& options = {});
 
   /// One file, with the weights and with the kernels of the sizes that it keeps.

@@ -118,7 +118,8 @@ typedef struct strop_kernel {
   /* Never called for a problem whose outputs are empty. The address of a tensor that was prepared may be null. */
   strop_status (*run)(void* self, const strop_arguments*, strop_error*);
   void (*destroy)(void* self);
-  /* Optional. Kernels of a family that give the same text prepare the same bytes from one tensor, and can share them. */
+  /* Optional. Kernels of a family that give the same text prepare the same bytes from one tensor, and can share them.
+   */
   const char* prepared_form;
 } strop_kernel;
 

@@ -10,12 +10,14 @@ HostArrays copied(const nb::dict& arrays) {
     const ArrayView view(array);
     const Tensor tensor = view.tensor();
     const auto* const first = static_cast<const std::byte*>(view.data());
-    copies[nb::cast<std::string>(name)] = {tensor.dtype, tensor.shape, {first, first + element_count(tensor) * size_of(tensor.dtype)}};
+    copies[nb::cast<std::string>(name)] = {
+        tensor.dtype, tensor.shape, {first, first + element_count(tensor) * size_of(tensor.dtype)}};
   }
   return copies;
 }
 
-ModelPlan plan_for(const Model& model, const std::vector<Tensor>& inputs, const nb::dict& steering, const std::optional<PlanOptions>& tuning) {
+ModelPlan plan_for(const Model& model, const std::vector<Tensor>& inputs, const nb::dict& steering,
+                   const std::optional<PlanOptions>& tuning) {
   const HostArrays values = copied(steering);
   const UnlockedCall call;
   return tuning ? model.tune(inputs, values, tuning) : model.plan(inputs, values);
@@ -30,15 +32,18 @@ nb::dict run_from_host(const Model& model, const nb::dict& arrays) {
   }();
   nb::dict results;
   for (const auto& [name, array] : outputs)
-    results[name.c_str()] = nb::make_tuple(row_major(array.dtype, array.shape), nb::bytearray(array.bytes.data(), array.bytes.size()));
+    results[name.c_str()] =
+        nb::make_tuple(row_major(array.dtype, array.shape), nb::bytearray(array.bytes.data(), array.bytes.size()));
   return results;
 }
 
-void run_plan(const ModelPlan& plan, const std::vector<std::uintptr_t>& addresses, std::uintptr_t workspace, std::uintptr_t stream) {
+void run_plan(const ModelPlan& plan, const std::vector<std::uintptr_t>& addresses, std::uintptr_t workspace,
+              std::uintptr_t stream) {
   std::vector<void*> pointers(addresses.size());
   std::ranges::transform(addresses, pointers.begin(), pointer_at);
   const std::size_t inputs = pointers.size() - plan.outputs().size();
-  plan.run(std::span(pointers).first(inputs), std::span(pointers).subspan(inputs), pointer_at(workspace), pointer_at(stream));
+  plan.run(std::span(pointers).first(inputs), std::span(pointers).subspan(inputs), pointer_at(workspace),
+           pointer_at(stream));
 }
 
 template <class Element>
@@ -64,7 +69,9 @@ void bind_models(nb::module_& module) {
       .def_static(
           "load",
           [](const std::filesystem::path& file, const Device& device, std::optional<DType> dtype, bool tf32,
-             const PlanOptions& options) { return Model::load(file, device, {dtype, tf32, options}); },
+             const PlanOptions& options) {
+            return Model::load(file, device, {dtype, tf32, options});
+          },
           "file"_a, "device"_a, "dtype"_a.none(), "tf32"_a, "options"_a, WithoutGil())
       .def("save", &Model::save, WithoutGil())
       .def_prop_ro("inputs", [](const Model& self) { return listed(self.inputs()); })

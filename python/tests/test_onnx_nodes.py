@@ -16,7 +16,9 @@ onnx = pytest.importorskip("onnx")
 def documented_operators():
     page = (Path(__file__).parents[2] / "docs" / "models.md").read_text("utf-8")
     table = page.partition("## Operators")[2].partition("\n## ")[0]
-    return {name for row in re.findall(r"^\|.*?\|(.*?)\|", table, re.MULTILINE) for name in re.findall(r"[A-Z]\w+", row)}
+    return {
+        name for row in re.findall(r"^\|.*?\|(.*?)\|", table, re.MULTILINE) for name in re.findall(r"[A-Z]\w+", row)
+    }
 
 
 def as_array(value):
@@ -34,7 +36,7 @@ def outcome(case, device, folder):
     path, graph = folder / f"{case.name}.onnx", case.model.graph
     path.write_bytes(case.model.SerializeToString())
     try:
-        model = strop.Model.load(path, device)
+        model = strop.Model.load(path, device.replace("cuda", "cuda:0"))
         for inputs, outputs in case.data_sets:
             given = dict(zip((each.name for each in graph.input), map(as_array, inputs), strict=True))
             if not all(map(is_usable, [*given.values(), *map(as_array, outputs)])):
@@ -46,7 +48,11 @@ def outcome(case, device, folder):
                     np.testing.assert_array_equal(results[declared.name], expected, strict=True)
                 np.testing.assert_allclose(results[declared.name], expected, rtol, atol, strict=True)
     except ValueError as error:
-        names = [node.op_type for node in graph.node] + [each.name for each in (*graph.input, *graph.output)] + ["opset", "Strop lacks"]
+        names = (
+            [node.op_type for node in graph.node]
+            + [each.name for each in (*graph.input, *graph.output)]
+            + ["opset", "Strop lacks"]
+        )
         return f"refused: {error}" if any(name in str(error) for name in names) else f"WRONG: unnamed in {error}"
     except AssertionError as error:
         return f"WRONG: {error}"
@@ -62,7 +68,11 @@ def test_node_cases(device, tmp_path):
     with concurrent.futures.ThreadPoolExecutor(1 if device == "cpu" else 16) as pool:
         outcomes = list(pool.map(lambda case: outcome(case, device, tmp_path), cases))
     results = dict(zip((case.name for case in cases), outcomes, strict=True))
-    print(f"{outcomes.count('passed')} of {len(cases)} pass", *(f"{name}: {text}" for name, text in results.items() if text != "passed"), sep="\n")
+    print(
+        f"{outcomes.count('passed')} of {len(cases)} pass",
+        *(f"{name}: {text}" for name, text in results.items() if text != "passed"),
+        sep="\n",
+    )
     assert {name: text for name, text in results.items() if text.startswith("WRONG")} == {}
     passing = {node.op_type for case in cases if results[case.name] == "passed" for node in case.model.graph.node}
     assert documented_operators() == passing

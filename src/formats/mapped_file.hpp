@@ -4,10 +4,12 @@
 #include <memory>
 #include <string_view>
 
+#include "strop/export.hpp"
+
 namespace strop::formats {
 
 /// Bytes that stay for as long as their owner does.
-struct SharedBytes {
+struct STROP_API SharedBytes {
   std::string_view view{};
   std::shared_ptr<const void> owner{};
   bool is_mapped = false;

@@ -62,7 +62,12 @@ class Neighbours {
 class ModelFile final : public detail::ModelSource {
  public:
   ModelFile(const SharedBytes& bytes, ModelOptions& options, const fs::path& file)
-      : file_(file), saved_(read_saved_model(bytes, options)), bytes_(bytes), options_(options), neighbours_(file), translator_(read_network()) {}
+      : file_(file),
+        saved_(read_saved_model(bytes, options)),
+        bytes_(bytes),
+        options_(options),
+        neighbours_(file),
+        translator_(read_network()) {}
 
   std::span<const ModelTensor> inputs() const override { return translator_.network().inputs; }
   std::span<const ModelTensor> outputs() const override { return translator_.network().outputs; }
@@ -80,8 +85,11 @@ class ModelFile final : public detail::ModelSource {
   std::optional<std::vector<Dims>> saved_shapes() const override {
     const auto found = saved_.metadata.find("shapes");
     const Json shapes = Json::parse(found != saved_.metadata.end() ? found->second : "", nullptr, false);
-    const auto is_shape = [](const Json& list) { return list.is_array() && std::ranges::all_of(list, &Json::is_number_unsigned); };
-    if (!shapes.is_array() || shapes.size() != inputs().size() || !std::ranges::all_of(shapes, is_shape)) return std::nullopt;
+    const auto is_shape = [](const Json& list) {
+      return list.is_array() && std::ranges::all_of(list, &Json::is_number_unsigned);
+    };
+    if (!shapes.is_array() || shapes.size() != inputs().size() || !std::ranges::all_of(shapes, is_shape))
+      return std::nullopt;
     return shapes.get<std::vector<Dims>>();
   }
 
@@ -109,7 +117,8 @@ class ModelFile final : public detail::ModelSource {
 
     std::vector<detail::KeptFile> kept;
     if (saved_.tensors.empty()) kept.push_back({file_, "the model's ONNX file"});
-    for (const auto& [neighbour, bytes] : neighbours_.files()) kept.push_back({neighbour, "a file of the model's weights"});
+    for (const auto& [neighbour, bytes] : neighbours_.files())
+      kept.push_back({neighbour, "a file of the model's weights"});
     const auto dtype_of = [&](const detail::StoredArray& array) { return onnx::converted_type(array, options_.dtype); };
     detail::write_file_in_pieces(path, safetensors_contents(out, dtype_of), kept);
   }
@@ -117,18 +126,23 @@ class ModelFile final : public detail::ModelSource {
  private:
   /// Empty for an ONNX file.
   static Safetensors read_saved_model(const SharedBytes& bytes, ModelOptions& options) {
-    if (options.dtype && !is_compute_type(*options.dtype)) reject("dtype is {}, but must be f32, f16 or bf16", name_of(*options.dtype));
-    if (bytes.view.starts_with("version https://git-lfs")) reject("it is only a pointer of Git LFS; fetch the model with `git lfs pull`");
+    if (options.dtype && !is_compute_type(*options.dtype))
+      reject("dtype is {}, but must be f32, f16 or bf16", name_of(*options.dtype));
+    if (bytes.view.starts_with("version https://git-lfs"))
+      reject("it is only a pointer of Git LFS; fetch the model with `git lfs pull`");
     if (!is_safetensors(bytes.view)) return {};
     Safetensors saved = parse_safetensors(bytes);
     if (saved.metadata["format"] != model_format || !saved.tensors.contains(network_entry))
       reject("it holds weights but no network; Strop reads ONNX files, and the models that it has saved");
-    if (saved.metadata["version"] != "1") reject("it has version {:.20}, but this Strop reads version 1", saved.metadata["version"]);
+    if (saved.metadata["version"] != "1")
+      reject("it has version {:.20}, but this Strop reads version 1", saved.metadata["version"]);
     const std::optional<DType> dtype = parse_dtype(saved.metadata["dtype"]);
-    if (saved.metadata["digest"] != detail::digest(text_of(saved.tensors[network_entry])) || !dtype || !is_compute_type(*dtype))
+    if (saved.metadata["digest"] != detail::digest(text_of(saved.tensors[network_entry])) || !dtype ||
+        !is_compute_type(*dtype))
       reject("it is damaged");
     if (dtype != f32 && options.dtype.value_or(*dtype) != dtype)
-      reject("it was saved in {}, so it cannot run in {}; start from its ONNX file", name_of(*dtype), name_of(options.dtype.value_or(f32)));
+      reject("it was saved in {}, so it cannot run in {}; start from its ONNX file", name_of(*dtype),
+             name_of(options.dtype.value_or(f32)));
     if (dtype != f32) options.dtype = dtype;
     options.tf32 |= saved.metadata["tf32"] == "1";
     return saved;
@@ -157,7 +171,8 @@ class ModelFile final : public detail::ModelSource {
 
 }  // namespace
 
-std::shared_ptr<const detail::ModelSource> parse_model(const SharedBytes& bytes, ModelOptions& options, const fs::path& file) {
+std::shared_ptr<const detail::ModelSource> parse_model(const SharedBytes& bytes, ModelOptions& options,
+                                                       const fs::path& file) {
   return std::make_shared<ModelFile>(bytes, options, file);
 }
 
@@ -167,7 +182,8 @@ namespace strop {
 
 Model Model::load(const std::filesystem::path& file, const Device& device, const ModelOptions& options) {
   ModelOptions own = options;
-  auto source = formats::reading(file.string(), [&] { return formats::parse_model(formats::SharedBytes::map(file), own, file); });
+  auto source =
+      formats::reading(file.string(), [&] { return formats::parse_model(formats::SharedBytes::map(file), own, file); });
   return Model(std::make_shared<detail::ModelState>(std::move(source), device, std::move(own)));
 }
 

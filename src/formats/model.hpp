@@ -6,7 +6,8 @@
 
 namespace strop::formats {
 
-/// `options` gain the type that a saved model has. Weights in other files are looked for beside `file`, if there is one.
+/// `options` gain the type that a saved model has. Weights in other files are looked for beside `file`, if there is
+/// one.
 STROP_API std::shared_ptr<const detail::ModelSource> parse_model(const SharedBytes& bytes, ModelOptions& options,
                                                                  const std::filesystem::path& file = {});
 

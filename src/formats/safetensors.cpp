@@ -57,7 +57,8 @@ Safetensors parse_safetensors(const SharedBytes& file) {
     if (!dtype || size_of(*dtype) > 8) entry["dtype"].refuse("a type that Strop has");
     const Dims offsets = sizes_in(entry.required("data_offsets"));
     if (offsets.size() != 2 || offsets[0] > offsets[1]) entry["data_offsets"].refuse("a beginning and an end");
-    if (offsets[1] > std::ssize(data)) detail::reject("it is cut short: {} ends at byte {} of {}", name, offsets[1], data.size());
+    if (offsets[1] > std::ssize(data))
+      detail::reject("it is cut short: {} ends at byte {} of {}", name, offsets[1], data.size());
     const SharedBytes values = file.part(data.substr(offsets[0], offsets[1] - offsets[0]));
     read.tensors[name] = onnx::stored_array(*dtype, sizes_in(entry.required("shape")), values, name);
   }
@@ -65,7 +66,8 @@ Safetensors parse_safetensors(const SharedBytes& file) {
 }
 
 // The format allows no gaps. The tensors whose sizes keep the next one aligned go first, so most can be read in place.
-detail::Contents safetensors_contents(const Safetensors& file, const std::function<DType(const detail::StoredArray&)>& dtype_of) {
+detail::Contents safetensors_contents(const Safetensors& file,
+                                      const std::function<DType(const detail::StoredArray&)>& dtype_of) {
   constexpr std::int64_t line = 64;
   struct Entry {
     std::string name;
@@ -80,7 +82,8 @@ detail::Contents safetensors_contents(const Safetensors& file, const std::functi
 
   nlohmann::json header{{"__metadata__", file.metadata}};
   for (std::int64_t offset = 0; const Entry& entry : entries) {
-    header[entry.name] = {{"dtype", in_case(name_of(entry.dtype), std::toupper)}, {"shape", entry.array.shape},
+    header[entry.name] = {{"dtype", in_case(name_of(entry.dtype), std::toupper)},
+                          {"shape", entry.array.shape},
                           {"data_offsets", {offset, offset + entry.bytes}}};
     offset += entry.bytes;
   }
@@ -91,7 +94,9 @@ detail::Contents safetensors_contents(const Safetensors& file, const std::functi
     write({reinterpret_cast<const char*>(&length), length_bytes});
     write(text);
     for (const Entry& entry : entries) {
-      read_as(entry.array, entry.dtype, [&](std::span<const std::byte> piece) { write({reinterpret_cast<const char*>(piece.data()), piece.size()}); });
+      read_as(entry.array, entry.dtype, [&](std::span<const std::byte> piece) {
+        write({reinterpret_cast<const char*>(piece.data()), piece.size()});
+      });
     }
   };
 }

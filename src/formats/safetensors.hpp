@@ -16,6 +16,7 @@ bool is_safetensors(std::string_view bytes);
 Safetensors parse_safetensors(const SharedBytes& file);
 
 /// Each tensor is written in the type that `dtype_of` gives it.
-detail::Contents safetensors_contents(const Safetensors& file, const std::function<DType(const detail::StoredArray&)>& dtype_of);
+detail::Contents safetensors_contents(const Safetensors& file,
+                                      const std::function<DType(const detail::StoredArray&)>& dtype_of);
 
 }  // namespace strop::formats

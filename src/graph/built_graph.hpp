@@ -30,7 +30,7 @@ struct BuiltGraph {
 
 /// Where the work on a graph's constants lies.
 struct Prepared {
-  std::vector<void*> addresses;  ///< Of each slot that is a base, and then of each step's own form of its weights.
+  std::vector<void*> addresses;   ///< Of each slot that is a base, and then of each step's own form of its weights.
   std::span<std::byte> buffer{};  ///< If they lie in one.
   std::vector<std::shared_ptr<void>> owners{};
 };

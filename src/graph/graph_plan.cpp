@@ -83,7 +83,9 @@ class Frame {
 
  private:
   TensorId id_of(std::size_t slot) const { return *built_.schedule.graph.nodes()[slot].declared.id; }
-  void* prepared_weights(std::size_t step) const { return prepared_ != nullptr ? prepared_->addresses[slots_.size() + step] : nullptr; }
+  void* prepared_weights(std::size_t step) const {
+    return prepared_ != nullptr ? prepared_->addresses[slots_.size() + step] : nullptr;
+  }
 
   void* address(std::size_t slot) const {
     const auto& [name, tensor, home, base, offset] = slots_[slot];
@@ -126,7 +128,8 @@ class Frame {
 
 }  // namespace
 
-void detail::run_step(const GraphStep& step, std::span<void* const> addresses, void* prepared, void* scratch, Stream stream) {
+void detail::run_step(const GraphStep& step, std::span<void* const> addresses, void* prepared, void* scratch,
+                      Stream stream) {
   std::array<double, max_scalars> scalars{};
   std::ranges::transform(step.problem.scalars(), scalars.begin(), &Scalar::value);
   const strop_arguments arguments{sizeof arguments, addresses.data(), scalars.data(), prepared, scratch, stream};

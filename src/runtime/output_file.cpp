@@ -89,7 +89,8 @@ fs::path checked_target(const fs::path& path, std::span<const KeptFile> kept) {
 void write_stream(const fs::path& target, const Contents& contents) {
   (void)std::fflush(stdout);  // It may be the same stream.
   // Opening a descriptor's file anew would start at its beginning.
-  const OpenFile file(names_descriptor(target) ? dup(std::stoi(target.filename())) : open(target.c_str(), O_WRONLY | O_CLOEXEC));
+  const OpenFile file(names_descriptor(target) ? dup(std::stoi(target.filename()))
+                                               : open(target.c_str(), O_WRONLY | O_CLOEXEC));
   contents([&](std::string_view bytes) { file.write(bytes); });
 }
 
@@ -138,7 +139,8 @@ void require_writable(const fs::path& path, std::span<const KeptFile> kept) try 
 }
 
 void write_file(const fs::path& path, std::string_view bytes, std::span<const KeptFile> kept) {
-  write_file_in_pieces(path, [bytes](const auto& write) { write(bytes); }, kept);
+  write_file_in_pieces(
+      path, [bytes](const auto& write) { write(bytes); }, kept);
 }
 
 void write_file_in_pieces(const fs::path& path, const Contents& contents, std::span<const KeptFile> kept) try {

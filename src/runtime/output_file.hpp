@@ -26,7 +26,8 @@ void write_file(const std::filesystem::path& path, std::string_view bytes, std::
 
 /// Hands each piece of a file to the function that it is given.
 using Contents = std::function<void(const std::function<void(std::string_view)>&)>;
-void write_file_in_pieces(const std::filesystem::path& path, const Contents& contents, std::span<const KeptFile> kept = {});
+void write_file_in_pieces(const std::filesystem::path& path, const Contents& contents,
+                          std::span<const KeptFile> kept = {});
 
 /// Whether this is an SQLite file, as every tuning database is.
 bool is_database(const std::filesystem::path& path);

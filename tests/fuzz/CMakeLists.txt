@@ -7,9 +7,12 @@ endif()
 
 file(GLOB parsers RELATIVE ${PROJECT_SOURCE_DIR}/src
   ${PROJECT_SOURCE_DIR}/src/formats/workload/*.cpp ${PROJECT_SOURCE_DIR}/src/problem/*.cpp
-  ${PROJECT_SOURCE_DIR}/src/operations/*.cpp ${PROJECT_SOURCE_DIR}/src/operations/*/*.cpp)
+  ${PROJECT_SOURCE_DIR}/src/operations/*.cpp ${PROJECT_SOURCE_DIR}/src/operations/*/*.cpp
+  ${PROJECT_SOURCE_DIR}/src/formats/onnx/*.cpp ${PROJECT_SOURCE_DIR}/src/graph/*.cpp
+  ${PROJECT_SOURCE_DIR}/src/graph/rewrite/*.cpp)
 list(APPEND parsers
-  formats/benchmark.cpp formats/report.cpp
+  formats/benchmark.cpp formats/report.cpp formats/attention_row.cpp formats/schema_row.cpp formats/shared_columns.cpp
+  check/elements.cpp formats/mapped_file.cpp formats/model.cpp formats/safetensors.cpp runtime/digest.cpp
   formats/cells.cpp runtime/json.cpp formats/npy.cpp formats/problem_json.cpp formats/recording.cpp formats/row.cpp
   formats/row_of.cpp formats/spec.cpp formats/workload.cpp runtime/text_file.cpp
   search/expression.cpp tune/kernel_spec.cpp search/search.cpp search/space.cpp search/syntax.cpp)
@@ -23,7 +26,7 @@ target_compile_options(strop_fuzzed PUBLIC -O1 -fsanitize=fuzzer-no-link,address
 target_link_options(strop_fuzzed PUBLIC
   -fsanitize=fuzzer,address,undefined -no-pie LINKER:--unresolved-symbols=ignore-all)
 
-foreach(target IN ITEMS expression recording spec npy benchmark table words miopen rocblas hipblaslt tunable_op json_workload)
+foreach(target IN ITEMS expression recording spec npy model benchmark table words miopen rocblas hipblaslt tunable_op json_workload)
   add_executable(fuzz_${target} EXCLUDE_FROM_ALL entry.cpp)
   target_compile_definitions(fuzz_${target} PRIVATE STROP_FUZZ_TARGET=${target})
   target_link_libraries(fuzz_${target} PRIVATE strop_fuzzed)

@@ -60,6 +60,10 @@ TEST(Properties, OfRecordings) {
         600);
 }
 
+TEST(Properties, OfModels) {
+  check(fuzz::model, {sample("tests/fuzz/seeds/onnx"), sample("tests/data/model_v1.strop")}, 1500);
+}
+
 TEST(Properties, OfWorkloadsArraysAndResults) {
   using Target = std::pair<std::string, bool (*)(std::string_view)>;
   for (const auto& [name, target] : {Target{"npy", fuzz::npy},

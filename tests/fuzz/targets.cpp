@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "formats/benchmark.hpp"
+#include "formats/model.hpp"
 #include "formats/npy.hpp"
 #include "formats/problem_json.hpp"
 #include "formats/recording.hpp"
@@ -102,6 +103,32 @@ bool npy(std::string_view bytes) {
   const auto array = attempt([&] { return formats::parse_npy(bytes); });
   require(!array || std::ssize(array->values) == element_count({f32, array->shape}), "a value for each element");
   return array.has_value();
+}
+
+bool model(std::string_view bytes) {
+  ModelOptions options;
+  const auto source =
+      attempt([&] { return formats::parse_model(formats::SharedBytes::of(std::string(bytes)), options); });
+  if (!source) return false;
+  (*source)->saved_shapes();
+  std::vector<Tensor> inputs;
+  HostArrays steering;
+  for (const ModelTensor& input : (*source)->inputs()) {
+    Dims shape = input.shape;
+    std::ranges::replace(shape, -1, 2);
+    const auto count = attempt([&] { return element_count({f32, shape}); });
+    if (!count) return false;
+    inputs.push_back({input.dtype, shape});
+    if (input.steers) steering[input.name].bytes.assign(std::min<std::int64_t>(*count, 1 << 16) * 8, std::byte{0});
+  }
+  const auto made = attempt([&] { return (*source)->graph(inputs, steering); });
+  if (!made) return false;
+  require(made->outputs.size() == (*source)->outputs().size(), "a tensor for each output");
+  for (const auto& [id, constant] : made->constants) {
+    const std::int64_t needed = element_count(made->graph.tensor(id)) * size_of(constant.array.dtype);
+    require(needed == std::ssize(constant.array.bytes), "a constant has all its bytes");
+  }
+  return attempt([&] { return made->graph.steps(); }).has_value();
 }
 
 bool benchmark(std::string_view text) {

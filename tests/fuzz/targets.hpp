@@ -11,6 +11,8 @@ bool expression(std::string_view text);
 bool spec(std::string_view text);
 bool recording(std::string_view text);
 bool npy(std::string_view bytes);
+/// An ONNX file or a saved model.
+bool model(std::string_view bytes);
 bool benchmark(std::string_view text);
 
 /// Each puts the start of its format before the text, so that a fuzzer spends its time on that reader.

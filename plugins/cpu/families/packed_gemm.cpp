@@ -56,10 +56,11 @@ class Product {
     return packs_b_ && is_prepared(nest_.problem, simd_) ? nest_.problem.batches() * packed_size() : 0;
   }
 
+  /// Without taps, the blocks of the depth add up to the same panel whatever their size.
   std::string prepared_form() const {
     const Contraction& problem = nest_.problem;
-    return fmt::format("{} {} {} {} {} {} {};", prepared_size(), problem.batches(), width_, problem.origin.b, nest_.depth,
-                       nest_.b_steps, steps_.block());
+    return fmt::format("{} {} {} {} {} {} {};", prepared_size(), problem.batches(), width_, problem.origin.b,
+                       nest_.depth, nest_.b_steps, volume(nest_.depth) == nest_.depth[3] ? Quad() : steps_.block());
   }
 
   void prepare(const plugin::Arguments& arguments, float* buffer) const {
@@ -199,7 +200,10 @@ double Product::cycles() const {
   const double repeated = jobs_.split() == Split::none   ? 0
                           : jobs_.split() == Split::rows ? k * n
                                                          : patch * steps * down;
-  return (cycles + cost::fetch(repeated)) * real(problem.batches());
+  // A near tie goes to the widest panels, so that a model's sizes can share one copy of its weights.
+  const bool is_usual =
+      prepared_size() == 0 || !problem.windows.empty() || width_ == std::ssize(simd_.tile_rows) * simd_.lanes;
+  return (cycles + cost::fetch(repeated)) * real(problem.batches()) * (is_usual ? 1 : 1.03);
 }
 
 class PackedGemm final : public PhasedFamily<Product> {

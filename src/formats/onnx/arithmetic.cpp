@@ -53,20 +53,24 @@ Value quotient_of(const Value& a, const Value& b) {
 }
 
 Values power(const Call& call) {
-  if (!is_real(call[0].dtype()) && (call[0].known() == nullptr || call[1].known() == nullptr)) lack("powers of integers");
-  return {applied("power", {call[0], is_real(call[0].dtype()) && !is_real(call[1].dtype()) ? call[1].as(f32) : call[1]})};
+  if (!is_real(call[0].dtype()) && (call[0].known() == nullptr || call[1].known() == nullptr))
+    lack("powers of integers");
+  return {
+      applied("power", {call[0], is_real(call[0].dtype()) && !is_real(call[1].dtype()) ? call[1].as(f32) : call[1]})};
 }
 
 Values modulo(const Call& call) {
   if (is_real(call[0].dtype())) lack("the remainder of floats");
-  return {call.integer("fmod", 0) != 0 ? call[0] - quotient_of(call[0], call[1]) * call[1] : applied("remainder", call.all())};
+  return {call.integer("fmod", 0) != 0 ? call[0] - quotient_of(call[0], call[1]) * call[1]
+                                       : applied("remainder", call.all())};
 }
 
 Values clip(const Call& call) {
   Value x = call[0];
   const std::optional<Value> low = call.has("min") ? x.like(call.real("min", 0)) : call.optional(1);
   const std::optional<Value> high = call.has("max") ? x.like(call.real("max", 0)) : call.optional(2);
-  if (low && high && low->is_all(0) && high->is_all(6) && is_real(x.dtype()) && x.known() == nullptr) return {applied("relu6", {x})};
+  if (low && high && low->is_all(0) && high->is_all(6) && is_real(x.dtype()) && x.known() == nullptr)
+    return {applied("relu6", {x})};
   if (low) x = applied("maximum", {x, low->reshaped({})});
   return {high ? applied("minimum", {x, high->reshaped({})}) : x};
 }
@@ -105,19 +109,41 @@ void add_arithmetic(Operators& operators) {
   const auto unary = [&](const char* name, const char* attributes, auto formula) {
     operators.push_back({name, 1, attributes, [formula](const Call& call) { return Values{formula(call, call[0])}; }});
   };
-  for (const auto& [name, op] : Names{{"Abs", "abs"}, {"Neg", "negate"}, {"Sqrt", "sqrt"}, {"Exp", "exp"}, {"Log", "log"}, {"Tanh", "tanh"},
-        {"Erf", "erf"}, {"Sin", "sin"}, {"Cos", "cos"}, {"Sigmoid", "sigmoid"}, {"HardSwish", "hardswish"}, {"Not", "logical_not"}})
+  for (const auto& [name, op] : Names{{"Abs", "abs"},
+                                      {"Neg", "negate"},
+                                      {"Sqrt", "sqrt"},
+                                      {"Exp", "exp"},
+                                      {"Log", "log"},
+                                      {"Tanh", "tanh"},
+                                      {"Erf", "erf"},
+                                      {"Sin", "sin"},
+                                      {"Cos", "cos"},
+                                      {"Sigmoid", "sigmoid"},
+                                      {"HardSwish", "hardswish"},
+                                      {"Not", "logical_not"}})
     unary(name, "", [op = op](const Call&, const Value& x) { return applied(op, {x}); });
-  for (const auto& [name, op] : Names{{"Add", "add"}, {"Sub", "subtract"}, {"Mul", "multiply"}, {"And", "logical_and"}, {"Or", "logical_or"},
-        {"Xor", "logical_xor"}, {"Equal", "equal"}, {"Less", "less"}, {"LessOrEqual", "less_equal"}, {"Greater", "greater"}, {"GreaterOrEqual", "greater_equal"}})
+  for (const auto& [name, op] : Names{{"Add", "add"},
+                                      {"Sub", "subtract"},
+                                      {"Mul", "multiply"},
+                                      {"And", "logical_and"},
+                                      {"Or", "logical_or"},
+                                      {"Xor", "logical_xor"},
+                                      {"Equal", "equal"},
+                                      {"Less", "less"},
+                                      {"LessOrEqual", "less_equal"},
+                                      {"Greater", "greater"},
+                                      {"GreaterOrEqual", "greater_equal"}})
     operators.push_back({name, 2, "", [op = op](const Call& call) { return Values{applied(op, {call[0], call[1]})}; }});
   for (const auto& [name, op] : Names{{"Min", "minimum"}, {"Max", "maximum"}, {"Sum", "add"}})
-    operators.push_back({name, SIZE_MAX, "", [op = op](const Call& call) { return Values{folded_over(op, call.all())}; }});
+    operators.push_back(
+        {name, SIZE_MAX, "", [op = op](const Call& call) { return Values{folded_over(op, call.all())}; }});
 
   unary("Identity", "", [](const Call&, const Value& x) { return x; });
-  unary("Relu", "", [](const Call&, const Value& x) { return is_real(x.dtype()) ? applied("relu", {x}) : at_least(x, 0); });
+  unary("Relu", "",
+        [](const Call&, const Value& x) { return is_real(x.dtype()) ? applied("relu", {x}) : at_least(x, 0); });
   unary("Reciprocal", "", [](const Call&, const Value& x) { return x.like(1) / x; });
-  unary("Sign", "", [](const Call&, const Value& x) { return choose(x > 0, x.like(1), choose(x < 0, x.like(0) - x.like(1), x)); });
+  unary("Sign", "",
+        [](const Call&, const Value& x) { return choose(x > 0, x.like(1), choose(x < 0, x.like(0) - x.like(1), x)); });
   unary("Floor", "", [](const Call&, const Value& x) { return floor_of(x); });
   unary("Ceil", "", [](const Call&, const Value& x) { return floor_of(x * -1) * -1; });
   unary("Round", "", [](const Call&, const Value& x) { return in_f32(x, round_of); });
@@ -132,18 +158,21 @@ void add_arithmetic(Operators& operators) {
   unary("Softplus", "", [](const Call&, const Value& x) { return in_f32(x, softplus_of); });
   unary("Softsign", "", [](const Call&, const Value& x) { return x / (applied("abs", {x}) + 1); });
   unary("Mish", "", [](const Call&, const Value& x) { return x * applied("tanh", {in_f32(x, softplus_of)}); });
-  unary("Swish", "alpha ", [](const Call& call, const Value& x) { return x * applied("sigmoid", {x * call.real("alpha", 1)}); });
+  unary("Swish", "alpha ",
+        [](const Call& call, const Value& x) { return x * applied("sigmoid", {x * call.real("alpha", 1)}); });
   unary("Gelu", "approximate ", [](const Call& call, const Value& x) {
     return applied(call.text("approximate", "none") == "tanh" ? "gelu_tanh" : "gelu", {x});
   });
   unary("LeakyRelu", "alpha ", [](const Call& call, const Value& x) {
     return call.builder().elementwise("leaky_relu", {x}, {{"slope", call.real("alpha", 0.01F)}});
   });
-  unary("ThresholdedRelu", "alpha ", [](const Call& call, const Value& x) { return choose(x > call.real("alpha", 1), x, x.like(0)); });
+  unary("ThresholdedRelu", "alpha ",
+        [](const Call& call, const Value& x) { return choose(x > call.real("alpha", 1), x, x.like(0)); });
   unary("HardSigmoid", "alpha beta ", [](const Call& call, const Value& x) {
     return at_most(at_least(x * call.real("alpha", 0.2F) + call.real("beta", 0.5), 0), 1);
   });
-  unary("Elu", "alpha ", [](const Call& call, const Value& x) { return choose(x > 0, x, in_f32(x, expm1_of) * call.real("alpha", 1)); });
+  unary("Elu", "alpha ",
+        [](const Call& call, const Value& x) { return choose(x > 0, x, in_f32(x, expm1_of) * call.real("alpha", 1)); });
   unary("Celu", "alpha ", [](const Call& call, const Value& x) {
     return choose(x > 0, x, in_f32(x * (1 / call.real("alpha", 1)), expm1_of) * call.real("alpha", 1));
   });
@@ -156,13 +185,17 @@ void add_arithmetic(Operators& operators) {
       {{"Div", 2, "", [](const Call& call) { return Values{quotient_of(call[0], call[1])}; }},
        {"Pow", 2, "", power},
        {"Mod", 2, "fmod ", modulo},
-       {"Mean", SIZE_MAX, "", [](const Call& call) { return Values{folded_over("add", call.all()) * (1.0 / static_cast<double>(call.all().size()))}; }},
+       {"Mean", SIZE_MAX, "",
+        [](const Call& call) {
+          return Values{folded_over("add", call.all()) * (1.0 / static_cast<double>(call.all().size()))};
+        }},
        {"Where", 3, "", [](const Call& call) { return Values{choose(call[0], call[1], call[2])}; }},
        {"PRelu", 2, "", [](const Call& call) { return Values{choose(call[0] < 0, call[0] * call[1], call[0])}; }},
        {"Clip", 3, "min max ", clip},
        {"IsInf", 1, "detect_negative detect_positive ", is_infinite},
        {"Cast", 1, "to saturate round_mode ", cast},
-       {"CastLike", 2, "saturate round_mode ", [](const Call& call) { return Values{cast_to(call[0], call[1].dtype())}; }},
+       {"CastLike", 2, "saturate round_mode ",
+        [](const Call& call) { return Values{cast_to(call[0], call[1].dtype())}; }},
        {"Dropout", 3, "ratio seed ", dropout, 0b100}});
 }
 

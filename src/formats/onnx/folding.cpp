@@ -149,7 +149,8 @@ std::optional<Known> computed(const Function& function, const detail::Descriptio
     values.at(at) = seen_through({detail::broadcast({}, row_major(f32, operand.shape), result.shape)}, operand.numbers);
   }
   for (std::size_t index = 0; index < values[0].size(); ++index)
-    result.numbers.push_back(rounded(function.compute(values[0][index], values[1][index], values[2][index]), result.dtype));
+    result.numbers.push_back(
+        rounded(function.compute(values[0][index], values[1][index], values[2][index]), result.dtype));
   return result;
 }
 
@@ -159,7 +160,8 @@ Dims broadcast_shape(const Dims& first, const Dims& second) {
   Dims shape = first.size() >= second.size() ? first : second;
   const Dims& other = first.size() >= second.size() ? second : first;
   for (auto size = shape.rbegin(); const std::int64_t given : Dims(other.rbegin(), other.rend())) {
-    if (*size != 1 && given != 1 && *size != given) detail::reject("the shapes {} and {} do not broadcast", first, second);
+    if (*size != 1 && given != 1 && *size != given)
+      detail::reject("the shapes {} and {} do not broadcast", first, second);
     if (given != 1) *size = given;
     ++size;
   }
@@ -169,7 +171,8 @@ Dims broadcast_shape(const Dims& first, const Dims& second) {
 std::optional<Known> folded(const detail::Description& node, Operands operands) {
   const std::string& op = node.operation;
   if (operands.empty()) return std::nullopt;
-  if (op == "reshape" || op == "expand" || op == "transpose" || op == "slice" || op == "flip") return viewed(node, *operands[0]);
+  if (op == "reshape" || op == "expand" || op == "transpose" || op == "slice" || op == "flip")
+    return viewed(node, *operands[0]);
   if (op == "concatenate") return concatenated(node.integer("axis", 0), operands);
   if (op == "gather" && !node.flag("elements")) return gathered(node.integer("axis", 0), *operands[0], *operands[1]);
   const auto* const function = std::ranges::find(functions, op, &Function::name);

@@ -14,7 +14,8 @@ Dims inserted(Dims shape, std::int64_t place, std::int64_t size) {
 Value gathered_along(const Value& x, const Value& indices, std::int64_t axis) {
   if (const Known* index = x.known() == nullptr && indices.rank() == 0 ? indices.known() : nullptr) {
     const long double place = index->numbers[0] + (index->numbers[0] < 0 ? x.size(axis) : 0);
-    if (!(place >= 0 && place < x.size(axis))) reject("the index {} is out of range for a size of {}", index->numbers[0], x.size(axis));
+    if (!(place >= 0 && place < x.size(axis)))
+      reject("the index {} is out of range for a size of {}", index->numbers[0], x.size(axis));
     Dims shape = x.shape();
     shape.erase(shape.begin() + x.axis(axis));
     return x.sliced(axis, static_cast<std::int64_t>(place), static_cast<std::int64_t>(place) + 1).reshaped(shape);
@@ -35,7 +36,8 @@ Values gather_elements(const Call& call) {
 }
 
 void require_plain_update(const Call& call) {
-  if (const std::string reduction = call.text("reduction", "none"); reduction != "none") lack("the reduction {}", reduction);
+  if (const std::string reduction = call.text("reduction", "none"); reduction != "none")
+    lack("the reduction {}", reduction);
 }
 
 /// Coordinates in the first dimensions of `x`, as one index into all of those. One that is out of range stays so.
@@ -44,7 +46,8 @@ struct Flattened {
 
   static Flattened of(const Value& x, const Value& coordinates) {
     const std::int64_t depth = coordinates.size(-1);
-    if (depth < 1 || depth > x.rank()) reject("its indices have {} coordinates, but its input has the shape {}", depth, x.shape());
+    if (depth < 1 || depth > x.rank())
+      reject("its indices have {} coordinates, but its input has the shape {}", depth, x.shape());
     const Dims outer(coordinates.shape().begin(), coordinates.shape().end() - 1);
     Dims shape(x.shape().begin() + depth - 1, x.shape().end());
     shape[0] = volume(x.shape(), 0, depth);
@@ -88,7 +91,8 @@ Values tensor_scatter(const Call& call) {
   };
   Value places = along(call.builder().node("range", {}, {{"count", {call[1].size(axis)}}}), axis);
   if (call.optional(2)) places = places + along(call[2], 0);
-  if (call.text("mode", "linear") == "circular") places = applied("remainder", {places, places.like(call[0].size(axis))});
+  if (call.text("mode", "linear") == "circular")
+    places = applied("remainder", {places, places.like(call[0].size(axis))});
   return {scattered_along(call[0], places, call[1], axis)};
 }
 
@@ -100,15 +104,18 @@ Values pad(const Call& call) {
   if (std::ranges::count(pads, 0) == std::ssize(pads)) return {x};
   Dims before(x.rank());
   Dims after(x.rank());
-  for (std::size_t at = 0; at < axes.size(); ++at) before[x.axis(axes[at])] = pads[at], after[x.axis(axes[at])] = pads[axes.size() + at];
-  for (std::int64_t dim = 0; dim < x.rank(); ++dim) {  // What is cut off is not repeated.
-    x = x.sliced(dim, std::max<std::int64_t>(-before[dim], 0), std::max<std::int64_t>(x.size(dim) + std::min<std::int64_t>(after[dim], 0), 0));
+  for (std::size_t at = 0; at < axes.size(); ++at)
+    before[x.axis(axes[at])] = pads[at], after[x.axis(axes[at])] = pads[axes.size() + at];
+  const std::string mode = call.text("mode", "constant");
+  for (std::int64_t dim = 0; dim < x.rank() && mode != "constant"; ++dim) {  // What is cut off is not repeated.
+    x = x.sliced(dim, std::max<std::int64_t>(-before[dim], 0),
+                 std::max<std::int64_t>(x.size(dim) + std::min<std::int64_t>(after[dim], 0), 0));
     for (Dims* amounts : {&before, &after}) (*amounts)[dim] = std::max<std::int64_t>((*amounts)[dim], 0);
   }
   const Numbers given = call.numbers(2);
   const long double value = given.empty() ? call.real("value", 0) : given[0];
   if (!is_real(x.dtype()) && static_cast<float>(value) != value) lack("the value {} for integers", value);
-  const Attributes settings{{"mode", {}, call.text("mode", "constant")}, {"before", before}, {"after", after}};
+  const Attributes settings{{"mode", {}, mode}, {"before", before}, {"after", after}};
   return {call.builder().node("pad", {x}, settings, {{"value", static_cast<double>(value)}})};
 }
 
@@ -119,14 +126,16 @@ Values one_hot(const Call& call) {
   const std::int64_t given = call.integer("axis", -1);
   const std::int64_t axis = call[0].reshaped(inserted(shape, 0, 1)).axis(given);
   const Value indices = call[0].as(DType::i64).reshaped(inserted(shape, axis, 1));
-  const Value places = call.builder().node("range", {}, {{"count", depth}}).reshaped(inserted(Dims(shape.size(), 1), axis, depth[0]));
+  const Value places =
+      call.builder().node("range", {}, {{"count", depth}}).reshaped(inserted(Dims(shape.size(), 1), axis, depth[0]));
   const Value is_on = applied("equal", {choose(indices < 0, indices + indices.like(depth[0]), indices), places});
   return {choose(is_on, call[2].sliced(0, 1, 2), call[2].sliced(0, 0, 1))};
 }
 
 Values triangle(const Call& call) {
   const Dims diagonal = call.list(1);
-  return {call.builder().node("triangle", {call[0]}, {{"upper", {call.integer("upper", 1) != 0 ? 1 : 0}}, {"diagonal", diagonal}})};
+  return {call.builder().node("triangle", {call[0]},
+                              {{"upper", {call.integer("upper", 1) != 0 ? 1 : 0}}, {"diagonal", diagonal}})};
 }
 
 Values cumulative_sum(const Call& call) {
@@ -134,7 +143,9 @@ Values cumulative_sum(const Call& call) {
   const Dims axes = call.list(1);
   if (axes.size() != 1) reject("it needs one axis");
   const std::int64_t axis = call[0].axis(axes[0]);
-  const auto turned = [&](const Value& x) { return call.integer("reverse", 0) != 0 ? builder.node("flip", {x}, {{"axes", axes}}) : x; };
+  const auto turned = [&](const Value& x) {
+    return call.integer("reverse", 0) != 0 ? builder.node("flip", {x}, {{"axes", axes}}) : x;
+  };
   Value x = turned(call[0]);
   if (call.integer("exclusive", 0) != 0 && x.count() != 0) {
     Dims before(x.rank());
@@ -150,7 +161,8 @@ Values cumulative_sum(const Call& call) {
 void add_indexing(Operators& operators) {
   operators.insert(
       operators.end(),
-      {{"Gather", 2, "axis ", [](const Call& call) { return Values{gathered_along(call[0], call[1], call.integer("axis", 0))}; }},
+      {{"Gather", 2, "axis ",
+        [](const Call& call) { return Values{gathered_along(call[0], call[1], call.integer("axis", 0))}; }},
        {"GatherElements", 2, "axis ", gather_elements},
        {"GatherND", 2, "batch_dims ", gather_nd},
        {"ScatterND", 3, "reduction ", scatter_nd},

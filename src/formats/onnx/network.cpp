@@ -42,7 +42,8 @@ class Field {
 
   /// As valid UTF-8.
   std::string text() const {
-    if (bytes().size() > longest_name) reject("it has a name of {} bytes, but the limit is {}", bytes_.size(), longest_name);
+    if (bytes().size() > longest_name)
+      reject("it has a name of {} bytes, but the limit is {}", bytes_.size(), longest_name);
     if (std::ranges::all_of(bytes_, [](unsigned char letter) { return letter < 128; })) return std::string(bytes_);
     return Json::parse(Json(bytes_).dump(-1, ' ', false, Json::error_handler_t::replace));
   }
@@ -208,14 +209,16 @@ class Parser {
       if (field.number() > 2 && field.number() != 5) return;
       count_entry();
       if (field.number() == 5) return node.attributes.push_back(read_attribute(field.bytes()));
-      (field.number() == 1 ? node.inputs : node.outputs).push_back(field.bytes().empty() ? none : look_up(field.text()));
+      (field.number() == 1 ? node.inputs : node.outputs)
+          .push_back(field.bytes().empty() ? none : look_up(field.text()));
     });
     for (const WireIndex wire : node.outputs) {
       if (wire == none) continue;
       network_.wires[wire].node = network_.nodes.size();
       if (node.name.empty()) node.name = network_.wires[wire].name;
     }
-    std::ranges::replace_if(node.name, [](unsigned char letter) { return letter < ' '; }, ' ');
+    std::ranges::replace_if(
+        node.name, [](unsigned char letter) { return letter < ' '; }, ' ');
     network_.nodes.push_back(std::move(node));
   }
 
@@ -225,7 +228,8 @@ class Parser {
       const unsigned number = field.number();
       if (number == 3 || number == 8)
         field.for_each_integer([&](std::int64_t value) { count_entry(), attribute.integers.push_back(value); });
-      for (std::string_view rest = number == 2 || number == 7 ? field.floats(4) : ""; !rest.empty(); rest.remove_prefix(4)) {
+      for (std::string_view rest = number == 2 || number == 7 ? field.floats(4) : ""; !rest.empty();
+           rest.remove_prefix(4)) {
         count_entry();
         std::memcpy(&attribute.reals.emplace_back(), rest.data(), 4);
       }
@@ -244,7 +248,8 @@ class Parser {
     if (!dtype_of(type)) {
       weight.fault = fmt::format("the weight {} is of type {}", weight.name, name_of_type(type));
     } else {
-      weight.array = elsewhere_.weight ? elsewhere_.weight(index, weight.name) : read_array(message, *dtype_of(type), weight.name);
+      weight.array =
+          elsewhere_.weight ? elsewhere_.weight(index, weight.name) : read_array(message, *dtype_of(type), weight.name);
     }
     return index;
   }
@@ -320,9 +325,30 @@ std::string stripped(std::string_view message, Message kind) {
 }
 // NOLINTEND(misc-no-recursion)
 
-constexpr auto type_names = std::to_array<std::string_view>(
-    {"undefined", "f32", "u8", "i8", "u16", "i16", "i32", "i64", "string", "bool", "f16", "f64", "u32", "u64", "complex64",
-     "complex128", "bf16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4", "int4", "float4e2m1"});
+constexpr auto type_names = std::to_array<std::string_view>({"undefined",
+                                                             "f32",
+                                                             "u8",
+                                                             "i8",
+                                                             "u16",
+                                                             "i16",
+                                                             "i32",
+                                                             "i64",
+                                                             "string",
+                                                             "bool",
+                                                             "f16",
+                                                             "f64",
+                                                             "u32",
+                                                             "u64",
+                                                             "complex64",
+                                                             "complex128",
+                                                             "bf16",
+                                                             "float8e4m3fn",
+                                                             "float8e4m3fnuz",
+                                                             "float8e5m2",
+                                                             "float8e5m2fnuz",
+                                                             "uint4",
+                                                             "int4",
+                                                             "float4e2m1"});
 
 }  // namespace
 
@@ -341,8 +367,10 @@ std::optional<DType> dtype_of(std::int64_t onnx_type) { return parse_dtype(name_
 detail::StoredArray stored_array(DType dtype, Dims shape, const SharedBytes& values, std::string_view name) {
   double bytes = size_of(dtype);
   double reach = 1;
-  for (const std::int64_t extent : shape) bytes *= static_cast<double>(extent), reach *= std::max(static_cast<double>(extent), 1.0);
-  if (shape.size() > max_rank || reach > 0x1p50 || std::ranges::any_of(shape, [](std::int64_t extent) { return extent < 0; }))
+  for (const std::int64_t extent : shape)
+    bytes *= static_cast<double>(extent), reach *= std::max(static_cast<double>(extent), 1.0);
+  if (shape.size() > max_rank || reach > 0x1p50 ||
+      std::ranges::any_of(shape, [](std::int64_t extent) { return extent < 0; }))
     reject("{} has the shape {}, which no tensor can have", name, shape);
   if (bytes != static_cast<double>(values.view.size()))
     reject("{} has the shape {} in {}, but {} bytes of values", name, shape, name_of(dtype), values.view.size());

@@ -8,7 +8,8 @@ Scalars epsilon_of(const Call& call) { return {{"eps", call.real("epsilon", 1e-5
 
 Values batch_norm(const Call& call) {
   if (call.integer("training_mode", 0) != 0 || call.wants(1)) lack("a batch norm for training");
-  return {call.builder().node("batch_norm", {call[0], call[1], call[2], call[3], call[4]}, {}, {{"epsilon", call.real("epsilon", 1e-5F)}})};
+  return {call.builder().node("batch_norm", {call[0], call[1], call[2], call[3], call[4]}, {},
+                              {{"epsilon", call.real("epsilon", 1e-5F)}})};
 }
 
 /// Exporters write a group norm as an instance norm whose vectors do nothing, and the graph knows it without those.
@@ -19,8 +20,13 @@ Values group_norm(const Call& call, std::int64_t groups) {
     if (vector.count() != groups || groups == 0) return vector;
     return vector.reshaped({groups, 1}).expanded({groups, x.size(1) / groups}).reshaped({x.size(1)});
   };
-  const Value image = x.rank() >= 3 && x.rank() <= 5 ? x : x.reshaped({x.size(0), x.size(1), volume(x.shape(), x.axis(1) + 1, x.rank())});
-  return {call.builder().node("group_norm", {image, per_channel(call[1], 1), per_channel(call[2], 0)}, {{"groups", {groups}}}, epsilon_of(call)).reshaped(x.shape())};
+  const Value image = x.rank() >= 3 && x.rank() <= 5
+                          ? x
+                          : x.reshaped({x.size(0), x.size(1), volume(x.shape(), x.axis(1) + 1, x.rank())});
+  return {call.builder()
+              .node("group_norm", {image, per_channel(call[1], 1), per_channel(call[2], 0)}, {{"groups", {groups}}},
+                    epsilon_of(call))
+              .reshaped(x.shape())};
 }
 
 /// The axes from this one on become one.
@@ -36,18 +42,22 @@ Values row_norm(const Call& call, const char* op) {
   const Dims row(x.shape().begin() + axis, x.shape().end());
   const auto is_row = [&](std::size_t input) { return !call.optional(input) || call[input].shape() == row; };
   std::vector<std::optional<Value>> operands{as_rows(x, axis)};
-  for (std::size_t input = 1; is_row(1) && is_row(2) && call.optional(input); ++input) operands.emplace_back(as_rows(call[input], 0));
+  for (std::size_t input = 1; is_row(1) && is_row(2) && call.optional(input); ++input)
+    operands.emplace_back(as_rows(call[input], 0));
   Value y = call.builder().node(op, operands, {}, epsilon_of(call)).reshaped(x.shape());
   if (operands.size() == 1) y = call.optional(2) ? y * call[1] + call[2] : y * call[1];
   if (!call.wants(1) && !call.wants(2)) return {y};
   const Value mean = reduced("mean", x.as(f32), counting(axis, x.rank()));
   const Value centred = x.as(f32) - mean;
-  return {y, mean, applied("rsqrt", {reduced("mean", centred * centred, counting(axis, x.rank())) + call.real("epsilon", 1e-5F)})};
+  return {
+      y, mean,
+      applied("rsqrt", {reduced("mean", centred * centred, counting(axis, x.rank())) + call.real("epsilon", 1e-5F)})};
 }
 
 Values lp_normalization(const Call& call) {
   const Dims axes{call.integer("axis", -1)};
-  const Value norm = call.integer("p", 2) == 1 ? reduced("sum", applied("abs", {call[0]}), axes) : reduced("norm", call[0], axes);
+  const Value norm =
+      call.integer("p", 2) == 1 ? reduced("sum", applied("abs", {call[0]}), axes) : reduced("norm", call[0], axes);
   return {choose(applied("equal", {norm, norm.like(0)}), norm, call[0] / norm)};
 }
 
@@ -83,7 +93,8 @@ Value summed(const Value& x, const Dims& axes) {
 
 Value extreme(bool largest, const Value& x, const Dims& axes) {
   if (axes.empty()) return x;
-  return is_real(x.dtype()) && x.known() == nullptr ? reduced(largest ? "max" : "min", x, axes) : reduced_exactly(largest ? "maximum" : "minimum", x, axes);
+  return is_real(x.dtype()) && x.known() == nullptr ? reduced(largest ? "max" : "min", x, axes)
+                                                    : reduced_exactly(largest ? "maximum" : "minimum", x, axes);
 }
 
 Value log_sum_exp(const Value& given, const Dims& axes) {
@@ -111,7 +122,8 @@ Value ordered_as_floats(const Value& x, std::int64_t axis) {
   if (is_real(x.dtype()) || size_of(x.dtype()) > 4) return x;
   const Value unit = x.as(DType::i64).like(65536);
   const Value high = applied("floor_divide", {x.as(DType::i64), unit}).as(f32);
-  return choose(high < reduced("max", high, {axis}), high.like(-1), applied("remainder", {x.as(DType::i64), unit}).as(f32));
+  return choose(high < reduced("max", high, {axis}), high.like(-1),
+                applied("remainder", {x.as(DType::i64), unit}).as(f32));
 }
 
 Values place_of_extreme(const Call& call, bool largest) {
@@ -120,7 +132,8 @@ Values place_of_extreme(const Call& call, bool largest) {
   const bool last = call.integer("select_last_index", 0) != 0;
   const Value given = largest ? ordered_as_floats(call[0], axis) : applied("negate", {call[0]});
   const Value x = last ? builder.node("flip", {given}, {{"axes", {axis}}}) : given;
-  const Value place = builder.node("argmax", {x}, {{"axis", {axis}}, {"keep_dims", {call.integer("keepdims", 1) != 0 ? 1 : 0}}});
+  const Value place =
+      builder.node("argmax", {x}, {{"axis", {axis}}, {"keep_dims", {call.integer("keepdims", 1) != 0 ? 1 : 0}}});
   return {last ? place.like(x.size(axis) - 1) - place : place};
 }
 
@@ -131,21 +144,28 @@ void add_norms(Operators& operators) {
       operators.end(),
       {{"BatchNormalization", 5, "epsilon momentum training_mode ", batch_norm},
        {"InstanceNormalization", 3, "epsilon ", [](const Call& call) { return group_norm(call, call[0].size(1)); }},
-       {"GroupNormalization", 3, "epsilon num_groups stash_type ", [](const Call& call) { return group_norm(call, call.integer("num_groups", 1)); }},
-       {"LayerNormalization", 3, "axis epsilon stash_type ", [](const Call& call) { return row_norm(call, "layer_norm"); }},
+       {"GroupNormalization", 3, "epsilon num_groups stash_type ",
+        [](const Call& call) { return group_norm(call, call.integer("num_groups", 1)); }},
+       {"LayerNormalization", 3, "axis epsilon stash_type ",
+        [](const Call& call) { return row_norm(call, "layer_norm"); }},
        {"RMSNormalization", 2, "axis epsilon stash_type ", [](const Call& call) { return row_norm(call, "rms_norm"); }},
        {"LpNormalization", 1, "axis p ", lp_normalization},
        {"Softmax", 1, "axis ", [](const Call& call) { return softmax(call, false); }},
        {"LogSoftmax", 1, "axis ", [](const Call& call) { return softmax(call, true); }},
        {"ArgMax", 1, "axis keepdims select_last_index ", [](const Call& call) { return place_of_extreme(call, true); }},
-       {"ArgMin", 1, "axis keepdims select_last_index ", [](const Call& call) { return place_of_extreme(call, false); }},
+       {"ArgMin", 1, "axis keepdims select_last_index ",
+        [](const Call& call) { return place_of_extreme(call, false); }},
        reduction("ReduceSum", summed),
-       reduction("ReduceMean", [](const Value& x, const Dims& axes) { return axes.empty() ? x : reduced("mean", x, axes); }),
+       reduction("ReduceMean",
+                 [](const Value& x, const Dims& axes) { return axes.empty() ? x : reduced("mean", x, axes); }),
        reduction("ReduceMax", [](const Value& x, const Dims& axes) { return extreme(true, x, axes); }),
        reduction("ReduceMin", [](const Value& x, const Dims& axes) { return extreme(false, x, axes); }),
        reduction("ReduceProd", [](const Value& x, const Dims& axes) { return reduced_exactly("multiply", x, axes); }),
        reduction("ReduceL1", [](const Value& x, const Dims& axes) { return summed(applied("abs", {x}), axes); }),
-       reduction("ReduceL2", [](const Value& x, const Dims& axes) { return axes.empty() ? applied("abs", {x}) : reduced("norm", x, axes); }),
+       reduction("ReduceL2",
+                 [](const Value& x, const Dims& axes) {
+                   return axes.empty() ? applied("abs", {x}) : reduced("norm", x, axes);
+                 }),
        reduction("ReduceSumSquare", [](const Value& x, const Dims& axes) { return summed(x * x, axes); }),
        reduction("ReduceLogSum", [](const Value& x, const Dims& axes) { return applied("log", {summed(x, axes)}); }),
        reduction("ReduceLogSumExp", log_sum_exp)});

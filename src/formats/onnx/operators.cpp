@@ -15,7 +15,8 @@ Value Call::operator[](std::size_t input) const {
 
 Values Call::all() const {
   Values values;
-  for (std::size_t input = 0; input < std::max<std::size_t>(inputs_.size(), 1); ++input) values.push_back((*this)[input]);
+  for (std::size_t input = 0; input < std::max<std::size_t>(inputs_.size(), 1); ++input)
+    values.push_back((*this)[input]);
   return values;
 }
 
@@ -23,7 +24,8 @@ Dims Call::integers(std::string_view name, Dims fallback) const {
   const NodeAttribute* attribute = node_.attribute(name);
   if (attribute == nullptr) return fallback;
   for (const std::int64_t value : attribute->integers) {
-    if (value < -(1 << 30) || value > 1 << 30) reject("{} has the value {}, but must be within 2^30 of zero", name, value);
+    if (value < -(1 << 30) || value > 1 << 30)
+      reject("{} has the value {}, but must be within 2^30 of zero", name, value);
   }
   return attribute->integers;
 }
@@ -68,7 +70,8 @@ Dims Call::list(std::size_t input, std::string_view attribute) const {
 const Operator* operator_of(const Node& node) {
   static const std::map<std::string_view, Operator> table = [] {
     Operators operators;
-    for (const auto add : {add_arithmetic, add_shapes, add_indexing, add_products, add_norms, add_resampling}) add(operators);
+    for (const auto add : {add_arithmetic, add_shapes, add_indexing, add_products, add_norms, add_resampling})
+      add(operators);
     std::map<std::string_view, Operator> by_name;
     for (const Operator& each : operators) by_name.emplace(each.name, each);
     return by_name;
@@ -104,7 +107,8 @@ std::pair<Dims, Dims> padding_of(const Call& call, const Dims& taps) {
   const Dims dilations = call.integers("dilations", Dims(rank, 1));
   if (rank == 0 || call[0].shape().size() != rank + 2 || pads.size() != 2 * rank || strides.size() != rank ||
       dilations.size() != rank || std::ranges::min(strides) < 1 || std::ranges::max(taps) > 1 << 30)
-    reject("its window {}, strides {}, dilations {} and pads {} do not suit the shape {}", taps, strides, dilations, pads, call[0].shape());
+    reject("its window {}, strides {}, dilations {} and pads {} do not suit the shape {}", taps, strides, dilations,
+           pads, call[0].shape());
   const auto middle = pads.begin() + static_cast<std::ptrdiff_t>(rank);
   std::pair<Dims, Dims> padding{{pads.begin(), middle}, {middle, pads.end()}};
   const std::string mode = call.text("auto_pad", "NOTSET");

@@ -18,7 +18,9 @@ class Call {
   bool wants(std::size_t output) const { return output < node_.outputs.size() && node_.outputs[output] != none; }
 
   Value operator[](std::size_t input) const;
-  std::optional<Value> optional(std::size_t input) const { return input < inputs_.size() ? inputs_[input] : std::nullopt; }
+  std::optional<Value> optional(std::size_t input) const {
+    return input < inputs_.size() ? inputs_[input] : std::nullopt;
+  }
   Values all() const;
 
   /// Attributes. Integers lie within 2^30 of zero.

@@ -16,9 +16,14 @@ Value matmul(const Value& a, const Value& b) {
 Dims taps_of(const Value& w) { return {w.shape().begin() + w.axis(2), w.shape().end()}; }
 
 Values convolved(const Call& call, const char* op, const std::pair<Dims, Dims>& padding, Attributes settings = {}) {
-  const auto narrowed = [&](const Value& x) { return x.dtype() == f32 ? x.as(call.builder().narrow().value_or(f32)) : x; };
-  settings.insert(settings.end(), {{"stride", call.integers("strides")}, {"padding", padding.first}, {"padding_after", padding.second},
-                                   {"dilation", call.integers("dilations")}, {"groups", {call.integer("group", 1)}}});
+  const auto narrowed = [&](const Value& x) {
+    return x.dtype() == f32 ? x.as(call.builder().narrow().value_or(f32)) : x;
+  };
+  settings.insert(settings.end(), {{"stride", call.integers("strides")},
+                                   {"padding", padding.first},
+                                   {"padding_after", padding.second},
+                                   {"dilation", call.integers("dilations")},
+                                   {"groups", {call.integer("group", 1)}}});
   const Value y = call.builder().node(op, {narrowed(call[0]), narrowed(call[1])}, settings);
   return {call.optional(2) ? y + over_channels(call[2], y) : y};
 }
@@ -30,13 +35,15 @@ Values conv_transpose(const Call& call) {
   const Dims dilations = call.integers("dilations", Dims(taps.size(), 1));
   Dims extra = call.integers("output_padding", Dims(taps.size()));
   const Dims wanted = call.integers("output_shape");
-  if (extra.size() != taps.size() || (!wanted.empty() && wanted.size() < taps.size()) || std::ranges::max(call[0].shape()) > 1 << 30)
+  if (extra.size() != taps.size() || (!wanted.empty() && wanted.size() < taps.size()) ||
+      std::ranges::max(call[0].shape()) > 1 << 30)
     reject("its output_padding {} or output_shape {} does not suit the shape {}", extra, wanted, call[0].shape());
   const std::string mode = call.text("auto_pad", "NOTSET");
   for (std::size_t dim = 0; dim < taps.size() && (!wanted.empty() || mode.starts_with("SAME")); ++dim) {
     const std::int64_t size = call[0].shape()[dim + 2];
     const std::int64_t whole = strides[dim] * (size - 1) + extra[dim] + (taps[dim] - 1) * dilations[dim] + 1;
-    const std::int64_t surplus = whole - (wanted.empty() ? size * strides[dim] : wanted[wanted.size() - taps.size() + dim]);
+    const std::int64_t surplus =
+        whole - (wanted.empty() ? size * strides[dim] : wanted[wanted.size() - taps.size() + dim]);
     const std::int64_t total = std::max<std::int64_t>(surplus, 0);
     extra[dim] += total - surplus;
     before[dim] = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
@@ -84,7 +91,8 @@ struct Term {
     const Value turned = value.transposed(places(batch + rows + columns));
     Dims shape(turned.shape().begin(), turned.shape().begin() + std::ssize(batch));
     const std::int64_t middle = std::ssize(batch) + std::ssize(rows);
-    shape.insert(shape.end(), {volume(turned.shape(), std::ssize(batch), middle), volume(turned.shape(), middle, turned.rank())});
+    shape.insert(shape.end(),
+                 {volume(turned.shape(), std::ssize(batch), middle), volume(turned.shape(), middle, turned.rank())});
     return turned.reshaped(shape);
   }
 };
@@ -107,16 +115,20 @@ Values einsum(const Call& call) {
   std::string equation = call.text("equation", "");
   std::erase(equation, ' ');
   const std::size_t arrow = equation.find("->");
-  if (arrow == std::string::npos || equation.find('.') != std::string::npos) lack("the equation '{}': it needs an arrow, and no dots", equation);
+  if (arrow == std::string::npos || equation.find('.') != std::string::npos)
+    lack("the equation '{}': it needs an arrow, and no dots", equation);
   const std::size_t comma = std::min(equation.find(','), arrow);
   std::vector<Term> terms{{call[0], equation.substr(0, comma)}};
   if (comma < arrow) terms.push_back({call[1], equation.substr(comma + 1, arrow - comma - 1)});
   const Term result{call[0], equation.substr(arrow + 2)};
   for (const Term& term : terms) {
-    if (term.places(term.letters) != counting(0, term.value.rank())) lack("the equation '{}' for the shape {}", equation, term.value.shape());
+    if (term.places(term.letters) != counting(0, term.value.rank()))
+      lack("the equation '{}' for the shape {}", equation, term.value.shape());
   }
-  const Term whole = terms.size() == 2 ? contracted(terms[0], terms[1], result) : terms[0].summed_to([&](char letter) { return result.has(letter); });
-  if (!std::ranges::is_permutation(whole.letters, result.letters)) reject("its equation '{}' gives letters that it does not take", equation);
+  const Term whole = terms.size() == 2 ? contracted(terms[0], terms[1], result)
+                                       : terms[0].summed_to([&](char letter) { return result.has(letter); });
+  if (!std::ranges::is_permutation(whole.letters, result.letters))
+    reject("its equation '{}' gives letters that it does not take", equation);
   return {whole.value.transposed(whole.places(result.letters))};
 }
 
@@ -154,16 +166,26 @@ Values attention(const Call& call) {
   const bool causal = call.integer("is_causal", 0) != 0 || call.integer("right_window_size", -1) == 0;
   const std::int64_t left = call.integer("left_window_size", -1);
   const bool follows_keys = past != 0 || call.optional(6);
-  if (causal && past != 0 && past + q.size(2) != keys) lack("a causal mask after past keys, with more or fewer new keys than queries");
-  if (!causal && (left != call.integer("right_window_size", -1) || (left >= 0 && follows_keys))) lack("this window without a causal mask");
-  const Attributes settings{{"causal", {}, !causal ? "" : follows_keys ? "bottom_right" : "top_left"}, {"window", {left + 1}}};
+  if (causal && past != 0 && past + q.size(2) != keys)
+    lack("a causal mask after past keys, with more or fewer new keys than queries");
+  if (!causal && (left != call.integer("right_window_size", -1) || (left >= 0 && follows_keys)))
+    lack("this window without a causal mask");
+  const Attributes settings{{"causal",
+                             {},
+                             !causal        ? ""
+                             : follows_keys ? "bottom_right"
+                                            : "top_left"},
+                            {"window", {left + 1}}};
   const Scalars scale = call.has("scale") ? Scalars{{"scale", call.real("scale", 1)}} : Scalars();
-  return {like_input(builder.node("attention", {qkv[0], qkv[1], qkv[2], mask, call.optional(6)}, settings, scale), call[0]), qkv[1], qkv[2]};
+  return {
+      like_input(builder.node("attention", {qkv[0], qkv[1], qkv[2], mask, call.optional(6)}, settings, scale), call[0]),
+      qkv[1], qkv[2]};
 }
 
 Values rotary_embedding(const Call& call) {
   const Value x = with_heads(call[0], call.integer("num_heads", 0));
-  const std::int64_t depth = call.integer("rotary_embedding_dim", 0) != 0 ? call.integer("rotary_embedding_dim", 0) : x.size(3);
+  const std::int64_t depth =
+      call.integer("rotary_embedding_dim", 0) != 0 ? call.integer("rotary_embedding_dim", 0) : x.size(3);
   const std::int64_t half = depth / 2;
   const bool interleaved = call.integer("interleaved", 0) != 0;
   const auto paired = [&](const Value& first, const Value& second) {
@@ -172,7 +194,8 @@ Values rotary_embedding(const Call& call) {
     return joined({first.reshaped(each), second.reshaped(each)}, 4).reshaped({each[0], each[1], each[2], depth});
   };
   const auto table = [&](std::size_t input) {
-    const Value rows = call.optional(3) ? call.builder().node("gather", {call[input], call[3]}, {{"checked", {1}}}) : call[input];
+    const Value rows =
+        call.optional(3) ? call.builder().node("gather", {call[input], call[3]}, {{"checked", {1}}}) : call[input];
     const Value shared = rows.sliced(-1, 0, half).reshaped({rows.size(0), 1, rows.size(1), half});
     return paired(shared, shared);
   };
@@ -186,16 +209,19 @@ Values rotary_embedding(const Call& call) {
 }  // namespace
 
 void add_products(Operators& operators) {
-  operators.insert(
-      operators.end(),
-      {{"Conv", 3, "auto_pad dilations group kernel_shape pads strides ",
-        [](const Call& call) { return convolved(call, "conv", padding_of(call, taps_of(call[1]))); }},
-       {"ConvTranspose", 3, "auto_pad dilations group kernel_shape output_padding output_shape pads strides ", conv_transpose},
-       {"MatMul", 2, "", [](const Call& call) { return Values{matmul(call[0], call[1])}; }},
-       {"Gemm", 3, "alpha beta transA transB ", gemm},
-       {"Einsum", 2, "equation ", einsum},
-       {"Attention", 7, "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision left_window_size right_window_size ", attention},
-       {"RotaryEmbedding", 4, "interleaved num_heads rotary_embedding_dim ", rotary_embedding}});
+  operators.insert(operators.end(),
+                   {{"Conv", 3, "auto_pad dilations group kernel_shape pads strides ",
+                     [](const Call& call) { return convolved(call, "conv", padding_of(call, taps_of(call[1]))); }},
+                    {"ConvTranspose", 3,
+                     "auto_pad dilations group kernel_shape output_padding output_shape pads strides ", conv_transpose},
+                    {"MatMul", 2, "", [](const Call& call) { return Values{matmul(call[0], call[1])}; }},
+                    {"Gemm", 3, "alpha beta transA transB ", gemm},
+                    {"Einsum", 2, "equation ", einsum},
+                    {"Attention", 7,
+                     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision "
+                     "left_window_size right_window_size ",
+                     attention},
+                    {"RotaryEmbedding", 4, "interleaved num_heads rotary_embedding_dim ", rotary_embedding}});
 }
 
 }  // namespace strop::formats::onnx

@@ -12,12 +12,18 @@ Values pool(const Call& call, const char* function) {
   const auto [before, after] = padding_of(call, window);
   const bool rounds_up = call.integer("ceil_mode", 0) != 0 && call.text("auto_pad", "NOTSET") == "NOTSET";
   const bool counts_padding = call.integer("count_include_pad", 0) != 0;
-  if (rounds_up && counts_padding && std::ranges::any_of(call.integers("dilations"), [](std::int64_t each) { return each > 1; }))
+  if (rounds_up && counts_padding &&
+      std::ranges::any_of(call.integers("dilations"), [](std::int64_t each) { return each > 1; }))
     lack("dilations with ceil_mode and count_include_pad, on which ONNX's implementations disagree");
   const Value x = size_of(call[0].dtype()) == 1 ? call[0].as(f16) : call[0];
-  const Attributes settings{{"function", {}, function}, {"window", window}, {"stride", call.integers("strides", {1})},
-                            {"padding", before}, {"padding_after", after}, {"dilation", call.integers("dilations")},
-                            {"ceil_mode", {rounds_up ? 1 : 0}}, {"count_padding", {counts_padding ? 1 : 0}}};
+  const Attributes settings{{"function", {}, function},
+                            {"window", window},
+                            {"stride", call.integers("strides", {1})},
+                            {"padding", before},
+                            {"padding_after", after},
+                            {"dilation", call.integers("dilations")},
+                            {"ceil_mode", {rounds_up ? 1 : 0}},
+                            {"count_padding", {counts_padding ? 1 : 0}}};
   return {call.builder().node("pool", {x}, settings).as(call[0].dtype())};
 }
 
@@ -29,8 +35,9 @@ Values local_response_norm(const Call& call) {
   const Value x = call[0].as(f32);
   const std::int64_t size = call.integer("size", 1);
   const Value squares = (x * x).reshaped({x.size(0), 1, x.size(1), volume(x.shape(), 2, x.rank())});
-  const Attributes window{{"function", {}, "average"}, {"window", {size, 1}}, {"stride", {1}}, {"padding", {(size - 1) / 2, 0}},
-                          {"padding_after", {size / 2, 0}}, {"count_padding", {1}}};
+  const Attributes window{
+      {"function", {}, "average"},      {"window", {size, 1}}, {"stride", {1}}, {"padding", {(size - 1) / 2, 0}},
+      {"padding_after", {size / 2, 0}}, {"count_padding", {1}}};
   const Value mean = call.builder().node("pool", {squares}, window).reshaped(x.shape());
   const Value base = mean * call.real("alpha", 1e-4F) + call.real("bias", 1);
   return {(x * applied("power", {base, base.like(-call.real("beta", 0.75))})).as(call[0].dtype())};
@@ -59,19 +66,23 @@ struct Stretch {
 std::vector<Stretch> stretches_of(const Call& call) {
   const Value x = call[0];
   if (call.opset() < 11) lack("Resize before opset 11");
-  if (const std::string policy = call.text("keep_aspect_ratio_policy", "stretch"); policy != "stretch") lack("the policy {}", policy);
+  if (const std::string policy = call.text("keep_aspect_ratio_policy", "stretch"); policy != "stretch")
+    lack("the policy {}", policy);
   std::vector<Stretch> stretches;
   for (const std::int64_t size : x.shape()) stretches.push_back({size, size});
   const Dims axes = call.integers("axes", counting(0, x.rank()));
   const Dims sizes = call.list(3);
   const Numbers scales = call.numbers(2);
-  if ((sizes.empty() ? scales.size() : sizes.size()) != axes.size()) detail::reject("it needs a scale or a size for each of {} axes", axes.size());
+  if ((sizes.empty() ? scales.size() : sizes.size()) != axes.size())
+    detail::reject("it needs a scale or a size for each of {} axes", axes.size());
   for (std::size_t at = 0; at < axes.size(); ++at) {
     Stretch& stretch = stretches[x.axis(axes[at])];
     stretch.numerator = sizes.empty() ? static_cast<double>(scales[at]) : static_cast<double>(sizes[at]);
     stretch.denominator = sizes.empty() ? 1 : static_cast<double>(stretch.from);
-    const double length = sizes.empty() ? static_cast<float>(stretch.from) * static_cast<float>(scales[at]) : stretch.numerator;
-    if (!(length >= 1 && length <= 0x1p24) || stretch.from == 0) lack("a length of {} from one of {}", length, stretch.from);
+    const double length =
+        sizes.empty() ? static_cast<float>(stretch.from) * static_cast<float>(scales[at]) : stretch.numerator;
+    if (!(length >= 1 && length <= 0x1p24) || stretch.from == 0)
+      lack("a length of {} from one of {}", length, stretch.from);
     stretch.to = static_cast<std::int64_t>(length);
   }
   return stretches;
@@ -97,8 +108,9 @@ class Sampler {
     for (std::int64_t pixel = 0; pixel < stretch.to; ++pixel) {
       const double ours = stretch.source_of(pixel, coordinates_);
       const std::int64_t picked = (2 * pixel + (theirs == "nearest" ? 0 : 1)) * stretch.from / (2 * stretch.to);
-      const bool same = mode_ == "nearest" ? within(nearest(ours), stretch) == picked
-                                           : std::abs(ours - exact.source_of(pixel, corners ? "align_corners" : "half_pixel")) < 1e-6;
+      const bool same = mode_ == "nearest"
+                            ? within(nearest(ours), stretch) == picked
+                            : std::abs(ours - exact.source_of(pixel, corners ? "align_corners" : "half_pixel")) < 1e-6;
       if (!same) return false;
     }
     return true;
@@ -152,30 +164,37 @@ Values resize(const Call& call) {
   const std::vector<Stretch> stretches = stretches_of(call);
   const Sampler sampler(call);
   const auto stays = [](const Stretch& each) { return each.numerator == each.denominator; };
-  const bool is_image = x.rank() >= 3 && x.rank() <= 5 && is_compute_type(x.dtype()) && stays(stretches[0]) && stays(stretches[1]);
+  const bool is_image =
+      x.rank() >= 3 && x.rank() <= 5 && is_compute_type(x.dtype()) && stays(stretches[0]) && stays(stretches[1]);
   using Kind = std::pair<const char*, bool>;
   for (const Kind& kind : {Kind{"nearest", false}, {"nearest_exact", false}, {"linear", false}, {"linear", true}}) {
     const auto suits = [&](const Stretch& each) { return sampler.is_like(kind.first, kind.second, each); };
     if (!is_image || !std::all_of(stretches.begin() + 2, stretches.end(), suits)) continue;
     Dims size;
     for (const Stretch& stretch : std::span(stretches).subspan(2)) size.push_back(stretch.to);
-    return {call.builder().node("resize", {x}, {{"size", size}, {"mode", {}, kind.first}, {"align_corners", {kind.second ? 1 : 0}}})};
+    return {call.builder().node("resize", {x},
+                                {{"size", size}, {"mode", {}, kind.first}, {"align_corners", {kind.second ? 1 : 0}}})};
   }
-  for (std::int64_t axis = 0; axis < x.rank(); ++axis) x = stays(stretches[axis]) ? x : sampler.resampled(x, axis, stretches[axis]);
+  for (std::int64_t axis = 0; axis < x.rank(); ++axis)
+    x = stays(stretches[axis]) ? x : sampler.resampled(x, axis, stretches[axis]);
   return {x};
 }
 
 }  // namespace
 
 void add_resampling(Operators& operators) {
-  operators.insert(
-      operators.end(),
-      {{"MaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides ", [](const Call& call) { return pool(call, "max"); }},
-       {"AveragePool", 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides ", [](const Call& call) { return pool(call, "average"); }},
-       {"GlobalMaxPool", 1, "", [](const Call& call) { return global_pool(call, "max"); }},
-       {"GlobalAveragePool", 1, "", [](const Call& call) { return global_pool(call, "average"); }},
-       {"LRN", 1, "alpha beta bias size ", local_response_norm},
-       {"Resize", 4, "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value keep_aspect_ratio_policy mode nearest_mode ", resize, 0b1100}});
+  operators.insert(operators.end(),
+                   {{"MaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides ",
+                     [](const Call& call) { return pool(call, "max"); }},
+                    {"AveragePool", 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides ",
+                     [](const Call& call) { return pool(call, "average"); }},
+                    {"GlobalMaxPool", 1, "", [](const Call& call) { return global_pool(call, "max"); }},
+                    {"GlobalAveragePool", 1, "", [](const Call& call) { return global_pool(call, "average"); }},
+                    {"LRN", 1, "alpha beta bias size ", local_response_norm},
+                    {"Resize", 4,
+                     "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
+                     "keep_aspect_ratio_policy mode nearest_mode ",
+                     resize, 0b1100}});
 }
 
 }  // namespace strop::formats::onnx

@@ -14,7 +14,8 @@ Values constant_node(const Call& call) {
   if (call.node().attributes.size() != 1) reject("it needs one value");
   const NodeAttribute& value = call.node().attributes[0];
   const bool whole = value.name.starts_with("value_int");
-  Numbers numbers = whole ? Numbers(value.integers.begin(), value.integers.end()) : Numbers(value.reals.begin(), value.reals.end());
+  Numbers numbers =
+      whole ? Numbers(value.integers.begin(), value.integers.end()) : Numbers(value.reals.begin(), value.reals.end());
   if (!value.name.ends_with('s')) numbers.resize(1);
   const Dims shape = value.name.ends_with('s') ? Dims{std::ssize(numbers)} : Dims{};
   return {call.builder().known({whole ? DType::i64 : f32, shape, std::move(numbers)})};
@@ -35,7 +36,8 @@ Values range(const Call& call) {
   const long double length = std::ceil((scalar(1) - start) / step);
   if (!(length <= 0x1p33L)) reject("it would have {} elements", length);
   const auto count = static_cast<std::int64_t>(std::max(length, 0.0L));
-  const Value places = count <= Known::most_elements ? call.builder().integers(counting(0, count)) : call.builder().node("range", {}, {{"count", {count}}});
+  const Value places = count <= Known::most_elements ? call.builder().integers(counting(0, count))
+                                                     : call.builder().node("range", {}, {{"count", {count}}});
   const DType dtype = call[0].dtype();
   const Value wide = places.as(is_compute_type(dtype) ? f32 : dtype);
   return {(wide * wide.like(step) + wide.like(start)).as(dtype)};
@@ -83,7 +85,8 @@ Values unsqueeze(const Call& call) {
   for (std::int64_t& axis : axes) axis += axis < 0 ? std::ssize(shape) + std::ssize(axes) : 0;
   std::ranges::sort(axes);
   for (const std::int64_t axis : axes) {
-    if (axis < 0 || axis > std::ssize(shape)) reject("its input has the shape {}, so it cannot gain the axes {}", call[0].shape(), axes);
+    if (axis < 0 || axis > std::ssize(shape))
+      reject("its input has the shape {}, so it cannot gain the axes {}", call[0].shape(), axes);
     shape.insert(shape.begin() + axis, 1);
   }
   return {call[0].reshaped(shape)};
@@ -104,7 +107,8 @@ Values split(const Call& call) {
     sizes.assign(count, (x.size(axis) + count - 1) / count);
     sizes.back() = x.size(axis) - sizes[0] * (count - 1);
   }
-  if (std::ssize(sizes) != count || std::ranges::min(sizes) < 0 || std::reduce(sizes.begin(), sizes.end()) != x.size(axis))
+  if (std::ssize(sizes) != count || std::ranges::min(sizes) < 0 ||
+      std::reduce(sizes.begin(), sizes.end()) != x.size(axis))
     reject("the sizes {} do not split {} in {}", sizes, x.size(axis), count);
   Values pieces;
   for (std::int64_t begin = 0; const std::int64_t size : sizes) {
@@ -131,7 +135,9 @@ Values slice(const Call& call) {
     const auto from_the_end = [size](std::int64_t index, std::int64_t least) {
       return size - 1 - std::min(std::max(index < 0 ? index + size : index, least), size - 1);
     };
-    x = call.builder().node("flip", {x}, {{"axes", {axes[at]}}}).sliced(axes[at], from_the_end(starts[at], 0), from_the_end(ends[at], -1), -steps[at]);
+    x = call.builder()
+            .node("flip", {x}, {{"axes", {axes[at]}}})
+            .sliced(axes[at], from_the_end(starts[at], 0), from_the_end(ends[at], -1), -steps[at]);
   }
   return {x};
 }
@@ -158,22 +164,27 @@ Values tile(const Call& call) {
 std::array<std::int64_t, 5> blocked_image(const Call& call) {
   const Value x = call[0];
   const std::int64_t block = call.integer("blocksize", 0);
-  if (x.rank() != 4 || block < 1 || block > 1 << 14) reject("it has blocks of {}, and an input of shape {}", block, x.shape());
+  if (x.rank() != 4 || block < 1 || block > 1 << 14)
+    reject("it has blocks of {}, and an input of shape {}", block, x.shape());
   return {x.size(0), x.size(1), x.size(2), x.size(3), block};
 }
 
 Values depth_to_space(const Call& call) {
   const auto [n, c, h, w, block] = blocked_image(call);
   const std::int64_t depth = c / (block * block);
-  const Value blocks = call.text("mode", "DCR") == "DCR" ? call[0].reshaped({n, block, block, depth, h, w}).transposed({0, 3, 4, 1, 5, 2})
-                                                         : call[0].reshaped({n, depth, block, block, h, w}).transposed({0, 1, 4, 2, 5, 3});
+  const Value blocks = call.text("mode", "DCR") == "DCR"
+                           ? call[0].reshaped({n, block, block, depth, h, w}).transposed({0, 3, 4, 1, 5, 2})
+                           : call[0].reshaped({n, depth, block, block, h, w}).transposed({0, 1, 4, 2, 5, 3});
   return {blocks.reshaped({n, depth, h * block, w * block})};
 }
 
 Values space_to_depth(const Call& call) {
   const auto [n, c, h, w, block] = blocked_image(call);
   const Dims order = call.text("mode", "DCR") == "DCR" ? Dims{0, 3, 5, 1, 2, 4} : Dims{0, 1, 3, 5, 2, 4};
-  return {call[0].reshaped({n, c, h / block, block, w / block, block}).transposed(order).reshaped({n, c * block * block, h / block, w / block})};
+  return {call[0]
+              .reshaped({n, c, h / block, block, w / block, block})
+              .transposed(order)
+              .reshaped({n, c * block * block, h / block, w / block})};
 }
 
 }  // namespace
@@ -185,13 +196,15 @@ void add_shapes(Operators& operators) {
        {"ConstantOfShape", 1, "value ", constant_of_shape, 0b1},
        {"Range", 3, "stash_type ", range, 0b111},
        {"Shape", 1, "start end ", shape_of},
-       {"Size", 1, "", [](const Call& call) { return Values{call.builder().integers({call[0].count()}).reshaped({})}; }},
+       {"Size", 1, "",
+        [](const Call& call) { return Values{call.builder().integers({call[0].count()}).reshaped({})}; }},
        {"Reshape", 2, "allowzero ", reshape, 0b10},
        {"Flatten", 1, "axis ", flatten},
        {"Squeeze", 2, "axes ", squeeze, 0b10},
        {"Unsqueeze", 2, "axes ", unsqueeze, 0b10},
        {"Transpose", 1, "perm ", transpose},
-       {"Concat", SIZE_MAX, "axis ", [](const Call& call) { return Values{joined(call.all(), call.integer("axis", 0))}; }},
+       {"Concat", SIZE_MAX, "axis ",
+        [](const Call& call) { return Values{joined(call.all(), call.integer("axis", 0))}; }},
        {"Split", 2, "axis split num_outputs ", split, 0b10},
        {"Slice", 5, "starts ends axes ", slice, 0b11110},
        {"Expand", 2, "", [](const Call& call) { return Values{call[0].expanded(call.list(1))}; }, 0b10},

@@ -12,7 +12,8 @@ using detail::reject;
 /// Its inputs, and the results of its branches.
 std::vector<WireIndex> reads_of(const Node& node) {
   std::vector<WireIndex> wires = node.inputs;
-  for (const NodeAttribute& attribute : node.attributes) std::ranges::copy(attribute.results, std::back_inserter(wires));
+  for (const NodeAttribute& attribute : node.attributes)
+    std::ranges::copy(attribute.results, std::back_inserter(wires));
   std::erase(wires, none);
   return wires;
 }
@@ -58,11 +59,13 @@ void require_operators(const Network& network, std::vector<std::size_t> needed) 
   std::ranges::sort(needed);
   std::map<std::string, std::vector<std::string_view>> missing;
   for (const std::size_t index : needed) {
-    if (std::string what = lack_in(network.nodes[index]); !what.empty()) missing[what].push_back(network.nodes[index].name);
+    if (std::string what = lack_in(network.nodes[index]); !what.empty())
+      missing[what].push_back(network.nodes[index].name);
   }
   std::string list;
   for (const auto& [what, nodes] : missing) {
-    list += fmt::format("\n  {}, at {}", what, fmt::join(std::span(nodes).first(std::min(nodes.size(), most_named)), ", "));
+    list +=
+        fmt::format("\n  {}, at {}", what, fmt::join(std::span(nodes).first(std::min(nodes.size(), most_named)), ", "));
     if (nodes.size() > most_named) list += fmt::format(" and {} more", nodes.size() - most_named);
   }
   if (!list.empty()) detail::fail(ErrorCode::unsupported, "it has operators that Strop lacks:{}", list);
@@ -73,7 +76,8 @@ void mark_steering(Network& network, const std::vector<std::size_t>& needed) {
   for (const std::size_t index : needed) {
     const Node& node = network.nodes[index];
     for (std::size_t input = 0; input < std::min<std::size_t>(node.inputs.size(), 8); ++input) {
-      if ((operator_of(node)->steering >> input & 1U) != 0 && node.inputs[input] != none) wires.push_back(node.inputs[input]);
+      if ((operator_of(node)->steering >> input & 1U) != 0 && node.inputs[input] != none)
+        wires.push_back(node.inputs[input]);
     }
   }
   const auto values_read = [](const Node& node) {
@@ -90,7 +94,8 @@ void mark_steering(Network& network, const std::vector<std::size_t>& needed) {
 /// Translates each node when it is first needed, and so only the branches that are taken.
 class Walk {
  public:
-  Walk(const Network& network, Builder& builder) : network_(network), builder_(builder), values_(network.wires.size()), done_(network.nodes.size()) {}
+  Walk(const Network& network, Builder& builder)
+      : network_(network), builder_(builder), values_(network.wires.size()), done_(network.nodes.size()) {}
 
   void give(WireIndex wire, const Value& value) { values_[wire] = value; }
 
@@ -127,7 +132,8 @@ class Walk {
   const std::vector<WireIndex>& operands_of(const Node& node) {
     if (node.op != "If") return node.inputs;
     const Numbers condition = call_of(node, node.inputs).numbers(0);
-    const NodeAttribute* branch = condition.size() == 1 ? node.attribute(condition[0] != 0 ? "then_branch" : "else_branch") : nullptr;
+    const NodeAttribute* branch =
+        condition.size() == 1 ? node.attribute(condition[0] != 0 ? "then_branch" : "else_branch") : nullptr;
     if (branch == nullptr) reject("it needs one condition and two branches");
     return branch->results;
   }
@@ -159,7 +165,8 @@ Value steering_value(Builder& builder, const std::string& name, const Tensor& te
   if (element_count(tensor) > Known::most_elements)
     lack("shapes or branches that depend on the {} values of {}", element_count(tensor), name);
   Known known{tensor.dtype, tensor.shape, {}};
-  for (std::int64_t index = 0; index < element_count(tensor); ++index) known.numbers.push_back(detail::load_wide(tensor.dtype, array.bytes, index));
+  for (std::int64_t index = 0; index < element_count(tensor); ++index)
+    known.numbers.push_back(detail::load_wide(tensor.dtype, array.bytes, index));
   return builder.known(std::move(known));
 }
 
@@ -169,14 +176,16 @@ Translator::Translator(Network network) : network_(std::move(network)) {
   const std::vector<std::size_t> needed = nodes_behind(network_, network_.results, reads_of);
   require_operators(network_, needed);
   if (!network_.fault.empty()) detail::fail(ErrorCode::unsupported, "{}, which Strop does not take", network_.fault);
-  if (network_.opset < 7) detail::fail(ErrorCode::unsupported, "its opset is {}, but Strop reads those from 7 on", network_.opset);
+  if (network_.opset < 7)
+    detail::fail(ErrorCode::unsupported, "its opset is {}, but Strop reads those from 7 on", network_.opset);
   if (network_.outputs.empty()) reject("it has no output");
   mark_steering(network_, needed);
   order_ = nodes_behind(network_, network_.results, [](const Node& node) { return reads_of({.inputs = node.inputs}); });
   std::ranges::sort(order_);
 }
 
-detail::ModelGraph Translator::graph(std::span<const Tensor> inputs, const HostArrays& steering, const ModelOptions& options) const {
+detail::ModelGraph Translator::graph(std::span<const Tensor> inputs, const HostArrays& steering,
+                                     const ModelOptions& options) const {
   Builder builder(options, network_);
   Walk walk(network_, builder);
   for (WireIndex wire = 0; wire < network_.wires.size(); ++wire) {
@@ -184,7 +193,8 @@ detail::ModelGraph Translator::graph(std::span<const Tensor> inputs, const HostA
     if (input == none) continue;
     const ModelTensor& declared = network_.inputs[input];
     if (declared.steers) builder.skip_input();
-    walk.give(wire, declared.steers ? steering_value(builder, declared.name, inputs[input], steering.at(declared.name)) : builder.input(declared.name, inputs[input]));
+    walk.give(wire, declared.steers ? steering_value(builder, declared.name, inputs[input], steering.at(declared.name))
+                                    : builder.input(declared.name, inputs[input]));
   }
   for (const std::size_t node : order_) walk.translate(node);
   for (std::size_t at = 0; at < network_.outputs.size(); ++at) {

@@ -13,7 +13,8 @@ class Translator {
 
   const Network& network() const { return network_; }
 
-  detail::ModelGraph graph(std::span<const Tensor> inputs, const HostArrays& steering, const ModelOptions& options) const;
+  detail::ModelGraph graph(std::span<const Tensor> inputs, const HostArrays& steering,
+                           const ModelOptions& options) const;
 
  private:
   Network network_;

@@ -16,13 +16,15 @@ void require_sane(const Dims& shape) {
   double reach = 1;
   for (const std::int64_t size : shape) reach *= size < 0 ? INFINITY : std::max(static_cast<double>(size), 1.0);
   if (reach > 0x1p33 || shape.size() > max_rank)
-    detail::reject("a tensor would have the shape {}, but the limits are {} dimensions and 2^33 elements", shape, max_rank);
+    detail::reject("a tensor would have the shape {}, but the limits are {} dimensions and 2^33 elements", shape,
+                   max_rank);
 }
 
 }  // namespace
 
 DType converted_type(const detail::StoredArray& array, std::optional<DType> narrow) {
-  return array.dtype == f32 && element_count({f32, array.shape}) > Known::most_elements ? narrow.value_or(f32) : array.dtype;
+  return array.dtype == f32 && element_count({f32, array.shape}) > Known::most_elements ? narrow.value_or(f32)
+                                                                                        : array.dtype;
 }
 
 std::int64_t Value::axis(std::int64_t given) const {
@@ -58,19 +60,22 @@ Value Value::expanded(const Dims& wanted) const {
   require_sane(wanted);
   const Dims whole = broadcast_shape(shape(), wanted);
   require_sane(whole);
-  return element_count({f32, whole}) == count() && count() != 0 ? reshaped(whole) : builder_->node("expand", {*this}, {{"shape", whole}});
+  return element_count({f32, whole}) == count() && count() != 0 ? reshaped(whole)
+                                                                : builder_->node("expand", {*this}, {{"shape", whole}});
 }
 
 Value Value::transposed(const Dims& order) const {
   for (std::int64_t dim = 0; dim < std::max(rank(), std::ssize(order)); ++dim) {
-    if (dim >= std::ssize(order) || order[dim] != dim || dim >= rank()) return builder_->node("transpose", {*this}, {{"order", order}});
+    if (dim >= std::ssize(order) || order[dim] != dim || dim >= rank())
+      return builder_->node("transpose", {*this}, {{"order", order}});
   }
   return *this;
 }
 
 Value Value::sliced(std::int64_t given, std::int64_t begin, std::int64_t end, std::int64_t step) const {
   if (begin == 0 && end >= size(given) && step == 1) return *this;
-  return builder_->node("slice", {*this}, {{"axis", {axis(given)}}, {"begin", {begin}}, {"end", {end}}, {"step", {step}}});
+  return builder_->node("slice", {*this},
+                        {{"axis", {axis(given)}}, {"begin", {begin}}, {"end", {end}}, {"step", {step}}});
 }
 
 Value Value::as(DType to) const {
@@ -120,7 +125,9 @@ Value Builder::weight(const Weight& weight) {
   return add({.known = {converted_type(weight.array, narrow_), weight.array.shape, {}}, .weight = &weight});
 }
 
-Value Builder::integers(const Dims& values) { return known({DType::i64, {std::ssize(values)}, {values.begin(), values.end()}}); }
+Value Builder::integers(const Dims& values) {
+  return known({DType::i64, {std::ssize(values)}, {values.begin(), values.end()}});
+}
 
 TensorId Builder::id_of(const Value& value) {
   ValueData& data = *value.data_;
@@ -130,11 +137,13 @@ TensorId Builder::id_of(const Value& value) {
     constant.array = data.weight->array;
     constant.identity = fmt::format("at {} for {}", fmt::ptr(constant.array.bytes.data()), constant.array.bytes.size());
   } else {
-    const auto bytes = std::make_shared<std::vector<std::byte>>(detail::encode_values(value.dtype(), data.known.numbers));
+    const auto bytes =
+        std::make_shared<std::vector<std::byte>>(detail::encode_values(value.dtype(), data.known.numbers));
     constant.array = {value.dtype(), value.shape(), *bytes, bytes};
     constant.identity = detail::digest({reinterpret_cast<const char*>(bytes->data()), bytes->size()});
   }
-  const auto [entry, fresh] = constants_.try_emplace(fmt::format("{} {} {}", constant.identity, name_of(value.dtype()), value.shape()));
+  const auto [entry, fresh] =
+      constants_.try_emplace(fmt::format("{} {} {}", constant.identity, name_of(value.dtype()), value.shape()));
   if (fresh) {
     const std::string reader = std::exchange(name_, name_ + ".constant");
     entry->second = made_.graph.input(fresh_name(), strop::constant({value.dtype(), value.shape()}));
@@ -145,14 +154,18 @@ TensorId Builder::id_of(const Value& value) {
   return *(data.id = entry->second);
 }
 
-Value Builder::node(const char* op, const std::vector<std::optional<Value>>& operands, Attributes attributes, Scalars scalars) {
+Value Builder::node(const char* op, const std::vector<std::optional<Value>>& operands, Attributes attributes,
+                    Scalars scalars) {
   const detail::Description settings{op, {}, std::move(attributes), std::move(scalars)};
-  const auto may_be_known = [](const std::optional<Value>& each) { return each && (each->data_->has_numbers || each->data_->weight != nullptr); };
+  const auto may_be_known = [](const std::optional<Value>& each) {
+    return each && (each->data_->has_numbers || each->data_->weight != nullptr);
+  };
   if (std::ranges::all_of(operands, may_be_known)) {
     std::vector<const Known*> known_operands;
     known_operands.reserve(operands.size());
     for (const std::optional<Value>& operand : operands) known_operands.push_back(operand.value().known());
-    std::optional<Known> result = std::ranges::count(known_operands, nullptr) == 0 ? folded(settings, known_operands) : std::nullopt;
+    std::optional<Known> result =
+        std::ranges::count(known_operands, nullptr) == 0 ? folded(settings, known_operands) : std::nullopt;
     if (result) return known(*std::move(result));
   }
   std::vector<std::optional<TensorId>> ids;
@@ -161,7 +174,8 @@ Value Builder::node(const char* op, const std::vector<std::optional<Value>>& ope
     const std::optional<TensorId> id = ids.emplace_back(operand ? std::optional(id_of(*operand)) : std::nullopt);
     key += ' ' + std::to_string(id.value_or(0));
   }
-  for (const auto& [name, values, text] : settings.attributes) fmt::format_to(std::back_inserter(key), " {}{}{}", name, values, text);
+  for (const auto& [name, values, text] : settings.attributes)
+    fmt::format_to(std::back_inserter(key), " {}{}{}", name, values, text);
   for (const auto& [name, value] : settings.scalars) fmt::format_to(std::back_inserter(key), " {}{}", name, value);
   if (const auto found = nodes_.find(key); found != nodes_.end()) return found->second;
   return nodes_.emplace(std::move(key), of_graph(made_.graph.node(settings, ids, fresh_name()))).first->second;
@@ -175,15 +189,18 @@ Value Builder::elementwise(const char* op, const Values& operands, Scalars scala
   const bool has_narrow = std::ranges::count(values, narrow_, &Value::dtype) != 0;
   const DType dtype = has_narrow ? narrow_.value() : values[0].dtype();
   const auto is_scalar = [](const Value& each) {
-    return each.count() == 1 && is_real(each.dtype()) && each.known() != nullptr && !std::isnan(each.known()->numbers[0]);
+    return each.count() == 1 && is_real(each.dtype()) && each.known() != nullptr &&
+           !std::isnan(each.known()->numbers[0]);
   };
-  const bool takes_numbers = std::ranges::any_of(operands, [](const Value& each) { return each.data_->weight == nullptr && !each.data_->has_numbers; });
+  const bool takes_numbers = std::ranges::any_of(
+      operands, [](const Value& each) { return each.data_->weight == nullptr && !each.data_->has_numbers; });
   Dims shape;
   std::vector<std::optional<Value>> given;
   for (const Value& operand : operands) {
     shape = broadcast_shape(shape, operand.shape());
     const bool as_number = takes_numbers && is_scalar(operand);
-    given.emplace_back(as_number ? node("number", {}, {}, {{"value", static_cast<float>(operand.known()->numbers[0])}}) : operand);
+    given.emplace_back(as_number ? node("number", {}, {}, {{"value", static_cast<float>(operand.known()->numbers[0])}})
+                                 : operand);
   }
   const Value result = node(op, given, {}, std::move(scalars));
   return (is_real(result.dtype()) && is_real(dtype) ? result.as(dtype) : result).reshaped(shape);
@@ -199,7 +216,8 @@ void Builder::output(const ModelTensor& declared, const Value& value) {
   name_ = declared.name;
   const Value result = value.dtype() == narrow_ && declared.dtype == f32 ? value.as(f32) : value;
   if (result.dtype() != declared.dtype)
-    detail::reject("{} is declared as {}, but comes out as {}", declared.name, name_of(declared.dtype), name_of(result.dtype()));
+    detail::reject("{} is declared as {}, but comes out as {}", declared.name, name_of(declared.dtype),
+                   name_of(result.dtype()));
   TensorId id = id_of(result);
   if (fixed_.contains(id)) id = made_.graph.node({"none"}, {id}, fresh_name());
   const std::string name = made_.graph.data().has(declared.name) ? fresh_name() : declared.name;

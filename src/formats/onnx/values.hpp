@@ -13,7 +13,7 @@ namespace strop::formats::onnx {
 class Builder;
 
 struct ValueData {
-  Known known;                  ///< Its `numbers` only if `has_numbers`.
+  Known known;  ///< Its `numbers` only if `has_numbers`.
   bool has_numbers = false;
   const Weight* weight = nullptr;
   std::optional<TensorId> id{};  ///< A constant enters the graph only when a node reads it.
@@ -69,7 +69,8 @@ class Builder {
   Value weight(const Weight& weight);
   Value known(Known known) { return add({std::move(known), true}); }
   Value integers(const Dims& values);
-  Value node(const char* op, const std::vector<std::optional<Value>>& operands, Attributes attributes = {}, Scalars scalars = {});
+  Value node(const char* op, const std::vector<std::optional<Value>>& operands, Attributes attributes = {},
+             Scalars scalars = {});
   Value elementwise(const char* op, const Values& operands, Scalars scalars = {});
 
   std::optional<DType> narrow() const { return narrow_; }
@@ -102,7 +103,9 @@ class Builder {
 DType converted_type(const detail::StoredArray& array, std::optional<DType> narrow);
 
 inline Value applied(const char* op, const Values& operands) { return operands[0].builder().elementwise(op, operands); }
-inline Value choose(const Value& condition, const Value& yes, const Value& no) { return applied("select", {condition, yes, no}); }
+inline Value choose(const Value& condition, const Value& yes, const Value& no) {
+  return applied("select", {condition, yes, no});
+}
 Value joined(const Values& pieces, std::int64_t axis);
 
 inline Value operator+(const Value& a, const Value& b) { return applied("add", {a, b}); }

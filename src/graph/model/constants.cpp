@@ -130,7 +130,8 @@ class Preparation {
     for (std::size_t before = 0; std::exchange(before, wanted.size()) != wanted.size();) {
       for (std::size_t index = jobs_.size(); index-- > 0;) {
         if (!is_due(jobs_[index])) continue;
-        for (const auto* items : {&jobs_[index].reads, &jobs_[index].writes}) wanted.insert(items->begin(), items->end());
+        for (const auto* items : {&jobs_[index].reads, &jobs_[index].writes})
+          wanted.insert(items->begin(), items->end());
       }
     }
     std::vector<const Job*> due;
@@ -141,7 +142,8 @@ class Preparation {
   }
 
   std::size_t bytes_of(std::size_t item) const {
-    return item < slots_.size() ? footprint(slots_[item].tensor).bytes() : steps_[item - slots_.size()].plan->prepared_bytes();
+    return item < slots_.size() ? footprint(slots_[item].tensor).bytes()
+                                : steps_[item - slots_.size()].plan->prepared_bytes();
   }
 
   Memory allocated(std::size_t bytes) const {
@@ -151,7 +153,8 @@ class Preparation {
 
   Memory placed(const Constant& constant, std::size_t bytes, Stream stream) const {
     const StoredArray& array = constant.array;
-    if (built_.device.id() == "cpu" && array.dtype == constant.dtype && bytes != 0 && alignment_of(array.bytes.data()) == full_alignment)
+    if (built_.device.id() == "cpu" && array.dtype == constant.dtype && bytes != 0 &&
+        alignment_of(array.bytes.data()) == full_alignment)
       return {array.owner, const_cast<std::byte*>(array.bytes.data())};
     Memory memory = allocated(bytes);
     auto* next = static_cast<std::byte*>(memory.get());
@@ -209,7 +212,8 @@ void read_as(const StoredArray& array, DType dtype, const std::function<void(std
     for (std::int64_t index = 0; index < std::ssize(narrow) / 2; ++index) {
       float value = 0;
       std::memcpy(&value, &piece[index * sizeof value], sizeof value);
-      plugin::store_element(dtype, narrow.data(), index, std::isinf(value) ? value : std::clamp(value, -largest, largest));
+      plugin::store_element(dtype, narrow.data(), index,
+                            std::isinf(value) ? value : std::clamp(value, -largest, largest));
     }
     take(array.dtype == dtype ? piece : narrow);
     if (array.is_mapped) give_back_pages(piece);

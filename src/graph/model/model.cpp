@@ -42,7 +42,8 @@ Graph Model::graph(std::span<const Tensor> inputs, const HostArrays& steering) c
 
 HostArrays Model::run(const HostArrays& inputs) const {
   for (const auto& [name, array] : inputs) {
-    if (std::ranges::count(this->inputs(), name, &ModelTensor::name) == 0) detail::reject("model: it has no input {}", name);
+    if (std::ranges::count(this->inputs(), name, &ModelTensor::name) == 0)
+      detail::reject("model: it has no input {}", name);
   }
   std::vector<const HostArray*> arrays;
   std::vector<Tensor> tensors;
@@ -74,7 +75,8 @@ HostArrays Model::run(const HostArrays& inputs) const {
   };
   std::size_t next = 0;
   for (const HostArray* array : arrays) copy(addresses[next++], array->bytes.data(), array->bytes.size());
-  ready.run(std::span(addresses).first(next), std::span(addresses).subspan(next, outputs().size()), addresses.back(), stream.get());
+  ready.run(std::span(addresses).first(next), std::span(addresses).subspan(next, outputs().size()), addresses.back(),
+            stream.get());
   HostArrays results;
   for (const Tensor& output : ready.outputs()) {
     HostArray& result = results[outputs()[next - arrays.size()].name];

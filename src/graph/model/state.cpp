@@ -21,7 +21,8 @@ std::string declared_shape(const ModelTensor& tensor) {
 // Exporters often give one name to dimensions that differ, so those are not held to be equal.
 std::vector<Tensor> ModelState::checked(std::span<const Tensor> inputs, const HostArrays& steering) const {
   const std::span<const ModelTensor> declared = source_->inputs();
-  if (inputs.size() != declared.size()) reject("model: it has {} inputs, but is given {}", declared.size(), inputs.size());
+  if (inputs.size() != declared.size())
+    reject("model: it has {} inputs, but is given {}", declared.size(), inputs.size());
   std::vector<Tensor> tensors;
   for (const ModelTensor& wanted : declared) {
     Tensor& given = tensors.emplace_back(validated_of_any_type({"model", wanted.name}, inputs[tensors.size()]));
@@ -39,12 +40,13 @@ std::vector<Tensor> ModelState::checked(std::span<const Tensor> inputs, const Ho
   return tensors;
 }
 
-std::shared_ptr<ModelInstance> ModelState::build(std::string key, std::vector<Tensor> inputs, const HostArrays& steering,
-                                                 const PlanOptions& options) {
+std::shared_ptr<ModelInstance> ModelState::build(std::string key, std::vector<Tensor> inputs,
+                                                 const HostArrays& steering, const PlanOptions& options) {
   const bool tunes = options.select == Select::tune;
   const ModelGraph made = source_->graph(inputs, steering);
   const Saved saved = tunes || !options_.use_saved_kernels ? Saved() : source_->saved(key, device_);
-  auto [plan, constants] = constants_.prepare(build_graph(made.graph, device_, options, Fusion::on, saved), made.constants);
+  auto [plan, constants] =
+      constants_.prepare(build_graph(made.graph, device_, options, Fusion::on, saved), made.constants);
 
   std::vector<std::size_t> read;
   std::vector<TensorId> changing;
@@ -54,8 +56,8 @@ std::shared_ptr<ModelInstance> ModelState::build(std::string key, std::vector<Te
   std::vector<Tensor> outputs;
   for (const TensorId id : made.outputs) outputs.push_back(made.graph.tensor(changing.emplace_back(id)));
   auto runner = std::make_unique<GraphRunner>(device_, plan, std::move(changing), std::move(constants));
-  return std::make_shared<ModelInstance>(
-      ModelInstance{std::move(key), tunes, std::move(inputs), std::move(outputs), std::move(read), plan, std::move(runner)});
+  return std::make_shared<ModelInstance>(ModelInstance{std::move(key), tunes, std::move(inputs), std::move(outputs),
+                                                       std::move(read), plan, std::move(runner)});
 }
 
 std::shared_ptr<ModelInstance> ModelState::instance(std::span<const Tensor> given, const HostArrays& steering,
@@ -73,7 +75,8 @@ std::shared_ptr<ModelInstance> ModelState::instance(std::span<const Tensor> give
   }
   {
     const std::scoped_lock lock(mutex_);
-    const auto found = std::ranges::find(instances_, key, [](const auto& each) -> const std::string& { return each->key; });
+    const auto found =
+        std::ranges::find(instances_, key, [](const auto& each) -> const std::string& { return each->key; });
     if (found != instances_.end() && ((*found)->is_tuned || options.select != Select::tune)) {
       instances_.splice(instances_.begin(), instances_, found);
       return instances_.front();

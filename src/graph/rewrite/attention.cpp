@@ -46,8 +46,8 @@ class AttentionReader {
     const std::size_t softmax = before_guard(guarded);
     const Description& settings = graph_[softmax].settings;
     shape_ = graph_.tensor(softmax).shape;
-    if (!graph_[softmax].is("softmax") || (softmax == guarded && !pass(softmax)) || settings.flag("log") || shape_.size() < 2 ||
-        (settings.integer("axis", -1) + 1) % std::ssize(shape_) != 0)
+    if (!graph_[softmax].is("softmax") || (softmax == guarded && !pass(softmax)) || settings.flag("log") ||
+        shape_.size() < 2 || (settings.integer("axis", -1) + 1) % std::ssize(shape_) != 0)
       return false;
     product_ = graph_.operand(softmax);
     while (!graph_[product_ = before_casts(product_)].is("matmul")) {
@@ -122,8 +122,8 @@ class AttentionReader {
     if (!node.is("select") || !graph_.is_private(index) || graph_[node.operands[1]].number() != 0.0F) return index;
     const std::size_t test = node.operands[0];
     const std::size_t weights = node.operands[2];
-    if (!graph_[test].is("not_equal") || graph_[test].operands != std::vector{weights, weights} || !graph_.is_private(test) ||
-        graph_[weights].output || graph_.readers(weights).size() != 3)
+    if (!graph_[test].is("not_equal") || graph_[test].operands != std::vector{weights, weights} ||
+        !graph_.is_private(test) || graph_[weights].output || graph_.readers(weights).size() != 3)
       return index;
     passed.insert(passed.end(), {index, test, weights});
     return weights;
