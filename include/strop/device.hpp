@@ -27,6 +27,9 @@ class STROP_API Device {
   const std::string& id() const;
   const Target& target() const;
 
+  /// False where its kernels need a compiler that is missing, so that only cached and saved ones can run.
+  bool can_compile() const;
+
   /// Selects and builds a kernel. Asking again returns the cached plan.
   Plan plan(const Problem& problem, const PlanOptions& options = {}) const;
   /// The same for `Conv`, `Gemm` and their kin, which are not validated again while their plan is cached.

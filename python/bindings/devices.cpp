@@ -45,6 +45,7 @@ void bind_devices(nb::module_& module) {
 
   nb::class_<Device>(module, "Device")
       .def_prop_ro("id", &Device::id)
+      .def("can_compile", &Device::can_compile, WithoutGil())
       .def(
           "plan",
           [](const Device& self, const Problem& problem, const PlanOptions& options) {

@@ -164,6 +164,16 @@ def test_steering_inputs_branches_and_nodes_in_any_order(tmp_path):
         )
 
 
+@pytest.mark.parametrize("equation", ["bij,bkj->bki", "abc,dbe->ead", "ijk,ilk->j", "ijk,lmn->nik"])
+def test_einsum(tmp_path, equation):
+    a, b = normal(RNG, 2, 3, 3, 3)
+    nodes = [helper.make_node("Einsum", ["x", "b"], ["y"], equation=equation)]
+    onnx.save(network(nodes, {"b": b}, [("x", FLOAT, a.shape)], [("y", FLOAT, None)]), tmp_path / "model.onnx")
+    np.testing.assert_allclose(
+        strop.Model.load(tmp_path / "model.onnx")(x=a)["y"], np.einsum(equation, a, b), 1e-4, 1e-4
+    )
+
+
 def test_weights_in_another_file_must_lie_beside_the_model(tmp_path):
     (blobs := tmp_path / "blobs").mkdir()
     (links := tmp_path / "links").mkdir()
@@ -208,13 +218,14 @@ def serialised(*nodes):
         (b"\x02" + bytes(7) + b"{}", "weights but no network"),
         (lying(), r"w has the shape \[1099511627776, 80\] in f32, but 30720 bytes"),
         (serialised(("Add", ["x", "y"], ["z"]), ("Relu", ["z"], ["y"])), "cycle"),
+        (serialised(("", ["x"], ["y"])), "one without a name, at y"),
         (serialised(("Relu", ["z"], ["y"])), "the tensor 'z', which nothing gives"),
         (
             serialised(("Det", ["x"], ["a"], "one"), ("Det", ["a"], ["b"], "two"), ("Atan", ["b"], ["y"])),
             "Atan, at y\n  Det, at one, two",
         ),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_files_are_refused(tmp_path, contents, message):
     (tmp_path / "bad.onnx").write_bytes(contents)

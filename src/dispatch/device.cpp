@@ -42,6 +42,11 @@ Explanation Device::explain(const Problem& problem, const PlanOptions& options) 
   return dispatcher_->explain(problem, options);
 }
 
+bool Device::can_compile() const {
+  return std::ranges::none_of(dispatcher_->families(),
+                              [](const detail::Family* each) { return each->version().ends_with('+'); });
+}
+
 std::vector<Candidate> Device::compile(const Problem& problem, const PlanOptions& options) const {
   return dispatcher_->compile(problem, options);
 }

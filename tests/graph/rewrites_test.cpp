@@ -217,6 +217,19 @@ const Pattern patterns[] = {
        const TensorId rotated = m.concatenate({m.apply("negate", {halves[1]}), halves[0]}, -1);
        return m.giving(m.add(m.multiply(x, m.weights({5, 16})), m.multiply(rotated, m.weights({5, 16}))));
      }},
+    {"pointwise attention",
+     [](Model m) {
+       const TensorId seen = m.with("less", m.given({2, 1, 1, 7}), 0.9);
+       const TensorId bias = m.apply("select", {seen, m.number(0), m.number(-INFINITY)});
+       return m.giving(m.mixed(m.add(m.scores(), m.expand(bias, {2, 1, 5, 7}))));
+     }},
+    // As ONNX has PyTorch's attention, with zeros in the place of NaN.
+    {"attention",
+     [](Model m) {
+       const TensorId weights = m.softmax(m.scores());
+       const TensorId guarded = m.apply("select", {m.apply("not_equal", {weights, weights}), m.number(0), weights});
+       return m.giving(m.matmul(guarded, m.given({2, 4, 7, 6})));
+     }},
     // Not attention.
     {"gemm softmax gemm",
      [](Model m) {

@@ -61,7 +61,10 @@ def obstacle(device: torch.device) -> str | None:
     options = Options(select="heuristic", engines="native")
     problem, _ = _core.describe("pointwise", {"x": _core.row_major(_core.DType.f32, [1])}, {})
     try:
-        options.context.device(id_of(device)).plan(problem, options.for_plans())
+        target = options.context.device(id_of(device))
+        if not target.can_compile():
+            return "NVRTC is missing (STROP_NVRTC can give its path)"
+        target.plan(problem, options.for_plans())
     except (Error, ValueError) as error:
         return str(error)
     return None

@@ -58,6 +58,8 @@ struct Stretch {
     if (mode == "half_pixel") return centred;
     if (mode == "pytorch_half_pixel") return to > 1 ? centred : 0;
     if (mode == "half_pixel_symmetric") return centred + size / 2 * (1 - static_cast<double>(to) / length);
+    if (mode == "align_corners" && length < size && length != static_cast<double>(to))
+      lack("align_corners with a scale that shrinks to no whole size, on which ONNX's versions disagree");
     if (mode == "align_corners") return to > 1 ? x * (size - 1) / static_cast<double>(to - 1) : 0;
     lack("the coordinate_transformation_mode {}", mode);
   }

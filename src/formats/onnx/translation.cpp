@@ -45,6 +45,7 @@ std::vector<std::size_t> nodes_behind(const Network& network, std::vector<WireIn
 /// Empty if Strop has the node's operator, with all of its attributes.
 std::string lack_in(const Node& node) {
   const Operator* known = operator_of(node);
+  if (node.op.empty()) return "one without a name";
   if (known == nullptr) return node.domain.empty() ? node.op : node.domain + "." + node.op;
   if (node.inputs.size() > known->most_inputs) return fmt::format("{} with {} inputs", node.op, node.inputs.size());
   for (const NodeAttribute& attribute : node.attributes) {

@@ -60,8 +60,16 @@ Value Value::expanded(const Dims& wanted) const {
   require_sane(wanted);
   const Dims whole = broadcast_shape(shape(), wanted);
   require_sane(whole);
-  return element_count({f32, whole}) == count() && count() != 0 ? reshaped(whole)
-                                                                : builder_->node("expand", {*this}, {{"shape", whole}});
+  if (whole == shape() || (element_count({f32, whole}) == count() && count() != 0)) return reshaped(whole);
+  const Value source = data_->repeated != nullptr ? Value(*builder_, *data_->repeated) : *this;
+  const Value result = builder_->node("expand", {source}, {{"shape", whole}});
+  result.data_->repeated = source.data_;
+  return result;
+}
+
+Value Value::least() const {
+  if (data_->repeated != nullptr) return {*builder_, *data_->repeated};
+  return dtype() == DType::boolean && count() > 1 && is_all(1) ? like(1) : *this;
 }
 
 Value Value::transposed(const Dims& order) const {
@@ -183,8 +191,16 @@ Value Builder::node(const char* op, const std::vector<std::optional<Value>>& ope
 
 // A real scalar becomes a number, by which the graph knows spelt-out layers. An integer stays a tensor, since it is
 // often a size, and a number is compiled into its kernel.
-Value Builder::elementwise(const char* op, const Values& operands, Scalars scalars) {
+Value Builder::elementwise(const char* op, const Values& whole, Scalars scalars) {
+  Dims shape;
+  Values operands;
+  for (const Value& operand : whole) {
+    shape = broadcast_shape(shape, operand.shape());
+    operands.push_back(operand.least());
+  }
   const std::string_view function = op;
+  if (function == "add" && operands[0].known() == nullptr && operands[1].is_all(0))
+    return operands[0].expanded(shape);  // A mask that hides nothing.
   const std::span<const Value> values = std::span(operands).subspan(function == "select" ? 1 : 0);
   const bool has_narrow = std::ranges::count(values, narrow_, &Value::dtype) != 0;
   const DType dtype = has_narrow ? narrow_.value() : values[0].dtype();
@@ -194,16 +210,14 @@ Value Builder::elementwise(const char* op, const Values& operands, Scalars scala
   };
   const bool takes_numbers = std::ranges::any_of(
       operands, [](const Value& each) { return each.data_->weight == nullptr && !each.data_->has_numbers; });
-  Dims shape;
   std::vector<std::optional<Value>> given;
   for (const Value& operand : operands) {
-    shape = broadcast_shape(shape, operand.shape());
     const bool as_number = takes_numbers && is_scalar(operand);
     given.emplace_back(as_number ? node("number", {}, {}, {{"value", static_cast<float>(operand.known()->numbers[0])}})
                                  : operand);
   }
   const Value result = node(op, given, {}, std::move(scalars));
-  return (is_real(result.dtype()) && is_real(dtype) ? result.as(dtype) : result).reshaped(shape);
+  return (is_real(result.dtype()) && is_real(dtype) ? result.as(dtype) : result).expanded(shape);
 }
 
 Values Builder::alike(Values values) const {

@@ -16,7 +16,8 @@ struct ValueData {
   Known known;  ///< Its `numbers` only if `has_numbers`.
   bool has_numbers = false;
   const Weight* weight = nullptr;
-  std::optional<TensorId> id{};  ///< A constant enters the graph only when a node reads it.
+  ValueData* repeated = nullptr;  ///< If it is an expansion.
+  std::optional<TensorId> id{};   ///< A constant enters the graph only when a node reads it.
 };
 
 class Value {
@@ -48,6 +49,9 @@ class Value {
  private:
   friend class Builder;
 
+  /// The least that broadcasts to it. A mask of padding so stays a row for each sequence.
+  Value least() const;
+
   Builder* builder_;
   ValueData* data_;
 };
@@ -71,7 +75,7 @@ class Builder {
   Value integers(const Dims& values);
   Value node(const char* op, const std::vector<std::optional<Value>>& operands, Attributes attributes = {},
              Scalars scalars = {});
-  Value elementwise(const char* op, const Values& operands, Scalars scalars = {});
+  Value elementwise(const char* op, const Values& whole, Scalars scalars = {});
 
   std::optional<DType> narrow() const { return narrow_; }
   /// Gives all of them the narrow type if one has it.

@@ -21,7 +21,8 @@ namespace {
 
 using Memory = std::shared_ptr<void>;
 
-void give_back_pages(std::span<const std::byte> mapped) {
+void give_back_pages(const StoredArray& array, std::span<const std::byte> mapped) {
+  if (!array.is_mapped) return;
   const std::size_t lead = reinterpret_cast<std::uintptr_t>(mapped.data()) % static_cast<std::size_t>(getpagesize());
   madvise(const_cast<std::byte*>(mapped.data() - lead), lead + mapped.size(), MADV_DONTNEED);
 }
@@ -155,7 +156,8 @@ class Preparation {
     const StoredArray& array = constant.array;
     if (built_.device.id() == "cpu" && array.dtype == constant.dtype && bytes != 0 &&
         alignment_of(array.bytes.data()) == full_alignment)
-      return {array.owner, const_cast<std::byte*>(array.bytes.data())};
+      return {const_cast<std::byte*>(array.bytes.data()),
+              [array](void* /*bytes*/) { give_back_pages(array, array.bytes); }};
     Memory memory = allocated(bytes);
     auto* next = static_cast<std::byte*>(memory.get());
     read_as(array, constant.dtype, [&](std::span<const std::byte> piece) {
@@ -216,7 +218,7 @@ void read_as(const StoredArray& array, DType dtype, const std::function<void(std
                             std::isinf(value) ? value : std::clamp(value, -largest, largest));
     }
     take(array.dtype == dtype ? piece : narrow);
-    if (array.is_mapped) give_back_pages(piece);
+    give_back_pages(array, piece);
   }
 }
 

@@ -292,6 +292,17 @@ std::optional<std::pair<std::size_t, std::int64_t>> repetition(const Rewriting& 
   return from == to && run > 1 ? std::optional(std::pair(graph.operand(index), run)) : std::nullopt;
 }
 
+/// For a mask that adds 0 where some booleans are true and minus infinity elsewhere: those.
+std::optional<std::size_t> booleans_behind(const Rewriting& graph, std::size_t mask) {
+  while ((graph[mask].is("expand") || graph[mask].is("cast")) && is_real(graph.tensor(mask).dtype))
+    mask = graph.operand(mask);
+  const GraphNode& node = graph[mask];
+  const bool chooses =
+      node.is("select") && graph[node.operands[1]].number() == 0.0F && graph[node.operands[2]].number() == -INFINITY;
+  return chooses && graph.tensor(node.operands[0]).dtype == DType::boolean ? std::optional(node.operands[0])
+                                                                           : std::nullopt;
+}
+
 }  // namespace
 
 void recognise_attention(Rewriting& graph, Judge& /*judge*/) {
@@ -327,10 +338,18 @@ void share_repeated_heads(Rewriting& graph, Judge& /*judge*/) {
   }
 }
 
-void pack_masks(Rewriting& graph, Judge& /*judge*/) {
+void simplify_masks(Rewriting& graph, Judge& /*judge*/) {
   for (const std::size_t index : graph.needed()) {
     const GraphNode& node = graph[index];
     if (!node.is("attention") || node.operands.size() < 4 || node.role(3) != "mask") continue;
+    if (const std::optional<std::size_t> booleans = booleans_behind(graph, node.operands[3])) {
+      graph.replace(index, [index, seen = *booleans](GraphWriter& to) {
+        GraphNode attention = to.copy(index);
+        attention.operands[3] = to(seen);
+        return attention;
+      });
+      continue;
+    }
     const Tensor& mask = graph.tensor(node.operands[3]);
     const std::int64_t rows = element_count(node.tensor) / node.tensor.shape.back();
     if (mask.shape.empty() || mask.shape.back() <= 1 || std::abs(mask.strides.back()) <= 1 ||

@@ -18,8 +18,8 @@ void recognise_layers(Rewriting& graph, Judge& judge);
 void recognise_attention(Rewriting& graph, Judge& judge);
 /// Attention reads heads of keys and values in place of their repeated copies.
 void share_repeated_heads(Rewriting& graph, Judge& judge);
-/// A mask that attention reads many times has its keys side by side.
-void pack_masks(Rewriting& graph, Judge& judge);
+/// A mask that only hides keys becomes booleans, and one that is read many times has its keys side by side.
+void simplify_masks(Rewriting& graph, Judge& judge);
 void expand_composites(Rewriting& graph);
 /// A norm between two reshapes that make it a group norm.
 void recognise_group_norms(Rewriting& graph, Judge& judge);

@@ -186,9 +186,12 @@ class Builder:
         number: Any = given
         if isinstance(given, Value):
             given = self.unexpanded(given)
-            if given.known is None or given.varies or given.known.numel() != 1:
+            if given.known is not None and given.dtype == torch.bool and given.known.all():
+                number = True  # So a mask of padding stays a row for each sequence.
+            elif given.known is None or given.varies or given.known.numel() != 1:
                 return self.cast(given, dtype)
-            number = given.known.item()
+            else:
+                number = given.known.item()
         if type(number) is Varying or math.isnan(number) or (not dtype.is_floating_point and abs(number) >= 2**24):
             return self.filled((), number, torch.float32 if dtype.is_floating_point else dtype)
         return self.node("number", value=float(number))

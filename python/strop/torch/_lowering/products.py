@@ -1,7 +1,6 @@
 """Convolutions, matrix products and attention."""
 
 import functools
-import math
 from typing import Any
 
 import torch
@@ -54,12 +53,8 @@ def _add_matmul(b: Builder, addend: Value, x: Value, y: Value, *, beta: float = 
 
 
 def _simplest(b: Builder, mask: Value, queries: int, keys: int) -> tuple[Value | None, str | None]:
-    """A mask as booleans, as `causal` or as nothing, each of which costs less than the one before."""
+    """A known mask as booleans, as `causal` or as nothing, each of which costs less than the one before."""
     mask = b.unexpanded(mask)
-    if mask.op == "cast" and mask.operands[0].op == "select":
-        (mask,) = mask.operands
-    if mask.op == "select" and [each.settings.get("value") for each in mask.operands[1:]] == [0, -math.inf]:
-        return mask.operands[0], None
     if mask.known is None:
         return mask, None
     seen = mask.known if mask.dtype == torch.bool else mask.known == 0
