@@ -81,7 +81,7 @@ class Contender:
 
 
 class Peer(Contender):
-    """Inductor. Its first call only compiles, and `release` lets it run, which begins with timing its kernels' variants."""
+    """Inductor. Its first call only compiles, and `release` lets it run, which first times its kernels' variants."""
 
     def __init__(self, case: Case, model: nn.Module, inputs: Sequence[Tensor], frozen: bool) -> None:
         def holding(module: torch.fx.GraphModule, example_inputs: Sequence[Tensor]) -> Callable[..., Any]:

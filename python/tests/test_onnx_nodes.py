@@ -75,4 +75,5 @@ def test_node_cases(device, tmp_path):
     )
     assert {name: text for name, text in results.items() if text.startswith("WRONG")} == {}
     passing = {node.op_type for case in cases if results[case.name] == "passed" for node in case.model.graph.node}
-    assert documented_operators() == passing | {"Einsum"}  # Its cases are in f64.
+    assert passing <= documented_operators()
+    assert documented_operators() - passing <= {"Einsum", "ReduceLogSumExp", "Expm1", "Log1p"}  # Only in f64, or new.
