@@ -155,9 +155,11 @@ HostArrays SizedModel::all_inputs() const {
 
 Json SizedModel::describe(const HostArrays& outputs) const {
   HostArrays exact;
-  if (parse_dtype(options_.dtype).value_or(f32) != f32 && !is_saved()) {
+  if (parse_dtype(options_.dtype).value_or(f32) != f32) {
     draw_progress(0, 1, 0, "running in f32");
-    exact = Model::load(options_.workload.front(), setup_.device).run(all_inputs());
+    const Model wide = Model::load(options_.workload.front(), setup_.device);
+    if (!wide.state().options().dtype)
+      exact = wide.run(all_inputs());  // One that was saved in 16 bits has no f32 form.
     clear_progress();
   }
   Json rows = Json::array();

@@ -48,7 +48,7 @@ def command(*arguments, status=0):
 
 
 def test_any_frameworks_arrays_at_any_size(arrays, file):
-    model = strop.Model.load(file, "cpu" if arrays.device == "cpu" else "cuda:0")
+    model = strop.Model.load(file, arrays.device)
     assert (model.inputs, model.outputs) == ({"x": ("float32", ("batch", 96))}, {"y": ("float32", ("batch", 80))})
     for batch in (1, 7, 0, 7):
         x = normal(RNG, batch, 96)
@@ -58,7 +58,7 @@ def test_any_frameworks_arrays_at_any_size(arrays, file):
 
 def test_threads_share_a_model_through_more_sizes_than_it_keeps(file, device):
     model, inputs = (
-        strop.Model.load(file, device.replace("cuda", "cuda:0")),
+        strop.Model.load(file, device),
         [normal(RNG, 1 + n % 80, 96) for n in range(200)],
     )
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
@@ -77,7 +77,7 @@ def test_wrong_inputs_are_named(file):
 
 
 def test_a_saved_model_needs_nothing_else(file, device, tmp_path, database):
-    device, x = device.replace("cuda", "cuda:0"), normal(RNG, 5, 96)
+    x = normal(RNG, 5, 96)
     model = strop.Model.load(file, device, dtype="float16")
     with strop.options(select="tune", engines="native", budget=2):
         y = model(x=x)["y"]
@@ -108,6 +108,15 @@ def test_a_saved_model_needs_nothing_else(file, device, tmp_path, database):
     assert np.array_equal(safetensors.load_file(tmp_path / "saved")["0/w"], W.astype(np.float16))
     with pytest.raises(ValueError, match="it was saved in f16, so it cannot run in bf16"):
         strop.Model.load(tmp_path / "saved", dtype="bfloat16")
+
+
+def test_a_model_that_was_saved_in_f32_is_planned_afresh_in_16_bits(file, tmp_path):
+    model, x = strop.Model.load(file), normal(RNG, 5, 96)
+    model(x=x)
+    model.save(tmp_path / "saved")
+    assert strop.Model.load(tmp_path / "saved", dtype="float16").explain(x=x) == strop.Model.load(
+        file, dtype="float16"
+    ).explain(x=x)
 
 
 def test_the_commands(file, tmp_path):
@@ -242,7 +251,7 @@ def suite(monkeypatch):
 
 
 def assert_matches(path, device, inputs):
-    model = strop.Model.load(path, device.replace("cuda", "cuda:0"))
+    model = strop.Model.load(path, device)
     ours = model(**inputs)
     for actual, wanted in zip(ours.values(), onnxruntime.InferenceSession(path).run(None, inputs), strict=True):
         assert actual.shape == wanted.shape

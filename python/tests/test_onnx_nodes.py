@@ -36,7 +36,7 @@ def outcome(case, device, folder):
     path, graph = folder / f"{case.name}.onnx", case.model.graph
     path.write_bytes(case.model.SerializeToString())
     try:
-        model = strop.Model.load(path, device.replace("cuda", "cuda:0"))
+        model = strop.Model.load(path, device)
         for inputs, outputs in case.data_sets:
             given = dict(zip((each.name for each in graph.input), map(as_array, inputs), strict=True))
             if not all(map(is_usable, [*given.values(), *map(as_array, outputs)])):

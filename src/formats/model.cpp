@@ -19,7 +19,6 @@ constexpr const char* model_format = "strop-model";
 constexpr const char* network_entry = "strop/network";
 
 std::string weight_entry(std::size_t index, const std::string& name) { return fmt::format("{}/{}", index, name); }
-std::string plan_entry(const std::string& key) { return "strop/plan/" + detail::digest(key); }
 
 std::string_view text_of(const detail::StoredArray& array) {
   return {reinterpret_cast<const char*>(array.bytes.data()), array.bytes.size()};
@@ -124,6 +123,12 @@ class ModelFile final : public detail::ModelSource {
   }
 
  private:
+  /// A model that was saved in f32 has other steps in 16 bits.
+  std::string plan_entry(const std::string& key) const {
+    return "strop/plan/" +
+           detail::digest(fmt::format("{} {} {}", name_of(options_.dtype.value_or(f32)), options_.tf32, key));
+  }
+
   /// Empty for an ONNX file.
   static Safetensors read_saved_model(const SharedBytes& bytes, ModelOptions& options) {
     if (options.dtype && !is_compute_type(*options.dtype))

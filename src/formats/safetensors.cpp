@@ -76,6 +76,7 @@ detail::Contents safetensors_contents(const Safetensors& file,
     std::int64_t bytes;
   };
   std::vector<Entry> entries;
+  entries.reserve(file.tensors.size());
   for (const auto& [name, array] : file.tensors)
     entries.push_back({name, array, dtype_of(array), element_count({f32, array.shape}) * size_of(dtype_of(array))});
   std::ranges::stable_sort(entries, std::greater(), [](const Entry& each) { return std::gcd(each.bytes, line); });

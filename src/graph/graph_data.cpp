@@ -78,11 +78,15 @@ TensorId GraphData::add(GraphNode node, std::span<const TensorId> operands) {
   if (node.kind() == NodeKind::result) require_first_result(node);
 
   last_chosen_ = chosen;
+  add_inferred(std::move(node));
+  return *nodes_.back().declared.id;
+}
+
+void GraphData::add_inferred(GraphNode node) {
   for (const std::size_t operand : node.operands) readers_[operand].push_back(nodes_.size());
   readers_.emplace_back();
   nodes_.push_back(std::move(node));
   enter(nodes_.size() - 1);
-  return *nodes_.back().declared.id;
 }
 
 void GraphData::infer_from(std::size_t index) {

@@ -23,6 +23,8 @@ class GraphData {
 
   /// Gives the node a name and an id where it has none.
   TensorId add(GraphNode node, std::span<const TensorId> operands);
+  /// For a node of another graph, whose operands have the tensors that they had there.
+  void add_inferred(GraphNode node);
   TensorId mark_output(TensorId id, TensorSpec spec);
   /// Keeps the ids that the graph chooses clear of one that is yet to be declared.
   void reserve_id(TensorId id);

@@ -14,7 +14,7 @@ Dims inserted(Dims shape, std::int64_t place, std::int64_t size) {
 Value gathered_along(const Value& x, const Value& indices, std::int64_t axis) {
   if (const Known* index = x.known() == nullptr && indices.rank() == 0 ? indices.known() : nullptr) {
     const long double place = index->numbers[0] + (index->numbers[0] < 0 ? x.size(axis) : 0);
-    if (!(place >= 0 && place < x.size(axis)))
+    if (is_real(indices.dtype()) || place < 0 || place >= x.size(axis))
       reject("the index {} is out of range for a size of {}", index->numbers[0], x.size(axis));
     Dims shape = x.shape();
     shape.erase(shape.begin() + x.axis(axis));

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
+#include <ranges>
 #include <unordered_map>
 
 #include "problem/fail.hpp"
@@ -138,8 +139,8 @@ class Parser {
 
   WireIndex look_up(const std::string& name) {
     count_entry();
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-      if (const auto found = scope->find(name); found != scope->end()) return found->second;
+    for (const Scope& scope : std::views::reverse(scopes_)) {
+      if (const auto found = scope.find(name); found != scope.end()) return found->second;
     }
     reject("it reads the tensor '{}', which nothing gives", name);
   }

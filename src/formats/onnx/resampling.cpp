@@ -83,7 +83,7 @@ std::vector<Stretch> stretches_of(const Call& call) {
     stretch.denominator = sizes.empty() ? 1 : static_cast<double>(stretch.from);
     const double length =
         sizes.empty() ? static_cast<float>(stretch.from) * static_cast<float>(scales[at]) : stretch.numerator;
-    if (!(length >= 1 && length <= 0x1p24) || stretch.from == 0)
+    if (std::isnan(length) || length < 1 || length > 0x1p24 || stretch.from == 0)
       lack("a length of {} from one of {}", length, stretch.from);
     stretch.to = static_cast<std::int64_t>(length);
   }

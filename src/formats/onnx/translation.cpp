@@ -1,5 +1,7 @@
 #include "formats/onnx/translation.hpp"
 
+#include <ranges>
+
 #include "check/elements.hpp"
 #include "formats/graph.hpp"
 #include "formats/onnx/operators.hpp"
@@ -112,8 +114,8 @@ class Walk {
       const std::size_t index = due.back();
       const Node& node = network_.nodes[index];
       const auto awaits = [&](const std::vector<WireIndex>& wires) {
-        for (auto wire = wires.rbegin(); wire != wires.rend(); ++wire) {
-          const std::size_t source = *wire != none ? network_.wires[*wire].node : none;
+        for (const WireIndex wire : std::views::reverse(wires)) {
+          const std::size_t source = wire != none ? network_.wires[wire].node : none;
           if (source != none && !done_[source]) due.push_back(source);
         }
         return due.back() != index;

@@ -80,10 +80,10 @@ Value Value::transposed(const Dims& order) const {
   return *this;
 }
 
-Value Value::sliced(std::int64_t given, std::int64_t begin, std::int64_t end, std::int64_t step) const {
-  if (begin == 0 && end >= size(given) && step == 1) return *this;
+Value Value::sliced(std::int64_t along, std::int64_t begin, std::int64_t end, std::int64_t step) const {
+  if (begin == 0 && end >= size(along) && step == 1) return *this;
   return builder_->node("slice", {*this},
-                        {{"axis", {axis(given)}}, {"begin", {begin}}, {"end", {end}}, {"step", {step}}});
+                        {{"axis", {axis(along)}}, {"begin", {begin}}, {"end", {end}}, {"step", {step}}});
 }
 
 Value Value::as(DType to) const {

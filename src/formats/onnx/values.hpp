@@ -40,11 +40,11 @@ class Value {
 
   /// A scalar of its type, which is not rounded.
   Value like(long double number) const;
-  Value reshaped(const Dims& shape) const;
-  Value expanded(const Dims& shape) const;
+  Value reshaped(const Dims& wanted) const;
+  Value expanded(const Dims& wanted) const;
   Value transposed(const Dims& order) const;
-  Value sliced(std::int64_t axis, std::int64_t begin, std::int64_t end, std::int64_t step = 1) const;
-  Value as(DType dtype) const;
+  Value sliced(std::int64_t along, std::int64_t begin, std::int64_t end, std::int64_t step = 1) const;
+  Value as(DType to) const;
 
  private:
   friend class Builder;

@@ -54,6 +54,7 @@ std::shared_ptr<ModelInstance> ModelState::build(std::string key, std::vector<Te
     if (const std::optional<TensorId> id = made.inputs[at]) read.push_back(at), changing.push_back(*id);
   }
   std::vector<Tensor> outputs;
+  outputs.reserve(made.outputs.size());
   for (const TensorId id : made.outputs) outputs.push_back(made.graph.tensor(changing.emplace_back(id)));
   auto runner = std::make_unique<GraphRunner>(device_, plan, std::move(changing), std::move(constants));
   return std::make_shared<ModelInstance>(ModelInstance{std::move(key), tunes, std::move(inputs), std::move(outputs),

@@ -99,7 +99,12 @@ void Rewriting::write(GraphWriter& writer, std::size_t index) const {
     node.declared.strides = old.tensor.strides;
     node.declared.layout.reset();
   }
-  writer.graph_.add(std::move(node), {});
+  const auto is_as_before = [&](std::size_t operand) { return writer.tensor(writer(operand)) == tensor(operand); };
+  if (!edits_.contains(index) && old.kind() != NodeKind::result && std::ranges::all_of(old.operands, is_as_before)) {
+    writer.graph_.add_inferred(std::move(node));
+  } else {
+    writer.graph_.add(std::move(node), {});
+  }
   writer.places_[index] = writer.graph_.nodes().size() - 1;
 }
 

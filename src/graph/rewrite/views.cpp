@@ -69,7 +69,7 @@ void shorten(Rewriting& graph, std::size_t index, const ViewChain& chain) {
   const std::array<GraphNode, 3> views = shortened(chain, graph.tensor(index).shape);
   std::optional<Window> seen = Window{graph.tensor(chain.source)};
   for (const GraphNode& view : views) seen = view_of(view, seen.value().tensor);
-  if (!seen && !(chain.is_private && chain.copies > 1)) return;
+  if (!seen && (!chain.is_private || chain.copies == 1)) return;
   graph.replace(index, [views, source = chain.source](GraphWriter& to) {
     auto [cut, turned, whole] = views;
     cut.operands = {to(source)};
