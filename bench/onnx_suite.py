@@ -84,11 +84,14 @@ def decoder(layers: int) -> Case:
     return Case(lambda pretrained: Decoder(pretrained, layers), inputs, (0, 1, 2))
 
 
-def mobilenet(_pretrained: bool) -> nn.Module:
-    import torch_suite
+def vision(name: str) -> Case:
+    @torch.no_grad()
+    def make(_pretrained: bool) -> nn.Module:
+        import torch_suite
 
-    with torch.no_grad():
-        return torch_suite.vision("mobilenet_v3_large", 1, torch.contiguous_format)[0]
+        return torch_suite.vision(name, 1, torch.contiguous_format)[0]
+
+    return Case(make, lambda batch, _: {"pixels": torch.randn(batch, 3, 224, 224)})
 
 
 def detector(_pretrained: bool) -> nn.Module:
@@ -131,7 +134,8 @@ SUITE = {
         (0, 1),
     ),
     "distilgpt2": decoder(6),
-    "mobilenet": Case(mobilenet, lambda batch, _: {"pixels": torch.randn(batch, 3, 224, 224)}),
+    "mobilenet": vision("mobilenet_v3_large"),
+    "mobilenet_v2": vision("mobilenet_v2"),
     "detector": Case(detector, lambda batch, _: {"pixels": torch.randn(batch, 3, 160, 192)}),
     "image_decoder": Case(image_decoder, lambda batch, _: {"latents": torch.randn(batch, 4, 8, 8)}),
 }
