@@ -29,6 +29,7 @@ struct Range {
   std::int64_t size;
 
   std::int64_t end() const { return begin + size; }
+  bool operator==(const Range&) const = default;
 };
 
 /// The indices i for which `start + i * step` lies from 0 to below `size`, among those from 0 to below `count`.

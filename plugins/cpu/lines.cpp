@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <numbers>
 
 #include "cpu/simd/targets.hpp"
 #include "strop/plugin/element.hpp"
@@ -18,7 +19,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace strop::cpu::HWY_NAMESPACE {
 
+// clang-format off
 #include "cpu/simd/vector-inl.hpp"
+#include "cpu/simd/functions-inl.hpp"
+// clang-format on
 
 namespace over_lines {
 
@@ -140,6 +144,66 @@ double exponentials(const float* x, float* to, std::int64_t count, float top) {
   });
 }
 
+void weigh(std::span<RunningSoftmax> rows, const Rows& scores, float* weights, const Rows& sums) {
+  for (std::int64_t row = 0; RunningSoftmax & softmax : rows) {
+    const float* const x = scores.data + row * scores.pitch;
+    Vector tops[ways];
+    STROP_UNROLL for (Vector& top : tops) top = splat(softmax.top);
+    for_each_run(scores.length, [&](std::int64_t at, auto vectors, std::int64_t /*last*/) STROP_INLINE_LAMBDA {
+      STROP_UNROLL for (int i = 0; i < decltype(vectors)::value; ++i) tops[i] =
+          hn::Max(load(x + at + i * lanes), tops[i]);
+    });
+    const float top =
+        hn::GetLane(hn::MaxOfLanes(floats, hn::Max(hn::Max(tops[0], tops[1]), hn::Max(tops[2], tops[3]))));
+    if (softmax.total != 0 && top > softmax.top) {
+      Vector factor[1] = {splat((softmax.top - top) * std::numbers::log2e_v<float>)};
+      raise_two(factor);
+      softmax.total *= hn::GetLane(factor[0]);
+      for (float *sum = sums.data + row * sums.pitch, *end = sum + sums.length; sum != end; sum += lanes)
+        store(hn::Mul(load(sum), factor[0]), sum);
+    }
+    softmax.top = top;
+    ++row;
+  }
+  for (std::int64_t start = 0; RunningSoftmax & softmax : rows) {
+    const float* const x = scores.data + start;
+    const Vector top = splat(softmax.top);
+    Vector total = splat(0);
+    for_each_run(scores.length, [&](std::int64_t at, auto vectors, std::int64_t /*last*/) STROP_INLINE_LAMBDA {
+      Vector powers[decltype(vectors)::value];
+      STROP_UNROLL for (int i = 0; i < decltype(vectors)::value; ++i) {
+        powers[i] = hn::Mul(hn::Sub(load(x + at + i * lanes), top), splat(std::numbers::log2e_v<float>));
+      }
+      raise_two(powers);
+      STROP_UNROLL for (int i = 0; i < decltype(vectors)::value; ++i)
+          store(powers[i], weights + start + at + i * lanes);
+      STROP_UNROLL for (int i = 1; i < decltype(vectors)::value; ++i) powers[0] = hn::Add(powers[0], powers[i]);
+      total = hn::Add(total, powers[0]);
+    });
+    softmax.total += hn::GetLane(hn::SumOfLanes(floats, total));
+    start += scores.pitch;
+  }
+}
+
+void add_biases(float* scores, const float* biases, std::int64_t count) {
+  for (std::int64_t at = 0; at < count; at += lanes) {
+    const Vector bias = load_some(biases + at, count - at);
+    const Vector sum = hn::Add(load_some(scores + at, count - at), bias);
+    store_some(hn::IfThenElse(hn::Eq(bias, splat(-infinity)), bias, sum), scores + at, count - at);
+  }
+}
+
+void hide(float* scores, const std::uint8_t* kept, std::int64_t count) {
+  const hn::RebindToSigned<decltype(floats)> words;
+  std::int64_t at = 0;
+  for (; at + lanes <= count; at += lanes) {
+    const auto flags = hn::PromoteTo(words, hn::LoadU(hn::Rebind<std::uint8_t, decltype(floats)>(), kept + at));
+    const auto hidden = hn::RebindMask(floats, hn::Eq(flags, hn::Zero(words)));
+    store(hn::IfThenElse(hidden, splat(-infinity), load(scores + at)), scores + at);
+  }
+  for (; at < count; ++at) scores[at] = kept[at] != 0 ? scores[at] : -infinity;
+}
+
 void affine(const float* x, float* to, std::int64_t count, Line centre, Line factor, Line weight, Line bias) {
   for_each_run(count, [=](std::int64_t first, auto vectors, std::int64_t last) STROP_INLINE_LAMBDA {
     Vector values[decltype(vectors)::value];
@@ -196,7 +260,8 @@ void blend(Fold fold, const Blend& lines, float* to) {
 
 const Lines& own_lines() {
   using namespace over_lines;
-  static constexpr Lines lines{fold_line, moments, column_moments, exponentials, affine, blend};
+  static constexpr Lines lines{fold_line,  moments, column_moments, exponentials, weigh,
+                               add_biases, hide,    affine,         blend};
   return lines;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string_view>
 
@@ -45,6 +46,19 @@ struct Blend {
   bool onto = false;          ///< What the result holds already takes part.
 };
 
+/// A softmax whose scores come block by block.
+struct RunningSoftmax {
+  float top = std::numeric_limits<float>::lowest();
+  double total = 0;  ///< Of the weights so far, each of which is `exp(score - top)`.
+};
+
+/// Rows of whole vectors.
+struct Rows {
+  float* data;
+  std::int64_t pitch;
+  std::int64_t length;
+};
+
 struct Lines {
   double (*fold)(Fold, const float* x, std::int64_t count);
   Moments (*moments)(const float* x, std::int64_t count);
@@ -53,6 +67,12 @@ struct Lines {
                          float* spreads);
   /// Writes `exp(x - top)`, and gives their sum. No x is above `top`.
   double (*exponentials)(const float* x, float* to, std::int64_t count, float top);
+  /// Turns each row's next scores into weights, which have the same pitch. If its top rises, its sums are scaled down.
+  void (*weigh)(std::span<RunningSoftmax>, const Rows& scores, float* weights, const Rows& sums);
+  /// Adds biases to scores. One of minus infinity hides even a NaN.
+  void (*add_biases)(float* scores, const float* biases, std::int64_t count);
+  /// Makes scores minus infinity where `kept` is zero.
+  void (*hide)(float* scores, const std::uint8_t* kept, std::int64_t count);
   /// `(x - centre) * factor * weight + bias`. `x` may be `to`.
   void (*affine)(const float* x, float* to, std::int64_t count, Line centre, Line factor, Line weight, Line bias);
   /// Its results lie packed. Only a sum is weighted.

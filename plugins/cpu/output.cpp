@@ -30,7 +30,6 @@ Output::Output(const Simd& simd, const Nest& nest, const plugin::Arguments& argu
                Range columns)
     : simd_(simd),
       nest_(nest),
-      fusable_(is_fusable(nest)),
       out_{nest.problem.out.address(arguments), nest.problem.out.dtype, nest.problem.origin.out},
       beta_(nest.problem.epilogue.beta.value(arguments)),
       slope_(nest.problem.epilogue.slope.value(arguments)),
@@ -68,28 +67,32 @@ Output::Output(const Simd& simd, const Nest& nest, const plugin::Arguments& argu
   evaluate(simd, rest, ~rest.per_element(), blocks, 1, padded / simd.lanes);
 }
 
-Sink Output::sink_at(float* out, std::int64_t pitch, Range columns) const {
-  const std::int64_t at = columns.begin - first_column_;
-  return {.out = out,
-          .pitch = pitch,
-          .scale = scale_ != nullptr ? scale_ + at : nullptr,
-          .bias = bias_ != nullptr ? bias_ + at : nullptr,
-          .activation = nest_.clamps() ? nest_.problem.epilogue.activation : Activation::none};
+std::array<Block, 2> Output::in_place(const Box& rows, Range columns) const {
+  const auto block = [&](Source corner, const Quad& steps, std::int64_t step) {
+    const std::optional<std::int64_t> pitch = even_pitch(rows.size, steps);
+    if (corner.data == nullptr || corner.type != f32 || step != 1 || !pitch) return Block{};
+    const void* const first = (corner + dot(rows.begin, steps) + columns.begin).address();
+    return Block{static_cast<float*>(const_cast<void*>(first)), *pitch};
+  };
+  if ((columns.size & (simd_.lanes - 1)) != 0 || nest_.problem.epilogue.gated) return {};
+  return {block({out_.data, out_.type, out_.offset}, nest_.out_steps, nest_.problem.columns.out),
+          block(addend_, nest_.addend_steps, nest_.problem.columns.addend)};
 }
 
-std::optional<Sink> Output::fused(const Box& rows, Range columns) const {
-  if (!fusable_ || (columns.size & (simd_.lanes - 1)) != 0) return std::nullopt;
-  const std::optional<std::int64_t> pitch = even_pitch(rows.size, nest_.out_steps);
-  if (!pitch) return std::nullopt;
-  Sink sink = sink_at(static_cast<float*>((out_ + dot(rows.begin, nest_.out_steps) + columns.begin).address()), *pitch,
-                      columns);
-  if (beta_ != 0) {
-    const std::optional<std::int64_t> addend_pitch = even_pitch(rows.size, nest_.addend_steps);
-    if (!addend_pitch) return std::nullopt;
-    sink.addend = static_cast<const float*>((addend_ + dot(rows.begin, nest_.addend_steps) + columns.begin).address());
-    sink.addend_pitch = *addend_pitch;
-    sink.beta = beta_;
-  }
+Sink Output::sink_for(const Box& rows, Range columns, float* buffer, bool may_finish) const {
+  const plugin::Epilogue& epilogue = nest_.problem.epilogue;
+  const std::int64_t at = columns.begin - first_column_;
+  Sink sink{.out = buffer,
+            .pitch = round_up(columns.size, simd_.lanes),
+            .scale = scale_ != nullptr ? scale_ + at : nullptr,
+            .bias = bias_ != nullptr ? bias_ + at : nullptr,
+            .activation = nest_.clamps() ? epilogue.activation : Activation::none,
+            .far = in_place(rows, columns)};
+  const auto& [out, addend] = sink.far;
+  if (may_finish && out.data != nullptr && nest_.rest.empty()) sink.out = out.data, sink.pitch = out.pitch;
+  if (beta_ == 0 || epilogue.addend_after_activation || epilogue.program_has_addend) return sink;
+  const Block given = addend.data != nullptr ? addend : stage_addend(rows, columns);
+  sink.addend = given.data, sink.addend_pitch = given.pitch, sink.beta = beta_;
   return sink;
 }
 
@@ -102,31 +105,22 @@ Block Output::stage_addend(const Box& rows, Range columns) const {
   return {staged, pitch};
 }
 
-Sink Output::buffered(const Box& rows, Range columns, float* buffer) const {
-  const plugin::Epilogue& epilogue = nest_.problem.epilogue;
-  Sink sink = sink_at(buffer, round_up(columns.size, simd_.lanes), columns);
-  if (beta_ == 0 || epilogue.addend_after_activation || epilogue.program_has_addend) return sink;
-  sink.addend = stage_addend(rows, columns).data;
-  sink.addend_pitch = sink.pitch;
-  sink.beta = beta_;
-  return sink;
-}
-
-void Output::apply_rest(const Box& rows, Range columns, float* buffer) const {
+void Output::apply_rest(const Box& rows, Range columns, float* buffer, Block addend, const Block& result) const {
   const plugin::Program& rest = nest_.rest;
   const plugin::StepSet varying = rest.per_element();
   const std::int64_t pitch = round_up(columns.size, simd_.lanes);
   const std::int64_t height = std::max<std::int64_t>(1, program_values / (std::popcount(varying) * pitch));
-  const Block addend = rest.following(plugin::Op::operand) != 0 ? stage_addend(rows, columns) : Block{};
+  if (addend.data == nullptr && rest.following(plugin::Op::operand) != 0) addend = stage_addend(rows, columns);
   float* const spare = scratch(Scratch::steps, rest.size * height * pitch);
   StepBlocks blocks;
   for (std::int64_t row = 0; row < volume(rows.size); row += height) {
     for (int i = 1; i < rest.size; ++i) {
       blocks[i] = !plugin::has(varying, i)                  ? Block{channels_.at(i, columns.begin - first_column_), 0}
-                  : rest.steps[i].op == plugin::Op::operand ? Block{addend.at(row, 0), pitch}
+                  : rest.steps[i].op == plugin::Op::operand ? Block{addend.at(row, 0), addend.pitch}
                                                             : Block{spare + i * height * pitch, pitch};
     }
-    blocks[0] = blocks[rest.size - 1] = {buffer + row * pitch, pitch};
+    blocks[0] = {buffer + row * pitch, pitch};
+    blocks[rest.size - 1] = {result.at(row, 0), result.pitch};
     evaluate(simd_, rest, varying | plugin::only(rest.size - 1), blocks, std::min(height, volume(rows.size) - row),
              pitch / simd_.lanes);
   }
@@ -150,9 +144,14 @@ void Output::gate(std::int64_t rows, std::int64_t columns, float* buffer) const 
   }
 }
 
-void Output::finish(const Box& rows, Range columns, float* buffer) const {
-  const std::int64_t pitch = round_up(columns.size, simd_.lanes);
-  if (!nest_.rest.empty()) apply_rest(rows, columns, buffer);
+void Output::finish(const Box& rows, Range columns, const Sink& sink) const {
+  float* const buffer = sink.out;
+  const std::int64_t pitch = sink.pitch;
+  const auto& [out, addend] = sink.far;
+  if (!nest_.rest.empty()) {
+    apply_rest(rows, columns, buffer, addend, out.data != nullptr ? out : Block{buffer, pitch});
+    if (out.data != nullptr) return;
+  }
   if (nest_.problem.epilogue.gated) {
     gate(volume(rows.size), columns.size, buffer);
     columns = {columns.begin / 2, columns.size / 2};

@@ -20,33 +20,33 @@ class Output {
   /// Lets `compute` fill a sink, and sees to the rest. `buffer` has room for the block, in whole vectors.
   template <class Compute>
   void produce(const Box& rows, Range columns, float* buffer, Compute compute) const {
-    if (const std::optional<Sink> sink = fused(rows, columns)) return compute(*sink);
-    produce_buffered(rows, columns, buffer, compute);
+    const Sink sink = sink_for(rows, columns, buffer, true);
+    compute(sink);
+    if (sink.out == buffer) finish(rows, columns, sink);
   }
 
   /// The same for a kernel that needs a sink whose `out` is its own, and not also the addend.
   template <class Compute>
   void produce_buffered(const Box& rows, Range columns, float* buffer, Compute compute) const {
-    compute(buffered(rows, columns, buffer));
-    finish(rows, columns, buffer);
+    const Sink sink = sink_for(rows, columns, buffer, false);
+    compute(sink);
+    finish(rows, columns, sink);
   }
 
  private:
-  std::optional<Sink> fused(const Box& rows, Range columns) const;
-  /// As much of the epilogue as a sink can do; `finish` does the rest, and stores.
-  Sink buffered(const Box& rows, Range columns, float* buffer) const;
-  void finish(const Box& rows, Range columns, float* buffer) const;
+  /// The output and the addend. Each is null unless it is rows of whole f32 vectors at even distances.
+  std::array<Block, 2> in_place(const Box& rows, Range columns) const;
+  /// As much of the epilogue as a sink can do. If that leads to the buffer, `finish` does the rest, and stores.
+  Sink sink_for(const Box& rows, Range columns, float* buffer, bool may_finish) const;
+  void finish(const Box& rows, Range columns, const Sink& sink) const;
 
-  /// With the scale, the bias, and the activation if that is a clamp.
-  Sink sink_at(float* out, std::int64_t pitch, Range columns) const;
   Block stage_addend(const Box& rows, Range columns) const;
-  void apply_rest(const Box& rows, Range columns, float* buffer) const;
+  void apply_rest(const Box& rows, Range columns, float* buffer, Block addend, const Block& result) const;
   /// Leaves each row's products at its start.
   void gate(std::int64_t rows, std::int64_t columns, float* buffer) const;
 
   const Simd& simd_;
   const Nest& nest_;
-  bool fusable_;
   Destination out_;
   Source addend_{};
   float beta_;

@@ -82,6 +82,37 @@ PanelProduct Patch::fetch(const Simd& simd, const Nest& nest, Source a, const Bo
   return product;
 }
 
+bool Patch::has_edge_lines(const Nest& nest) {
+  constexpr std::int64_t shortest = 7;
+  return nest.windows[1].padding > 0 && nest.rows[3] >= shortest && nest.depth[0] == 1 &&
+         nest.depth[2] * nest.depth[3] >= 16;
+}
+
+void Patch::multiply_inside(const Simd& simd, const Nest& nest, const PanelProduct& whole, const Sink& sink,
+                            const Box& rows, const Box& depth) {
+  const Window& down = nest.windows[1];
+  const std::int64_t lines = rows.size[0] * rows.size[1] * rows.size[2];
+  const std::int64_t runs_in_tap = std::ssize(whole.runs) / depth.size[1];
+  const Range all{rows.begin[2], rows.size[2]};
+  const auto taps_of = [&](std::int64_t y) {
+    return within(down.pixel(y, depth.begin[1]), down.dilation, depth.size[1], down.input);
+  };
+  for (std::int64_t line = 0, y = all.begin; line < lines; y = y == all.end() ? all.begin : y) {
+    const Range taps = taps_of(y);
+    const std::int64_t first_row = line * rows.size[3];
+    do ++line, ++y;
+    while (y < all.end() && taps_of(y) == taps);
+
+    PanelProduct part = whole;
+    part.rows = whole.rows.subspan(first_row, line * rows.size[3] - first_row);
+    part.runs = whole.runs.subspan(taps.begin * runs_in_tap, taps.size * runs_in_tap);
+    part.b += taps.begin * runs_in_tap * whole.run_length * whole.b_pitch;
+    if (taps.size != depth.size[1]) part.next_b = part.b;
+    if (whole.carried != nullptr) part.carried += first_row * whole.vectors * simd.lanes;
+    simd.multiply(part, sink.from_row(first_row));
+  }
+}
+
 void Patch::scale(const Simd& simd, const Nest& nest, const plugin::Arguments& arguments, const Box& rows,
                   const Box& depth) const {
   const plugin::Operand& scale = *nest.problem.a_scale;

@@ -23,6 +23,11 @@ class Patch {
   void index();
   /// Stages the patch if need be, and gives the kernel's view of it. `a` is the first element of the batch.
   PanelProduct fetch(const Simd& simd, const Nest& nest, Source a, const Box& rows, const Box& depth) const;
+  /// Whether a top or bottom line is long enough to be worth a product of its own, without its taps in the padding.
+  static bool has_edge_lines(const Nest& nest);
+  /// `simd.multiply` without those taps, for weights that are finite.
+  static void multiply_inside(const Simd& simd, const Nest& nest, const PanelProduct& whole, const Sink& sink,
+                              const Box& rows, const Box& depth);
   /// Multiplies the patch that was fetched last by the problem's `a_scale`.
   void scale(const Simd& simd, const Nest& nest, const plugin::Arguments& arguments, const Box& rows,
              const Box& depth) const;

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -127,8 +128,12 @@ class HostPlatform final : public plugin::Platform {
 
   void* allocate(std::size_t bytes) override {
     // The system would grant more than it has, and kill the process when the pages are touched.
-    void* memory = bytes < physical_memory() ? std::aligned_alloc(256, round_up(bytes, 256)) : nullptr;
-    if (memory == nullptr) throw Error(ErrorCode::out_of_memory, fmt::format("cpu: cannot allocate {} bytes", bytes));
+    constexpr std::size_t huge_page = 2 << 20;
+    void* memory = nullptr;
+    if (bytes >= physical_memory() || posix_memalign(&memory, bytes >= huge_page ? huge_page : 256, bytes) != 0)
+      throw Error(ErrorCode::out_of_memory, fmt::format("cpu: cannot allocate {} bytes", bytes));
+    // A tile's rows lie on as many small pages, and a model's weights on more than the TLB holds.
+    if (bytes >= huge_page) madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
     return memory;
   }
 

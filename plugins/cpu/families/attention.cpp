@@ -7,6 +7,7 @@
 #include "cpu/cpu.hpp"
 #include "cpu/families/cost.hpp"
 #include "cpu/lines.hpp"
+#include "strop/plugin/element.hpp"
 
 namespace strop::cpu {
 namespace attention {
@@ -15,7 +16,7 @@ namespace {
 using plugin::KeyRange;
 
 constexpr float unseen = -std::numeric_limits<float>::infinity();
-constexpr std::int64_t strip_rows = 24;
+constexpr std::int64_t strip_rows = 48;
 
 /// The rows of a pack go through its heads first, and then through the queries.
 struct Blocking {
@@ -52,28 +53,53 @@ class Job {
   }
 
   void run() {
-    std::vector<Softmax> softmax(rows_);
+    std::vector<RunningSoftmax> softmax(rows_);
+    for_each_head(problem_.q, [&](std::int64_t row, std::int64_t count, std::int64_t offset, std::int64_t pitch) {
+      const Source q = source_of(problem_.q, arguments_) + offset;
+      simd_.copy({q.address(), q.type, pitch, problem_.q.strides[3]},
+                 {queries_ + row * depth_, f32, group_ * depth_, 1}, count, depth_);
+    });
     const float scale = problem_.scale.value(arguments_);
-    for (std::int64_t row = 0; row < rows_; ++row)
-      copy_line(source_of(problem_.q, arguments_) + row_in(problem_.q, row), problem_.q.strides[3],
-                queries_ + row * depth_, depth_);
     lines_.affine(queries_, queries_, rows_ * depth_, {}, {.value = scale}, {.value = 1}, {});
     std::fill_n(sums_, rows_ * width_, 0.0F);
 
-    const KeyRange all = keys_of(0, rows_);
+    const KeyRange all = without_padding(keys_of(0, rows_));
     for (std::int64_t key = all.begin; key < all.end; key += block_keys_) {
       pack(key, std::min(block_keys_, all.end - key));
       for (std::int64_t row = 0; row < rows_; row += strip_rows)
         attend(row, std::span(softmax).subspan(row, std::min(strip_rows, rows_ - row)));
     }
-    for (std::int64_t row = 0; row < rows_; ++row) finish(row, softmax[row]);
+    finish(softmax);
   }
 
  private:
-  struct Softmax {
-    float top = std::numeric_limits<float>::lowest();
-    double total = 0;
-  };
+  /// Calls `visit(row, count, offset, pitch)` for each head's rows, which lie at even distances in the tensor.
+  template <class Visit>
+  void for_each_head(const Tensor& tensor, Visit visit) const {
+    for (std::int64_t row = 0; row < std::min(group_, rows_); ++row)
+      visit(row, ceil_div(rows_ - row, group_), row_in(tensor, row), tensor.strides[2]);
+  }
+
+  Source mask_at(std::int64_t row, std::int64_t key) const {
+    const plugin::Operand& mask = *problem_.mask;
+    const std::int64_t repeated = (batch_ - batch_ % problem_.mask_period()) * mask.strides[0];
+    return source_of(mask, arguments_) + (row_in(mask, row) - repeated + key * mask.strides[3]);
+  }
+
+  /// Leaves out the keys at either end that a mask hides from all rows alike.
+  KeyRange without_padding(KeyRange keys) const {
+    const std::optional<plugin::Operand>& mask = problem_.mask;
+    if (!mask || (group_ > 1 && mask->strides[1] != 0) || (problem_.queries() > 1 && mask->strides[2] != 0))
+      return keys;
+    const auto is_hidden = [&, line = mask_at(0, 0).address()](std::int64_t key) {
+      const std::int64_t at = key * mask->strides[3];
+      return is_real(mask->dtype) ? plugin::load_element(mask->dtype, line, at) == unseen
+                                  : plugin::load_integer(mask->dtype, line, at) == 0;
+    };
+    while (keys.begin < keys.end && is_hidden(keys.end - 1)) --keys.end;
+    while (keys.begin < keys.end && is_hidden(keys.begin)) ++keys.begin;
+    return keys;
+  }
 
   std::int64_t entry(const plugin::Operand& table, std::int64_t index) const {
     return plugin::load_integer(table.dtype, table.address(arguments_),
@@ -81,7 +107,8 @@ class Job {
   }
 
   std::int64_t row_in(const Tensor& tensor, std::int64_t row) const {
-    const auto [query, head] = std::div(first_row_ + row, group_);
+    const std::int64_t query = group_ == 1 ? first_row_ + row : (first_row_ + row) / group_;
+    const std::int64_t head = first_row_ + row - query * group_;
     return batch_ * tensor.strides[0] + (key_head_ * group_ + head) * tensor.strides[1] + query * tensor.strides[2];
   }
 
@@ -94,13 +121,9 @@ class Job {
     return {of(row).begin, of(row + count - 1).end};
   }
 
-  void copy_line(Source from, std::int64_t step, float* to, std::int64_t count) const {
-    simd_.copy({from.address(), from.type, 0, count > 1 ? step : 1}, {to, f32, 0, 1}, 1, count);
-  }
-
   /// Of the panel that starts at `first`, among `count` columns.
   std::int64_t panel_width(std::int64_t first, std::int64_t count) const {
-    return std::min(panel_, round_up(count - first, simd_.lanes));
+    return count - first >= panel_ ? panel_ : round_up(count - first, simd_.lanes);
   }
 
   /// Keys become panels with a row for each step of the depth, and values panels with a row for each key.
@@ -134,69 +157,67 @@ class Job {
     values_are_safe_ = !(problem_.banded || problem_.mask) || simd_.all_finite(values_, count * width_ / simd_.lanes);
   }
 
-  void multiply(const float* a, std::int64_t a_pitch, std::int64_t rows, std::int64_t depth, const float* b,
-                std::int64_t width, const Sink& sink) const {
+  /// Where the rows of a strip start.
+  static std::array<std::int64_t, strip_rows> starts_of(std::int64_t pitch) {
     std::array<std::int64_t, strip_rows> starts{};
-    for (std::int64_t row = 0; row < rows; ++row) starts.at(row) = row * a_pitch;
-    const std::array<std::int64_t, 1> runs{};
-    simd_.multiply(
-        {a, std::span(starts).first(rows), runs, depth, b, width, static_cast<int>(width / simd_.lanes), nullptr, b},
-        sink);
+    std::ranges::generate(starts, [next = -pitch, pitch]() mutable { return next += pitch; });
+    return starts;
+  }
+
+  void multiply(const float* a, std::span<const std::int64_t> rows, std::int64_t depth, const float* b,
+                std::int64_t width, const Sink& sink) const {
+    static constexpr std::array<std::int64_t, 1> runs{};
+    const int vectors = width == panel_ ? simd_.best_vectors : static_cast<int>(width / simd_.lanes);
+    simd_.multiply({a, rows, runs, depth, b, width, vectors, nullptr, b}, sink);
   }
 
   /// Adds the packed keys that a strip of rows sees, in whole panels.
-  void attend(std::int64_t first, std::span<Softmax> softmax) const {
+  void attend(std::int64_t first, std::span<RunningSoftmax> softmax) const {
     const std::int64_t rows = std::ssize(softmax);
     const KeyRange seen = keys_of(first, rows);
     const std::int64_t begin = std::max<std::int64_t>(seen.begin - first_key_, 0) / panel_ * panel_;
     const std::int64_t count = std::min(seen.end - first_key_, count_) - begin;
     if (count <= 0) return;
     const std::int64_t pitch = round_up(count, panel_) + 16;
-    float* const scores = scratch(Scratch::steps, (rows + 1) * pitch);
+    float* const scores = scratch(Scratch::steps, 2 * rows * pitch);
     for (std::int64_t key = 0; key < count; key += panel_) {
-      multiply(queries_ + first * depth_, depth_, rows, depth_, keys_ + (begin + key) * depth_,
+      multiply(queries_ + first * depth_, std::span(query_starts_).first(rows), depth_, keys_ + (begin + key) * depth_,
                panel_width(begin + key, count_), {scores + key, pitch});
     }
 
-    for (std::int64_t row = 0; row < rows; ++row) {
-      const std::span<float> own(scores + row * pitch, count);
-      float* const weights = values_are_safe_ ? own.data() : scores + rows * pitch;
-      float* const sums = sums_ + (first + row) * width_;
-      hide(first + row, first_key_ + begin, own);
-      auto& [top, total] = softmax[row];
-      const float next = std::max(top, static_cast<float>(lines_.fold(Fold::max, own.data(), count)));
-      if (next > top && total != 0) {
-        const float factor = std::exp(top - next);
-        total *= factor;
-        lines_.affine(sums, sums, width_, {}, {.value = factor}, {.value = 1}, {});
-      }
-      top = next;
-      total += lines_.exponentials(own.data(), weights, count, top);
-      if (!values_are_safe_) add_seen_values(own, weights, begin, sums);
-    }
+    const std::int64_t padded = round_up(count, simd_.lanes);
+    const bool hides = problem_.mask || problem_.banded || padded != count;
+    for (std::int64_t row = 0; hides && row < rows; ++row)
+      hide(first + row, first_key_ + begin, {scores + row * pitch, scores + row * pitch + padded}, count);
+    float* const weights = values_are_safe_ ? scores : scores + rows * pitch;
+    lines_.weigh(softmax, {scores, pitch, padded}, weights, {sums_ + first * width_, width_, width_});
 
+    for (std::int64_t row = 0; !values_are_safe_ && row < rows; ++row) {
+      add_seen_values({scores + row * pitch, scores + row * pitch + count}, weights + row * pitch, begin,
+                      sums_ + (first + row) * width_);
+    }
+    const auto starts = starts_of(pitch);
     for (std::int64_t column = 0; values_are_safe_ && column < width_; column += panel_) {
       const std::int64_t width = panel_width(column, width_);
       float* const sums = sums_ + first * width_ + column;
-      multiply(scores, pitch, rows, count, values_ + column * count_ + begin * width, width,
+      multiply(scores, std::span(starts).first(rows), count, values_ + column * count_ + begin * width, width,
                {.out = sums, .pitch = width_, .addend = sums, .addend_pitch = width_, .beta = 1});
     }
   }
 
-  /// Applies the band and the mask to a row's scores.
-  void hide(std::int64_t row, std::int64_t first_key, std::span<float> scores) const {
-    const std::int64_t count = std::ssize(scores);
-    if (const auto& mask = problem_.mask) {
-      const std::int64_t step = mask->strides[3];
-      const std::int64_t repeated = (batch_ - batch_ % problem_.mask_period()) * mask->strides[0];
-      const Source line = source_of(*mask, arguments_) + (row_in(*mask, row) - repeated + first_key * step);
-      if (is_real(mask->dtype)) {
+  /// Applies the band and the mask to a row's scores, of which only the first `count` are those of keys.
+  void hide(std::int64_t row, std::int64_t first_key, std::span<float> scores, std::int64_t count) const {
+    if (problem_.mask) {
+      const Source line = mask_at(row, first_key);
+      const std::int64_t step = problem_.mask->strides[3];
+      const auto* const kept = static_cast<const std::uint8_t*>(line.address());
+      if (is_real(line.type)) {
         float* const biases = scratch(Scratch::bias, count);
-        copy_line(line, step, biases, count);
-        for (std::int64_t key = 0; key < count; ++key)
-          scores[key] = biases[key] == unseen ? unseen : scores[key] + biases[key];
+        simd_.copy({line.address(), line.type, 0, step}, {biases, f32, 0, 1}, 1, count);
+        lines_.add_biases(scores.data(), biases, count);
+      } else if (step == 1) {
+        lines_.hide(scores.data(), kept, count);
       } else {
-        const auto* const kept = static_cast<const unsigned char*>(line.address());
         for (std::int64_t key = 0; key < count; ++key) scores[key] = kept[key * step] != 0 ? scores[key] : unseen;
       }
     }
@@ -216,17 +237,23 @@ class Job {
     }
   }
 
-  void finish(std::int64_t row, const Softmax& softmax) const {
-    const plugin::Operand& y = problem_.y;
-    float* const sums = sums_ + row * width_;
-    const auto inverse = static_cast<float>(softmax.total == 0 ? 0 : 1 / softmax.total);
-    lines_.affine(sums, sums, width_, {}, {.value = inverse}, {.value = 1}, {});
-    const Destination line{y.address(arguments_), y.dtype, row_in(y, row)};
-    simd_.copy({sums, f32, 0, 1}, {line.address(), y.dtype, 0, y.strides[3]}, 1, y.shape[3]);
-    if (const auto& logarithms = problem_.log_sum_exp) {
-      static_cast<float*>(logarithms->address(arguments_))[row_in(*logarithms, row)] =
-          static_cast<float>(softmax.top + std::log(softmax.total));
+  void finish(std::span<const RunningSoftmax> softmax) const {
+    for (std::int64_t row = 0; const auto& [top, total] : softmax) {
+      float* const sums = sums_ + row * width_;
+      lines_.affine(sums, sums, width_, {}, {.value = total == 0 ? 0 : 1 / static_cast<float>(total)}, {.value = 1},
+                    {});
+      if (const auto& logarithms = problem_.log_sum_exp) {
+        static_cast<float*>(logarithms->address(arguments_))[row_in(*logarithms, row)] =
+            static_cast<float>(top + std::log(total));
+      }
+      ++row;
     }
+    const plugin::Operand& y = problem_.y;
+    for_each_head(y, [&](std::int64_t row, std::int64_t count, std::int64_t offset, std::int64_t pitch) {
+      simd_.copy({sums_ + row * width_, f32, group_ * width_, 1},
+                 {Destination{y.address(arguments_), y.dtype, offset}.address(), y.dtype, pitch, y.strides[3]}, count,
+                 y.shape[3]);
+    });
   }
 
   const plugin::Attention& problem_;
@@ -236,7 +263,8 @@ class Job {
   std::int64_t block_keys_;
   std::int64_t group_ = problem_.group(), depth_ = problem_.depth();
   std::int64_t width_ = round_up(problem_.value_depth(), simd_.lanes);
-  std::int64_t panel_ = std::ssize(simd_.tile_rows) * simd_.lanes;
+  std::int64_t panel_ = std::int64_t{simd_.best_vectors} * simd_.lanes;
+  std::array<std::int64_t, strip_rows> query_starts_ = starts_of(depth_);
   std::int64_t batch_, key_head_, first_row_, rows_;
   int length_;
   float *queries_, *sums_;
@@ -290,7 +318,7 @@ class Attention final : public CpuFamily {
     const double keys = middle.end - middle.begin;
     const double depths = problem.depth() + problem.value_depth();
     const double held = cost::real(blocking.job_rows + blocking.block_keys) * depths;
-    const double row = keys * (depths / 2 + 14) / simd().lanes * (cost::stays_cached(*machine(), held) ? 1 : 1.2) +
+    const double row = keys * (depths / 2 + 14) / simd().lanes * (cost::stays_cached(*machine(), held) ? 1 : 1.01) +
                        2 * cost::call * (1 + keys / cost::real(blocking.block_keys));
     const double job = cost::job + cost::copying(simd(), keys * depths, false) + cost::real(blocking.job_rows) * row;
     const double rounds =

@@ -118,6 +118,10 @@ class Channels {
         tiles * vectors * (cost::step(products, loads, 2 * loads) + (stencil ? 0 : products / 2) + 2 * real(width));
     cycles += real(jobs_.across()) * tiles * (stencil ? 15 : 15 + 3 * cost::call / real(ceil_div(block[3], width)));
     cycles += real(jobs_.count()) * (2 * cost::call + cost::copying(simd_, staged_size(), groups_.a == group_));
+    // Each rotation reads a tile's pixels again, which fails to find them in L1 if they crowd into a few of its sets.
+    const std::int64_t window = ((width - 1) * nest_.windows[2].stride + nest_.depth[2]) * nest_.depth[1];
+    const std::int64_t apart = std::gcd(nest_.image_steps[3] * std::int64_t{sizeof(float)}, std::int64_t{4096});
+    if (lies_in_place() && group_ > 1 && window * apart > l1_bytes_) cycles += tiles * vectors * loads;
     // Each tile reads the weights of all the block's channels.
     const auto weights = real(packed_size(jobs_.block_columns()));
     if (weights * sizeof(float) > real(l1_bytes_) / 2) cycles += tiles * cost::fetch(weights) * real(jobs_.across());

@@ -51,9 +51,11 @@ class Product {
   void index() { patch_.index(); }
   const Jobs& jobs() const { return jobs_; }
 
-  /// For each batch and panel, the blocks of the depth in turn.
+  /// For each batch and panel, the blocks of the depth in turn. If there are taps to skip, a cache line follows, whose
+  /// first value is 1 if all are finite: otherwise the padding's zeros must be multiplied.
   std::int64_t prepared_size() const {
-    return packs_b_ && is_prepared(nest_.problem, simd_) ? nest_.problem.batches() * packed_size() : 0;
+    if (!packs_b_ || !is_prepared(nest_.problem, simd_)) return 0;
+    return all_packed_size() + (Patch::has_edge_lines(nest_) ? 16 : 0);
   }
 
   /// Without taps, the blocks of the depth add up to the same panel whatever their size.
@@ -74,6 +76,8 @@ class Product {
         to += volume(steps_[step].size) * padded(panel.size);
       }
     });
+    if (Patch::has_edge_lines(nest_))
+      std::fill_n(buffer + all_packed_size(), 16, simd_.all_finite(buffer, all_packed_size() / simd_.lanes) ? 1 : 0);
   }
 
   void compute(const plugin::Arguments& arguments, const float* prepared, const Jobs::Job& job) const {
@@ -86,6 +90,7 @@ class Product {
     const std::int64_t count = rows * (carries ? padded(job.columns.size) : width_);
     float* const all_sums = scratch(Scratch::sums, count);
     LongSums long_sums(all_sums, count);
+    const bool skips = prepared != nullptr && Patch::has_edge_lines(nest_) && prepared[all_packed_size()] != 0;
 
     std::int64_t done = 0;  // Of the depth.
     for (std::int64_t step = 0; step < steps_.count(); ++step) {
@@ -119,7 +124,9 @@ class Product {
 
         float* const sums = all_sums + (carries ? rows * (column - job.columns.begin) : 0);
         product.carried = step > 0 ? sums : nullptr;
-        const auto multiply = [&](const Sink& sink) { simd_.multiply(product, sink); };
+        const auto multiply = [&](const Sink& sink) {
+          skips ? Patch::multiply_inside(simd_, nest_, product, sink, job.rows, depth) : simd_.multiply(product, sink);
+        };
         if (step + 1 < steps_.count()) {
           multiply({sums, padded(panel.size)});
         } else {
@@ -136,6 +143,7 @@ class Product {
  private:
   std::int64_t padded(std::int64_t columns) const { return (columns + simd_.lanes - 1) & -std::int64_t{simd_.lanes}; }
   std::int64_t packed_size() const { return padded(nest_.problem.n()) * volume(nest_.depth); }
+  std::int64_t all_packed_size() const { return nest_.problem.batches() * packed_size(); }
   Range panel_at(std::int64_t column, Range all) const { return {column, std::min(width_, all.end() - column)}; }
 
   Source b_of(const plugin::Arguments& arguments, const Axis& batch) const {
@@ -200,9 +208,8 @@ double Product::cycles() const {
   const double repeated = jobs_.split() == Split::none   ? 0
                           : jobs_.split() == Split::rows ? k * n
                                                          : patch * steps * down;
-  // A near tie goes to the widest panels, so that a model's sizes can share one copy of its weights.
-  const bool is_usual =
-      prepared_size() == 0 || !problem.windows.empty() || width_ == std::ssize(simd_.tile_rows) * simd_.lanes;
+  // A near tie goes to the usual panels, so that a model's sizes can share one copy of its weights.
+  const bool is_usual = width_ == simd_.best_vectors * simd_.lanes;
   return (cycles + cost::fetch(repeated)) * real(problem.batches()) * (is_usual ? 1 : 1.03);
 }
 

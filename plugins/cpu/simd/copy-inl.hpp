@@ -42,6 +42,15 @@ struct Copier {
     for (int row = 0; row < rows; ++row) store_first<to_type>(load(staged + row * lanes), to + row * to_pitch, columns);
   }
 
+  /// An image's three planes become its pixels. Unless they fill whole vectors, some are written twice.
+  static HWY_NOINLINE void colours(From* from, std::int64_t plane, float* to, std::int64_t pixels) {
+    for (std::int64_t next = 0; next < pixels; next += lanes) {
+      const std::int64_t at = smaller(next, pixels - lanes);
+      hn::StoreInterleaved3(load<from_type>(from + at), load<from_type>(from + plane + at),
+                            load<from_type>(from + 2 * plane + at), floats, to + 3 * at);
+    }
+  }
+
   static void run(const Plane<const void>& source, const Plane<void>& target, std::int64_t rows, std::int64_t columns) {
     const auto [from_row, from_column] = std::pair(source.row_step, source.column_step);
     const auto [to_row, to_column] = std::pair(target.row_step, target.column_step);
@@ -55,6 +64,8 @@ struct Copier {
         for (std::int64_t at = 0; at < columns; at += lanes)
           store_first<to_type>(value, to + row * to_row + at, smaller<std::int64_t>(lanes, columns - at));
       }
+    } else if (to_column == 1 && from_row == 1 && columns == 3 && to_row == 3 && rows >= lanes && to_type == f32) {
+      colours(from, from_column, static_cast<float*>(target.data), rows);
     } else if (to_column == 1 && from_row == 1) {
       for (std::int64_t column = 0; column < columns; column += lanes) {
         for (std::int64_t row = 0; row < rows; row += lanes) {

@@ -1,16 +1,5 @@
 // What happens to a sum on its way to the output. A NaN passes through every step.
 
-/// These instructions give their second operand if either is NaN.
-inline constexpr bool extremes_keep_nan = HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4;
-
-HWY_INLINE Vector at_least(float low, Vector x) {
-  return extremes_keep_nan ? hn::Max(splat(low), x) : hn::IfThenElse(hn::Lt(x, splat(low)), splat(low), x);
-}
-
-HWY_INLINE Vector at_most(float high, Vector x) {
-  return extremes_keep_nan ? hn::Min(splat(high), x) : hn::IfThenElse(hn::Gt(x, splat(high)), splat(high), x);
-}
-
 /// Takes the bias out of the sink, if sums can start from it and so save an addition.
 HWY_INLINE const float* take_bias(Sink& sink) {
   return sink.scale == nullptr ? std::exchange(sink.bias, nullptr) : nullptr;
@@ -20,13 +9,13 @@ HWY_INLINE const float* take_bias(Sink& sink) {
 template <int rows, int vectors>
 HWY_INLINE void drain_tile(Vector (&sums)[rows][vectors], const Sink& sink, std::int64_t first_row, std::int64_t column,
                            std::int64_t count = rows) {
-  if (sink.scale != nullptr) {
+  if (HWY_UNLIKELY(sink.scale != nullptr)) {
     STROP_UNROLL for (int at = 0; at < vectors; ++at) {
       const Vector scale = load(sink.scale + column + at * lanes);
       STROP_UNROLL for (auto& row : sums) row[at] = hn::Mul(row[at], scale);
     }
   }
-  if (sink.bias != nullptr) {
+  if (HWY_UNLIKELY(sink.bias != nullptr)) {
     STROP_UNROLL for (int at = 0; at < vectors; ++at) {
       const Vector bias = load(sink.bias + column + at * lanes);
       STROP_UNROLL for (auto& row : sums) row[at] = hn::Add(row[at], bias);

@@ -15,15 +15,17 @@ constexpr int steps_at_once(int vectors) {
   return lanes <= 4 ? 1 : vectors == 1 ? 4 : vectors == 2 && many_registers ? 2 : 1;
 }
 
+inline constexpr int cache_line = 64;
+
 /// A panel's work, at its next tile.
 struct Cursor {
   PanelProduct panel;
   Sink sink;
   const std::int64_t* rows;
   const float* start;  ///< The first values of each row's sums.
-  /// The first few tiles each prefetch one vector in every few of the next panel, at this distance from B's own.
-  std::int64_t ahead;
-  std::int64_t ahead_end;
+  /// The next panel is prefetched at an even pace, over all the tiles. In a burst, memory could not keep up.
+  std::uintptr_t ahead;
+  std::uintptr_t pace;
   std::int64_t tiles_left = 0;
 };
 
@@ -34,8 +36,18 @@ HWY_INLINE void add_tile(Vector (&sums)[rows][vectors], const float* more) {
   }
 }
 
+/// Rows that lie far apart are beyond the core's own prefetchers. This moves on to the next tile's.
 template <int rows, int vectors>
-HWY_INLINE void multiply_tile(const Cursor& cursor) {
+HWY_INLINE void prefetch_tile(Block& far) {
+  if (far.data == nullptr) return;
+  STROP_UNROLL for (int row = 0; row < rows; ++row, far.data = opaque(far.data + far.pitch)) {
+    STROP_UNROLL for (int column = vectors * lanes - 1; column >= 0; column -= cache_line / sizeof(float))
+        __builtin_prefetch(far.data + column);
+  }
+}
+
+template <int rows, int vectors>
+HWY_INLINE void multiply_tile(Cursor& cursor) {
   constexpr int unroll = steps_at_once(vectors);
   const PanelProduct& panel = cursor.panel;
   Vector sums[rows][vectors];
@@ -44,6 +56,8 @@ HWY_INLINE void multiply_tile(const Cursor& cursor) {
     a[row] = opaque(panel.a + cursor.rows[row]);
     STROP_UNROLL for (int at = 0; at < vectors; ++at) sums[row][at] = load(cursor.start + at * lanes);
   }
+  STROP_UNROLL for (Block& far : cursor.sink.far) prefetch_tile<rows, vectors>(far);
+  std::uintptr_t ahead = cursor.ahead;
   const auto step = [&](std::int64_t k, const float* b) STROP_INLINE_LAMBDA {
     Vector weights[vectors];
     STROP_UNROLL for (int at = 0; at < vectors; ++at) weights[at] = load(b + at * lanes);
@@ -70,16 +84,18 @@ HWY_INLINE void multiply_tile(const Cursor& cursor) {
         terms = length;
       }
       for (const std::int64_t end = k + (length & -unroll); k != end; k = opaque(k + unroll)) {
-        __builtin_prefetch(b + cursor.ahead, 0, 2);
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+        ahead += cursor.pace;
         STROP_UNROLL for (int more = 0; more < unroll; ++more) step(k + more, b + more * b_pitch);
         b = opaque(b + unroll * b_pitch);
       }
       for (const std::int64_t end = k + (length & (unroll - 1)); k != end; k = opaque(k + 1), b += b_pitch) step(k, b);
     }
   }
+  cursor.ahead = ahead;
   forget_memory();
-  if (chained) add_tile(sums, opaque(+chains));
-  if (panel.carried != nullptr) add_tile(sums, panel.carried);
+  if (HWY_UNLIKELY(chained)) add_tile(sums, opaque(+chains));
+  if (HWY_UNLIKELY(panel.carried != nullptr)) add_tile(sums, panel.carried);
   drain_tile(sums, cursor.sink, 0, 0);
 }
 
@@ -92,7 +108,6 @@ HWY_NOINLINE void multiply_tiles(Cursor& cursor) {
     if (cursor.panel.carried != nullptr) cursor.panel.carried += rows * vectors * lanes;
     cursor.sink.out += rows * cursor.sink.pitch;
     if (cursor.sink.addend != nullptr) cursor.sink.addend += rows * cursor.sink.addend_pitch;
-    if (cursor.ahead != 0) cursor.ahead = cursor.ahead + lanes == cursor.ahead_end ? 0 : cursor.ahead + lanes;
   }
 }
 
@@ -118,9 +133,13 @@ void multiply(const PanelProduct& panel, const Sink& sink) {
   const auto count = static_cast<int>(panel.rows.size());
   const int tiles = ceil_div(count, tile_rows[panel.vectors - 1]);
 
-  const std::int64_t ahead = panel.next_b - panel.b;
-  Cursor cursor{panel, sink,  panel.rows.data(),
-                zeros, ahead, ahead + panel.vectors * steps_at_once(panel.vectors) * lanes};
+  const int bytes = panel.next_b == panel.b ? 0 : panel.vectors * steps_at_once(panel.vectors) * sizeof(Vector);
+  Cursor cursor{panel,
+                sink,
+                panel.rows.data(),
+                zeros,
+                reinterpret_cast<std::uintptr_t>(panel.next_b),
+                static_cast<std::uintptr_t>(smaller(cache_line, ceil_div(bytes, tiles)))};
   if (const float* const bias = panel.carried == nullptr ? take_bias(cursor.sink) : nullptr) cursor.start = bias;
   cursor.tiles_left = count % tiles;
   if (cursor.tiles_left != 0) by_rows[count / tiles](cursor);

@@ -1,20 +1,40 @@
 // The steps of a program, each over a whole block. A NaN passes through all but the comparisons.
 
-/// A NaN gives a number.
-HWY_INLINE Vector logistic(Vector x) {
-  const Vector small = decay(hn::Abs(x));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), small, splat(1)), hn::Add(splat(1), small));
+/// The activations that multiply x by a distribution function. For `sigmoid` and `erf` it gives that function alone,
+/// the logistic or the normal one. Each is computed from its tail; the normal tail is 2 to the power of a polynomial,
+/// which is fitted to 3e-8 and only falls.
+template <int count>
+HWY_INLINE void gate(plugin::Op op, Vector (&x)[count]) {
+  using plugin::Op;
+  constexpr float log2e = std::numbers::log2e_v<float>;
+  Vector size[count];
+  Vector tail[count];
+  STROP_UNROLL for (int at = 0; at < count; ++at) size[at] = hn::Abs(x[at]);
+  if (op == Op::gelu || op == Op::erf) {
+    polynomial(size,
+               {-1.71488506e-6F, 2.67413038e-5F, -1.30291679e-4F, -2.60546975e-4F, 7.20781412e-3F, -5.25824243e-2F,
+                -0.459184985F, -1.1511072F, -1},
+               tail);
+  } else if (op == Op::gelu_tanh) {  // (1 + tanh(u)) / 2 is the logistic function of 2u.
+    STROP_UNROLL for (int at = 0; at < count; ++at) {
+      const Vector square = hn::Mul(x[at], x[at]);
+      tail[at] = hn::Mul(size[at], hn::MulAdd(square, splat(-0.07135481627F * log2e), splat(-1.595769122F * log2e)));
+    }
+  } else {
+    STROP_UNROLL for (int at = 0; at < count; ++at) tail[at] = hn::Mul(size[at], splat(-log2e));
+  }
+  raise_two(tail);
+  STROP_UNROLL for (int at = 0; at < count; ++at) {
+    if (op != Op::gelu && op != Op::erf) tail[at] = hn::Div(tail[at], hn::Add(splat(1), tail[at]));
+    const Vector open = hn::IfThenElse(hn::Lt(x[at], splat(0)), tail[at], hn::Sub(splat(1), tail[at]));
+    x[at] = op == Op::sigmoid || op == Op::erf ? open : hn::Mul(x[at], open);
+  }
 }
 
-/// The normal distribution function, to 1e-7, by formula 7.1.26 of Abramowitz and Stegun.
-HWY_INLINE Vector normal_below(Vector x) {
-  const Vector z = hn::Mul(hn::Abs(x), splat(0.70710678F));
-  const Vector t = hn::Div(splat(1), hn::MulAdd(splat(0.3275911F), z, splat(1)));
-  Vector series = splat(1.061405429F);
-  for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F, 0.0F})
-    series = hn::MulAdd(series, t, splat(term));
-  const Vector tail = hn::Mul(hn::Mul(series, splat(0.5F)), decay(hn::Mul(z, z)));
-  return hn::IfThenElse(hn::Lt(x, splat(0)), tail, hn::Sub(splat(1), tail));
+HWY_INLINE Vector gated(plugin::Op op, Vector x) {
+  Vector one[1] = {x};
+  gate(op, one);
+  return one[0];
 }
 
 /// A function of the C library, one lane at a time.
@@ -50,7 +70,7 @@ HWY_INLINE Vector error_function(Vector x) {
   Vector series = splat(-8.54832702e-4F);
   for (const float term : {5.22397763e-3F, -2.68661706e-2F, 0.112837917F, -0.376126389F, 1.12837917F})
     series = hn::MulAdd(series, square, splat(term));
-  const Vector far = hn::MulSub(splat(2), normal_below(hn::Mul(x, splat(1.41421356F))), splat(1));
+  const Vector far = hn::MulSub(splat(2), gated(plugin::Op::erf, hn::Mul(x, splat(1.41421356F))), splat(1));
   return hn::IfThenElse(hn::Gt(square, splat(0.25F)), far, hn::Mul(series, x));
 }
 
@@ -88,11 +108,10 @@ HWY_INLINE Vector step_of(plugin::Op op, Vector a, Vector b, Vector c) {
     case Op::relu: return at_least(0, a);
     case Op::relu6: return at_most(6, at_least(0, a));
     case Op::hardswish: return hn::Mul(a, at_most(1, at_least(0, hn::MulAdd(a, splat(1.0F / 6), splat(0.5F)))));
-    case Op::sigmoid: return hn::IfThenElse(hn::IsNaN(a), a, logistic(a));
-    case Op::silu: return hn::Mul(a, logistic(a));
-    case Op::gelu: return hn::Mul(a, normal_below(a));
-    case Op::gelu_tanh:  // (1 + tanh(u)) / 2 is the logistic function of 2u.
-      return hn::Mul(a, logistic(hn::Mul(a, hn::MulAdd(hn::Mul(a, a), splat(0.07135481627F), splat(1.595769122F)))));
+    case Op::sigmoid:
+    case Op::silu:
+    case Op::gelu:
+    case Op::gelu_tanh: return gated(op, a);
     case Op::leaky_relu: return hn::IfThenElse(hn::Lt(a, splat(0)), hn::Mul(a, b), a);
     case Op::add: return hn::Add(a, b);
     case Op::subtract: return hn::Sub(a, b);
@@ -109,6 +128,29 @@ HWY_INLINE Vector step_of(plugin::Op op, Vector a, Vector b, Vector c) {
   return a;
 }
 
+/// Four vectors at a time: of four rows while there are as many, and then of one.
+template <plugin::Op op>
+HWY_NOINLINE void gate_block(const Block from, const Block to, std::int64_t rows, std::int64_t vectors) {
+  constexpr int count = 4;
+  const auto some = [](const float* x, std::int64_t x_step, float* y, std::int64_t y_step) STROP_INLINE_LAMBDA {
+    Vector values[count];
+    STROP_UNROLL for (int at = 0; at < count; ++at) values[at] = load(x + at * x_step);
+    gate(op, values);
+    STROP_UNROLL for (int at = 0; at < count; ++at) store(values[at], y + at * y_step);
+  };
+  const std::int64_t end = vectors * lanes;
+  std::int64_t row = 0;
+  for (; row + count <= rows; row += count) {
+    for (std::int64_t at = 0; at < end; at += lanes) some(from.at(row, at), from.pitch, to.at(row, at), to.pitch);
+  }
+  for (; row < rows; ++row) {
+    std::int64_t at = 0;
+    for (; at + count * lanes <= end; at += count * lanes)
+      some(from.at(row, at), from.step * lanes, to.at(row, at), to.step * lanes);
+    for (; at < end; at += lanes) store(gated(op, load(from.at(row, at))), to.at(row, at));
+  }
+}
+
 void apply(plugin::Op op, const std::array<Block, 3>& from, const Block& to, std::int64_t rows, std::int64_t vectors) {
   const auto [a, b, c] = from;
   const Block out = to;
@@ -122,6 +164,9 @@ void apply(plugin::Op op, const std::array<Block, 3>& from, const Block& to, std
   if (op == plugin::Op::add) return sweep(plugin::Op::add);
   if (op == plugin::Op::multiply) return sweep(plugin::Op::multiply);
   if (op == plugin::Op::relu) return sweep(plugin::Op::relu);
-  if (op == plugin::Op::silu) return sweep(plugin::Op::silu);
+  if (op == plugin::Op::hardswish) return sweep(plugin::Op::hardswish);
+  if (op == plugin::Op::silu) return gate_block<plugin::Op::silu>(a, out, rows, vectors);
+  if (op == plugin::Op::gelu) return gate_block<plugin::Op::gelu>(a, out, rows, vectors);
+  if (op == plugin::Op::gelu_tanh) return gate_block<plugin::Op::gelu_tanh>(a, out, rows, vectors);
   sweep(op);
 }

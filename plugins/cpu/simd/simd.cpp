@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <numbers>
 #include <utility>
 
 #include "common/arithmetic.hpp"
@@ -22,6 +23,7 @@ HWY_BEFORE_NAMESPACE();
 namespace strop::cpu::HWY_NAMESPACE {
 
 #include "cpu/simd/vector-inl.hpp"
+#include "cpu/simd/functions-inl.hpp"
 #include "cpu/simd/copy-inl.hpp"
 #include "cpu/simd/epilogue-inl.hpp"
 #include "cpu/simd/program-inl.hpp"
@@ -41,6 +43,7 @@ void offer(std::vector<Simd>& sets) {
   sets.push_back({name,
                   lanes,
                   tile_rows,
+                  many_registers ? 4 : 2,
                   {dot_rows, dot_columns},
                   stencil_tiles,
                   multiply,

@@ -16,6 +16,15 @@ namespace strop::cpu {
 /// with their number, so a longer sum is made of such chains, each of which starts from zero.
 inline constexpr std::int64_t longest_chain = 384;
 
+/// Rows of whole vectors.
+struct Block {
+  float* data;
+  std::int64_t pitch;     ///< With 0, all rows are the same.
+  std::int64_t step = 1;  ///< With 0, all vectors of a row are.
+
+  float* at(std::int64_t row, std::int64_t column) const { return data + row * pitch + column * step; }
+};
+
 /// Where sums go: `out[row * pitch + column] = activation(sum * scale[column] + bias[column] + beta * addend[...])`.
 struct Sink {
   float* out;
@@ -26,6 +35,16 @@ struct Sink {
   std::int64_t addend_pitch = 0;
   float beta = 0;
   Activation activation = Activation::none;  ///< Or relu, or relu6.
+  /// The same rows of the output and of the addend, where they lie in memory, for a kernel to prefetch.
+  std::array<Block, 2> far{};
+
+  Sink from_row(std::int64_t row) const {
+    Sink rest = *this;
+    rest.out += row * pitch;
+    if (addend != nullptr) rest.addend += row * addend_pitch;
+    for (Block& block : rest.far) block.data = block.data != nullptr ? block.at(row, 0) : nullptr;
+    return rest;
+  }
 };
 
 /// Rows of A times one panel of B. The depth of row r is a list of runs, each starting at `a + rows[r] + runs[i]`.
@@ -121,21 +140,14 @@ struct Plane {
   std::int64_t column_step;
 };
 
-/// Rows of whole vectors, which a step of a program reads or writes.
-struct Block {
-  float* data;
-  std::int64_t pitch;     ///< With 0, all rows are the same.
-  std::int64_t step = 1;  ///< With 0, all vectors of a row are.
-
-  float* at(std::int64_t row, std::int64_t column) const { return data + row * pitch + column * step; }
-};
-
 /// One instruction set's kernels.
 struct Simd {
   std::string_view name;
   int lanes;
   /// For a panel of 1, 2... vectors, the most rows whose sums stay in registers.
   std::span<const int> tile_rows;
+  /// The vectors of the panel whose tile loads the least of B for its work, and fills the registers.
+  int best_vectors;
   /// The rows and columns of the skinny kernel's tile.
   std::array<int, 2> dot_tile;
   /// The widths of a stencil's tile. Empty where the set has no such kernel.

@@ -87,20 +87,6 @@ HWY_INLINE void store_first(Vector vector, Element<type>* to, std::int64_t count
   }
 }
 
-/// exp(-x) for an x that is not negative, and 0 for NaN. It takes half the instructions of Highway's, which must serve
-/// the whole range. Adding 1.5 * 2^23 rounds to an integer, and leaves that in the low bits.
-HWY_INLINE Vector decay(Vector x) {
-  const hn::RebindToUnsigned<decltype(floats)> words;
-  const Vector shifted = hn::MulAdd(x, splat(-1.44269504F), splat(0x1.8p23F + 127));
-  const Vector exponent = hn::Sub(shifted, splat(0x1.8p23F + 127));
-  const Vector rest = hn::MulAdd(exponent, splat(-2.12194440e-4F), hn::MulAdd(exponent, splat(0.693359375F), x));
-  Vector series = splat(1.0F / 720);
-  STROP_UNROLL for (const float term : {-1.0F / 120, 1.0F / 24, -1.0F / 6, 0.5F, -1.0F, 1.0F}) series =
-      hn::MulAdd(series, rest, splat(term));
-  const Vector power = hn::BitCast(floats, hn::ShiftLeft<23>(hn::BitCast(words, shifted)));
-  return hn::IfThenElseZero(hn::Lt(x, splat(87)), hn::Mul(series, power));
-}
-
 inline bool all_finite(const float* values, std::int64_t vectors) {
   Vector any = splat(0);
   for (; vectors > 0; --vectors, values += lanes) any = hn::Or(any, hn::Mul(load(values), splat(0)));
