@@ -54,7 +54,12 @@ class Framework:
         return _permuting(functools.partial(np.empty, dtype=self.dtype(np, tensor)), tensor)
 
     def workspace(self, like: Array) -> Callable[[int], Array]:
-        return functools.partial(np.empty, dtype=np.uint8)
+        def allocate(size: int) -> Array:
+            """NumPy's own arrays start within a cache line, so that every other vector would lie in two."""
+            room = np.empty(size + 64, np.uint8)
+            return room[-_core.ArrayView(room).address % 64 :]
+
+        return allocate
 
     def stream(self, like: Array) -> Callable[[], int] | None:
         """Gives the caller's current stream. None stands for the default one."""

@@ -16,11 +16,40 @@ namespace {
 
 std::size_t bytes_of(const Slot& slot) { return footprint(slot.tensor).bytes(); }
 
+/// The slot of the step's output, and that of an input which it may overwrite element for element.
+std::optional<std::pair<std::size_t, std::size_t>> overwritable(const Schedule& schedule, std::size_t step) {
+  const Problem& problem = schedule.steps[step].problem;
+  const Schema& schema = *problem.data().schema;
+  const std::span<const Operand> operands = problem.operands();
+  const auto input = std::ranges::find(operands, schema.in_place(), &Operand::name);
+  const auto output = std::ranges::find(operands, schema.main_output(), &Operand::name);
+  if (input == operands.end() || input->tensor.dtype != output->tensor.dtype ||
+      input->tensor.shape != output->tensor.shape || input->tensor.strides != output->tensor.strides)
+    return std::nullopt;
+  const std::vector<std::size_t>& slots = schedule.operands[step];
+  const Slot& from = schedule.slots[slots[input - operands.begin()]];
+  const Slot& to = schedule.slots[slots[output - operands.begin()]];
+  const auto base_of = [&](std::size_t slot) { return schedule.slots[slot].base; };
+  if (from.home != Slot::Home::workspace || to.home != from.home || from.offset != 0 || to.offset != 0 ||
+      bytes_of(schedule.slots[from.base]) != bytes_of(schedule.slots[to.base]) ||
+      std::ranges::count(slots, from.base, base_of) != 1)
+    return std::nullopt;
+  return std::pair(to.base, from.base);
+}
+
+// A CPU reads every cache line that it writes, so there a step overwrites an input that nothing else needs.
 Arena place_intermediates(BuiltGraph& built) {
   const Schedule& schedule = built.schedule;
+  std::vector<std::size_t> last_uses(schedule.slots.size());
+  for (std::size_t step = 0; step < schedule.steps.size(); ++step) {
+    for (const std::size_t operand : schedule.operands[step]) last_uses[schedule.slots[operand].base] = step;
+  }
   std::vector<Lifetime> lifetimes;
   std::map<std::size_t, std::size_t> blocks;  // By slot.
   for (std::size_t step = 0; step < schedule.steps.size(); ++step) {
+    const auto pair = built.device.id() == "cpu" ? overwritable(schedule, step) : std::nullopt;
+    if (pair && last_uses[pair->second] == step && blocks.contains(pair->second))
+      blocks.try_emplace(pair->first, blocks.at(pair->second));
     for (const std::size_t operand : schedule.operands[step]) {
       const std::size_t slot = schedule.slots[operand].base;
       if (schedule.slots[slot].home != Slot::Home::workspace) continue;

@@ -122,6 +122,9 @@ class Channels {
     const std::int64_t window = ((width - 1) * nest_.windows[2].stride + nest_.depth[2]) * nest_.depth[1];
     const std::int64_t apart = std::gcd(nest_.image_steps[3] * std::int64_t{sizeof(float)}, std::int64_t{4096});
     if (lies_in_place() && group_ > 1 && window * apart > l1_bytes_) cycles += tiles * vectors * loads;
+    // A block of some channels reads a piece of every pixel, which the prefetchers follow badly.
+    if (jobs_.across() > 1) cycles += 2 * cost::fetch(real(element_count(nest_.problem.a)));
+    if (jobs_.split() == Split::columns) cycles += 4 * cost::fetch(real(element_count(nest_.problem.a)));
     // Each tile reads the weights of all the block's channels.
     const auto weights = real(packed_size(jobs_.block_columns()));
     if (weights * sizeof(float) > real(l1_bytes_) / 2) cycles += tiles * cost::fetch(weights) * real(jobs_.across());
@@ -341,7 +344,7 @@ class Channelwise final : public PhasedFamily<Channels> {
     std::vector<Config> configs;
     for (const std::string& split : splits_for(target, problem)) {
       for (const std::int64_t tile : tiles) {
-        for (const std::int64_t pixels : useful({256, 4096}, problem.m())) {
+        for (const std::int64_t pixels : useful({64, 256, 1024, 4096}, problem.m())) {
           for (const std::int64_t channels : useful({16, 32, 64, 256, 1024}, problem.batches() * problem.n())) {
             Config config{{"tile_w", tile}, {"block_pixels", pixels}, {"block_channels", channels}, {"split", split}};
             if (Channels(*machine(), problem, config).largest_buffer() <= most_buffered)

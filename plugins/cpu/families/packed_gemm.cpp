@@ -204,10 +204,11 @@ double Product::cycles() const {
 
   if (steps > 1 && !cost::stays_cached(machine_, block_rows * n / across)) cycles += 2 * cost::fetch(m * n * steps);
   if (!Output::is_fusable(nest_)) cycles += cost::copying(simd_, m * n, problem.columns.out == 1);
-  // Every thread reads all of what is not split.
+  // Every thread reads all of what is not split. A split by columns also passes A and the output between the cores'
+  // caches, where successive layers that are split by rows each find their own.
   const double repeated = jobs_.split() == Split::none   ? 0
                           : jobs_.split() == Split::rows ? k * n
-                                                         : patch * steps * down;
+                                                         : 6 * (patch * steps * down + m * n);
   // A near tie goes to the usual panels, so that a model's sizes can share one copy of its weights.
   const bool is_usual = width_ == simd_.best_vectors * simd_.lanes;
   return (cycles + cost::fetch(repeated)) * real(problem.batches()) * (is_usual ? 1 : 1.03);
