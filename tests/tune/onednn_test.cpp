@@ -32,6 +32,23 @@ TEST_F(OneDnn, ComputesInTheChildOfAFork) {
   }
 }
 
+TEST_F(OneDnn, ServesBothGradientsWithEachOfItsKernels) {
+  const Tensor x = nhwc(f32, {2, 16, 9, 11});
+  const Tensor dy = nhwc(f32, {2, 32, 5, 6});
+  for (const std::int64_t groups : {1, 2}) {
+    const Tensor w = nhwc(f32, {32, 16 / groups, 3, 3});
+    const Problem data = ConvBackwardData{.dy = dy, .w = w, .dx = x, .stride = {2}, .padding = {1}, .groups = groups};
+    const Problem weight =
+        ConvBackwardWeight{.dy = dy, .x = x, .dw = w, .stride = {2}, .padding = {1}, .groups = groups};
+    for (const Problem& problem : {data, weight}) {
+      const std::vector<Ranked> ranking = cpu().explain(problem, vendor()).ranking;
+      EXPECT_FALSE(ranking.empty()) << problem.key();
+      for (const auto& [candidate, us] : ranking)
+        EXPECT_EQ(cpu().verify(cpu().plan(problem, {.kernel = candidate.name()})).reason, "") << candidate.name();
+    }
+  }
+}
+
 // Only some processors would show it in their results, but oneDNN's log names any leave that it has.
 TEST_F(OneDnn, GetsNoLeaveToComputeF32InBf16) {
   const ScopedVariable mode("ONEDNN_DEFAULT_FPMATH_MODE", "BF16");
