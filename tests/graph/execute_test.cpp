@@ -259,6 +259,21 @@ TEST_P(Graphs, OutputsMayBeSlicesOfOneBufferAndTensorsMayBeEmpty) {
   EXPECT_EQ(joined, (std::vector<float>{1, 0, 3, 0, 2, -4, 6, -8, 5, 0, 7, 0, 10, -12, 14, -16}));
 }
 
+TEST_P(Graphs, OnTheCpuASumOverwritesAnAddendThatNothingElseNeeds) {
+  if (GetParam() != "cpu") GTEST_SKIP() << "only the CPU gains by it";
+  for (const bool needed_later : {false, true}) {
+    Graph graph;
+    const TensorId x = graph.input({.shape = {16, 64}});
+    const auto layer = [&](TensorId from) { return graph.matmul(from, graph.input({.shape = {64, 64}})); };
+    const TensorId first = graph.layer_norm(x);
+    const TensorId last = layer(graph.add(layer(x), first));
+    graph.output(needed_later ? graph.add(last, first) : last);
+    const GraphPlan plan = graph.build(device());
+    EXPECT_EQ(plan.workspace_bytes(), (needed_later ? 2 : 1) * sizeof(float) * 16 * 64);
+    EXPECT_EQ(plan.verify().reason, "");
+  }
+}
+
 TEST_P(Graphs, AChainNeedsItsTwoLargestIntermediatesAndOneKernelsScratch) {
   Dice dice(3);
   for (int round = 0; round < (GetParam() == "cpu" ? 100 : 1); ++round) {

@@ -222,6 +222,20 @@ TEST_P(Attentions, AMaskedKeyHasNoEffectAndARowWithNoKeysGivesZeros) {
   }
 }
 
+TEST_P(Attentions, PaddingAtBothEndsHasNoEffect) {
+  if (GetParam() != "cpu") GTEST_SKIP() << "only the CPU trims it";
+  Head head{3, std::vector<float>(300, NAN), std::vector<float>(300, infinity)};
+  head.scores[37] = head.scores[270] = 1;
+  head.values[37] = 2, head.values[270] = 4;
+  for (const DType type : {DType::boolean, f32}) {
+    const auto masked = [type](Attention& attention) { attention.mask = Tensor{type, {1, 300}}; };
+    std::vector<float> mask(300, type == f32 ? -infinity : 0);
+    expect(head, masked, {{"mask", mask}}, {0, 0, 0});
+    mask[37] = mask[270] = type == f32 ? 0 : 1;
+    expect(head, masked, {{"mask", mask}}, {3, 3, 3});
+  }
+}
+
 TEST_P(Attentions, TheLowestFloatIsABiasLikeAnyOther) {
   constexpr float lowest = std::numeric_limits<float>::lowest();
   expect({2, {0, 0, 0}, {1, 2, 6}},

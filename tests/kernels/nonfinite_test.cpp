@@ -84,6 +84,10 @@ TEST_P(Nonfinite, AWeightReachesEveryOutputOfItsFilterThroughThePaddingToo) {
       if (!low_effort()) cases.emplace_back(problem, Data::integers).set(name, last_index(tensor.shape), NAN);
     }
   }
+  // The CPU leaves out the taps above and below lines this long, unless a weight is not finite.
+  for (const Dims& tap : {Dims{1, 0, 0, 1}, Dims{63, 63, 2, 1}}) {
+    if (GetParam() == "cpu") cases.emplace_back(Layer{.w = 9}.conv(f32), Data::integers).set("w", tap, INFINITY);
+  }
   // The references are held to it too. In a single pixel, the first tap meets nothing but padding.
   for (const Problem& problem : every_direction(Layer{.n = 1, .c = 8, .k = 8, .h = 1, .w = 1, .groups = 8}.conv())) {
     if (problem.operation() == "conv_backward_weight") {

@@ -123,7 +123,7 @@ class Channels {
     const std::int64_t apart = std::gcd(nest_.image_steps[3] * std::int64_t{sizeof(float)}, std::int64_t{4096});
     if (lies_in_place() && group_ > 1 && window * apart > l1_bytes_) cycles += tiles * vectors * loads;
     // A block of some channels reads a piece of every pixel, which the prefetchers follow badly.
-    if (jobs_.across() > 1) cycles += 2 * cost::fetch(real(element_count(nest_.problem.a)));
+    if (jobs_.across() > 1) cycles += 4 * cost::fetch(real(element_count(nest_.problem.a)));
     if (jobs_.split() == Split::columns) cycles += 4 * cost::fetch(real(element_count(nest_.problem.a)));
     // Each tile reads the weights of all the block's channels.
     const auto weights = real(packed_size(jobs_.block_columns()));

@@ -18,7 +18,7 @@ inline constexpr double call = 80;
 inline constexpr double fork = 3000;
 
 /// Cores differ in speed, so the last job ends later than the others by about this share of its length.
-inline constexpr double straggling = 0.3;
+inline constexpr double straggling = 0.12;
 
 /// A step of a loop. The instructions beside the multiplications matter a little even where they could hide.
 inline double step(double multiplications, double loads, double others) {

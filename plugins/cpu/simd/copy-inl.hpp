@@ -14,6 +14,27 @@ HWY_INLINE void transpose([[maybe_unused]] Vector (&square)[lanes]) {
 #endif
 }
 
+#if HWY_TARGET == HWY_AVX2
+/// A shuffle between a vector's halves costs twice one within them, so the loads put the halves where they belong.
+HWY_INLINE void load_transposed(const float* from, std::int64_t pitch, Vector (&square)[lanes]) {
+  const hn::Half<decltype(floats)> half;
+  STROP_UNROLL for (int first = 0; first < lanes; first += 4) {
+    Vector rows[4];
+    STROP_UNROLL for (int row = 0; row < 4; ++row) {
+      rows[row] = hn::Combine(floats, hn::LoadU(half, from + (row + 4) * pitch + first),
+                              hn::LoadU(half, from + row * pitch + first));
+    }
+    const Vector mixed[] = {hn::InterleaveLower(rows[0], rows[2]), hn::InterleaveLower(rows[1], rows[3]),
+                            hn::InterleaveUpper(floats, rows[0], rows[2]),
+                            hn::InterleaveUpper(floats, rows[1], rows[3])};
+    STROP_UNROLL for (int at = 0; at < 4; at += 2) {
+      square[first + at] = hn::InterleaveLower(mixed[at], mixed[at + 1]);
+      square[first + at + 1] = hn::InterleaveUpper(floats, mixed[at], mixed[at + 1]);
+    }
+  }
+}
+#endif
+
 template <DType from_type, DType to_type>
 struct Copier {
   using From = const Element<from_type>;
@@ -27,9 +48,15 @@ struct Copier {
 
   static HWY_INLINE void square(From* from, std::int64_t from_pitch, To* to, std::int64_t to_pitch) {
     Vector vectors[lanes];
-    STROP_UNROLL for (int column = 0; column < lanes; ++column) vectors[column] =
-        load<from_type>(from + column * from_pitch);
-    transpose(vectors);
+#if HWY_TARGET == HWY_AVX2
+    if constexpr (from_type == f32) {
+      load_transposed(from, from_pitch, vectors);
+    } else
+#endif
+    {
+      STROP_UNROLL for (int at = 0; at < lanes; ++at) vectors[at] = load<from_type>(from + at * from_pitch);
+      transpose(vectors);
+    }
     STROP_UNROLL for (int row = 0; row < lanes; ++row) store<to_type>(vectors[row], to + row * to_pitch);
   }
 
