@@ -240,10 +240,13 @@ Exit report(const Options& given) {
     const Setup setup(options);
     return measure(options, setup, tuned_workload(setup));
   }
-  if (options.workload.size() > 1 || names_graph(options)) return bench(options);
+  if (options.workload.size() > 1 || formats::is_trace_file(options.workload.front()) || names_graph(options))
+    return bench(options);
   // It may be a pipe, which can be read only once.
   const std::string source = options.workload.front() == "-" ? "standard input" : options.workload.front();
-  const std::string text = detail::read_text_file(options.workload.front());
+  const std::string text = formats::read_packed_text(options.workload.front(), detail::Nul::kept);
+  if (formats::is_recording(text))
+    return report_saved(options, describe_search(formats::parse_recording(text), source));
   if (formats::is_benchmark(text)) return report_saved(options, formats::parse_benchmark(text, source));
   const formats::Workload workload = formats::parse_workload(text, source, options.defaults);
   print_notes(workload);

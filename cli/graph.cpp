@@ -20,6 +20,7 @@ using detail::reject;
 bool is_graph_file(const std::filesystem::path& file) try {
   if (is_model_file(file)) return true;
   if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored)) return false;
+  if (formats::is_trace_file(file)) return false;
   const std::string text = detail::read_text_file(file);
   return text.find("\"strop-graph\"") != std::string::npos ||
          (file.extension() == ".json" && text.find("\"nodes\"") != std::string::npos);

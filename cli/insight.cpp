@@ -1,5 +1,6 @@
 #include "insight.hpp"
 
+#include "formats/benchmark.hpp"
 #include "problem/problem_data.hpp"
 
 namespace strop::cli {
@@ -79,6 +80,30 @@ void describe_choice(Json& result, const Explanation& why, std::span<const Measu
   if (measured.empty()) return;
   Json& search = result["search"] = convergence(measured, trace);
   search["parameters"] = parameters(why.ranking.front().candidate, measured);
+}
+
+Json describe_search(const formats::Recording& recording, const std::string& source) {
+  const std::string name = recording.kernel.empty() ? "kernel" : recording.kernel;
+  std::vector<const formats::Recording::Entry*> passed;
+  std::vector<Measurement> trace;
+  for (const formats::Recording::Entry& entry : recording.entries) {
+    if (trace.emplace_back(entry.result).ok()) passed.push_back(&entry);
+  }
+  std::ranges::stable_sort(passed, {}, [&](const auto* entry) { return recording.cost_of(*entry); });
+  Explanation why{.source = Source::database};
+  for (const auto* entry : passed) why.ranking.push_back({{name, entry->config}, entry->result.us});
+  for (const Measurement& each : trace) {
+    if (!each.ok()) why.refusals.push_back({each.kernel, each.reason});
+  }
+  Json row{{"name", name}, {"count", 1}, {"us", nullptr}, {"verified", false}, {"error", "no config passed"}};
+  if (!passed.empty()) {
+    row.update({{"us", passed[0]->result.us}, {"kernel", why.ranking[0].candidate.name()}, {"verified", true}});
+    row.update({{"source", "search"}, {"objective", recording.objective}, {"error", nullptr}});
+  }
+  describe_choice(row, why, trace);
+  Json benchmark = formats::benchmark_document();
+  benchmark.update({{"model", recording.device}, {"workload", Json::array({source})}, {"rows", Json::array({row})}});
+  return benchmark;
 }
 
 }  // namespace strop::cli

@@ -45,7 +45,7 @@ Json run_of(const Tuning& tuning, const Recording::Entry* best, bool all) {
            {"evaluations", tuning.evaluations},
            {"failures", std::ranges::count(tuning.measurements, false, &Measurement::ok)}};
   if (best != nullptr) {
-    run.update({{"best_time", best->milliseconds},
+    run.update({{"best_time", best->score},
                 {"best_config", to_json(best->config)},
                 {"kernel", best->result.kernel},
                 {"us", best->result.us},
@@ -67,7 +67,8 @@ Exit status_of(const Json& runs) {
 /// A recording as a space whose configs can be looked up one by one. Of two results for a config, the later counts.
 class Replay {
  public:
-  explicit Replay(const Recording& recording) : space_(recording.space()), entries_(space_.size()) {
+  explicit Replay(const Recording& recording)
+      : recording_(recording), space_(recording.space()), entries_(space_.size()) {
     for (const Recording::Entry& entry : recording.entries) entries_[space_.find(entry.config).value()] = &entry;
   }
 
@@ -76,11 +77,12 @@ class Replay {
 
   std::optional<double> optimum() const {
     const Recording::Entry* best = std::ranges::min(
-        entries_, {}, [](const auto* entry) { return std::pair(!entry->result.ok(), entry->milliseconds); });
-    return best->result.ok() ? std::optional(best->milliseconds) : std::nullopt;
+        entries_, {}, [&](const auto* entry) { return std::pair(!entry->result.ok(), recording_.cost_of(*entry)); });
+    return best->result.ok() ? std::optional(best->score) : std::nullopt;
   }
 
  private:
+  const Recording& recording_;
   Space space_;
   std::vector<const Recording::Entry*> entries_;
 };
@@ -95,22 +97,25 @@ Exit replay(const Options& options) {
   const std::optional<double> optimum = source.optimum();
 
   Json runs = Json::array();
-  Recording seen{recording.device, recording.kernel};
+  Recording seen{recording.device, recording.kernel, {}, {}, recording.objective, recording.maximises};
   std::set<const Recording::Entry*> written;
   double fractions = 0;
   for (std::uint64_t repeat = 0; repeat < options.repeats; ++repeat) {
     const Recording::Entry* best = nullptr;
     const auto look_up = [&](const Config& config) {
       const Recording::Entry& entry = source.at(config);
-      if (entry.result.ok() && (best == nullptr || entry.milliseconds < best->milliseconds)) best = &entry;
+      if (entry.result.ok() && (best == nullptr || recording.cost_of(entry) < recording.cost_of(*best))) best = &entry;
       if (!options.output.empty() && written.insert(&entry).second) seen.entries.push_back(entry);
-      return entry.result;
+      Measurement result = entry.result;
+      if (recording.objective != "time") result.us = recording.cost_of(entry);
+      return result;
     };
     const std::uint64_t seed = options.plan.seed + repeat;
     const Tuning tuning = strop::search(source.space(), look_up, {options.plan.strategy, options.plan.budget, seed});
-    const double fraction = best == nullptr                 ? 0
-                            : best->milliseconds == optimum ? 1
-                                                            : optimum.value() / best->milliseconds;
+    const double fraction = best == nullptr          ? 0
+                            : best->score == optimum ? 1
+                            : recording.maximises    ? best->score / optimum.value()
+                                                     : optimum.value() / best->score;
     runs.emplace_back(run_of(tuning, best, options.all)).update({{"seed", seed}, {"fraction_of_optimum", fraction}});
     fractions += fraction;
   }
@@ -121,6 +126,7 @@ Exit replay(const Options& options) {
     print_json({{"kernel", recording.kernel},
                 {"model", recording.device},
                 {"configs", source.space().size()},
+                {"objective", recording.objective},
                 {"optimum", optimum ? Json(*optimum) : Json()},
                 {"strategy", name_of(options.plan.strategy)},
                 {"mean_fraction_of_optimum", mean},
@@ -129,7 +135,7 @@ Exit replay(const Options& options) {
     print_table(runs, {{"seed", "seed", "{:.0f}"},
                        {"evaluations", "evaluations", "{:.0f}"},
                        {"failures", "failures", "{:.0f}"},
-                       {"best ms", "best_time", "{:.4f}"},
+                       {recording.objective == "time" ? "best ms" : "best", "best_time", "{:.4f}"},
                        {"of optimum", "fraction_of_optimum", "{:.3f}"},
                        {"config", "kernel"}});
     print_candidates(runs, "seed");

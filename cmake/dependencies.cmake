@@ -8,6 +8,7 @@ find_package(ZLIB REQUIRED)
 find_package(Boost 1.75 REQUIRED CONFIG) # For PFR alone.
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_library(STROP_SQLITECPP SQLiteCpp REQUIRED)
+find_library(STROP_YAML NAMES libyaml.a yaml REQUIRED)
 find_path(STROP_PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED) # Headers alone, so it meets no other protobuf.
 find_path(STROP_XXHASH_INCLUDE xxhash.h REQUIRED)
 

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
 # Installs what the build lacks on Debian 12 or later and Ubuntu 24.04 or later; with --lint, the lint tools too,
-# and with --python, what a virtual environment and an extension need.
+# with --python, what a virtual environment and an extension need, and with --arm, a cross compiler and an emulator.
 # CUDA is optional and is left to you: the build uses a toolkit that it finds.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 libraries=(libcli11-dev libeigen3-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libprotozero-dev
-  libsqlite3-dev libsqlitecpp-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev)
+  libsqlite3-dev libsqlitecpp-dev libxxhash-dev libyaml-dev nlohmann-json3-dev zlib1g-dev)
 
 has() { command -v "$1" >/dev/null; }
 
@@ -70,6 +70,11 @@ fi
 if [[ ${1:-} == --python ]]; then
   python3 -c 'import ensurepip, os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
     missing+=(python3-dev python3-venv)
+fi
+
+if [[ ${1:-} == --arm ]]; then
+  has aarch64-linux-gnu-g++ || missing+=(g++-aarch64-linux-gnu)
+  has qemu-aarch64 || missing+=(qemu-user)
 fi
 
 # oneDNN 3 is optional, as the CPU's peer. Where apt has only version 2, micromamba can bring it.

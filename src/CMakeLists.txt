@@ -45,5 +45,6 @@ add_library(strop_formats STATIC
   formats/row.cpp formats/row_of.cpp formats/schema_row.cpp formats/shared_columns.cpp formats/workload.cpp
   formats/workload/blas.cpp formats/workload/row_sink.cpp formats/workload/json.cpp formats/workload/log.cpp
   formats/workload/miopen.cpp formats/workload/shell.cpp formats/workload/spelling.cpp formats/workload/table.cpp
+  formats/workload/profile.cpp formats/workload/trace.cpp formats/workload/traced_call.cpp
   formats/workload/tunable_op.cpp formats/workload/words.cpp)
-target_link_libraries(strop_formats PUBLIC strop_text strop PRIVATE strop_report_sources ZLIB::ZLIB)
+target_link_libraries(strop_formats PUBLIC strop_text strop PRIVATE strop_report_sources ZLIB::ZLIB ${STROP_YAML})

@@ -108,7 +108,7 @@ constexpr Element plain_element(DType dtype, std::string_view code) {
   return {dtype, code, decode<Stored>, encode<Stored>};
 }
 
-constexpr auto elements = std::to_array<Element>({{f16, "f2", decode<_Float16>, encode_rounded<f16>},
+constexpr auto elements = std::to_array<Element>({{f16, "f2", decode<plugin::Half>, encode_rounded<f16>},
                                                   {f32, "f4", decode<float>, encode_rounded<f32>},
                                                   {bf16, "f4", nullptr, encode_rounded<bf16>},
                                                   plain_element<double>(DType::f64, "f8"),

@@ -2,13 +2,11 @@
 
 #include <zlib.h>
 
-#include <array>
 #include <cstring>
 #include <fstream>
 
 #include "problem/fail.hpp"
 #include "runtime/output_file.hpp"
-#include "runtime/text_file.hpp"
 
 namespace strop::formats {
 namespace {
@@ -19,25 +17,18 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t largest_unpacked = std::size_t{1} << 30U;
 
-using Gzip = std::unique_ptr<gzFile_s, int (*)(gzFile)>;
-
 /// Gives `take` the unpacked text, block by block.
 template <class Take>
 void for_each_block(const fs::path& path, Take take) {
-  const Gzip file(gzopen(path.c_str(), "rb"), gzclose);
-  if (!file) reject("{}: {}", path.string(), std::strerror(errno));
-  std::array<char, 65536> block{};
+  PackedFile file(path);
   std::size_t size = 0;
-  for (int count = 0; (count = gzread(file.get(), block.data(), block.size())) > 0;) {
-    size += count;
+  for (std::string_view block = file.next(); !block.empty(); block = file.next()) {
+    size += block.size();
     if (size > largest_unpacked) {
       reject("{}: it unpacks to more than the limit of {} MiB", path.string(), largest_unpacked >> 20U);
     }
-    take(std::string_view(block.data(), count));
+    take(block);
   }
-  int status = Z_OK;
-  const char* message = gzerror(file.get(), &status);
-  if (status != Z_OK && status != Z_BUF_ERROR) reject("{}", message);
 }
 
 /// Only unpacking tells a file's size. A first pass that keeps nothing finds it, so a refusal costs no memory.
@@ -68,6 +59,19 @@ std::string gzipped(std::string_view bytes) {
 
 }  // namespace
 
+PackedFile::PackedFile(const fs::path& path) : file_(gzopen(path.c_str(), "rb"), gzclose) {
+  if (!file_) reject("{}: {}", path.string(), std::strerror(errno));
+}
+
+std::string_view PackedFile::next() {
+  const int count = gzread(file_.get(), block_.data(), block_.size());
+  if (count > 0) return std::string_view(block_).substr(0, count);
+  int status = Z_OK;
+  const char* message = gzerror(file_.get(), &status);
+  if (status != Z_OK && status != Z_BUF_ERROR) reject("{}", message);
+  return {};
+}
+
 std::string first_bytes(const fs::path& path) {
   std::error_code ignored;
   if (!fs::is_regular_file(path, ignored)) return {};
@@ -76,8 +80,9 @@ std::string first_bytes(const fs::path& path) {
   return bytes;
 }
 
-std::string read_packed_text(const fs::path& path) {
-  return first_bytes(path).starts_with("\x1f\x8b") ? inflate_file(path) : detail::read_text_file(path);
+std::string read_packed_text(const fs::path& path, detail::Nul nul) {
+  if (!first_bytes(path).starts_with("\x1f\x8b")) return detail::read_text_file(path, nul);
+  return detail::decoded_text(inflate_file(path), path, nul);
 }
 
 void write_file(const fs::path& path, std::string_view bytes) {

@@ -1,6 +1,7 @@
 #include "formats/recording.hpp"
 
 #include <chrono>
+#include <cmath>
 #include <map>
 
 #include "formats/packed_file.hpp"
@@ -107,16 +108,39 @@ Entry entry_of(Config config, const JsonNode& item, const JsonNode& time, double
   return {std::move(config), std::move(result), milliseconds};
 }
 
+/// Kernel Tuner's caches do not say which way an objective goes. Like it, Strop takes the names of rates to go up.
+void set_objective(Recording& recording, const std::vector<std::string>& names, const JsonNode& higher_is_better) {
+  if (names.empty()) return;
+  if (names.size() > 1) recording.warnings.push_back(fmt::format("of its objectives, only {} counts here", names[0]));
+  recording.objective = names[0];
+  const auto ends = [&](std::string_view unit) { return names[0].ends_with(unit); };
+  recording.maximises = higher_is_better.json().is_boolean()
+                            ? higher_is_better.flag()
+                            : names[0] == "fitness" || ends("/s") || ends("/W") || ends("/J");
+}
+
+/// `score` is the value of an objective other than the time, or a word for a failure.
+Entry scored_entry(Config config, const JsonNode& item, const JsonNode& time, const JsonNode& score, double unit,
+                   std::optional<Outcome> failure) {
+  if (failure || !score.json().is_number() || std::abs(score.number().value()) >= failed_time) {
+    const Outcome outcome =
+        failure.value_or(failure_named(score.json().is_string() ? score.text() : "", &Failure::in_cache));
+    return entry_of(std::move(config), item, score, unit, outcome);
+  }
+  const Json untimed = 0;
+  Entry entry = entry_of(std::move(config), item, time.json().is_number() ? time : JsonNode(untimed, ""), unit, {});
+  entry.score = score.number().value();
+  return entry;
+}
+
 void read_cache(const JsonNode& root, const std::vector<std::pair<std::string, Json>>& items, Recording& recording) {
   std::vector<std::string> names = root["tune_params_keys"].texts();
   for (const auto& [name, values] : root["tune_params"].members()) {
     if (!root["tune_params_keys"]) names.push_back(name);
   }
   if (names.empty()) reject("tune_params_keys is missing");
-  for (const std::string& objective : root["objective"].texts()) {
-    if (objective != "time")
-      recording.warnings.push_back(fmt::format("its objective is {}, but time is what counts here", objective));
-  }
+  set_objective(recording, root["objective"].texts(), root["objective_higher_is_better"]);
+  const std::string& objective = recording.objective;
   for (const auto& [key, json] : items) {
     const JsonNode item(json, fmt::format("cache[\"{}\"]", key));
     Config config;
@@ -124,11 +148,17 @@ void read_cache(const JsonNode& root, const std::vector<std::pair<std::string, J
       if (!json.contains(name)) reject("{} is missing", item[name].place());
       config.set(name, parameter_value(item[name]));
     }
-    const bool failed = static_cast<bool>(item["__error__"]);
-    if (!failed && !json.contains("time")) reject("{} is missing", item["time"].place());
-    recording.entries.push_back(entry_of(
-        std::move(config), item, item[failed ? "__error__" : "time"], 1,
-        failed ? std::optional(failure_named(item["__error__"].expression(), &Failure::in_cache)) : std::nullopt));
+    const JsonNode error = item["__error__"];
+    const JsonNode time = item["time"];
+    if (error) {
+      recording.entries.push_back(
+          entry_of(std::move(config), item, error, 1, failure_named(error.expression(), &Failure::in_cache)));
+    } else if (objective != "time" && json.contains(objective)) {
+      recording.entries.push_back(scored_entry(std::move(config), item, time, item[objective], 1, {}));
+    } else {
+      if (!json.contains(objective) && !time.json().is_string()) reject("{} is missing", item[objective].place());
+      recording.entries.push_back(entry_of(std::move(config), item, time, 1, {}));
+    }
   }
 }
 
@@ -143,6 +173,10 @@ double milliseconds_in(const JsonNode& unit) {
 }
 
 void read_t4(const JsonNode& root, const std::vector<std::pair<std::string, Json>>& items, Recording& recording) {
+  if (!items.empty()) {
+    set_objective(recording, JsonNode(items[0].second, "results[0]")["objectives"].texts(),
+                  root["metadata"]["objective_higher_is_better"]);
+  }
   for (std::size_t index = 0; index < items.size(); ++index) {
     const JsonNode item(items[index].second, fmt::format("results[{}]", index));
     const std::string invalidity = item["invalidity"].text();
@@ -155,12 +189,19 @@ void read_t4(const JsonNode& root, const std::vector<std::pair<std::string, Json
       failure = Outcome::wrong_result;
     if (!invalidity.empty() && invalidity != "correct") failure = failure_named(invalidity, &Failure::in_t4);
     const std::vector<JsonNode> measurements = item["measurements"].items();
-    const auto time = std::ranges::find(measurements, "time", [](const JsonNode& each) { return each["name"].text(); });
-    if (time == measurements.end() && !failure) reject("{} has no measurement named time", item.place());
-    const JsonNode measured = time != measurements.end() ? *time : item["no measurement"];
-    const double unit =
-        milliseconds_in(measured["unit"].text().empty() ? root["metadata"]["timeunit"] : measured["unit"]);
-    recording.entries.push_back(entry_of(std::move(config), item, measured["value"], unit, failure));
+    const auto measured = [&](const std::string& name) {
+      const auto found =
+          std::ranges::find(measurements, name, [](const JsonNode& each) { return each["name"].text(); });
+      return found != measurements.end() ? *found : item["no measurement"];
+    };
+    const JsonNode time = measured("time");
+    const JsonNode score = measured(recording.objective);
+    if (!score && !failure) reject("{} has no measurement named {}", item.place(), recording.objective);
+    const double unit = milliseconds_in(time["unit"].text().empty() ? root["metadata"]["timeunit"] : time["unit"]);
+    recording.entries.push_back(
+        recording.objective == "time"
+            ? entry_of(std::move(config), item, time["value"], unit, failure)
+            : scored_entry(std::move(config), item, time["value"], score["value"], unit, failure));
   }
 }
 
@@ -210,6 +251,8 @@ Json time_of(const Entry& entry) {
   return std::ranges::find(failures, entry.result.outcome, &Failure::outcome)->in_cache;
 }
 
+Json score_of(const Entry& entry) { return entry.result.ok() ? Json(entry.score) : time_of(entry); }
+
 Json annotated(Json item, const Measurement& result) {
   if (result.spread != 0) item["spread"] = result.spread;
   if (!result.ok()) item.update({{"outcome", name_of(result.outcome)}, {"reason", result.reason}});
@@ -232,7 +275,8 @@ std::string format_cache(const Recording& recording) {
             {"kernel_name", recording.kernel},
             {"tune_params_keys", Json::array()},
             {"tune_params", Json::object()},
-            {"objective", "time"}};
+            {"objective", recording.objective}};
+  if (recording.objective != "time") head["objective_higher_is_better"] = recording.maximises;
   for (const auto& [name, values, fallback] : space.parameters()) {
     head["tune_params_keys"].push_back(name);
     for (const Config::Value& value : values) head["tune_params"][name].push_back(to_json(Config{{name, value}})[name]);
@@ -248,6 +292,7 @@ std::string format_cache(const Recording& recording) {
     }
     Json item = to_json(whole);
     item["time"] = time_of(entry);
+    item[recording.objective] = score_of(entry);
     if (entry.result.ok()) item["times"] = Json::array({entry.milliseconds});
     items.push_back(
         fmt::format("{}: {}", dump(fmt::to_string(fmt::join(key, ","))), dump(annotated(item, entry.result))));
@@ -256,26 +301,29 @@ std::string format_cache(const Recording& recording) {
 }
 
 std::string format_t4(const Recording& recording) {
-  const Json head{
-      {"schema_version", "1.0.0"},
-      {"metadata",
-       {{"timeunit", "milliseconds"}, {"device_name", recording.device}, {"kernel_name", recording.kernel}}}};
+  Json head{{"schema_version", "1.0.0"},
+            {"metadata",
+             {{"timeunit", "milliseconds"}, {"device_name", recording.device}, {"kernel_name", recording.kernel}}}};
+  if (recording.objective != "time") head["metadata"]["objective_higher_is_better"] = recording.maximises;
   std::vector<std::string> items;
   for (const Entry& entry : recording.entries) {
     const bool ok = entry.result.ok();
-    const Json item{
+    Json item{
         {"configuration", to_json(entry.config)},
         {"times", {{"runtimes", ok ? Json::array({entry.milliseconds}) : Json::array()}}},
         {"invalidity", ok ? "correct" : std::ranges::find(failures, entry.result.outcome, &Failure::outcome)->in_t4},
         {"correctness", ok ? 1 : 0},
         {"measurements", Json::array({{{"name", "time"}, {"value", time_of(entry)}, {"unit", "ms"}}})},
-        {"objectives", Json::array({"time"})}};
+        {"objectives", Json::array({recording.objective})}};
+    if (recording.objective != "time")
+      item["measurements"].push_back({{"name", recording.objective}, {"value", score_of(entry)}, {"unit", ""}});
     items.push_back(dump(annotated(item, entry.result)));
   }
   return with_items(head, "results", items, "[]");
 }
 
 History to_history(const Recording& recording) {
+  if (recording.objective != "time") reject("a database holds times, but the objective is {}", recording.objective);
   std::string name = recording.kernel.empty() ? "kernel" : recording.kernel;
   std::ranges::replace(name, ':', '.');
   History history{"recording name=" + name, recording.device.empty() ? "unknown" : recording.device};
@@ -293,6 +341,11 @@ Space Recording::space() const {
   std::vector<Config> configs(entries.size());
   std::ranges::transform(entries, configs.begin(), &Entry::config);
   return Space::of(configs);
+}
+
+bool is_recording(std::string_view text) {
+  const auto has = [text](std::string_view key) { return text.find(key) != std::string_view::npos; };
+  return (has("\"tune_params_keys\"") && has("\"cache\"")) || (has("\"results\"") && has("\"configuration\""));
 }
 
 Recording parse_recording(std::string_view text) {

@@ -12,19 +12,28 @@ struct Recording {
   struct Entry {
     Config config;
     Measurement result;
-    double milliseconds;  ///< As the file has it, which `result.us` may not give back to the last bit.
+    double milliseconds;          ///< As the file has it, which `result.us` may not give back to the last bit.
+    double score = milliseconds;  ///< The objective's value.
   };
 
   std::string device{};
   std::string kernel{};
   std::vector<Entry> entries{};
   std::vector<std::string> warnings{};
+  std::string objective = "time";
+  bool maximises = false;
+
+  /// Less is better.
+  double cost_of(const Entry& entry) const { return maximises ? -entry.score : entry.score; }
 
   /// The entries' configs.
   Space space() const;
 };
 
 enum class RecordingFormat { cache, t4, database };
+
+/// Whether a text looks like a cache or a T4 file.
+bool is_recording(std::string_view text);
 
 /// A cache or a T4 file, whole or cut short.
 Recording parse_recording(std::string_view text);

@@ -114,10 +114,11 @@ Problems read_gemm(Cells& cells, const RowDefaults& defaults) {
   const auto matrix = [&](const std::string& name, DType type, std::int64_t rows, std::int64_t columns, char stored) {
     const std::int64_t width = stored == 't' ? rows : columns;
     const std::int64_t leading = cells.integer("ld" + name, width);
-    // A leading dimension of 0 repeats one row.
-    if (leading < width && leading != 0) reject("ld{} is {}, but a stored row has {} elements", name, leading, width);
+    // A leading dimension of 0 repeats one row, and that of a single row is never used.
+    if (leading < width && leading != 0 && (stored == 't' ? columns : rows) > 1)
+      reject("ld{} is {}, but a stored row has {} elements", name, leading, width);
     std::int64_t packed = 0;
-    if (__builtin_mul_overflow(leading, stored == 't' ? columns : rows, &packed)) {
+    if (__builtin_mul_overflow(leading == 0 ? 0 : std::max(leading, width), stored == 't' ? columns : rows, &packed)) {
       reject("gemm: {} has shape [{}, {}], whose size overflows 64-bit addressing", name, rows, columns);
     }
     const std::int64_t stride = cells.integer("stride_" + name, packed);

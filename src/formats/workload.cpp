@@ -1,5 +1,6 @@
 #include "formats/workload.hpp"
 
+#include "formats/packed_file.hpp"
 #include "formats/workload/readers.hpp"
 #include "problem/fail.hpp"
 #include "problem/hash.hpp"
@@ -23,26 +24,45 @@ std::size_t full_hash(const Problem& problem) {
   return hash.value;
 }
 
-void read_any(std::string_view text, const std::string& source, const RowDefaults& defaults, Workload& workload) {
+void read_content(std::string_view text, RowSink& sink) {
+  if (is_trace(text)) {
+    return read_trace(
+        [&text] {
+          const std::string_view block = text.substr(0, trace_opening);
+          return text.remove_prefix(block.size()), block;
+        },
+        sink);
+  }
+  if (text.find('\0') != std::string_view::npos) {  // A crash leaves those in a log.
+    std::string blanked(text);
+    std::ranges::replace(blanked, '\0', ' ');
+    if (is_log(blanked)) return read_log(blanked, sink);
+    return sink.at(0, [] { reject("it is not a text file. {}", known_workloads); });
+  }
+  if (is_json_workload(text)) return read_json_workload(text, sink);
+  if (const std::optional<char> delimiter = table_delimiter(text)) return read_table(text, *delimiter, sink);
+  is_log(text) ? read_log(text, sink) : read_word_lines(text, sink);
+}
+
+void read_path(const std::string& path, RowSink& sink) {
+  if (!is_trace_file(path)) return read_content(read_packed_text(path, detail::Nul::kept), sink);
+  PackedFile file(path);
+  read_trace([&file] { return file.next(); }, sink);
+}
+
+void read_source(const std::string& source, const RowDefaults& defaults, Workload& workload,
+                 const std::function<void(RowSink&)>& read) {
   const auto seen = [&workload] { return workload.entries().size() + workload.joined() + workload.skips.size(); };
   const std::size_t before = seen();
   RowSink sink(workload, source, defaults);
-  if (is_json_workload(text)) {
-    read_json_workload(text, sink);
-  } else if (const std::optional<char> delimiter = table_delimiter(text)) {
-    read_table(text, *delimiter, sink);
-  } else if (is_log(text)) {
-    read_log(text, sink);
-  } else {
-    read_word_lines(text, sink);
-  }
+  read(sink);
   if (seen() == before) reject("{}: it holds no problem", source);
 }
 
 void require_some(const Workload& workload) {
   if (!workload.entries().empty() || workload.skips.empty()) return;
-  detail::fail(ErrorCode::unsupported, "{}; no problem is left, with {} skipped", workload.skips.front().to_string(),
-               workload.skips.size());
+  detail::fail(workload.skips.front().code, "{}; no problem is left, with {} skipped",
+               workload.skips.front().to_string(), workload.skips.size());
 }
 
 }  // namespace
@@ -89,9 +109,13 @@ std::vector<Row> Workload::rows() const {
 
 Workload parse_workload(std::string_view text, const std::string& source, const RowDefaults& defaults) {
   Workload workload;
-  read_any(text, source, defaults, workload);
+  read_source(source, defaults, workload, [&](RowSink& sink) { read_content(text, sink); });
   require_some(workload);
   return workload;
+}
+
+bool is_trace_file(const std::filesystem::path& path) {
+  return !first_bytes(path).empty() && is_trace(PackedFile(path).next());
 }
 
 Workload read_workload(std::span<const std::string> arguments, const RowDefaults& defaults,
@@ -109,7 +133,8 @@ Workload read_workload(std::span<const std::string> arguments, const RowDefaults
     return workload;
   }
   for (const std::string& path : arguments) {
-    read_any(detail::read_text_file(path), path == "-" ? "standard input" : path, defaults, workload);
+    read_source(path == "-" ? "standard input" : path, defaults, workload,
+                [&](RowSink& sink) { read_path(path, sink); });
   }
   require_some(workload);
   return workload;

@@ -1,20 +1,23 @@
 // Workloads: the problems that a model runs, from any of the formats in `workload/`.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <iosfwd>
 #include <nlohmann/json_fwd.hpp>
 #include <unordered_map>
 
 #include "formats/row.hpp"
+#include "strop/error.hpp"
 
 namespace strop::formats {
 
-/// A problem that is well formed, but that Strop cannot serve.
+/// A problem that Strop cannot serve, or a damaged row of a log.
 struct Skip {
   std::string source;
   std::size_t line;  ///< From 1; 0 in JSON, where the reason gives the place.
   std::string reason;
+  ErrorCode code = ErrorCode::unsupported;
 
   std::string to_string() const;
 };
@@ -61,6 +64,9 @@ class Workload {
 
 /// Tells the format by the content. `source` names the text in messages.
 Workload parse_workload(std::string_view text, const std::string& source, const RowDefaults& defaults = {});
+
+/// Whether this is a trace of PyTorch's profiler, gzipped or not, which is too large to read as a text.
+bool is_trace_file(const std::filesystem::path& path);
 
 /// From a command's arguments: files, `-`, or the words of one problem, such as `gemm m=64 n=64 k=64`.
 Workload read_workload(std::span<const std::string> arguments, const RowDefaults& defaults = {},

@@ -6,42 +6,48 @@
 #include <array>
 #include <cstring>
 #include <memory>
-#include <optional>
 
 #include "problem/fail.hpp"
 
 namespace strop::detail {
 namespace {
 
-std::optional<std::string> to_utf8(std::string_view bytes, const char* encoding) {
-  iconv_t opened = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<std::intptr_t>(opened) == -1) return std::nullopt;
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
+struct Decoded {
   std::string text;
-  text.reserve(bytes.size());
+  bool damaged = false;  ///< What could not be decoded has become NUL.
+};
+
+Decoded to_utf8(std::string_view bytes, const char* encoding) {
+  iconv_t opened = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(opened) == -1) fail(ErrorCode::unsupported, "the system lacks {}", encoding);
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
+  const std::size_t unit = std::string_view(encoding).starts_with("UTF-16") ? 2 : 1;
+  Decoded result;
+  result.text.reserve(bytes.size());
   std::array<char, 65536> block{};
   char* input = const_cast<char*>(bytes.data());  // iconv only reads it.
   for (std::size_t left = bytes.size(); left != 0;) {
     char* output = block.data();
     std::size_t room = block.size();
-    if (iconv(opened, &input, &left, &output, &room) == static_cast<std::size_t>(-1) && errno != E2BIG) {
-      return std::nullopt;
-    }
-    text.append(block.data(), output);
+    const bool stuck = iconv(opened, &input, &left, &output, &room) == static_cast<std::size_t>(-1) && errno != E2BIG;
+    result.text.append(block.data(), output);
+    if (!stuck) continue;
+    const std::size_t skipped = std::min(unit, left);
+    input += skipped, left -= skipped, result.damaged = true;
+    result.text += '\0';
   }
-  return text;
+  return result;
 }
 
-std::optional<std::string> decoded(std::string bytes) {
-  if (bytes.starts_with("\xff\xfe") || (bytes.size() > 1 && bytes[0] != 0 && bytes[1] == 0)) {
-    return to_utf8(bytes, "UTF-16LE");
-  }
-  if (bytes.starts_with("\xfe\xff") || (bytes.size() > 1 && bytes[0] == 0 && bytes[1] != 0)) {
-    return to_utf8(bytes, "UTF-16BE");
-  }
-  if (std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; })) return bytes;
-  if (auto text = to_utf8(bytes, "UTF-8")) return text;
-  return to_utf8(bytes, "CP1252");
+Decoded decoded(std::string bytes) {
+  const auto alternates = [&](std::size_t zero) {
+    return bytes.size() > 3 && bytes[zero] == 0 && bytes[zero + 2] == 0 && bytes[1 - zero] != 0;
+  };
+  if (bytes.starts_with("\xff\xfe") || alternates(1)) return to_utf8(bytes, "UTF-16LE");
+  if (bytes.starts_with("\xfe\xff") || alternates(0)) return to_utf8(bytes, "UTF-16BE");
+  if (std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; })) return {std::move(bytes)};
+  Decoded text = to_utf8(bytes, "UTF-8");
+  return text.damaged ? to_utf8(bytes, "CP1252") : std::move(text);
 }
 
 void unify_line_ends(std::string& text) {
@@ -81,14 +87,18 @@ std::string read_file(const std::filesystem::path& path, std::size_t limit) {
   return bytes;
 }
 
-std::string read_text_file(const std::filesystem::path& path) {
-  std::optional<std::string> text = decoded(read_file(path, largest_text_file));
-  if (!text || text->find('\0') != std::string::npos) reject("{}: it is not a text file", path.string());
+std::string decoded_text(std::string bytes, const std::filesystem::path& path, Nul nul) {
+  std::string text = decoded(std::move(bytes)).text;
+  if (nul == Nul::refused && text.find('\0') != std::string::npos) reject("{}: it is not a text file", path.string());
   std::size_t marks = 0;
-  while (std::string_view(*text).substr(marks).starts_with("\xef\xbb\xbf")) marks += 3;
-  text->erase(0, marks);
-  unify_line_ends(*text);
-  return *std::move(text);
+  while (std::string_view(text).substr(marks).starts_with("\xef\xbb\xbf")) marks += 3;
+  text.erase(0, marks);
+  unify_line_ends(text);
+  return text;
+}
+
+std::string read_text_file(const std::filesystem::path& path, Nul nul) {
+  return decoded_text(read_file(path, largest_text_file), path, nul);
 }
 
 }  // namespace strop::detail

@@ -1,6 +1,7 @@
 // Other tools' problem lists. Each expected problem is in Strop's words, worked out from the tool's own conventions.
 #include <fmt/format.h>
 
+#include "formats/packed_file.hpp"
 #include "formats/workload.hpp"
 #include "support/errors.hpp"
 #include "support/sandbox.hpp"
@@ -64,8 +65,10 @@ TEST(Logs, BlasBenchmarksAreColumnMajor) {
       {"rocblas-bench -f gemm -r h --transposeB C -m 2 -n 3 -k 4 --lda 5 --ldb 6 --ldc 7 --alpha -.5 --beta 2 --batch "
        "9",
        "gemm dtype=f16 m=3 n=2 k=4 layout=tn lda=6 ldb=5 ldc=7 ldd=7 alpha=-0.5 beta=2"},
-      {"rocblas-bench -f gemm_strided_batched -m 2 -n 3 -k 4 --stride_a 0 --stride_b 50 --stride_c 60 --batch_count 9",
-       "gemm m=3 n=2 k=4 batch=9 stride_a=50 stride_b=0 stride_d=60"},
+      {"rocblas-bench -f gemm_strided_batched -m 2 -n 3 -k 4 --stride_a 0 --stride_b 50 --stride_c 600 --batch_count 9",
+       "gemm m=3 n=2 k=4 batch=9 lda=128 ldb=128 ldd=128 stride_a=50 stride_b=0 stride_d=600"},
+      {"rocblas-bench -f gemm_ex --a_type f16_r --b_type f16_r", "gemm dtype=f16 out_dtype=f32 m=128 n=128 k=128"},
+      {"hipblaslt-bench -m 2 -n 3 -k 4 --batch_count 2 --batch_mode 0", "gemm dtype=f16 m=3 n=2 k=4 batch=2"},
       {"rocblas-bench -f gemm_ex --a_type bf16_r --b_type bf16_r --c_type f32_r --d_type f32_r --ldc 130 --ldd 140 "
        "--beta 1",
        "gemm dtype=bf16 out_dtype=f32 m=128 n=128 k=128 ldc=130 ldd=140 beta=1"},
@@ -87,6 +90,7 @@ TEST(Logs, TunableOpIsColumnMajor) {
        "gemm dtype=bf16 m=3 n=2 k=4 layout=tn lda=6 ldb=5 ldd=7 epilogue=bias"},
       {"GemmStridedBatchedTunableOp_tf32_NN,nn_2_3_4_B_9_ld_5_6_7",
        "gemm tf32=1 m=3 n=2 k=4 batch=9 lda=6 ldb=5 ldd=7 stride_a=18 stride_b=20 stride_d=21"},
+      {"GemmTunableOp_Half_TN,tn_64_1_1_ld_1_1_1", "gemm dtype=f16 m=1 n=64 k=1 layout=nt"},
       {"From tunableop_results0.csv\n\n\"gemmtunableop_float_tn\" ; \"TN_2_3_4\";Default;0,5",
        "gemm m=3 n=2 k=4 layout=nt"},
   });
@@ -100,6 +104,9 @@ TEST(Logs, CommandsAreFoundAmongOtherText) {
         "Runs of MIOpenDriver conv layers\n# MIOpenDriver conv -n 7\nit's slow\nMIOpenDriver conv -n 2 -F 1 # -n "
         "3\n---",
         "MIOpenDriver \\\n  conv -n 2\\ \n\n  -F '1'", "sh -c \"MIOpenDriver.exe conv -n 9 -n 2 -F 1\"; echo",
+        "MIOpenDriver conv -n 2 -F 1 -t 1 -M 0",
+        "MIOpenDriver conv -n 2 -F 1 Epoch 3:  50%|#####     | 5/10 [00:01<00:01]",
+        " 50%|##   | 5/10 [00:01<00:01, 3it/s]MIOpen(HIP): Command [LogCmdConvolution] MIOpenDriver conv -n 2 -F 1\n",
         "$DRIVER conv -n\xc2\xa0"
         "2 -F 1",
         "\x1b[32mMIOpenDriver conv -n 2 -F 1\x1b[0m", R"({"log":"MIOpenDriver conv -n 2 -F 1\n","stream":"stderr"})",
@@ -108,7 +115,7 @@ TEST(Logs, CommandsAreFoundAmongOtherText) {
   }
   lines.emplace_back(
       "rocblas-bench -m 1 && hipblaslt-bench -m 2\ngemm m=3 n=3 k=3\n[rank0] GemmTunableOp_float_NN,nn_4_4_4",
-      "gemm m=128 n=1 k=128\ngemm m=128 n=2 k=128 dtype=f16\ngemm m=3 n=3 k=3\ngemm m=4 n=4 k=4");
+      "gemm m=128 n=1 k=128 ldb=128 ldd=128\ngemm m=128 n=2 k=128 dtype=f16\ngemm m=3 n=3 k=3\ngemm m=4 n=4 k=4");
   expect_problems(lines);
   EXPECT_EQ(described("m,n,k,from\n1,2,3,rocblas-bench -m 9"), described("gemm m=1 n=2 k=3"));
 }
@@ -148,13 +155,96 @@ TEST(Logs, NothingDoubtfulPassesInSilence) {
                                          {"rocblas-bench -r fp61", "'fp61'"},
                                          {"GemmTunableOp_Half_TN,tn_1024_10", "must be tn_m_n_k"},
                                          {"GemmTunableOp_Half_TN,nn_1_2_3", "must be tn_m_n_k"}}) {
-    EXPECT_ERROR(read_log("rocblas-bench -m 1\n" + line), invalid_argument, "log:2: ", cause);
+    const auto read = [line = line] { return read_log("rocblas-bench -m 1\n" + line); };
+    if (cause.starts_with("unclear") || cause.ends_with("backslash")) {
+      EXPECT_ERROR(read(), invalid_argument, "log:2: ", cause);
+    } else {
+      EXPECT_WORDS(read().skips.at(0).to_string(), "log:2: ", cause);
+      EXPECT_ERROR(read_log(line), invalid_argument, "log:1: ", cause);
+    }
   }
   for (const auto& [line, warning] : Pairs{{"rocblas-bench --novelty 1", "log:1: the flag --novelty is unknown"},
+                                           {"MIOpenDriver conv -n 2 -E 0", "the flag -E is unknown"},
+                                           {"rocblas-bench --lda 128 --ldaa 2", "the flag --ldaa is unknown"},
                                            {"rocblas-bench -m 8 --lda 4", "--lda is 4, and is raised to 8"},
                                            {"  37 rocblas-bench -m 8", "not taken for its count"}}) {
     EXPECT_WORDS(read_log(line).warnings.at(0), warning);
   }
+}
+
+TEST(Logs, AnOutputsStrideIsRaisedAsRocblasBenchDoes) {
+  EXPECT_EQ(described("rocblas-bench -f gemm_strided_batched --stride_c 500 --batch_count 2"),
+            described("gemm m=128 n=128 k=128 batch=2"));
+}
+
+TEST(Logs, ACutLastLineInventsNoProblem) {
+  const std::string line = "MIOpenDriver conv -n 16 -c 64 -H 56 -W 56 -k 32 -y 1 -x 1 -m conv -g 1 -F 1 -t 1";
+  for (std::size_t length = line.find(' '); length <= line.size(); ++length) {
+    const Workload workload = read_log(line + "\n" + line.substr(0, length));
+    const bool whole = length > line.find("-F") + 3;
+    ASSERT_EQ(workload.entries().size(), 1) << length;
+    EXPECT_EQ(workload.entries()[0].count == 2, whole && workload.skips.empty()) << length;
+    EXPECT_EQ(workload.warnings.size(), whole ? 0 : 1) << length;
+  }
+}
+
+TEST(Logs, ADamagedByteCostsNoProblem) {
+  const test::TemporaryDirectory folder;
+  const std::string line = "MIOpenDriver conv -n 2 -F 1";
+  for (const std::string& damage : {std::string(1, '\0'), std::string("\x81"), std::string("\xe2\x96")}) {
+    const Workload workload =
+        read_workload({{folder.write("log", fmt::format("{0}\nstep {1} done\n{1}{0}\n", line, damage))}});
+    EXPECT_EQ(described(workload.row(0)), described(line + "\n" + line));
+  }
+  EXPECT_ERROR(read_workload({{folder.write("a.csv", std::string("m,n,k\n1,2\0003,4\n", 13))}}), invalid_argument,
+               "not a text file", "traces of PyTorch's profiler");
+}
+
+TEST(Logs, YamlProfiles) {
+  expect_problems({
+      {"# A note\n- {function: matmul, M: 2, N: 3, K: 4, transA: T, a_type: bf16_r, bias_vector: true, scaleA: 0, "
+       "call_count: 7}",
+       "gemm dtype=bf16 m=3 n=2 k=4 layout=nt epilogue=bias count=7"},
+      {R"(- { rocblas_function: "rocblas_hgemm_strided_batched", transB: 'T', M: 2, N: 3, K: 4, lda: 2, ldb: 5, ldc: 2, batch_count: 9 })",
+       "gemm dtype=f16 m=3 n=2 k=4 layout=tn lda=5 batch=9"},
+  });
+  const Workload workload = read_log(
+      "- {function: matmul}\n- {rocblas_function: rocblas_dgemm}\n- {function: matmul, M: [1, 2]}\n- {function: "
+      "matmul, M: 4");
+  EXPECT_EQ(workload.entries().size(), 1);
+  EXPECT_EQ(workload.skips.size(), 3);
+}
+
+std::string traced(std::string_view name, int thread, int start, int length, std::string_view type) {
+  return fmt::format(
+      R"({{"name": "aten::{}", "pid": 1, "tid": {}, "ts": {}, "dur": {}, "args": {{"Input type": ["{}", "{}"],
+    "Input Dims": [[4, 5], [5, 6]], "Input Strides": [[5, 1], [1, 5]], "Concrete Inputs": ["", ""]}}}},)",
+      name, thread, start, length, type, type);
+}
+
+TEST(Traces, CountEachCallOnce) {
+  const std::string events = R"({"traceEvents": [)" + traced("mm", 1, 12, 5, "c10::Half") +
+                             traced("matmul", 1, 0, 30, "float") + traced("mm", 1, 10, 10, "float") +
+                             traced("mm", 2, 12, 5, "float") + traced("mm", 1, 20, 5, "c10::Half") +
+                             traced("mm", 1, 40, 5, "double");
+  const std::string expected = described("gemm m=4 n=6 k=5 layout=nt dtype=f16 count=2\ngemm m=4 n=6 k=5 layout=nt");
+  EXPECT_EQ(described(events + "{}]}"), expected);
+  EXPECT_WORDS(read_log(events + "{}]}").skips.at(0).reason, "aten::mm", "double");
+  EXPECT_EQ(described(events + R"({"na)"), expected);
+  EXPECT_WORDS(read_log(events + R"({"na)").warnings.at(0), "cut short");
+
+  const test::TemporaryDirectory folder;
+  const std::string packed = folder.write("trace.json", "").string() + ".gz";
+  write_file(packed, events + "{}]}");
+  EXPECT_EQ(read_workload({{packed}}).entries().size(), 2);
+}
+
+TEST(Traces, SayWhatIsWrong) {
+  const std::string start = R"({"traceEvents": [)";
+  EXPECT_ERROR(read_log(start + R"({"name": "aten::mm", "ts": 1}]})"), invalid_argument, "record_shapes=True");
+  EXPECT_ERROR(read_log(start + std::string(100, '[')), invalid_argument, "nested deeper");
+  EXPECT_ERROR(read_log(start + '"' + std::string(5 << 20, 'a') + "\"]}"), invalid_argument, "limit of 4 MiB");
+  EXPECT_ERROR(read_log(start + "{]}"), invalid_argument, "parse error");
 }
 
 TEST(Logs, RealOnesListCorrectly) {
@@ -171,6 +261,8 @@ TEST(Logs, RealOnesListCorrectly) {
        2,
        2,
        {"gemm dtype=f16 m=512 n=1024 k=1024 beta=1", "gemm dtype=bf16 m=16 n=16 k=4096 layout=nt"}},
+      {"hipblaslt_flux.yaml", 17360, 31, {"gemm dtype=bf16 m=4096 n=64 k=3072 layout=nt epilogue=bias count=2"}},
+      {"rocblas_transformer.yaml", 40, 40, {"gemm dtype=f16 m=26656 n=1024 k=4096 layout=nt"}},
       {"miopen_Mobilenet_v1_FP32_BS64.txt",
        62,
        62,

@@ -126,7 +126,7 @@ TEST(Workload, NamesTheLineTheColumnAndTheValue) {
   EXPECT_ERROR(with("alpha", "pad"), invalid_argument, "pad stands twice");
   EXPECT_ERROR(with("up", "\"up"), invalid_argument, ":3: a quote is never closed");
   EXPECT_ERROR(parse("m,n,k\n"), invalid_argument, "layers.csv: it holds no problem");
-  EXPECT_ERROR(parse("# notes\nhello"), invalid_argument, ":2: this is neither");
+  EXPECT_ERROR(parse("# notes\nhello"), invalid_argument, ":2: this is in no known format");
   EXPECT_ERROR(one("gemm m=1 m=2 n=1 k=1"), invalid_argument, "m is given twice");
   EXPECT_ERROR(one("gemm m= 1 n=1 k=1"), invalid_argument, "'m=' is not column=value");
   EXPECT_ERROR(one("gemm m=2 n=3 k=4 lda=3"), invalid_argument, "lda is 3", "4 elements");
@@ -158,7 +158,7 @@ TEST(Workload, JoinsEqualProblemsAcrossFiles) {
   const Workload workload = read_workload(std::vector<std::string>{
       folder.write("a.csv",
                    "name,m,n,k,lda,alpha,count\n,1,3,4,,,2\n,1,3,4,,2,1\n,1,3,4,99,,5\nown,1,3,4,,,1\nown,1,3,4,,,3\n"),
-      folder.write("b.txt", "rocblas-bench -m 3 -n 1 -k 4\nrocblas-bench -m 3 -n 2 -k 4\n")});
+      folder.write("b.txt", "rocblas-bench -m 3 -n 1 -k 4 --lda 3\nrocblas-bench -m 3 -n 2 -k 4\n")});
   std::string listed;
   for (const Row& row : workload.rows()) listed += fmt::format("{}:{} ", row.name, row.count);
   EXPECT_EQ(listed, "row1:8 row2:1 own:4 row4:1 ");

@@ -74,7 +74,9 @@ TEST(Properties, OfWorkloadsArraysAndResults) {
                                      {"rocblas", fuzz::rocblas},
                                      {"hipblaslt", fuzz::hipblaslt},
                                      {"tunable_op", fuzz::tunable_op},
-                                     {"json_workload", fuzz::json_workload}}) {
+                                     {"json_workload", fuzz::json_workload},
+                                     {"profile", fuzz::profile},
+                                     {"trace", fuzz::trace}}) {
     SCOPED_TRACE(name);
     check(target, {sample("tests/fuzz/seeds/" + name)}, 1000);
   }

@@ -149,5 +149,7 @@ bool rocblas(std::string_view text) { return workload("rocblas-bench -", text); 
 bool hipblaslt(std::string_view text) { return workload("hipblaslt-bench -", text); }
 bool tunable_op(std::string_view text) { return workload("Gemm", text); }
 bool json_workload(std::string_view text) { return workload("{", text); }
+bool profile(std::string_view text) { return workload("- {", text); }
+bool trace(std::string_view text) { return workload(R"({"traceEvents":)", text); }
 
 }  // namespace strop::fuzz

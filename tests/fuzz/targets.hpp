@@ -23,5 +23,7 @@ bool rocblas(std::string_view text);
 bool hipblaslt(std::string_view text);
 bool tunable_op(std::string_view text);
 bool json_workload(std::string_view text);
+bool profile(std::string_view text);
+bool trace(std::string_view text);
 
 }  // namespace strop::fuzz

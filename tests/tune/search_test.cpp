@@ -212,5 +212,21 @@ TEST_F(Replay, TheStrategiesKeepTheirScoresOnThePublishedSpaces) {
   EXPECT_GE(annealing / spaces, 0.78);
 }
 
+TEST(Recordings, KeepAnotherObjectiveThroughBothFormats) {
+  formats::Recording recording =
+      formats::parse_recording(R"({"tune_params_keys": ["p"], "objective": "GFLOP/s", "cache": {
+    "1": {"p": 1, "time": 2.0, "GFLOP/s": 50}, "2": {"p": 2, "GFLOP/s": 70}, "3": {"p": 3, "GFLOP/s": "CompilationFailedConfig"}}})");
+  for (const auto format :
+       {formats::RecordingFormat::t4, formats::RecordingFormat::cache, formats::RecordingFormat::t4}) {
+    ASSERT_EQ(recording.entries.size(), 3);
+    EXPECT_EQ(recording.objective, "GFLOP/s");
+    EXPECT_EQ(recording.cost_of(recording.entries[0]), -50);
+    EXPECT_EQ(recording.entries[0].milliseconds, 2);
+    EXPECT_EQ(recording.cost_of(recording.entries[1]), -70);
+    EXPECT_EQ(recording.entries[2].result.outcome, Outcome::build_failed);
+    recording = formats::parse_recording(formats::format_recording(recording, format));
+  }
+}
+
 }  // namespace
 }  // namespace strop::test

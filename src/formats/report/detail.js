@@ -9,6 +9,7 @@ function reasonFor(row) {
   const timed = row.search?.us.filter((us) => us > 0).length ?? 0;
   switch (row.source) {
     case "database": return `It won the tuning, which checked and timed ${timed} of ${eligible}.`;
+    case "search": return `It has the best ${row.objective} of the ${counted(timed, "config")} that passed.`;
     case "priority": return `It has the highest priority of ${eligible}.`;
     case "named": return "It was asked for by name.";
     case "heuristic":

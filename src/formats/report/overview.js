@@ -19,7 +19,8 @@ function showHeader(report, rows) {
   const doubts = rows.filter((row) => row.warning).length;
   const skips = report.skipped?.length ?? 0;
   show("#badges",
-    badge(rows.length - failures, "good", `${counted(rows.length - failures, "row")} verified`),
+    badge(rows.length - failures, "good",
+      rows[0]?.source === "search" ? "a recorded search" : `${counted(rows.length - failures, "row")} verified`),
     badge(failures, "bad", `${counted(failures, "row")} failed`),
     badge(slower, "bad", counted(slower, "regression")),
     badge(doubts, "bad", `${counted(doubts, "row")} in doubt`),

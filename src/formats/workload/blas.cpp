@@ -19,7 +19,8 @@ constexpr auto bench_settings = std::to_array<Flag>({
     {"c_noalias_d"}, {"c_equal_d"}, {"rotating"}, {"flush"}, {"flush_batch_count"}, {"flush_memory_size"},
     {"use_gpu_timer"}, {"print_kernel_info"}, {"log_function_name"}, {"log_datatype"}, {"skip_slow_solution_ratio"},
     {"scale_type"}, {"aux_type"}, {"bias_source"}, {"lde"}, {"stride_e"}, {"activation_arg1"}, {"activation_arg2"},
-    {"compute_input_typea"}, {"compute_input_typeb"}, {"alphai"}, {"betai"}, {"hmm"}, {"fortran"}, {"pointer_mode_device"}});
+    {"compute_input_typea"}, {"compute_input_typeb"}, {"alphai"}, {"betai"}, {"hmm"}, {"fortran"}, {"pointer_mode_device"},
+    {"batch_mode"}, {"atomics_mode"}});
 
 /// These change the result in ways that Strop has no form for.
 constexpr auto bench_extensions = std::to_array<Flag>({
@@ -32,6 +33,8 @@ struct Routine {
   std::string_view usual_type;
   bool batched;
   bool has_d;  ///< Else the result replaces C.
+  /// Its leading dimensions default to 128, its types to the precision alone, and it raises the outputs' strides.
+  bool is_rocblas;
 };
 
 std::string_view read_type(Flags& flags, Flag flag, std::string_view fallback) {
@@ -46,11 +49,11 @@ std::string_view read_type(Flags& flags, Flag flag, std::string_view fallback) {
        "--{} is '{}', but Strop computes in f32_r, f16_r and bf16_r", flag.name, type);
 }
 
-void add_types(Flags& flags, std::string_view usual, bool bias, Cells& cells) {
+void add_types(Flags& flags, const Routine& routine, bool bias, Cells& cells) {
   const std::string_view all = read_type(flags, {"precision", 'r'}, {});
-  const std::string_view a = read_type(flags, {"a_type"}, all.empty() ? usual : all);
-  const std::string_view rest = all.empty() ? a : all;
-  const std::string_view b = read_type(flags, {"b_type"}, rest);
+  const std::string_view a = read_type(flags, {"a_type"}, all.empty() ? routine.usual_type : all);
+  const std::string_view rest = !all.empty() ? all : routine.is_rocblas ? routine.usual_type : a;
+  const std::string_view b = read_type(flags, {"b_type"}, all.empty() ? a : all);
   const std::string_view d = read_type(flags, {"d_type"}, read_type(flags, {"c_type"}, rest));
   const std::string_view c = read_type(flags, {"c_type"}, d);
   cells.add("dtype", b);
@@ -89,8 +92,9 @@ void read_bench_gemm(Flags& flags, const Routine& routine, RowSink& sink) {
   Cells cells;
   cells.add("op", "gemm");
   const bool bias = flags.is_on({"bias_vector"});
-  add_types(flags, routine.usual_type, bias, cells);
+  add_types(flags, routine, bias, cells);
   cells.add("epilogue", read_bench_epilogue(flags, bias));
+  if (const std::optional<std::int64_t> calls = flags.integer({"call_count"})) cells.add("count", *calls);
   cells.add("alpha", flags.text({"alpha"}).value_or(""));
   cells.add("beta", flags.text({"beta"}).value_or(""));
 
@@ -109,9 +113,9 @@ void read_bench_gemm(Flags& flags, const Routine& routine, RowSink& sink) {
 
   // The benchmarks raise a leading dimension that is too small.
   const auto leading = [&](std::string_view name, std::int64_t rows, std::int64_t fallback) {
-    const std::int64_t given = flags.integer({name}).value_or(fallback);
-    if (given < rows && given != 0) sink.warn(fmt::format("--{} is {}, and is raised to {}", name, given, rows));
-    return std::max(given, rows);
+    const std::optional<std::int64_t> given = flags.integer({name});
+    if (given > 0 && given < rows) sink.warn(fmt::format("--{} is {}, and is raised to {}", name, *given, rows));
+    return std::max(given.value_or(routine.is_rocblas ? 128 : fallback), rows);
   };
   cells.add("ldb", leading("lda", a == 'n' ? m : k, 0));
   cells.add("lda", leading("ldb", b == 'n' ? k : n, 0));
@@ -124,8 +128,14 @@ void read_bench_gemm(Flags& flags, const Routine& routine, RowSink& sink) {
   const auto stride = [&](std::string_view column, std::optional<std::int64_t> value) {
     if (value && batch != 1) cells.add(column, *value);
   };
-  const std::optional<std::int64_t> stride_c = flags.integer({"stride_c"});
-  std::optional<std::int64_t> stride_d = flags.integer({"stride_d"});
+  const auto output_stride = [&](std::string_view name, std::int64_t pitch) {
+    const std::optional<std::int64_t> given = flags.integer({name});
+    const bool overlaps = routine.is_rocblas && batch > 1 && given > 0 && n > 0 && *given / n < pitch;
+    if (overlaps) sink.warn_once(fmt::format("--{} is less than a matrix, and is raised to that", name));
+    return overlaps ? std::nullopt : given;
+  };
+  const std::optional<std::int64_t> stride_c = output_stride("stride_c", ldc);
+  std::optional<std::int64_t> stride_d = output_stride("stride_d", routine.has_d ? ldd : ldc);
   if (!routine.has_d || (!stride_d && ldd == ldc)) stride_d = stride_c;
   stride("stride_b", flags.integer({"stride_a"}));
   stride("stride_a", flags.integer({"stride_b"}));
@@ -152,7 +162,7 @@ void read_rocblas_bench(Words words, RowSink& sink) {
   if (stem != "gemm" && stem != "gemm_strided_batched") {
     fail(ErrorCode::unsupported, "{} is not a plain or strided GEMM", function);
   }
-  read_bench_gemm(flags, {"f32", stem != "gemm", has_d}, sink);
+  read_bench_gemm(flags, {"f32", stem != "gemm", has_d, true}, sink);
 }
 
 void read_hipblaslt_bench(Words words, RowSink& sink) {
@@ -160,7 +170,7 @@ void read_hipblaslt_bench(Words words, RowSink& sink) {
   require_problem_in_flags(flags);
   const std::string function = flags.word({"function", 'f'}, "matmul");
   if (function != "matmul") fail(ErrorCode::unsupported, "{} is not a GEMM", function);
-  read_bench_gemm(flags, {"f16", true, true}, sink);
+  read_bench_gemm(flags, {"f16", true, true, false}, sink);
 }
 
 }  // namespace strop::formats

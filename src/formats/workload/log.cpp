@@ -83,12 +83,28 @@ WordList take_arguments(Words words, std::size_t& at) {
     if (closes && std::ranges::any_of(words.subspan(at + 1), is_flag)) {
       detail::reject("flags follow the quote or colour code in '{}', so it is unclear where the command ends", word);
     }
+    if (word.substr(0, length + 1).ends_with("%|")) {  // A progress bar, with its title.
+      while (arguments.size() > 1 && !is_flag(arguments.back()) && !is_flag(arguments.end()[-2])) arguments.pop_back();
+      break;
+    }
     word = word.substr(0, length);
     if (word.ends_with("\\n")) word.remove_suffix(2);  // As in a log of JSON lines.
     if (!word.empty()) arguments.push_back(word);
     break;
   }
   return arguments;
+}
+
+/// One damaged row does not cost a log the others.
+template <class Read>
+void read_row_of_log(RowSink& sink, Read read) try {
+  read();
+} catch (const Error& error) {
+  sink.skip(error);
+}
+
+bool is_miopens(Words words) {
+  return std::ranges::any_of(words, [](std::string_view word) { return names_program(word, "MIOpenDriver"); });
 }
 
 /// Returns whether there were any.
@@ -107,12 +123,7 @@ bool read_commands(Words words, RowSink& sink) {
     const WordList arguments = take_arguments(words, at);
     at = std::max(at, start + 1);
     found = true;
-    try {
-      invocation->read(arguments, sink);
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::unsupported) throw;
-      sink.skip(error.what());
-    }
+    read_row_of_log(sink, [&] { invocation->read(arguments, sink); });
   }
   return found;
 }
@@ -131,7 +142,8 @@ bool is_log(std::string_view text) {
     const std::string_view line = trimmed(lines.next());
     if (is_comment(line)) continue;
     if (split_continued(line, lines, words) > longest_line) return false;
-    if (line.starts_with("Validator,") || find_tunable_op(line) || has_invocation(words)) return true;
+    if (line.starts_with("Validator,") || is_profile_line(line) || find_tunable_op(line) || has_invocation(words))
+      return true;
   }
   return false;
 }
@@ -139,15 +151,26 @@ bool is_log(std::string_view text) {
 void read_log(std::string_view text, RowSink& sink) {
   WordList words;
   bool after_command = false;
+  bool after_logged = false;
   for (Lines lines(text); !lines.done();) {
     sink.at(lines.number(), [&] {
       const bool may_be_wrapped = std::exchange(after_command, false);
       const std::string_view line = trimmed(lines.next());
       if (line.empty() || is_comment(line)) return;
+      if (is_profile_line(line)) return read_row_of_log(sink, [&] { read_profile_line(line, sink); });
       require_short_line(split_continued(line, lines, words));
+      if (is_miopens(words)) {
+        // MIOpen ends its lines with -F, which completes the problem, and then -t.
+        const bool complete = std::find(words.begin(), words.end() - 1, "-F") != words.end() - 1;
+        const bool logged = std::exchange(after_logged, complete && std::ranges::count(words, "-t") != 0) ||
+                            line.find("[LogCmd") != std::string_view::npos;
+        if (logged && !complete && lines.done() && !text.ends_with('\n'))
+          return sink.warn("the last line is cut short, and is left out");
+      }
       after_command = read_commands(words, sink);
       if (after_command) return;
-      if (const std::optional<TunableOp> op = find_tunable_op(line)) return read_tunable_op(*op, sink);
+      if (const std::optional<TunableOp> op = find_tunable_op(line))
+        return read_row_of_log(sink, [&] { read_tunable_op(*op, sink); });
       if (is_strop_problem(words)) {
         Cells cells = cells_of_words(fmt::to_string(fmt::join(words, " ")));
         sink.add(cells);

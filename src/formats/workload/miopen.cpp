@@ -27,6 +27,7 @@ constexpr std::array<AxisNames, 3> axis_names{{
 constexpr auto driver_settings = std::to_array<Flag>({
     {"time", 't'}, {"verify", 'V'}, {"iter", 'i'}, {"search", 's'}, {"wall", 'w'}, {"solution", 'S'},
     {"printconv", 'P'}, {"dump_output", 'o'}, {"verification_cache", 'C'}, {"gpualloc", 'G'},
+    {"math_type", 'M'},
     {"in_data", 'd'}, {"weights", 'e'}, {"in_bias", 'a'}, {"dout_data", 'D'}});
 // clang-format on
 

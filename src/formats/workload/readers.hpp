@@ -26,6 +26,27 @@ void read_miopen_driver(Words words, RowSink& sink);
 void read_rocblas_bench(Words words, RowSink& sink);
 void read_hipblaslt_bench(Words words, RowSink& sink);
 
+/// `- {function: ...}`, as rocBLAS and hipBLASLt write in a profile.
+bool is_profile_line(std::string_view line);
+void read_profile_line(std::string_view line, RowSink& sink);
+
+/// A trace of PyTorch's profiler, which this many of its first bytes tell.
+inline constexpr std::size_t trace_opening = 1 << 16;
+bool is_trace(std::string_view start);
+/// Gives the next part of a text, and nothing at its end.
+using Blocks = std::function<std::string_view()>;
+void read_trace(const Blocks& next, RowSink& sink);
+bool is_traced_operator(std::string_view name);
+/// `call` has the operator's `name`, and the event's arguments.
+void add_traced_call(const nlohmann::ordered_json& call, std::int64_t count, RowSink& sink);
+
+/// What a text is told that is none of all these.
+inline constexpr std::string_view known_workloads =
+    "Strop reads a CSV header with columns such as op, m, n and k, problems such as 'gemm m=64 n=64 k=64', its own "
+    "JSON, "
+    "logs of MIOpenDriver, rocblas-bench, hipblaslt-bench and TunableOp, the YAML profiles of rocBLAS and hipBLASLt, "
+    "and traces of PyTorch's profiler";
+
 /// The first two fields of a row of PyTorch's TunableOp.
 struct TunableOp {
   std::string_view name;  ///< `GemmTunableOp_Half_TN`

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "formats/workload.hpp"
+#include "strop/error.hpp"
 
 namespace strop::formats {
 
@@ -26,6 +27,11 @@ class RowSink {
   void add(Cells& cells) { add(read_row(cells, defaults_)); }
   void add(Row row) { workload_.add(std::move(row)); }
   void skip(std::string reason) { workload_.skips.push_back({source_, line_, std::move(reason)}); }
+  /// For a row of another tool's, which need not even be well formed.
+  void skip(const Error& error) {
+    workload_.skips.push_back({source_, line_, std::string(error.what()).substr(0, 1000), error.code()});
+  }
+  const RowDefaults& defaults() const { return defaults_; }
   void warn(std::string_view message);
   /// For what is likely to recur on every line.
   void warn_once(const std::string& message);

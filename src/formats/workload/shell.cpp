@@ -40,7 +40,7 @@ bool is_flag(std::string_view word) {
 Flags::Flags(Words words) {
   given_.reserve(words.size() / 2 + 1);
   keys_.reserve(words.size() / 2 + 1);
-  asked_.reserve(64);
+  absent_.reserve(64);
   for (const std::string_view word : words) {
     if (!is_flag(word)) {
       const bool is_value = !given_.empty() && given_.back().value.empty();
@@ -58,7 +58,6 @@ Flags::Flags(Words words) {
 }
 
 const Flags::Given* Flags::find(const Flag& flag) {
-  asked_.push_back(flag.name);
   const Given* last = nullptr;
   const auto may_match = [name = flag.signature, letter = key_of(flag.letter)](std::uint32_t key) {
     return key == name || key == letter;
@@ -74,6 +73,7 @@ const Flags::Given* Flags::find(const Flag& flag) {
 
 const Flags::Given* Flags::find_with_value(const Flag& flag) {
   const Given* given = find(flag);
+  if (given == nullptr) absent_.push_back(flag.name), absent_letters_ += flag.letter;
   if (given != nullptr && given->value.empty()) reject("{} has no value", given->written);
   return given;
 }
@@ -106,11 +106,14 @@ void Flags::require_understood(std::span<const Flag> harmless, RowSink& sink) co
     const Given& given = given_[index];
     const auto is_given = [&](const Flag& flag) { return is_same_flag(keys_[index], given.written, flag); };
     if (given.asked || std::ranges::any_of(harmless, is_given)) continue;
-    if (!given.written.starts_with("--")) reject("there is no flag {}", given.written);
+    const int other_case = given.written[1] ^ ('a' ^ 'A');
+    if (given.written.size() == 2 && std::isalpha(other_case & 0xff) != 0 &&
+        std::ranges::count(absent_letters_, other_case) != 0)
+      reject("there is no flag {}; did you mean -{:c}?", given.written, other_case);
     const std::string warning = fmt::format("the flag {} is unknown, and ignored", given.written);
     if (sink.has_warned(warning)) continue;
-    if (const std::string_view meant = nearest_name(lower_case(without_dashes(given.written)), asked_);
-        !meant.empty()) {
+    if (const std::string_view meant = nearest_name(lower_case(without_dashes(given.written)), absent_);
+        !meant.empty() && given.written.starts_with("--")) {
       reject("there is no flag {}; did you mean --{}?", given.written, meant);
     }
     sink.warn_once(warning);

@@ -30,8 +30,8 @@ class Flags {
   /// Whether it stands alone, or with any value but 0 and false.
   bool is_on(const Flag& flag);
 
-  /// Refuses a word that belongs to no flag, and a flag that no getter has asked for, unless it is `harmless`. One
-  /// that is long and resembles none that is known may be from a later release, and only gets a warning.
+  /// A flag that no getter has asked for, and that is not `harmless`, may be from a later release, and gets a warning.
+  /// Refuses one that looks like a misspelling of a flag that is absent, and a word that belongs to no flag.
   void require_understood(std::span<const Flag> harmless, RowSink& sink) const;
 
  private:
@@ -46,8 +46,9 @@ class Flags {
   const Given* find_with_value(const Flag& flag);
 
   std::vector<Given> given_;
-  std::vector<std::uint32_t> keys_;  ///< For each, its letter or the signature of its name.
-  std::vector<std::string_view> asked_;
+  std::vector<std::uint32_t> keys_;       ///< For each, its letter or the signature of its name.
+  std::vector<std::string_view> absent_;  ///< The flags whose defaults have been taken.
+  std::string absent_letters_;
   std::string_view stray_;
 };
 

@@ -34,11 +34,9 @@ void read_word_lines(std::string_view text, RowSink& sink) {
       }
       require_short_line(line.size());
       if (line.empty() || line.starts_with('#') || line.starts_with("```")) return;
-      if (line.find('=') == std::string::npos) {
-        detail::reject(
-            "this is neither a CSV header with columns such as op, m, n and k, nor a problem such as "
-            "'gemm m=64 n=64 k=64'; and no line is from MIOpenDriver, rocblas-bench, hipblaslt-bench or TunableOp");
-      }
+      const std::string_view first = std::string_view(line).substr(0, line.find_first_of(" \t="));
+      if (line.find('=') == std::string::npos || first.find_first_of("<>{}[]:;,\"") != std::string::npos)
+        detail::reject("this is in no known format. {}", known_workloads);
       Cells cells = cells_of_words(line);
       sink.add(cells);
     });
