@@ -10,7 +10,8 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/strop)
 nanobind_add_module(strop_python NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
   bindings/array.cpp bindings/devices.cpp bindings/graphs.cpp bindings/launcher.cpp bindings/models.cpp
-  bindings/module.cpp bindings/problems.cpp bindings/regions.cpp bindings/shutdown.cpp bindings/tuning.cpp)
+  bindings/module.cpp bindings/problems.cpp bindings/regions.cpp bindings/scripts.cpp bindings/shutdown.cpp
+  bindings/tuning.cpp)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(strop_python PRIVATE strop strop_text)
 # With RPATH and not RUNPATH the interpreter's own path counts too, so a conda environment keeps its newer C++ library.
@@ -24,7 +25,8 @@ if(SKBUILD)
   return()
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/strop strop/*.py strop/py.typed strop/torch)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/strop
+  strop/*.py strop/py.typed strop/_kernels strop/torch)
 file(MAKE_DIRECTORY ${package})
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/strop/${source} ${package}/${source} SYMBOLIC)

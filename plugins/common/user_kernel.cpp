@@ -105,7 +105,11 @@ UserProgram::UserProgram(const plugin::Problem& problem)
 const char* UserProgram::type_name(DType dtype) const {
   switch (dtype) {
     case f32: return "float";
+#ifdef __aarch64__
+    case f16: return language == "cuda" ? "__half" : "__fp16";
+#else
     case f16: return language == "cuda" ? "__half" : "_Float16";
+#endif
     case bf16: return language == "cuda" ? "__nv_bfloat16" : "unsigned short";
     case DType::f64: return "double";
     case DType::i8: return "signed char";

@@ -79,17 +79,24 @@ std::string run_compiler(const Scratch& scratch, const std::vector<std::string>&
   return scratch.read("log");
 }
 
-/// `strop_launch(index, addresses)` calls one launch's function.
-std::string entry_point(const UserProgram& program) {
+/// `strop_launch(index, addresses)` calls one launch's function. With `any_pointers` an array fits a parameter that
+/// points to any type.
+std::string entry_point(const UserProgram& program, bool any_pointers) {
+  const char* const pointer =
+      program.language == "c"
+          ? "typedef void* strop_pointer;"
+          : "struct strop_pointer { void* at; template <class To> operator To*() const { return (To*)at; } };";
   std::string text = fmt::format(
-      "#line 1 \"the call of the kernel\"\n{} __attribute__((visibility(\"default\"))) void strop_launch(int "
+      "#line 1 \"the call of the kernel\"\n{}\n{} __attribute__((visibility(\"default\"))) void strop_launch(int "
       "strop_index, void** strop_at) {{\n",
-      program.language == "c" ? "" : "extern \"C\"");
+      pointer, program.language == "c" ? "" : "extern \"C\"");
   for (std::size_t index = 0; index < program.launches.size(); ++index) {
     std::vector<std::string> values;
     for (const UserArgument& argument : program.launches[index].arguments) {
-      values.push_back(fmt::format("*({}{}*)strop_at[{}]", program.type_name(argument.dtype),
-                                   argument.array_bytes != 0 ? "*" : "", values.size()));
+      const std::string type = argument.array_bytes == 0 ? program.type_name(argument.dtype)
+                               : any_pointers            ? "strop_pointer"
+                                                         : program.type_name(argument.dtype) + std::string("*");
+      values.push_back(fmt::format("*({}*)strop_at[{}]", type, values.size()));
     }
     text += fmt::format("  if (strop_index == {}) {}({});\n", index, program.launches[index].kernel,
                         fmt::join(values, ", "));
@@ -141,19 +148,20 @@ class UserSource final : public UserFamily {
     const Scratch scratch;
     // A library that has started OpenMP's threads must not be unloaded under them.
     const bool keeps_threads = std::ranges::count(program.options, "-fopenmp") != 0;
-    std::vector<std::string> arguments{"-O2",
-                                       "-march=native",
-                                       "-shared",
-                                       "-fPIC",
-                                       "-fvisibility=hidden",
-                                       "-pipe",
-                                       "-o",
-                                       scratch.path("kernel.so"),
-                                       "-x",
-                                       program.language,
-                                       scratch.write("kernel", program.translation_unit(config) + entry_point(program)),
-                                       "-x",
-                                       "none"};
+    std::vector<std::string> arguments{
+        "-O2",
+        "-march=native",
+        "-shared",
+        "-fPIC",
+        "-fvisibility=hidden",
+        "-pipe",
+        "-o",
+        scratch.path("kernel.so"),
+        "-x",
+        program.language,
+        scratch.write("kernel", program.translation_unit(config) + entry_point(program, problem.flag("any_pointers"))),
+        "-x",
+        "none"};
     if (program.language == "c")
       arguments.insert(arguments.end(), {"-Werror=incompatible-pointer-types", "-Werror=int-conversion"});
     if (keeps_threads) arguments.emplace_back("-Wl,-z,nodelete");

@@ -46,5 +46,6 @@ void bind_launcher(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_regions(nb::module_& module);
+void bind_scripts(nb::module_& module);
 
 }  // namespace strop::python

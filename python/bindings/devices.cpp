@@ -45,6 +45,7 @@ void bind_devices(nb::module_& module) {
 
   nb::class_<Device>(module, "Device")
       .def_prop_ro("id", &Device::id)
+      .def_prop_ro("model", [](const Device& self) { return self.target().model; })
       .def("can_compile", &Device::can_compile, WithoutGil())
       .def(
           "plan",

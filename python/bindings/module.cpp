@@ -1,5 +1,6 @@
 #include "bindings.hpp"
 #include "runtime/output_file.hpp"
+#include "runtime/text_file.hpp"
 
 namespace strop::python {
 namespace {
@@ -37,6 +38,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   watch_for_shutdown();
   module.def("version", strop::version).def("write_file", write_bytes);
+  module.def("read_text_file", [](const std::filesystem::path& path) { return strop::detail::read_text_file(path); });
   bind_problems(module);
   bind_arrays(module);
   bind_tuning(module);
@@ -45,4 +47,5 @@ NB_MODULE(_core, module) {
   bind_graphs(module);
   bind_models(module);
   bind_regions(module);
+  bind_scripts(module);
 }

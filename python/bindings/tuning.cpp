@@ -82,10 +82,13 @@ void bind_tuning(nb::module_& module) {
   nb::class_<Measurement>(module, "Measurement")
       .def_ro("kernel", &Measurement::kernel)
       .def_prop_ro("ok", &Measurement::ok)
+      .def_prop_ro("outcome", [](const Measurement& self) { return name_of(self.outcome); })
       .def_ro("reason", &Measurement::reason)
       .def_ro("us", &Measurement::us)
       .def_ro("workspace_bytes", &Measurement::workspace_bytes);
-  nb::class_<Space>(module, "Space").doc() = "Made by `space`.";
+  nb::class_<Space>(module, "Space", "Made by `space`.")
+      .def_prop_ro("size", &Space::size)
+      .def("at", [](const Space& self, std::size_t index) { return dict_of(self.at(index)); });
   module.def("space", space_of).def("search", search_space);
   bind_database(module);
 }

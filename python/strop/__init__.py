@@ -11,6 +11,7 @@ from ._database import Database, History, Record
 from ._errors import Error, UnsupportedError
 from ._explorer import Explorer, Profile, Timing, explore
 from ._graph import Graph, GraphPlan, Node
+from ._kernels import run_kernel, tune_kernel
 from ._layers import (
     argmax,
     attention,
@@ -68,9 +69,11 @@ __all__ = [
     "reduce",
     "resize",
     "rms_norm",
+    "run_kernel",
     "scatter",
     "search",
     "softmax",
+    "tune_kernel",
 ]
 
 

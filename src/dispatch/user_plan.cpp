@@ -34,8 +34,13 @@ Tuning run_search(Dispatcher& dispatcher, const UserKernel& kernel, const PlanOp
   validate(options.budget);
   dispatcher.processor()->require_device();
   const CandidateSet set = kernel.set();
-  return dispatcher.tuner().tune(
-      {kernel.subject(), timed_scope(scope_of(set, options), options), kernel.experiment(), {set}}, options, deadline);
+  return dispatcher.tuner().tune({kernel.subject(),
+                                  timed_scope(scope_of(set, options), options),
+                                  kernel.experiment(),
+                                  {set},
+                                  {},
+                                  set.steering.has_value()},
+                                 options, deadline);
 }
 
 /// The best stored config that is still legal. One of another version serves until this one has been tuned.
@@ -78,6 +83,25 @@ std::pair<Point, Source> choose(const UserKernel& kernel, const CandidateSet& se
 }
 
 }  // namespace
+
+std::map<std::size_t, Measurement> detail::tune_script(const Device& device, const KernelSpec& spec,
+                                                       const Script& script, const PlanOptions& options) {
+  const Deadline deadline(options.budget.seconds);
+  const UserKernel kernel(spec, device.target(), builder_of(spec, device.dispatcher()), &script);
+  std::map<std::size_t, Measurement> results;
+  for (const Measurement& each : run_search(device.dispatcher(), kernel, options, deadline).measurements) {
+    if (const std::optional<Point> point = script.space.find(config_of(each.kernel))) results[*point] = each;
+  }
+  return results;
+}
+
+Plan detail::plan_script(const Device& device, const KernelSpec& spec, const Script& script) {
+  const Family& family = builder_of(spec, device.dispatcher());
+  const UserKernel kernel(spec, device.target(), family, &script);
+  const Task task(device.dispatcher().processor(), kernel.outline().problem_for(kernel.set().trial(script.reference)));
+  return {task.problem(),
+          std::make_shared<Choice>(task.problem(), Candidate{spec.name}, Source::named, family.build(task, {}))};
+}
 
 Tuning Device::tune(const KernelSpec& spec, const PlanOptions& options) const {
   const Deadline deadline(options.budget.seconds);

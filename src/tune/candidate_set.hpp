@@ -3,6 +3,7 @@
 #include "runtime/family.hpp"
 #include "search/grid.hpp"
 #include "tune/experiment.hpp"
+#include "tune/script.hpp"
 
 namespace strop::detail {
 
@@ -19,6 +20,7 @@ struct CandidateSet {
   std::vector<Point> ranking{};                    ///< The default first; then, if they have an order, all the others.
   std::vector<double> estimates{};                 ///< Of every point; empty without a cost model.
   std::optional<std::size_t> usual_evaluations{};  ///< For a search that has no budget.
+  std::optional<Steering> steering{};
 };
 
 /// A set for each family among contenders that stand in the heuristic's order, and that outlive the sets.

@@ -1,5 +1,7 @@
 #include "tune/experiment.hpp"
 
+#include <algorithm>
+
 #include "operations/list.hpp"
 
 namespace strop::detail {
@@ -24,6 +26,9 @@ Problem problem_of(const Description& description) {
 
 Problem Experiment::problem_for(const Trial& trial) const {
   Description whole = problem;
+  std::erase_if(whole.attributes, [&](const Attribute& each) {
+    return std::ranges::count(trial.attributes, each.name, &Attribute::name) != 0;
+  });
   whole.attributes.insert(whole.attributes.end(), trial.attributes.begin(), trial.attributes.end());
   return problem_of(whole);
 }

@@ -18,7 +18,7 @@ struct Trial {
   std::string name{};
   std::string family{};
   std::string config{};
-  std::vector<Attribute> attributes{};  ///< Join the problem's for this trial alone.
+  std::vector<Attribute> attributes{};  ///< Join or replace the problem's, for this trial alone.
 };
 
 /// How one array of a user's kernel starts, and what it must hold afterwards.
@@ -27,6 +27,7 @@ struct Fixture {
   std::vector<std::byte> answer{};   ///< Empty where the reference gives it.
   double atol = 0;
   double rtol = 0;
+  bool checked = true;  ///< Else an output may end as anything.
 };
 
 struct Experiment {

@@ -153,6 +153,10 @@ class TuningRun final : public Evaluator {
     if (const std::optional<std::size_t> budget = options_.budget.evaluations) {
       allowed = std::min(allowed, *budget - std::min(*budget, reserve + results_of(set.family, true)));
     }
+    if (set.steering) {
+      const Strategy strategy = resolve(options_.strategy, options_.budget, allowed, set.space.size());
+      return {make_searcher(strategy, {.space = set.space, .seed = options_.seed}), allowed};
+    }
     const std::span<const Point> head = opening(set, allowed);
     const auto in_head = [head](Point point) { return std::ranges::find(head, point) != head.end(); };
     const std::ranges::subrange known(results_.records().lower_bound({index, 0}),
@@ -208,13 +212,31 @@ class TuningRun final : public Evaluator {
 
   void prepare(std::span<const Pick> picks) override {
     results_.save_soon();
-    if (!out_of_time()) runner_.build(trials_of(picks), deadline_);
+    if (out_of_time()) return;
+    std::vector<Pick> due(picks.begin(), picks.end());
+    std::erase_if(due, [&](Pick pick) { return recalled(pick).has_value(); });
+    if (!due.empty()) runner_.build(trials_of(due), deadline_);
+  }
+
+  /// The cost of a config that a steered search need not measure.
+  std::optional<double> recalled(Pick pick) {
+    const std::optional<Steering>& steering = sets_[pick.course].steering;
+    if (!steering) return std::nullopt;
+    const auto [cost, fresh] = recalled_.try_emplace(pick);
+    if (fresh) cost->second = steering->known(pick.point);
+    if (fresh && !cost->second && results_.records().contains(pick))
+      cost->second = steering->cost(pick.point, results_.at(pick).measurement);
+    return cost->second;
   }
 
   std::optional<double> evaluate(Pick pick) override {
+    if (out_of_time() && !recalled_.empty()) return std::nullopt;
+    if (const std::optional<double> cost = recalled(pick)) return cost;
     if (out_of_time()) return std::nullopt;
+    const std::optional<Steering>& steering = sets_[pick.course].steering;
     const Engine engine = engine_of(pick);
-    std::optional<Measurement> result = runner_.measure(trial_of(pick), best_us(engine), deadline_, is_empty_handed());
+    const double to_beat = steering && !steering->is_time ? infinity : best_us(engine);
+    std::optional<Measurement> result = runner_.measure(trial_of(pick), to_beat, deadline_, is_empty_handed());
     if (!result) return std::nullopt;
     results_.add(pick, *std::move(result), false);
     if (!can_compile_ && results_.at(pick).measurement.outcome == Outcome::build_failed) results_.withhold();
@@ -224,7 +246,8 @@ class TuningRun final : public Evaluator {
       incumbents_.try_emplace(engine, pick);
     }
     reporter_.report({++done_, total_, results_.at(pick).measurement});
-    return cost_of(results_.at(pick).measurement);
+    const Measurement& measurement = results_.at(pick).measurement;
+    return steering ? steering->cost(pick.point, measurement) : cost_of(measurement);
   }
 
   /// Whether something has passed since the last finals, as when a search was killed before its own.
@@ -345,6 +368,7 @@ class TuningRun final : public Evaluator {
   Results results_;
   std::map<Engine, double> best_us_;
   std::map<Engine, Pick> incumbents_;  ///< The stored winner, else the first to pass.
+  std::map<Pick, std::optional<double>> recalled_;
   std::size_t done_ = 0;
   std::size_t total_ = 0;
 };
@@ -365,7 +389,7 @@ Tuning Tuner::tune(Assignment assignment, const PlanOptions& options, const Dead
   timing_mutex_.lock(pulse);
   const std::scoped_lock lock(std::adopt_lock, timing_mutex_);
   std::unique_ptr<Runner> runner;
-  if (settings_->isolate) {
+  if (settings_->isolate || assignment.isolated) {
     runner = std::make_unique<IsolatedRunner>(worker_, std::move(assignment.experiment), pulse);
   } else {
     runner = std::make_unique<LocalRunner>(processor_, families_, std::move(assignment.experiment), pulse);

@@ -16,6 +16,7 @@ struct Assignment {
   Experiment experiment;
   std::vector<CandidateSet> sets;
   std::vector<CandidateSet> specialised{};  ///< Each costs a compilation, so only the finalists' forms are tried.
+  bool isolated = false;                    ///< It runs in the worker whatever the settings say.
 };
 
 /// One device's tuner. It runs one search at a time.

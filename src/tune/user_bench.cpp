@@ -42,7 +42,7 @@ UserBench::UserBench(std::shared_ptr<const Processor> device, const Experiment& 
   }
   for (std::size_t index = 0; index < fixtures_.size(); ++index) {
     const auto& [name, tensor, output] = problem().operands()[index];
-    if (!output) continue;
+    if (!output || !fixtures_[index].checked) continue;
     const auto& values = expected_[index] = fixtures_[index].answer.empty() ? read(index) : fixtures_[index].answer;
     for (std::size_t at = 0; at < values.size() / size_of(tensor.dtype); ++at) {
       if (std::isnan(load_value(tensor.dtype, values, at))) {

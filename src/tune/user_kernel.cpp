@@ -72,8 +72,13 @@ std::pair<double, double> usual_tolerance(DType dtype) {
 
 }  // namespace
 
-UserKernel::UserKernel(const KernelSpec& spec, const Target& target, const Family& family)
-    : spec_(validated(spec)), family_(family), name_(name_of(spec)), space_(spec.space(target)), subject_("", "") {
+UserKernel::UserKernel(const KernelSpec& spec, const Target& target, const Family& family, const Script* script)
+    : spec_(validated(spec)),
+      family_(family),
+      script_(script),
+      name_(name_of(spec)),
+      space_(script != nullptr ? script->space : spec.space(target)),
+      subject_("", "") {
   if (space_.size() == 0) reject("{}: its restrictions leave no config", name_);
   const Config constants = constants_of(spec, target);
   variables_ = array_variables(constants, space_.parameters());
@@ -119,7 +124,7 @@ void UserKernel::add_arguments() {
 
 void UserKernel::add_source() {
   const fs::path file = fs::absolute(spec_.source);
-  const std::string text = read_text_file(file);
+  const std::string text = script_ != nullptr ? script_->variant(reference()).source : read_text_file(file);
   std::vector<std::string> options = spec_.compiler_options;
   options.push_back("-I" + file.parent_path().string());
   for (const fs::path& directory : spec_.include_paths) options.push_back("-I" + fs::absolute(directory).string());
@@ -135,12 +140,12 @@ void UserKernel::add_source() {
   attributes.push_back({"headers", {}, headers});
   attributes.push_back({"options", {}, fmt::to_string(fmt::join(options, "\n"))});
 
-  const auto lacks_answer = [](const KernelSpec::Argument& each) { return each.output && answer_size(each) == 0; };
-  const Config trusted = std::ranges::any_of(spec_.arguments, lacks_answer) ? space_.at(reference()) : Config();
+  const Config trusted = needs_reference() ? space_.at(reference()) : Config();
   // The version covers all that a result depends on but where the files lie, and which other configs there are.
-  std::string facts = fmt::format("{} {} {} {} {} {} {} {} {}", family_.version(), language_of(spec_), text, headers,
-                                  spec_.compiler_options, spec_.constants.to_string(), trusted.to_string(),
-                                  spec_.atol.value_or(-1), spec_.rtol.value_or(-1));
+  std::string facts =
+      fmt::format("{} {} {} {} {} {} {} {} {}", family_.version(), language_of(spec_), script_ != nullptr ? "" : text,
+                  headers, spec_.compiler_options, spec_.constants.to_string(), trusted.to_string(),
+                  spec_.atol.value_or(-1), spec_.rtol.value_or(-1));
   std::vector<std::string> names;
   std::vector<std::string> symbols;
   for (const KernelSpec::Argument& argument : spec_.arguments) {
@@ -153,6 +158,17 @@ void UserKernel::add_source() {
     facts += fmt::format(" {} {} {} {:d}{:d}{:d} {} {}", argument.name, type, argument.value, argument.random,
                          argument.output, argument.constant_memory, digest_of(argument.data, argument.wide_data),
                          digest_of(argument.answer, argument.wide_answer));
+  }
+  if (script_ != nullptr) {
+    const auto digested = [](std::span<const std::byte> bytes) {
+      return digest({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+    };
+    for (const auto& [name, array] : script_->arrays) {
+      facts += fmt::format(" {} {} {} {} {}", digested(array.data), digested(array.answer), array.checked,
+                           array.atol.value_or(-1), array.rtol.value_or(-1));
+    }
+    facts += script_->steering.is_time ? "" : " all timed";
+    attributes.push_back({"any_pointers", {1}});
   }
   attributes.push_back({"symbols", {}, fmt::to_string(fmt::join(symbols, "\n"))});
   attributes.push_back({"launches", {std::ssize(spec_.launches)}});
@@ -167,7 +183,29 @@ void UserKernel::add_source() {
   version_ = digest(facts);
 }
 
+bool UserKernel::needs_reference() const {
+  return std::ranges::any_of(spec_.arguments, [&](const KernelSpec::Argument& each) {
+    if (!each.output || script_ == nullptr) return each.output && answer_size(each) == 0;
+    const Script::Array& array = script_->arrays.at(each.name);
+    return array.checked && array.answer.empty();
+  });
+}
+
+Trial UserKernel::scripted_trial(Point point) const {
+  const auto [source, options, kernel, grid, block, shared_bytes] = script_->variant(point);
+  return {Candidate{name_, space_.at(point)}.name(),
+          family_.info().name,
+          "",
+          {{"source", {}, source},
+           {"options", {}, fmt::to_string(fmt::join(options, "\n"))},
+           {"0.kernel", {}, kernel},
+           {"0.grid", grid},
+           {"0.block", block},
+           {"0.shared_bytes", {shared_bytes}}}};
+}
+
 Trial UserKernel::trial(Point point) const {
+  if (script_ != nullptr) return scripted_trial(point);
   const Config config = space_.at(point);
   Trial trial{Candidate{name_, config}.name(), family_.info().name, config.to_string()};
   Variables variables = variables_;
@@ -199,6 +237,7 @@ Trial UserKernel::trial(Point point) const {
 }
 
 Point UserKernel::reference() const {
+  if (script_ != nullptr) return script_->reference;
   if (spec_.reference.empty()) return space_.default_index().value_or(0);
   Config config;
   for (const auto& [name, values, fallback] : space_.parameters()) config.set(name, fallback.value_or(values.front()));
@@ -210,11 +249,20 @@ Point UserKernel::reference() const {
 CandidateSet UserKernel::set() const {
   CandidateSet set{name_, version_, Engine::native, space_, [this](Point point) { return trial(point); }};
   if (const std::optional<Point> usual = space_.default_index()) set.ranking.push_back(*usual);
+  if (script_ != nullptr) set.steering = script_->steering;
   return set;
 }
 
 Fixture UserKernel::fixture(const KernelSpec::Argument& argument, const Tensor& tensor, std::size_t seed) const {
   const auto [atol, rtol] = usual_tolerance(tensor.dtype);
+  if (script_ != nullptr) {
+    const Script::Array& array = script_->arrays.at(argument.name);
+    return {{array.data.begin(), array.data.end()},
+            {array.answer.begin(), array.answer.end()},
+            array.atol.value_or(atol),
+            array.rtol.value_or(rtol),
+            array.checked};
+  }
   Fixture fixture{{},
                   encode_given(tensor.dtype, argument.answer, argument.wide_answer),
                   spec_.atol.value_or(atol),
@@ -239,8 +287,8 @@ Experiment UserKernel::experiment() const {
     } catch (const Error& error) {
       reject("{}: {}", name, error.what());
     }
-    if (output && answer_size(argument) == 0) experiment.reference = trial(reference());
   }
+  if (needs_reference()) experiment.reference = trial(reference());
   return experiment;
 }
 

@@ -22,8 +22,8 @@ inline bool is_scalar(const KernelSpec::Argument& argument) {
 /// A spec, checked and worked out for one device: its source as it is now, its arrays, and each config's launches.
 class UserKernel {
  public:
-  /// `family` builds it. Both it and the spec must outlive this.
-  UserKernel(const KernelSpec& spec, const Target& target, const Family& family);
+  /// `family` builds it. It, the spec and any script must outlive this.
+  UserKernel(const KernelSpec& spec, const Target& target, const Family& family, const Script* script = nullptr);
 
   const Subject& subject() const { return subject_; }
   /// Lasts as long as this.
@@ -38,10 +38,13 @@ class UserKernel {
   void add_arguments();
   void add_source();
   Trial trial(Point point) const;
+  Trial scripted_trial(Point point) const;
+  bool needs_reference() const;
   Fixture fixture(const KernelSpec::Argument& argument, const Tensor& tensor, std::size_t seed) const;
 
   const KernelSpec& spec_;
   const Family& family_;
+  const Script* script_;
   std::string name_;
   Space space_;
   Variables variables_;
