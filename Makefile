@@ -1,11 +1,12 @@
 # Each target installs what is missing and builds what it needs. CMake does the work: see CMakePresets.json.
 #
-#   make demo           tunes and benchmarks a few real layers on the best device
+#   make demo           tunes and benchmarks a few real layers on the best device, and on a CPU a whole network
 #   make test           runs the tests; those that need a GPU report a skip without one
 #   make test-python    runs the Python package's tests alone
 #   make test-slow      runs the tests with more than 2^31 elements, which need 13 GB of memory
 #   make test-sanitize  runs the tests at low effort under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make test-threads   builds and runs graphs from many threads under ThreadSanitizer
+#   make test-arm       cross-compiles for aarch64 on Debian, and runs the kernels' tests under QEMU
 #   make lint           checks with clang-format, clang-tidy, ruff and mypy; FILES=src/tune narrows it
 #   make format         rewrites the format
 #
@@ -19,7 +20,7 @@ PYTEST = PYTHONPATH=$(CURDIR)/build/python $(PYTHON) -m pytest $(PYTEST_FLAGS)
 CTEST = ctest --output-on-failure --no-tests=error --parallel $(JOBS) $(CTEST_FLAGS)
 
 .PHONY: build build-sanitize setup setup-python configure configure-python demo test test-python test-slow test-sanitize \
-  test-threads lint format clean
+  test-threads test-arm lint format clean
 .NOTPARALLEL:
 
 build: configure
@@ -39,7 +40,7 @@ configure-python: setup setup-python
 
 demo: configure
 	cmake --build build --parallel $(JOBS) --target strop_cli strop_plugins
-	build/bin/strop bench bench/workloads/demo.csv --tune --budget-seconds 40
+	scripts/demo.sh
 
 test test-slow test-sanitize: export STROP_TEST_CACHE_DIR ?= $(CURDIR)/build/test-cache
 
@@ -71,6 +72,13 @@ test-threads: setup
 	STROP_NUM_THREADS=3 STROP_TEST_EFFORT=low TSAN_OPTIONS=halt_on_error=1 \
 	  build-tsan/bin/test_graph --gtest_filter='Graphs.*/cpu'
 
+test-arm:
+	scripts/setup.sh --arm
+	scripts/setup-arm.sh
+	cmake --preset arm $(CMAKE_FLAGS)
+	cmake --build build-arm --parallel $(JOBS) --target test_kernels
+	STROP_TEST_EFFORT=low $(CTEST) --test-dir build-arm/tests/kernels --label-exclude slow --tests-regex '/cpu$$|^InstructionSets'
+
 lint: configure-python
 	cmake --build build --parallel $(JOBS) --target strop_python_stub
 	scripts/setup.sh --lint
@@ -81,4 +89,4 @@ format: setup-python
 	scripts/lint.sh --format $(FILES)
 
 clean:
-	rm -rf build build-sanitize build-tsan
+	rm -rf build build-sanitize build-tsan build-arm

@@ -10,6 +10,12 @@
 
 namespace strop::plugin {
 
+#ifdef __aarch64__
+using Half = __fp16;  // GCC 12 has no _Float16 in C++ there.
+#else
+using Half = _Float16;
+#endif
+
 [[noreturn]] inline void refuse_type(DType dtype) {
   throw Error(ErrorCode::unsupported, "does not know the type " + std::string(name_of(dtype)));
 }
@@ -33,7 +39,7 @@ inline float load_element(DType dtype, const void* data, std::int64_t index) {
   const std::uint32_t size = bits & 0x7fffU;
   const std::uint32_t sign = (bits & 0x8000U) << 16U;
   if (size == 0) return std::bit_cast<float>(sign);
-  if (size < 0x0400U || size >= 0x7c00U) return static_cast<float>(std::bit_cast<_Float16>(bits));
+  if (size < 0x0400U || size >= 0x7c00U) return static_cast<float>(std::bit_cast<Half>(bits));
   return std::bit_cast<float>(sign | ((size << 13U) + f16_rebias));
 }
 
@@ -59,7 +65,7 @@ inline void store_element(DType dtype, void* data, std::int64_t index, float val
   } else if (std::abs(value) >= 0x1p-14F && std::abs(value) < 0x1p16F) {
     element = static_cast<std::uint16_t>(sign | rounded((bits & 0x7fffffffU) - f16_rebias, 13));
   } else {
-    element = std::bit_cast<std::uint16_t>(static_cast<_Float16>(value));
+    element = std::bit_cast<std::uint16_t>(static_cast<Half>(value));
   }
 }
 

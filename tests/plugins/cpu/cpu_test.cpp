@@ -82,7 +82,7 @@ TEST(Elements, RoundEveryValueToNearestAndTiesToEven) {
         continue;
       }
       ASSERT_EQ(store(value), bits);
-      ASSERT_TRUE(dtype != f16 || value == std::bit_cast<_Float16>(static_cast<std::uint16_t>(bits))) << bits;
+      ASSERT_TRUE(dtype != f16 || value == std::bit_cast<plugin::Half>(static_cast<std::uint16_t>(bits))) << bits;
       if (std::isinf(value)) continue;
       const float step = std::isinf(load(bits + 1)) ? value - load(bits - 1) : load(bits + 1) - value;
       const float tie = value + step / 2;

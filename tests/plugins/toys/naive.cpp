@@ -76,7 +76,7 @@ class Naive final : public plugin::Kernel {
       const Axis step = Contraction::offsets(problem_.depth, k);
       sum += read(problem_.a, problem_.a_origin + base.a + at.a + step.a) *
              load_element(problem_.b.dtype, weights, base.b + step.b + column * problem_.columns.b);
-      if (fault_ == Fault::narrow_accumulator) sum = static_cast<float>(static_cast<_Float16>(sum));
+      if (fault_ == Fault::narrow_accumulator) sum = static_cast<float>(static_cast<plugin::Half>(sum));
     }
     const plugin::Epilogue& epilogue = problem_.epilogue;
     sum *= epilogue.alpha.value(arguments);
