@@ -11,6 +11,10 @@ add_executable(bench_tuner tuner.cpp)
 target_link_libraries(bench_tuner PRIVATE strop strop_fmt)
 
 if(STROP_HAS_CUDA)
+  add_executable(bench_fit fit.cpp)
+  target_link_libraries(bench_fit PRIVATE strop strop_text Eigen3::Eigen ${CMAKE_DL_LIBS})
+  target_compile_definitions(bench_fit PRIVATE STROP_CUDA_PLUGIN="$<TARGET_FILE:strop_cuda>")
+
   add_executable(bench_overhead overhead.cpp)
   target_link_libraries(bench_overhead PRIVATE strop strop_cuda_driver)
 endif()

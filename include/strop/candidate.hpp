@@ -30,6 +30,7 @@ struct Estimate {
   Traits traits{};
   bool tuned_only = false;     ///< Not worth a compilation of its own until a measurement says so.
   bool specialisable = false;  ///< The config also runs with `specialise=1`, which bakes the problem's sizes in.
+  bool yields = false;         ///< A vendor's library is known to be faster, and an untuned call takes that instead.
 };
 
 inline Config specialised(Config config) {

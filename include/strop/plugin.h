@@ -133,6 +133,8 @@ typedef struct strop_kernel {
 #define STROP_TRAIT_DROPS_NAN 32U
 /* The config may also come back with "specialise=1" added, for a binary that need serve only this problem. */
 #define STROP_TRAIT_SPECIALISABLE 64U
+/* A vendor's library is known to be faster here. If this is the best estimate, an untuned call goes to one. */
+#define STROP_TRAIT_YIELDS 128U
 
 typedef struct strop_estimate {
   size_t size;
@@ -141,7 +143,7 @@ typedef struct strop_estimate {
   uint32_t traits;
 } strop_estimate;
 
-/* Wraps a vendor's library. It has no cost model, and untuned it is asked only if no other family serves. */
+/* Wraps a vendor's library. It has no cost model, and untuned it is asked only if the others fail or yield. */
 #define STROP_FAMILY_VENDOR 1U
 /* Other families are checked against it. It is a candidate only when it is named. */
 #define STROP_FAMILY_REFERENCE 2U

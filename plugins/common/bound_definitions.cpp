@@ -88,6 +88,7 @@ NormDefinition definition_of(const plugin::Norm& problem, const Checked& checked
                             problem.kind == Kind::standard,
                             problem.kind >= Kind::softmax,
                             problem.kind == Kind::log_softmax,
+                            problem.affine,
                             plugin::op_of(problem.activation),
                             problem.eps.value(arguments),
                             problem.slope.value(arguments),

@@ -10,7 +10,7 @@ namespace strop {
 inline constexpr const char* defined_operations =
     "pointwise,rms_norm,layer_norm,group_norm,softmax,reduce,argmax,pool,resize,gather,scatter,pad,range,cumsum,"
     "attention";
-inline constexpr const char* defined_extensions = "program,integers,inverse_deviation,statistics,checked";
+inline constexpr const char* defined_extensions = "program,integers,inverse_deviation,statistics,affine,checked";
 
 /// What a check adds to a problem: the tolerance, and an array of magnitudes for each output.
 class Checked {

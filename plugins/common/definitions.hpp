@@ -106,7 +106,7 @@ struct NormDefinition : Items {
   ExactShape shape, set_shape;
   ExactTensor x, residual, weight, bias, y, sum, inverse_deviation, statistics,
       operands[plugin::Program::most_operands];
-  bool centres, exponential, logarithm;
+  bool centres, exponential, logarithm, affine;
   plugin::Op activation;
   double eps, slope;
   plugin::Program program;
@@ -146,7 +146,15 @@ struct NormDefinition : Items {
         mean([&](double value) { return exponential ? exp(value - centre) : (value - centre) * (value - centre); });
     const double inverse = 1 / (exponential ? spread * static_cast<double>(terms) : sqrt(spread + eps));
 
-    for (long long term = team.rank; term < terms; term += team.size) {
+    for (long long channel = team.rank; affine && channel < shape.sizes[2]; channel += team.size) {
+      const long long term = channel * (terms / shape.sizes[2]);
+      const long long pair = 2 * (item * shape.sizes[2] + channel);
+      const double factor = terms == 0 ? 0 : element(weight, term, 1) * inverse;
+      const double shift = terms == 0 ? 0 : element(bias, term);
+      team.write(y, pair, {factor, fabs(factor) * (1 + doubt * inverse)});
+      team.write(y, pair + 1, {shift - centre * factor, fabs(shift) + doubt * fabs(factor) * (2 + doubt * inverse)});
+    }
+    for (long long term = team.rank; !affine && term < terms; term += team.size) {
       const double value = input(term);
       const double distance = value - centre;
       Sum unit{distance * inverse, (fabs(value) + doubt) * inverse};

@@ -93,6 +93,16 @@ struct Sum {
   }
 };
 
+/// Adds a weight times a pixel that has passed a prologue. Near a tie a kernel may round that the other way.
+inline void add_after_prologue(Sum& sum, double pixel, const float* affine, plugin::Op activation, DType dtype,
+                               double weight, plugin::Tolerance tolerance) {
+  const double value = exact(activation, pixel * affine[0] + affine[1]);
+  const double doubt = 0x1p-20 * (1 + fabs(pixel * affine[0]) + fabs(affine[1]));
+  const double gap = rounded_to(dtype, value + doubt) - rounded_to(dtype, value - doubt);
+  sum.add(rounded_to(dtype, value), weight);
+  if (gap > 0 && tolerance.per_magnitude > 0) sum.magnitude += gap * fabs(weight) / tolerance.per_magnitude;
+}
+
 /// An exact value, and how far from it a correct kernel may be.
 struct Bounded {
   static constexpr double anywhere = 0x1p100;

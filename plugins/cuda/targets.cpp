@@ -10,11 +10,13 @@
 namespace strop::cuda {
 namespace {
 
-// Lanes, registers, reserved shared memory, cp.async, dependent launches, and the rate of mma.sync.
-constexpr gpu::Capabilities turing{32, 65536, 0, false, false, 0};
-constexpr gpu::Capabilities ampere{32, 65536, 1024, true, false, 1.1};
-constexpr gpu::Capabilities hopper{32, 65536, 1024, true, true, 0.75};
-constexpr gpu::Capabilities blackwell{32, 65536, 1024, true, true, 1.1};
+// Lanes, registers, reserved shared memory, cp.async, dependent launches, the rate of mma.sync, and whether the
+// tensor cores need instructions that no family has.
+constexpr gpu::Capabilities turing{32, 65536, 0, false, false, 0, true};
+constexpr gpu::Capabilities ampere{32, 65536, 1024, true, false, 1.1, false};
+constexpr gpu::Capabilities hopper{32, 65536, 1024, true, true, 0.75, false};
+constexpr gpu::Capabilities blackwell{32, 65536, 1024, true, true, 0.3, true};
+constexpr gpu::Capabilities small_blackwell{32, 65536, 1024, true, true, 1.1, false};
 
 struct Architecture {
   std::string_view name;
@@ -41,8 +43,8 @@ constexpr auto architectures = std::to_array<Architecture>({
     {"sm_100", 100, blackwell, 227, 8192, 256, "B200", 148, 1.96, 126, 8000},
     {"sm_103", 103, blackwell, 227, 8192, 256, "B300", 148, 2.03, 126, 8000},
     {"sm_110", 110, blackwell, 227, 8192, 256, "Thor", 20, 1.57, 32, 273},
-    {"sm_120", 120, blackwell, 99, 512, 256, "RTX 5090", 170, 2.41, 96, 1792},
-    {"sm_121", 121, blackwell, 99, 1024, 256, "GB10", 48, 2.42, 24, 273},
+    {"sm_120", 120, small_blackwell, 99, 512, 256, "RTX 5090", 170, 2.41, 96, 1792},
+    {"sm_121", 121, small_blackwell, 99, 1024, 256, "GB10", 48, 2.42, 24, 273},
 });
 
 /// Under load, tensor cores run into the power limit, and memory loses time to refreshes and turning the bus around.

@@ -88,14 +88,7 @@ std::vector<Measurement> Device::benchmark(std::span<const Plan> plans) const {
   return results;
 }
 
-double Device::floor_us(const Problem& problem) const {
-  const Target& device = target();
-  double peak = device.flops_16bit;
-  if (size_of(problem.operands().front().tensor.dtype) > 2) {
-    peak = problem.data().attribute("tf32") != nullptr ? device.flops_tf32 : device.flops_f32;
-  }
-  return 1e6 * std::max(problem.flops() / peak, problem.least_bytes() / device.bandwidth);
-}
+double Device::floor_us(const Problem& problem) const { return detail::floor_us(problem, target()); }
 
 Buffer Device::allocate(std::size_t bytes) const { return {dispatcher_->processor(), bytes}; }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "problem/fail.hpp"
+#include "problem/problem_data.hpp"
 #include "runtime/digest.hpp"
 
 namespace strop::detail {
@@ -36,6 +37,16 @@ std::vector<const Record*> by_merit(std::span<const Record> records) {
 }
 
 }  // namespace
+
+double floor_us(const Problem& problem, const Target& target) {
+  constexpr int products_of_parts = 6;  // By which tensor cores give true f32.
+  double peak = target.flops_16bit;
+  if (size_of(problem.operands().front().tensor.dtype) > 2) {
+    peak = problem.data().attribute("tf32") != nullptr ? target.flops_tf32
+                                                       : std::max(target.flops_f32, peak / products_of_parts);
+  }
+  return 1e6 * std::max(problem.flops() / peak, problem.least_bytes() / target.bandwidth);
+}
 
 std::string general_name(const Candidate& candidate) {
   Candidate general{candidate.family};
@@ -285,6 +296,23 @@ void Selector::order(std::vector<Contender>& contenders, bool untuned) const {
   contenders = std::move(ordered);
 }
 
+// A library lists its algorithms best first. They get a time near the floor, by which a graph can weigh a fusion.
+void Selector::lead_with_vendors(std::vector<Contender>& natives) {
+  constexpr std::ptrdiff_t tried = 4;
+  constexpr double over_floor = 1.5;
+  constexpr double launch_us = 3;
+  const double us = std::min(natives.front().candidate.estimate.us.value_or(unknown_cost),
+                             launch_us + over_floor * floor_us(task_.problem(), task_.processor()->target()));
+  std::vector<Contender> vendors;
+  for (const Family* family : families_) {
+    if (family->info().engine != Engine::vendor) continue;
+    const std::vector<Contender>& listed = contenders(*family);
+    vendors.insert(vendors.end(), listed.begin(), listed.begin() + std::min(tried, std::ssize(listed)));
+  }
+  for (Contender& each : vendors) each.candidate.estimate.us = us;
+  natives.insert(natives.begin(), vendors.begin(), vendors.end());
+}
+
 const std::vector<Contender>& Selector::untuned() {
   if (untuned_) return *untuned_;
   // Vendor libraries have no cost model, so by estimates alone they come into play only where nothing else does.
@@ -292,6 +320,7 @@ const std::vector<Contender>& Selector::untuned() {
   std::vector<Contender> all = gather(vendors_compete);
   if (all.empty()) all = gather(true);
   order(all, true);
+  if (!vendors_compete && !all.empty() && all.front().candidate.estimate.yields) lead_with_vendors(all);
   return untuned_.emplace(std::move(all));
 }
 

@@ -61,6 +61,7 @@ class Selector {
   const std::vector<Contender>& contenders(const Family& family);
   std::vector<Contender> gather(bool with_vendors);
   void order(std::vector<Contender>& contenders, bool untuned) const;
+  void lead_with_vendors(std::vector<Contender>& natives);
   void refuse(std::string name, std::string reason);
 
   const Task& task_;
@@ -74,6 +75,9 @@ class Selector {
   std::optional<std::vector<Contender>> untuned_;
   std::vector<Refusal> refusals_;
 };
+
+/// The time that the target's arithmetic or its memory needs, whichever is longer.
+double floor_us(const Problem& problem, const Target& target);
 
 /// The name of a candidate without its specialisation.
 std::string general_name(const Candidate& candidate);

@@ -33,6 +33,7 @@ class Scheduler {
       if (nodes_[index].output || !readers(index).empty()) lower(index);
     }
     if (chains_.empty()) reject("graph: it has no output");
+    for (Chain& chain : chains_) take_norm(chain);
     for (Chain& chain : chains_) add_step(chain);
     schedule_.slots = std::move(placement_.slots);
   }
@@ -191,6 +192,38 @@ class Scheduler {
     conv.operands["statistics"] = norm.operands["statistics"] =
         view(placement_.add(nodes_[x].name() + ".statistics", *statistics));
     conv.notes.push_back(nodes_[index].label() + ": its statistics are gathered here");
+  }
+
+  /// A convolution can apply the group norm before it as it stages its input. The norm then only works out its factors.
+  void take_norm(Chain& conv) {
+    if (judge_ == nullptr || conv.schema().operand("x_affine") == nullptr || conv.operands.contains("x_scale")) return;
+    const std::size_t x = conv.operands.at("x").slot;
+    const auto writer = writers_.find(x);
+    if (writer == writers_.end() || nodes_[x].output || readers(x).size() != 1 || is_constant(x)) return;
+    const Chain& norm = *writer->second;
+    const auto is_x = [x](const auto& each) { return each.second.slot == x; };
+    if (norm.schema().attribute("affine") == nullptr || !norm.program.empty() || norm.operands.contains("residual") ||
+        norm.operands.at("x").tensor.dtype != nodes_[x].tensor.dtype || std::ranges::count_if(conv.operands, is_x) > 1)
+      return;
+
+    const View pairs{SIZE_MAX, row_major(f32, {nodes_[x].tensor.shape[0], nodes_[x].tensor.shape[1], 2})};
+    std::array after{norm, conv};
+    std::erase_if(after[0].settings.attributes, [](const Attribute& each) { return each.name == "activation"; });
+    set_attribute(after[0].settings, {"affine", {1}});
+    set_attribute(after[1].settings, {"x_activation", {}, std::string(norm.settings.word("activation"))});
+    after[0].operands["y"] = after[1].operands["x_affine"] = pairs;
+    after[1].operands["x"] = norm.operands.at("x");
+    if (!judge_->accepts({"the convolution after it could apply it",
+                          nodes_[x].label(),
+                          {norm.description(), conv.description()},
+                          {after[0].description(), after[1].description()},
+                          false}))
+      return;
+    after[0].operands["y"] = after[1].operands["x_affine"] =
+        view(placement_.add(nodes_[x].name() + ".affine", pairs.tensor));
+    after[1].notes.push_back(nodes_[x].label() + ": it is applied here");
+    *writer->second = std::move(after[0]);
+    conv = std::move(after[1]);
   }
 
   void start(Chain chain, std::size_t index) { end_at(chains_.insert(chains_.end(), std::move(chain)), index); }

@@ -6,7 +6,7 @@
 namespace strop::detail {
 
 /// A problem on a processor, in the ABI's form.
-class Task {
+class STROP_API Task {
  public:
   Task(std::shared_ptr<const Processor> processor, Problem problem);
   Task(const Task&) = delete;
@@ -67,7 +67,7 @@ class Family {
   /// Empty if the family serves the task.
   std::string refusal(const Task& task) const;
   std::vector<Config> space(const Task& task) const;
-  Candidate candidate(const Task& task, Config config) const;
+  STROP_API Candidate candidate(const Task& task, Config config) const;
   std::string compile(const Task& task, const Config& config) const;
   std::shared_ptr<const Kernel> load(const Task& task, const Config& config, std::string_view binary) const;
   /// Compiles and loads.

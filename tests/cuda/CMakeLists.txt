@@ -27,7 +27,7 @@ set(emulated
   STROP_CUDNN=absent STROP_CUBLASLT=absent STROP_TEST_EFFORT=low STROP_TEST_REQUIRE_GPU=1)
 add_test(NAME Emulated.Problems COMMAND test_kernels --gtest_filter=Problems.*/cuda)
 add_test(NAME Emulated.Directions COMMAND test_kernels --gtest_filter=Direct*/cuda)
-add_test(NAME Emulated.Families COMMAND test_kernels --gtest_filter=Banded.*:Channelwise.*:Skinny.*)
+add_test(NAME Emulated.Families COMMAND test_kernels --gtest_filter=Banded.*:Channelwise.*:Skinny.*:Streaming.*)
 add_test(NAME Emulated.Layouts COMMAND test_kernels --gtest_filter=Layouts.*-*Depthwise*)
 add_test(NAME Emulated.DepthwiseLayouts COMMAND test_kernels --gtest_filter=Layouts.Depthwise*)
 add_test(NAME Emulated.Values COMMAND test_kernels --gtest_filter=Values.*/cuda)

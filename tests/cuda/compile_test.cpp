@@ -43,6 +43,10 @@ const std::vector<std::string> more_layers{
     "conv n=16 c=3 h=299 w=299 k=32 r=3 s=3 stride=2 dtype=f16 epilogue=bias_relu",
     "conv n=8 c=108 d=16 h=28 w=28 k=108 t=3 r=3 s=3 pad=1 groups=108 dtype=f16 epilogue=bias_silu",
     "conv_backward_weight n=32 c=96 h=56 w=56 k=96 r=51 s=5 pad_h=25 pad_w=2 groups=96 dtype=f16",
+    "conv n=1 c=64 h=540 w=960 k=64 r=3 s=3 pad=1 dtype=f16 epilogue=bias_add_silu",
+    "conv n=1 c=128 h=768 w=768 k=3 r=3 s=3 pad=1 dtype=bf16 epilogue=bias",
+    "conv n=4 c=128 d=16 h=28 w=28 k=128 t=3 r=3 s=3 pad=1 groups=16 dtype=f16",
+    "gemm m=64 n=4096 k=4096 layout=nt epilogue=bias_gelu",
     "gemm m=16 n=4096 k=4096",
     "gemm m=16 n=4096 k=14336 layout=nt dtype=bf16",
     "gemm m=4095 n=4095 k=4095 layout=tn dtype=f16 epilogue=bias_add_gelu",
@@ -146,8 +150,9 @@ TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
                          [&](std::size_t index) { device.compile(jobs[index].first, {.kernel = jobs[index].second}); });
 
   std::set<std::string> expected;
-  if (GetParam() != "sm_90") expected = {"sm90_gemm"};
-  if (GetParam() == "sm_75") expected = {"sm90_gemm", "cuda_mma_gemm", "cuda_grouped", "cuda_banded", "cuda_stem"};
+  if (GetParam() != "sm_90") expected = {"sm90_gemm", "sm90_stream"};
+  if (GetParam() == "sm_75")
+    expected.insert({"cuda_mma_gemm", "cuda_mma_stream", "cuda_grouped", "cuda_banded", "cuda_stem"});
   EXPECT_EQ(left_out, expected);
   EXPECT_GE(compilations.count(), std::ssize(layers));
   EXPECT_THAT(compilations.notes, Each(Not(HasSubstr("spill"))));
@@ -165,6 +170,23 @@ TEST(Compiling, BlackwellsOtherChipsAndSuffixesAreKnown) {
     EXPECT_THAT(device.explain(problem_of(layers.front())).ranking, Not(IsEmpty())) << name;
   }
   EXPECT_ERROR(sandbox.context().architecture("sm_91"), invalid_argument, "sm_91", "sm_121");
+}
+
+TEST(Compiling, DenseProblemsYieldWhereNoFamilyHasTheTensorCores) {
+  const Sandbox sandbox;
+  for (const std::string name : {"sm_75", "sm_80", "sm_90", "sm_100", "sm_103", "sm_110", "sm_120"}) {
+    const auto yields = [&](std::size_t layer) {
+      return sandbox.context()
+          .architecture(name)
+          .explain(problem_of(layers[layer]))
+          .ranking.at(0)
+          .candidate.estimate.yields;
+    };
+    const bool foreign = name == "sm_75" || name.starts_with("sm_10") || name == "sm_110";
+    EXPECT_EQ(yields(0), foreign) << name;
+    EXPECT_EQ(yields(4), foreign) << name;
+    EXPECT_FALSE(yields(2) || yields(5)) << name;  // Depthwise, and f32.
+  }
 }
 
 TEST(Compiling, ASpillIsReported) {
@@ -257,16 +279,14 @@ TEST(Compiling, EverySuiteRowHasAKernelWithNoWorkspace) {
   }
 }
 
-TEST(Compiling, NoSuiteRowFallsToTheGeneralFamilyInSixteenBits) {
+TEST(Compiling, NoSuiteRowFallsToTheGeneralFamily) {
   const Sandbox sandbox;
   const Device device = sandbox.context().architecture("sm_90");
   const std::string folder = source_directory() / "bench/workloads";
   const std::vector<formats::Row> rows = formats::read_workload({{folder + "/conv.csv", folder + "/gemm.csv"}}).rows();
   ASSERT_EQ(rows.size(), 96 + 49);
   for (std::size_t index = 0; index < rows.size(); index += low_effort() ? 12 : 1) {
-    const bool single = rows[index].problem.operands().front().tensor.dtype == f32;
-    EXPECT_EQ(device.explain(rows[index].problem).ranking.at(0).candidate.family == "cuda_general", single)
-        << rows[index].name;
+    EXPECT_NE(device.explain(rows[index].problem).ranking.at(0).candidate.family, "cuda_general") << rows[index].name;
   }
 }
 

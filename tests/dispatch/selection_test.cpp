@@ -84,6 +84,14 @@ TEST_F(Selection, AVendorServesUntunedOnlyWhenAskedFor) {
   EXPECT_EQ(chosen({.engines = Engines::vendor}), "toy_vendor:algorithm=0");
 }
 
+TEST_F(Selection, AChoiceThatIsKnownToLoseYieldsToAVendor) {
+  const Gemm gemm{.a = row_major(f32, {19, 8}), .b = row_major(f32, {8, 8})};
+  const Candidate choice = cpu.plan(gemm).candidate();
+  EXPECT_EQ(choice.engine, Engine::vendor);
+  EXPECT_GT(choice.estimate.us.value_or(0), 0);
+  EXPECT_EQ(cpu.plan(gemm, {.engines = Engines::native}).candidate().family, "toy_fast");
+}
+
 TEST_F(Selection, AnErrorGivesTheReasonsOfWhatWasAskedFor) {
   const KernelSet none_of_them{{.family = "toy_fast"}};
   EXPECT_ERROR(cpu.plan(small_gemm(), {.engines = Engines::vendor, .kernel_set = none_of_them}), unsupported,

@@ -399,6 +399,13 @@ TEST_P(RewritesOn, KeepAChannelsFirstDecodersResult) {
   EXPECT_EQ(expect_unchanged(decoder_block(f32, {2, 16, 8, 8}, Layout::row_major), 5e-5).verify().reason, "");
 }
 
+TEST_P(RewritesOn, AConvolutionAppliesTheNormBeforeIt) {
+  if (!is_hopper()) GTEST_SKIP() << "it pays only on a large image";
+  const GraphPlan plan = expect_unchanged(decoder_block(f16, {2, 32, 512, 512}, Layout::channels_last), 1e-2);
+  EXPECT_THAT(plan.explain(), HasSubstr("it is applied here"));
+  EXPECT_EQ(plan.verify().reason, "");
+}
+
 TEST_P(RewritesOn, ANormsStatisticsDoNotCancelWhereAConvolutionGathersThem) {
   if (!is_hopper()) GTEST_SKIP() << "only Hopper's convolutions gather statistics";
   Model m(bf16);

@@ -43,7 +43,7 @@ TEST_P(Banded, Forward) {
   cases.emplace_back(convs[1], Data::integers).share("residual", "y");
   // In the stack, this row is next to another image.
   cases.emplace_back(convs[1], Data::integers).set("x", {0, 1, 19, 23}, NAN);
-  check_family("cuda_banded", cases, 3);
+  check_families({"cuda_banded"}, cases, 3);
 }
 
 TEST_P(Banded, DataGradients) {
@@ -55,7 +55,7 @@ TEST_P(Banded, DataGradients) {
     cases.emplace_back(transposed(conv), Data::integers);
     if (!low_effort()) cases.emplace_back(backward_data(conv), Data::integers);
   }
-  check_family("cuda_banded", cases, 3);
+  check_families({"cuda_banded"}, cases, 3);
 }
 
 STROP_TEST_ON_CUDA(Banded);

@@ -194,12 +194,16 @@ void Conformance::check(const std::vector<Case>& cases, int more) {
   if (std::ranges::all_of(plans, &std::vector<Plan>::empty)) GTEST_SKIP() << "the family takes none of these problems";
 }
 
-void Conformance::check_family(const std::string& family, const std::vector<Case>& cases, int more) {
-  std::erase_if(families_, [&](const FamilyInfo& each) { return each.name != family; });
+void Conformance::check_families(const std::vector<std::string>& names, const std::vector<Case>& cases, int more) {
+  std::erase_if(families_, [&](const FamilyInfo& each) { return std::ranges::count(names, each.name) == 0; });
   check(cases, more);
   if (IsSkipped()) return;
-  for (const Case& each : cases)
-    EXPECT_FALSE(subject().explain(each.problem, named(family)).ranking.empty()) << each.problem.key();
+  for (const FamilyInfo& family : families_) {
+    for (const Case& each : cases) {
+      EXPECT_FALSE(subject().explain(each.problem, named(family.name)).ranking.empty())
+          << family.name << " refuses " << each.problem.key();
+    }
+  }
 }
 
 void Conformance::only_native() {

@@ -20,8 +20,8 @@ class Conformance : public DeviceTest {
   void check(const std::vector<Case>& cases, int more = 0);
   void check(const Case& given, const std::vector<Plan>& plans);
 
-  /// The same on one family, which must take each case. Skips if the device cannot run it.
-  void check_family(const std::string& family, const std::vector<Case>& cases, int more);
+  /// The same on those of these families that the device can run, which must take each case. Skips if there is none.
+  void check_families(const std::vector<std::string>& names, const std::vector<Case>& cases, int more);
 
   /// From now on the vendors' families are left out.
   void only_native();

@@ -1,4 +1,4 @@
-// What a graph adds to a product: a gate, a scale on its input, and statistics for the next norm.
+// What a graph adds to a product: a gate, a scale or a norm on its input, and statistics for the next norm.
 #include <cmath>
 #include <cstring>
 
@@ -101,6 +101,43 @@ TEST_P(Fusions, AScaledInputMatchesTheReference) {
   expect_caught(problems[0], extended(conv, {{"x_scale", {scaled_type(), {1, 40}}}}));
 }
 
+TEST_P(Fusions, ANormalisedInputMatchesTheReference) {
+  if (GetParam() == "cpu") GTEST_SKIP() << "no family of this device normalises its input";
+  const auto normalised = [](const Conv& conv, const char* activation) {
+    return extended(conv, {{"x_affine", {f32, {conv.x.shape[0], conv.x.shape[1], 2}}}},
+                    {{"x_activation", {}, activation}});
+  };
+  const Conv conv = small_conv(bf16, {3, 24, 6, 20}, 16, 3);
+  std::vector problems{normalised(conv, "silu")};
+  if (!low_effort()) {
+    Conv strided = small_conv(f16, {2, 128, 21, 70}, 3, 3);
+    strided.stride = {2};
+    const Conv volume{.x = channels_last(f16, {2, 32, 5, 9, 10}),
+                      .w = channels_last(f16, {32, 16, 3, 3, 3}),
+                      .padding = {1},
+                      .groups = 2};
+    problems.insert(problems.end(), {normalised(strided, "none"), normalised(volume, "relu"),
+                                     normalised(small_conv(f16, {2, 128, 9, 80}, 128, 3), "gelu")});
+  }
+  check_all(problems, 6);
+  expect_caught(problems[0], normalised(conv, "gelu"));
+}
+
+TEST_P(Fusions, AGroupNormsFactorsMatchTheReference) {
+  const auto affine = [](const GroupNorm& norm, std::vector<Operand> more) {
+    detail::Description description = detail::Description::of(detail::Front(norm));
+    std::ranges::move(more, std::back_inserter(description.operands));
+    description.attributes.push_back({"affine", {1}});
+    return detail::make_problem(description);
+  };
+  const Dims image{2, 40, 40, 40};
+  const std::vector problems{
+      affine({.x = channels_last(f16, {3, 32, 8, 6}), .groups = 8}, {{"weight", {f32, {32}}}, {"bias", {f16, {32}}}}),
+      affine({.x = channels_last(bf16, image), .groups = 4}, {statistics(image, 2)})};
+  if (!is_served(problems[0])) GTEST_SKIP() << "no family of this device leaves a norm to a convolution";
+  check_all(problems, 4);
+}
+
 TEST_P(Fusions, AConvolutionsStatisticsMatchTheReference) {
   std::vector<Problem> problems;
   for (const auto& [dtype, filters, cell] :
@@ -111,7 +148,13 @@ TEST_P(Fusions, AConvolutionsStatisticsMatchTheReference) {
     if (cell == 2) conv.epilogue.residual = true;
     problems.push_back(extended(conv, {statistics({3, filters, 12, 20}, cell)}));
   }
-  if (!is_served(problems[0])) GTEST_SKIP() << "no family of this device gathers statistics";
+  // Only these have whole runs in their rows, as the streaming families need.
+  std::vector<Problem> streamed;
+  for (const auto& [filters, cell] : {std::pair{32, 4}, {24, 1}, {64, 8}})
+    streamed.push_back(extended(small_conv(f16, {2, 16, 5, 80}, filters, 3), {statistics({2, filters, 5, 80}, cell)}));
+  if (!is_served(streamed[0])) GTEST_SKIP() << "no family of this device gathers statistics";
+  check_all(streamed, 4);
+  if (!is_served(problems[0])) return;
   check_all(problems, 6);
   const Conv wide = small_conv(bf16, {3, 32, 12, 20}, 128, 3);
   expect_caught(problems[0], extended(wide, {statistics({3, 128, 12, 20}, 8)}));

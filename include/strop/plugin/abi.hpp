@@ -68,7 +68,8 @@ inline Estimate from_abi(const strop_estimate& from) {
           .traits = {has(STROP_TRAIT_NONDETERMINISTIC), has(STROP_TRAIT_NARROW_ACCUMULATOR),
                      has(STROP_TRAIT_SPREADS_NONFINITE), has(STROP_TRAIT_UNSTABLE), has(STROP_TRAIT_DROPS_NAN)},
           .tuned_only = has(STROP_TRAIT_TUNED_ONLY),
-          .specialisable = has(STROP_TRAIT_SPECIALISABLE)};
+          .specialisable = has(STROP_TRAIT_SPECIALISABLE),
+          .yields = has(STROP_TRAIT_YIELDS)};
 }
 
 /// Fills in the fields one by one, since the caller's struct may be longer than this one.
@@ -80,7 +81,8 @@ inline void to_abi(const Estimate& from, strop_estimate& to) {
               bit(from.traits.narrow_accumulator, STROP_TRAIT_NARROW_ACCUMULATOR) |
               bit(from.traits.spreads_nonfinite, STROP_TRAIT_SPREADS_NONFINITE) |
               bit(from.traits.unstable, STROP_TRAIT_UNSTABLE) | bit(from.traits.drops_nan, STROP_TRAIT_DROPS_NAN) |
-              bit(from.tuned_only, STROP_TRAIT_TUNED_ONLY) | bit(from.specialisable, STROP_TRAIT_SPECIALISABLE);
+              bit(from.tuned_only, STROP_TRAIT_TUNED_ONLY) | bit(from.specialisable, STROP_TRAIT_SPECIALISABLE) |
+              bit(from.yields, STROP_TRAIT_YIELDS);
 }
 
 }  // namespace strop::plugin

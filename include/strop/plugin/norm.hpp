@@ -22,6 +22,9 @@ struct Norm {
   std::optional<Operand> sum;                ///< `x + residual`
   std::optional<Operand> inverse_deviation;  ///< It has the dimensions of the sets alone.
   std::optional<Operand> statistics;         ///< Of a group norm's x, which it then takes on trust: see statistics.hpp.
+  /// A group norm's y then holds, packed in f32, the factor and the shift for each image and channel. Here it has the
+  /// shape and the strides of x.
+  bool affine;
   std::size_t set_rank = x.shape.size() - 1;
   Activation activation;
   Program program;
@@ -42,10 +45,12 @@ struct Norm {
         sum(problem.find("sum")),
         inverse_deviation(problem.find("inverse_deviation")),
         statistics(problem.find("statistics")),
+        affine(problem.flag("affine")),
         activation(problem.activation()),
         program(problem.program()),
         eps(problem.scalar("eps", 0)),
         slope(problem.scalar("slope", 0)) {
+    if (affine) y.shape = x.shape, y.strides = x.strides;
     const std::int64_t groups = problem.integer("groups", 0);
     for (std::optional<Operand>* vector : {&weight, &bias}) {
       if (!*vector) continue;

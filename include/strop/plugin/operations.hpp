@@ -61,7 +61,10 @@ struct Conv {
   std::int64_t groups;
   Epilogue epilogue;
   bool tf32;
-  std::optional<Operand> x_scale;     ///< N by C. Its products with x are rounded to their type.
+  std::optional<Operand> x_scale;  ///< N by C. Its products with x are rounded to their type.
+  /// N by C by 2, packed. Each pixel, but no padding, is `x_activation(x * first + second)`, rounded to its type.
+  std::optional<Operand> x_affine;
+  Activation x_activation;
   std::optional<Operand> statistics;  ///< Of y as it is rounded: see statistics.hpp.
 
   explicit Conv(const Problem& problem) : Conv(problem, roles_of(problem.operation())) {}
@@ -97,6 +100,8 @@ struct Conv {
         epilogue(problem, "residual"),
         tf32(problem.flag("tf32")),
         x_scale(problem.find("x_scale")),
+        x_affine(problem.find("x_affine")),
+        x_activation(problem.activation("x_activation")),
         statistics(problem.find("statistics")) {}
 };
 

@@ -84,8 +84,8 @@ class Problem {
     return std::string(found != nullptr ? found->text : fallback);
   }
 
-  Activation activation() const {
-    const std::string name = text("activation", "none");
+  Activation activation(std::string_view attribute = "activation") const {
+    const std::string name = text(attribute, "none");
     if (const std::optional<Activation> known = parse_activation(name)) return *known;
     throw Error(ErrorCode::unsupported, "does not know the activation " + name);
   }

@@ -117,7 +117,8 @@ struct Barrier {
   }
 };
 
-// Tensor copies. With `paired`, a load lands in both blocks of a cluster of two, and counts at both their barriers.
+// Tensor copies. A load lands in each block of the cluster that has a bit in `sharers`, and counts at their barriers.
+// With no bit it is this block's alone.
 
 struct Coordinates {
   int inner, outer, third, fourth;
@@ -133,18 +134,18 @@ __forceinline__ void prefetch_box(const cuda::TensorMap& map, Coordinates at) {
 }
 
 #define STROP_LOAD(mode, operands, ...)                                                                           \
-  if (paired) {                                                                                                   \
+  if (sharers != 0) {                                                                                             \
     asm volatile("cp.async.bulk.tensor." mode ".mbarrier::complete_tx::bytes.multicast::cluster " operands        \
                  ", %3;" ::"r"(to),                                                                               \
-                 "l"(&map), "r"(full.address), "h"(u16{3}), __VA_ARGS__                                           \
+                 "l"(&map), "r"(full.address), "h"(sharers), __VA_ARGS__                                          \
                  : "memory");                                                                                     \
   } else {                                                                                                        \
     asm volatile("cp.async.bulk.tensor." mode ".mbarrier::complete_tx::bytes " operands ";" ::"r"(to), "l"(&map), \
-                 "r"(full.address), "h"(u16{3}), __VA_ARGS__                                                      \
+                 "r"(full.address), "h"(sharers), __VA_ARGS__                                                     \
                  : "memory");                                                                                     \
   }
 
-__forceinline__ void load_box(u32 to, const cuda::TensorMap& map, Barrier full, bool paired, Coordinates at) {
+__forceinline__ void load_box(u32 to, const cuda::TensorMap& map, Barrier full, u16 sharers, Coordinates at) {
   STROP_LOAD("4d.shared::cluster.global", "[%0], [%1, {%4, %5, %6, %7}], [%2]", "r"(at.inner), "r"(at.outer),
              "r"(at.third), "r"(at.fourth))
 }
@@ -152,7 +153,7 @@ __forceinline__ void load_box(u32 to, const cuda::TensorMap& map, Barrier full, 
 /// Loads the pixels that one filter tap sees, starting from the output whose first tap is at `pixel` in `image`. Both
 /// lists run from the innermost dimension outwards.
 template <int rank>
-__forceinline__ void load_pixels(u32 to, const cuda::TensorMap& map, Barrier full, bool paired, int channel,
+__forceinline__ void load_pixels(u32 to, const cuda::TensorMap& map, Barrier full, u16 sharers, int channel,
                                  const int (&pixel)[3], int image, const int (&tap)[3]) {
   const u16 s = tap[0], r = tap[1], t = tap[2];
   if constexpr (rank == 1) {
@@ -168,6 +169,31 @@ __forceinline__ void load_pixels(u32 to, const cuda::TensorMap& map, Barrier ful
 }
 
 #undef STROP_LOAD
+
+__forceinline__ void load_box(u32 to, const cuda::TensorMap& map, Barrier full, const int (&at)[5]) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(to),
+      "l"(&map), "r"(full.address), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+      : "memory");
+}
+
+/// Whole, aligned vectors of 16 bytes.
+__forceinline__ void load_bytes(u32 to, const void* from, int bytes, Barrier full) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
+               "l"(from), "r"(bytes), "r"(full.address)
+               : "memory");
+}
+
+__forceinline__ float load_shared(u32 address) {
+  float value;
+  asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(address) : "memory");
+  return value;
+}
+
+__forceinline__ void load_shared(float (&pair)[2], u32 address) {
+  asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(pair[0]), "=f"(pair[1]) : "r"(address) : "memory");
+}
 
 /// Writes 16 bytes of zeros.
 __forceinline__ void clear_shared(u32 address) {

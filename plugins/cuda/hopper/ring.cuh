@@ -13,21 +13,22 @@ class StageRing {
  public:
   static constexpr int b_bytes = ring.b_bytes;
 
-  __forceinline__ StageRing(const RingLayout& layout, bool paired)
-      : layout_(layout), paired_(ring.may_pair && paired), base_(isa::shared_address(isa::shared_memory())) {
+  /// `peers` has a bit for each block that fills a part of this one's stages, or none if that is only this one.
+  __forceinline__ StageRing(const RingLayout& layout, u32 peers)
+      : layout_(layout), peers_(ring.may_share ? peers : 0), base_(isa::shared_address(isa::shared_memory())) {
     rewind();
   }
 
-  __forceinline__ bool paired() const { return paired_; }
+  __forceinline__ bool is_shared() const { return peers_ != 0; }
 
-  /// Called by one thread of each of four warps. A stage is empty when every warp that reads it has let go, in both
-  /// blocks of a pair.
+  /// Called by one thread of each of four warps. A stage is empty when every warp that reads it has let go, in all
+  /// the peers.
   __forceinline__ void initialize(int warp) {
 #pragma unroll 1
     for (int stage = warp; stage < layout_.stages; stage += 4) {
       full_.address = base_ + layout_.barriers + stage * RingLayout::barrier_bytes;
       full().initialize(1);
-      empty().initialize(ring.readers * (paired_ ? 2 : 1));
+      empty().initialize(ring.readers * larger(__popc(peers_), 1));
     }
     isa::Barrier::publish();
   }
@@ -43,8 +44,8 @@ class StageRing {
 
   /// Called by each warp that has read the stage whose `empty` barrier this is.
   __forceinline__ void release(isa::Barrier empty) const {
-    empty.arrive_if(!paired_ && lane() == 0);
-    if constexpr (ring.may_pair) empty.arrive_in_if(lane(), paired_ && lane() < 2);
+    empty.arrive_if(peers_ == 0 && lane() == 0);
+    if constexpr (ring.may_share) empty.arrive_in_if(lane(), (peers_ >> lane() & 1) != 0);
   }
 
   /// A resident B follows the steps of the tile, not the stages.
@@ -74,7 +75,7 @@ class StageRing {
   }
 
   const RingLayout& layout_;
-  bool paired_;
+  u32 peers_;
   u32 base_, a_, b_ = 0;
   isa::Barrier full_;
   int stage_;

@@ -6,8 +6,8 @@ namespace strop::cuda {
 struct RingSpec {
   int a_row_bytes;
   int b_bytes;
-  int readers;    ///< The warps of a block that read each stage.
-  bool may_pair;  ///< Two blocks of a cluster may fill each other's stages.
+  int readers;     ///< The warps of a block that read each stage.
+  bool may_share;  ///< The blocks of a cluster may fill each other's stages.
 };
 
 /// Offsets in shared memory, where the stages of A come first.

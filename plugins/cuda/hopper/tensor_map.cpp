@@ -48,21 +48,32 @@ bool Boxed::reachable(int alignment) const {
                      [this](std::int64_t stride) { return is_stride(stride, dtype); });
 }
 
-TensorMap tiled_map(const Boxed& tensor, MapUse use, int inner, int outer, bool swizzled) {
-  const int element = size_of(tensor.dtype);
-  std::array<cuuint64_t, 4> sizes{};
-  std::array<cuuint64_t, 4> strides{};
-  std::ranges::copy(tensor.sizes, sizes.begin());
-  std::ranges::transform(tensor.strides, strides.begin(), [element](std::int64_t stride) { return stride * element; });
-  const std::array<cuuint32_t, 4> box{static_cast<cuuint32_t>(inner), static_cast<cuuint32_t>(outer), 1, 1};
-  const std::array<cuuint32_t, 4> steps{1, 1, 1, 1};
+TensorMap box_map(DType dtype, MapUse use, const std::vector<BoxAxis>& axes, bool swizzled) {
+  const int element = size_of(dtype);
+  std::vector<cuuint64_t> sizes;
+  std::vector<cuuint64_t> strides;
+  std::vector<cuuint32_t> box;
+  std::vector<cuuint32_t> steps;
+  for (const BoxAxis& axis : axes) {
+    sizes.push_back(axis.size);
+    strides.push_back(axis.stride * element);
+    box.push_back(axis.box);
+    steps.push_back(axis.step);
+  }
   CUtensorMap map;
-  check(driver().cuTensorMapEncodeTiled(&map, type_of(tensor.dtype, use), 4, placeholder_address(), sizes.data(),
+  check(driver().cuTensorMapEncodeTiled(&map, type_of(dtype, use), axes.size(), placeholder_address(), sizes.data(),
                                         &strides[1], box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-                                        swizzled ? swizzle_for(inner * element) : CU_TENSOR_MAP_SWIZZLE_NONE,
-                                        promotion_for(tensor.sizes[0] * element), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+                                        swizzled ? swizzle_for(axes[0].box * element) : CU_TENSOR_MAP_SWIZZLE_NONE,
+                                        promotion_for(axes[0].size * element), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe a tensor to the copy engine");
   return std::bit_cast<TensorMap>(map);
+}
+
+TensorMap tiled_map(const Boxed& tensor, MapUse use, int inner, int outer, bool swizzled) {
+  const auto& [dtype, sizes, strides] = tensor;
+  return box_map(dtype, use,
+                 {{sizes[0], 1, inner}, {sizes[1], strides[1], outer}, {sizes[2], strides[2]}, {sizes[3], strides[3]}},
+                 swizzled);
 }
 
 std::string Windowed::refusal() const {
@@ -91,7 +102,7 @@ std::string Windowed::refusal() const {
   return {};
 }
 
-TensorMap im2col_map(const Windowed& input, int channels, int pixels) {
+TensorMap im2col_map(const Windowed& input, MapUse use, int channels, int pixels) {
   const Tensor& x = input.image;
   const int element = size_of(x.dtype);
   std::vector<cuuint64_t> sizes{static_cast<cuuint64_t>(x.shape[1])};
@@ -111,9 +122,9 @@ TensorMap im2col_map(const Windowed& input, int channels, int pixels) {
   strides.push_back(x.strides[0] * element);
   steps.push_back(1);
   CUtensorMap map;
-  check(driver().cuTensorMapEncodeIm2col(&map, type_of(x.dtype, MapUse::factor), sizes.size(), placeholder_address(),
-                                         sizes.data(), strides.data(), lower.data(), upper.data(), channels, pixels,
-                                         steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_for(channels * element),
+  check(driver().cuTensorMapEncodeIm2col(&map, type_of(x.dtype, use), sizes.size(), placeholder_address(), sizes.data(),
+                                         strides.data(), lower.data(), upper.data(), channels, pixels, steps.data(),
+                                         CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle_for(channels * element),
                                          promotion_for(x.shape[1] * element), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         "describe a convolution's input to the copy engine");
   return std::bit_cast<TensorMap>(map);

@@ -21,7 +21,16 @@ struct Boxed {
 };
 
 /// The copy engine rounds a factor in f32 to TF32 on its way. The tensor cores would drop the low bits instead.
-enum class MapUse { factor, output };
+enum class MapUse { factor, exact };
+
+/// A dimension of a tensor, of which a box takes every `step`th of `box` elements.
+struct BoxAxis {
+  std::int64_t size, stride;
+  int box = 1, step = 1;
+};
+
+/// The first axis is contiguous.
+TensorMap box_map(DType dtype, MapUse use, const std::vector<BoxAxis>& axes, bool swizzled);
 
 /// Boxes of `inner` by `outer` elements. Rows of 32, 64 or 128 bytes can be swizzled.
 TensorMap tiled_map(const Boxed& tensor, MapUse use, int inner, int outer, bool swizzled = true);
@@ -45,7 +54,7 @@ struct Windowed {
   std::string refusal() const;
 };
 
-TensorMap im2col_map(const Windowed& input, int channels, int pixels);
+TensorMap im2col_map(const Windowed& input, MapUse use, int channels, int pixels);
 
 void set_address(TensorMap& map, const void* address);
 

@@ -11,13 +11,14 @@ inline constexpr int rows = 64;
 inline constexpr int depth_bytes = 32;
 inline constexpr int threads = 128;
 
-/// Describes a tile that the copy engine wrote with a swizzle of `row_bytes`. If the depth runs along those rows, that
-/// is all; if it runs across them, the tile is panels of 128-byte rows that lie `panel_bytes` apart.
-template <int row_bytes, int panel_bytes = 16>
+/// Describes a tile that the copy engine wrote with a swizzle of `row_bytes`, or none if that is 16. If the depth runs
+/// along those rows, every eight of them start `octet_bytes` after the last. If it runs across them, the tile is
+/// panels of 128-byte rows that lie `panel_bytes` apart; so do the two halves of the depth, where a row holds only one.
+template <int row_bytes, int panel_bytes = 16, int octet_bytes = 8 * row_bytes>
 __forceinline__ u64 describe(u32 address) {
-  static_assert(row_bytes == 32 || row_bytes == 64 || row_bytes == 128);
-  constexpr u32 swizzle = row_bytes == 128 ? 1 : row_bytes == 64 ? 2 : 3;
-  constexpr u32 high = 8 * row_bytes / 16 | swizzle << 30;
+  static_assert(row_bytes == 16 || row_bytes == 32 || row_bytes == 64 || row_bytes == 128);
+  constexpr u32 swizzle = row_bytes == 128 ? 1 : row_bytes == 64 ? 2 : row_bytes == 32 ? 3 : 0;
+  constexpr u32 high = octet_bytes / 16 | swizzle << 30;
   return u64{high} << 32 | ((address & 0x3ffff) / 16 | panel_bytes / 16 << 16);
 }
 
@@ -25,6 +26,9 @@ __forceinline__ u64 describe(u32 address) {
 __forceinline__ u64 moved(u64 described, int bytes) {
   return (described & ~u64{~0U}) | (static_cast<u32>(described) + bytes / 16);
 }
+
+/// For a tile that was described with a `panel_bytes` of 0.
+__forceinline__ u64 with_halves_apart(u64 described, u32 bytes) { return described | bytes / 16 << 16; }
 
 /// Orders the multiplications that follow after earlier uses of their registers.
 __forceinline__ void begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -134,7 +138,7 @@ __forceinline__ void multiply(Sums<16, columns>& sums, u64 a, u64 b, bool keep) 
 }
 
 /// The same with each warp's rows of A in its registers, as `to_factor` gives them. They must stay as they are until
-/// the `await`.
+/// the `await`. The assembler does not see to that for a variable that a loop carries, even through a copy.
 template <DType type, bool b_across, int columns>
 __forceinline__ void multiply(Sums<16, columns>& sums, const u32 (&a)[4], u64 b, bool keep) {
   static_assert(columns % 16 == 0 && columns <= 256 && (type != f32 || !b_across));

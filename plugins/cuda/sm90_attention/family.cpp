@@ -64,7 +64,7 @@ class Kernel final : public AttentionKernel {
     maps_.value_map = map_of(problem.v, spec.form.slice(), maps_.box_rows);
     if (staged_)
       maps_.output_map =
-          tiled_map(boxed(problem.y), MapUse::output, Sm90AttentionSpec::panel_columns(spec.form.depth), 16);
+          tiled_map(boxed(problem.y), MapUse::exact, Sm90AttentionSpec::panel_columns(spec.form.depth), 16);
   }
 
  private:

@@ -16,9 +16,7 @@ struct PanelRing : StageRing<RingSpec{0, spec.stage_bytes(rows, depth), 4 * spec
   static constexpr int row_bytes = 2 * panel_columns;
   static constexpr int panel_bytes = rows * row_bytes;
 
-  __forceinline__ explicit PanelRing(const RingLayout& layout) : PanelRing::StageRing(layout, false) {
-    this->start_tile();
-  }
+  __forceinline__ explicit PanelRing(const RingLayout& layout) : PanelRing::StageRing(layout, 0) { this->start_tile(); }
 
   /// `corner_of(row)` is where the box that starts at a row of the stage lies in the tensor.
   template <class CornerOf>
@@ -30,7 +28,7 @@ struct PanelRing : StageRing<RingSpec{0, spec.stage_bytes(rows, depth), 4 * spec
       isa::Coordinates at = corner_of(row);
 #pragma unroll
       for (int panel = 0; panel < panels; ++panel, at.inner += panel_columns)
-        isa::load_box(this->b() + panel * panel_bytes + row * row_bytes, map, this->full(), false, at);
+        isa::load_box(this->b() + panel * panel_bytes + row * row_bytes, map, this->full(), 0, at);
     }
     this->advance();
   }

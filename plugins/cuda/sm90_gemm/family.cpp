@@ -1,4 +1,6 @@
 // The host side of Hopper's GEMM and dense convolution, in every direction.
+#include <fmt/ranges.h>
+
 #include "common/last_answer.hpp"
 #include "cuda/sm90_gemm/params.hpp"
 
@@ -14,6 +16,7 @@ class GemmKernel final : public plugin::Kernel {
         workspace_bytes_(plan.workspace_bytes),
         box_stores_(plan.spec.box_stores()),
         copies_(repack_params(product_)),
+        splitting_(split_job(product_)),
         multiply_(module, target, "sm90_gemm",
                   evenly_spread(target, {i64{plan.schedule.clusters} * plan.choices.cluster(), plan.spec.threads(),
                                          plan.shared_bytes, plan.choices.cluster()})) {
@@ -21,6 +24,7 @@ class GemmKernel final : public plugin::Kernel {
       repack_.emplace(module, target, "repack",
                       Grid{copies_.jobs[0].blocks + copies_.jobs[1].blocks, RepackParams::threads});
     }
+    if (plan.spec.splits_f32) split_.emplace(module, target, "split_b", Grid{splitting_.blocks, RepackParams::threads});
     if (plan.reduces) {
       reduction_ = reduce_params(product_, plan);
       reduce_.emplace(module, target, "reduce", grid_of(reduction_.slices));
@@ -28,6 +32,13 @@ class GemmKernel final : public plugin::Kernel {
   }
 
   std::size_t workspace_bytes() const override { return workspace_bytes_; }
+  std::size_t prepared_bytes() const override { return product_.prepared_bytes(); }
+
+  std::string prepared_form() const override {
+    return prepared_bytes() == 0 ? "" : fmt::format("{} {}", product_.b.source->sizes, product_.b.source->strides);
+  }
+
+  void prepare(const Arguments& arguments) const override { split(arguments, arguments.prepared); }
 
   /// The workspace holds the copies of A and of B, and then the partial sums.
   void run(const Arguments& arguments) const override {
@@ -44,8 +55,13 @@ class GemmKernel final : public plugin::Kernel {
       }
       (*repack_)(copies, arguments.stream);
     }
+    if (split_) {
+      inputs[1] = prepared_bytes() != 0 ? arguments.prepared : split(arguments, workspace + product_.a.copy_bytes);
+    }
     auto bound = unbound_;
     auto& [maps, params] = bound;
+    params.sources.a = static_cast<const float*>(inputs[0]);
+    params.sources.b = static_cast<const u16*>(inputs[1]);
     params.epilogue = epilogue_params(problem.epilogue, problem.out, arguments);
     if (product_.cell() != 0) params.statistics = static_cast<float*>(product_.conv->statistics->address(arguments));
     if (reduce_) params.epilogue.out = workspace + product_.copy_bytes();
@@ -62,14 +78,24 @@ class GemmKernel final : public plugin::Kernel {
   }
 
  private:
+  void* split(const Arguments& arguments, void* to) const {
+    RepackJob job = splitting_;
+    job.from = product_.contraction.b.address(arguments);
+    job.to = to;
+    (*split_)(job, arguments.stream);
+    return to;
+  }
+
   Sm90Arguments<Sm90ExtendedParams> unbound_;
   Product product_;
   std::size_t workspace_bytes_;
   bool box_stores_;
   RepackParams copies_;
+  RepackJob splitting_;
   Sm90ReduceParams reduction_{};
   Launcher multiply_;
   std::optional<Launcher> repack_;
+  std::optional<Launcher> split_;
   std::optional<Launcher> reduce_;
 };
 
@@ -82,11 +108,12 @@ class Gemm final : public JitFamily {
   }
 
   std::vector<Config> space(const Target& target, const plugin::Problem& problem) const override {
-    return sm90::space(target, Product(problem));
+    return sm90::space(target, problem);
   }
 
   Estimate estimate(const Target& target, const plugin::Problem& problem, const Config& config) const override {
-    const auto product = last_answer(problem.key(), [&] { return std::make_shared<const Product>(problem); });
+    const auto product = last_answer(problem.key().append(swaps(config) ? 1 : 0, '~'),
+                                     [&] { return std::make_shared<const Product>(problem, swaps(config)); });
     const LaunchPlan plan(target, *product, Choices::from(config, *product));
     return {.us = estimate_us(target, *product, plan),
             .workspace_bytes = plan.workspace_bytes,
@@ -96,18 +123,18 @@ class Gemm final : public JitFamily {
 
  private:
   std::string spec(const Target& target, const plugin::Problem& problem, const Config& config) const override {
-    const Product product(problem);
+    const Product product(problem, swaps(config));
     return "cuda::Sm90Spec" + initialiser(LaunchPlan(target, product, Choices::from(config, product)).spec);
   }
 
   Words sizes(const Target& target, const plugin::Problem& problem, const Config& config) const override {
-    const Product product(problem);
+    const Product product(problem, swaps(config));
     return words_of<Sm90Sizes>(params_of(product, LaunchPlan(target, product, Choices::from(config, product))));
   }
 
   std::unique_ptr<plugin::Kernel> bind(const Target& target, const plugin::Problem& problem, const Config& config,
                                        std::shared_ptr<const Module> module) const override {
-    Product product(problem);
+    Product product(problem, swaps(config));
     const LaunchPlan plan(target, product, Choices::from(config, product));
     return std::make_unique<GemmKernel>(target, std::move(product), plan, module);
   }

@@ -3,13 +3,12 @@
 //   global --TMA, tiled or im2col--> a ring of stages --wgmma--> sums --epilogue--> staging --TMA--> global
 //            one producer thread                         consumer warpgroups, each warp by itself
 //
-// Consumers either share each tile or take tiles in turn, so that one's epilogue hides under another's main loop. Two
-// blocks of a cluster may share one operand's loads, or up to eight may split one tile's depth. A weight
+// Consumers either share each tile or take tiles in turn, so that one's epilogue hides under another's main loop. Up
+// to eight blocks of a cluster may share their loads, or split one tile's depth. A weight
 // gradient's depth is longer still, and is also cut into slices, which meet in the workspace.
 #include "cuda/hopper/wgmma.cuh"
 #include "cuda/sm90_gemm/output.cuh"
-#include "cuda/sm90_gemm/producer.cuh"
-#include "cuda/sm90_gemm/repack.cuh"
+#include "cuda/sm90_gemm/parts.cuh"
 #include "gpu/device/slices.cuh"
 #include "gpu/device/specialise.cuh"
 
@@ -18,6 +17,7 @@ namespace strop::cuda {
 static_assert(spec.consumer_rows() % wgmma::rows == 0 && spec.row_bytes() % wgmma::depth_bytes == 0);
 static_assert(!spec.b_across || spec.tile_n % 64 == 0);
 static_assert(!(spec.split && spec.pingpong));
+static_assert(!spec.splits_f32 || (strips == 1 && !spec.pingpong && spec.tile_k == Sm90Spec::split_depth));
 
 /// Describes a staged operand from `line` on, at this slice of the depth.
 template <bool across, int row_bytes = spec.row_bytes()>
@@ -42,7 +42,7 @@ __forceinline__ isa::Barrier multiply(Ring& ring, int steps, int first_row, Stri
     for (int slice = 0; slice < spec.row_bytes() / wgmma::depth_bytes; ++slice) {
 #pragma unroll
       for (int strip = 0; strip < strips; ++strip) {
-        wgmma::multiply<spec.input, spec.a_across, spec.b_across>(
+        wgmma::multiply<spec.input, spec.a_across && !spec.splits_f32, spec.b_across>(
             sums[strip], operand<spec.a_across>(ring.a() + first_row * spec.row_bytes(), strip * wgmma::rows, slice),
             operand<spec.b_across>(ring.b(), 0, slice), step > 0 || slice > 0);
       }
@@ -73,18 +73,22 @@ __forceinline__ void consume(const Sm90Params& p, const Sm90Maps& maps, Ring rin
     const Finisher finisher(p, tile, tile.row + first_row + warp % 4 * 16);
     stager.open(finisher);
     Strips sums;
-    // A barrier's parity tells only neighbouring phases apart, so a consumer must not look ahead of its turn.
-    if (spec.pingpong && work >= stride) isa::sync_named(1 + consumer, 2 * wgmma::threads);
-    const isa::Barrier last = multiply(ring, Steps(p, tile).count, first_row, sums);
-    if (spec.pingpong && work + stride < p.schedule.work_count) {
-      isa::arrive_named(1 + (consumer + 1) % turns, 2 * wgmma::threads);
-    }
-    wgmma::await<0>();
+    if constexpr (spec.splits_f32) {
+      multiply_parts(p, tile, ring, first_row + warp % 4 * 16, sums[0]);
+    } else {
+      // A barrier's parity tells only neighbouring phases apart, so a consumer must not look ahead of its turn.
+      if (spec.pingpong && work >= stride) isa::sync_named(1 + consumer, 2 * wgmma::threads);
+      const isa::Barrier last = multiply(ring, Steps(p, tile).count, first_row, sums);
+      if (spec.pingpong && work + stride < p.schedule.work_count) {
+        isa::arrive_named(1 + (consumer + 1) % turns, 2 * wgmma::threads);
+      }
+      wgmma::await<0>();
 #pragma unroll
-    for (auto& strip : sums) wgmma::settle(strip);
+      for (auto& strip : sums) wgmma::settle(strip);
+      if constexpr (!spec.split) ring.release(last);
+    }
     if constexpr (spec.split) return reduce_and_write(finisher, sums, warp);
 
-    ring.release(last);
     stager.write(finisher, sums);
     if constexpr (spec.pingpong) ring.skip((turns - 1) * p.depth.steps);
   }
@@ -97,7 +101,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
   const Params& p = specialised<Sm90Sizes>(given.params, baked);
   const int warp = isa::kept(threadIdx.x / warp_size);
   const bool producer = warp == 4 * spec.consumers;
-  const Ring ring(p.layout, p.schedule.cluster_m * p.schedule.cluster_n == 2);
+  const Ring ring(p.layout, Sharers::of_a(p.schedule).blocks | Sharers::of_b(p.schedule).blocks);
   if (warp < 4 && isa::elect_one()) Ring(ring).initialize(warp);
   if (producer && isa::elect_one()) {
     isa::prefetch_descriptor(maps.a);
@@ -105,17 +109,23 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     if constexpr (spec.box_stores() && !spec.split) isa::prefetch_descriptor(maps.out);
   }
   __syncthreads();
-  if (ring.paired()) isa::meet_cluster();
+  if (ring.is_shared()) isa::meet_cluster();
 
-  if (!producer) {
+  if (warp < 4 * spec.consumers) {
+    if constexpr (spec.trades_registers()) isa::take_registers<spec.consumer_registers()>();
     consume(p, maps, ring, warp);
-  } else if (isa::elect_one()) {
-    produce(p, maps, ring);
+  } else {
+    if constexpr (spec.trades_registers()) isa::give_registers<spec.producer_registers()>();
+    if (producer && isa::elect_one()) produce(p, maps, ring);
   }
 }
 
 extern "C" __global__ void __launch_bounds__(RepackParams::threads) repack(RepackParams const __grid_constant__ p) {
   if constexpr (spec.repacks) repack_operands<spec.input>(p);
+}
+
+extern "C" __global__ void __launch_bounds__(RepackParams::threads) split_b(RepackJob const __grid_constant__ job) {
+  if constexpr (spec.splits_f32) split_operand(job);
 }
 
 extern "C" __global__ void __launch_bounds__(Slices::threads) reduce(Sm90ReduceParams const __grid_constant__ p) {

@@ -14,6 +14,8 @@ constexpr int barrier_bytes = Sm90Spec::most_stages * RingLayout::barrier_bytes;
 Sm90Spec spec_of(const Product& product, const Choices& choices, const Output& output, bool reduces) {
   const Contraction& problem = product.contraction;
   return {.input = problem.a.dtype,
+          .splits_f32 = product.splits_f32,
+          .swapped = product.swapped,
           .pass = product.pass,
           .windows = product.windows(),
           .a_across = product.a.across,
@@ -27,7 +29,7 @@ Sm90Spec spec_of(const Product& product, const Choices& choices, const Output& o
           .stores = output.stores,
           .scattered = output.scattered,
           .addend = choices.split > 1 ? std::min(output.addend, Sm90Addend::pairs) : output.addend,
-          .repacks = product.copy_bytes() != 0,
+          .repacks = product.a.source || (product.b.source && !product.splits_f32),
           .reduces = reduces,
           .reduced = problem.out.dtype,
           .epilogue = reduces ? EpilogueSpec{} : epilogue_spec(problem.epilogue, problem.out),
@@ -48,7 +50,8 @@ Choices Choices::from(const Config& config, const Product& product) {
           get("cluster_n"),
           get("split"),
           get("resident") != 0,
-          product.pass == Sm90Pass::weight ? get("slices") : 0};
+          product.pass == Sm90Pass::weight ? get("slices") : 0,
+          swaps(config)};
 }
 
 Config Choices::config() const {
@@ -63,6 +66,7 @@ Config Choices::config() const {
                 {"split", split},
                 {"resident", resident ? 1 : 0}};
   if (slices != 0) config.set("slices", slices);
+  if (swap) config.set("swap", 1);
   return config;
 }
 
@@ -78,7 +82,8 @@ LaunchPlan::LaunchPlan(const Target& target, const Product& product, const Choic
   plan_schedule(target, product);
   plan_layout(target, product);
   const bool same_steps = product.contraction.phases == 1 || !(choices.pingpong || spec.split);
-  legal = same_steps && (!spec.split || spec.cell == 0) && spec.out_columns() % 16 == 0 &&
+  legal = same_steps && (spec.b_across || spec.tile_n % (8 * choices.cluster_m) == 0) &&
+          (!spec.split || spec.cell == 0) && spec.out_columns() % 16 == 0 &&
           (!reduces || choices.slices * product.slice_bytes() <= Product::most_partial_bytes) &&
           choices.blocks <= spec.resident_blocks() && layout.stages >= std::min(2, rounds() * depth.steps_per_split) &&
           shared_bytes <= shared_bytes_each(target, choices.blocks) &&
@@ -125,7 +130,7 @@ void LaunchPlan::plan_layout(const Target& target, const Product& product) {
   layout.a_rows = spec.a_across ? spec.tile_m : static_cast<int>(std::min<std::int64_t>(spec.tile_m, needed_rows));
   layout.resident = choices.resident ? 1 : 0;
   const int a_bytes = layout.a_rows * spec.row_bytes();
-  const int b_bytes = spec.tile_n * spec.row_bytes();
+  const int b_bytes = spec.b_bytes();
   const int limit = shared_bytes_each(target, choices.blocks);
   const int kept = choices.resident ? static_cast<int>(std::min<std::int64_t>(i64{depth.steps} * b_bytes, limit)) : 0;
   const int streamed = choices.resident ? 0 : b_bytes;

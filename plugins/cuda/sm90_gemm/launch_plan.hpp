@@ -14,7 +14,8 @@ struct Choices {
   int cluster_m = 1, cluster_n = 1;
   int split = 1;
   bool resident = false;
-  int slices = 0;  ///< Of a weight gradient's depth. Other problems have no such parameter.
+  int slices = 0;     ///< Of a weight gradient's depth. Other problems have no such parameter.
+  bool swap = false;  ///< It is a parameter only where it is set.
 
   static Choices from(const Config& config, const Product& product);
   Config config() const;
@@ -49,7 +50,9 @@ struct LaunchPlan {
   void plan_layout(const Target& target, const Product& product);
 };
 
-std::vector<Config> space(const Target& target, const Product& product);
+std::vector<Config> space(const Target& target, const plugin::Problem& problem);
+
+inline bool swaps(const Config& config) { return config.find("swap") != nullptr; }
 
 /// Whether untuned calls may choose it. A dozen shapes are, so that a dozen binaries serve all sizes.
 bool is_common(const Sm90Spec& spec);

@@ -78,6 +78,8 @@ std::optional<Output> direct_output(const Product& product) {
   if (problem.columns.out == 1 || product.n == 1) return output;
   if (has_row_vectors(product)) {
     output.stores = Sm90Stores::along_rows;
+  } else if (problem.out.dtype == f32 && problem.rows.back().out == 1) {
+    output.stores = Sm90Stores::fragments;
   } else if (product.conv) {
     return std::nullopt;
   }

@@ -53,7 +53,10 @@ class Finisher {
   /// `row` is the first of the warp's first strip.
   __forceinline__ Finisher(const Sm90Params& p, const Tile& tile, int row) : p(p), tile(tile), row_(row) {
 #pragma unroll
-    for (int i = 0; i < Steps::held; ++i) {
+    for (int i = 0; spec.swapped && i < strips * Fragment::own_rows; ++i)
+      row_channels_[i / 2][i % 2] = Steps{p.epilogue}.channel(smaller(own_row(i / 2, i % 2), p.m - 1));
+#pragma unroll
+    for (int i = 0; !spec.swapped && i < Steps::held; ++i) {
       held_[i].fill([&](int column) {
         return Steps{p.epilogue}.channel<held_type>(first_channel() + smaller(tile.column + column, p.n - 1)).at[i];
       });
@@ -70,10 +73,10 @@ class Finisher {
   __forceinline__ bool reads_addend() const { return Steps{p.epilogue}.reads_addend(); }
 
   /// Applies the epilogue to the fragment that has this place along its strip.
-  __forceinline__ void finish(Fragment& sums, int group, const Fragment& addend) const {
+  __forceinline__ void finish(Fragment& sums, int strip, int group, const Fragment& addend) const {
     Steps::Channel channels[Fragment::own_columns];
 #pragma unroll
-    for (int i = 0; i < Steps::held; ++i) {
+    for (int i = 0; !spec.swapped && i < Steps::held; ++i) {
       const Vector<float, 2> pair = held_[i].of(group);
       channels[0].at[i] = pair.at[0], channels[1].at[i] = pair.at[1];
     }
@@ -81,7 +84,8 @@ class Finisher {
     for (int i = 0; i < Fragment::own_rows; ++i) {
 #pragma unroll
       for (int j = 0; j < Fragment::own_columns; ++j)
-        sums(i, j) = Steps{p.epilogue}.finish(sums(i, j), channels[j], addend(i, j));
+        sums(i, j) = Steps{p.epilogue}.finish(
+            sums(i, j), spec.swapped ? row_channels_[strips > 1 ? strip : 0][i] : channels[j], addend(i, j));
     }
   }
 
@@ -94,7 +98,30 @@ class Finisher {
       load_addend(pair, place(own_row(strip, i)), own_column(group));
       addend(i, 0) = pair[0], addend(i, 1) = pair[1];
     }
-    finish(sums, group, addend);
+    finish(sums, strip, group, addend);
+  }
+
+  /// Finishes a fragment, and stores it straight from the registers.
+  __forceinline__ void write(Fragment& sums, int strip, int group) const {
+    finish(sums, strip, group);
+    const int column = own_column(group);
+#pragma unroll
+    for (int half = 0; half < Fragment::own_rows; ++half) {
+      const RowPlace row = place(own_row(strip, half));
+      if (!row.valid || column >= p.n) continue;
+      if constexpr (spec.epilogue.gated) {
+        store<out_type>(p.epilogue.out, row.out + column / 2, gated(sums, half));
+        continue;
+      }
+      const float pair[] = {sums(half, 0), sums(half, 1)};
+      const i64 at = row.out + column * p.out_strides.column;
+      if ((spec.box_stores() || spec.stores == Sm90Stores::along_columns) && column + 1 < p.n) {
+        store<out_type, rectify>(p.epilogue.out, at, pair);
+        continue;
+      }
+      store<out_type, rectify>(p.epilogue.out, at, pair[0]);
+      if (column + 1 < p.n) store<out_type, rectify>(p.epilogue.out, at + p.out_strides.column, pair[1]);
+    }
   }
 
   __forceinline__ float gated(const Fragment& sums, int row) const {
@@ -121,6 +148,7 @@ class Finisher {
 
   int row_;
   ColumnValues<held_type, spec.tile_n> held_[larger(Steps::held, 1)];
+  Steps::Channel row_channels_[strips][Fragment::own_rows];
 };
 
 /// A warp's slots in shared memory, through which whole rows reach the output.
@@ -157,6 +185,22 @@ class Stager {
   }
 
   __forceinline__ void write(const Finisher& finisher, Strips& sums) {
+    if constexpr (spec.stores == Sm90Stores::fragments) {
+#pragma unroll
+      for (int i = 0; i < strips * Strip::across; ++i)
+        finisher.write(sums[i / Strip::across].fragments[0][i % Strip::across], i / Strip::across, i % Strip::across);
+    } else {
+      stage(finisher, sums);
+    }
+  }
+
+  /// Shared memory must outlast the stores that read it.
+  __forceinline__ void close() const {
+    if constexpr (spec.box_stores()) isa::await_store_reads<0>();
+  }
+
+ private:
+  __forceinline__ void stage(const Finisher& finisher, Strips& sums) {
     if constexpr (stages_addend) {
       isa::await_copies<0>();
       __syncwarp();
@@ -177,12 +221,6 @@ class Stager {
     }
   }
 
-  /// Shared memory must outlast the stores that read it.
-  __forceinline__ void close() const {
-    if constexpr (spec.box_stores()) isa::await_store_reads<0>();
-  }
-
- private:
   __forceinline__ Slot next_slot() {
     if constexpr (spec.box_stores()) isa::await_store_reads<spec.chunk_slots() - 1>();
     __syncwarp();
@@ -216,7 +254,7 @@ class Stager {
       Fragment addend[2];
       slot.get<spec.epilogue.addend>(addend, i);
 #pragma unroll
-      for (int j = 0; j < 2; ++j) finisher.finish(chunk[i + j], first_group + i + j, addend[j]);
+      for (int j = 0; j < 2; ++j) finisher.finish(chunk[i + j], strip, first_group + i + j, addend[j]);
       slot.put<Finisher::rectify>(chunk + i, i);
     }
     return slot;
@@ -293,26 +331,7 @@ __forceinline__ void reduce_and_write(const Finisher& finisher, const Strips& su
 #pragma unroll
       for (int j = 0; j < 4; ++j) total.at[j] += part.at[j];
     }
-    finisher.finish(total, i / groups, i % groups);
-    const int column = finisher.own_column(i % groups);
-#pragma unroll
-    for (int half = 0; half < Fragment::own_rows; ++half) {
-      const RowPlace row = finisher.place(finisher.own_row(i / groups, half));
-      if (!row.valid || column >= p.n) continue;
-      if constexpr (spec.epilogue.gated) {
-        store<Finisher::out_type>(p.epilogue.out, row.out + column / 2, finisher.gated(total, half));
-        continue;
-      }
-      const float pair[] = {total(half, 0), total(half, 1)};
-      const i64 at = row.out + column * p.out_strides.column;
-      if ((spec.box_stores() || spec.stores == Sm90Stores::along_columns) && column + 1 < p.n) {
-        store<Finisher::out_type, Finisher::rectify>(p.epilogue.out, at, pair);
-        continue;
-      }
-      store<Finisher::out_type, Finisher::rectify>(p.epilogue.out, at, pair[0]);
-      if (column + 1 < p.n)
-        store<Finisher::out_type, Finisher::rectify>(p.epilogue.out, at + p.out_strides.column, pair[1]);
-    }
+    finisher.write(total, i / groups, i % groups);
   }
 }
 

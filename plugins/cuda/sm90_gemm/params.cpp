@@ -3,16 +3,18 @@
 namespace strop::cuda::sm90 {
 namespace {
 
-RepackJob repack_job(const Matrix& matrix) {
+RepackJob repack_job(const Matrix& matrix, bool splits = false) {
   if (!matrix.source) return {};
   const auto& [dtype, sizes, strides] = *matrix.source;
-  const int per_vector = 16 / size_of(dtype);
-  const std::int64_t row_vectors = ceil_div(sizes[0], per_vector);
+  const int per_vector = 16 / size_of(matrix.boxed.dtype);
+  const std::int64_t row_vectors =
+      ceil_div(matrix.boxed.sizes[0], splits ? Sm90Spec::parts * Sm90Spec::split_run : per_vector);
+  const int per_block = RepackParams::threads * (splits ? 1 : RepackParams::vectors_per_thread);
   const std::int64_t inner_batches = strides[3] == 0 ? 1 : sizes[3];
   const std::int64_t vectors = row_vectors * sizes[1] * inner_batches * (strides[2] == 0 ? 1 : sizes[2]);
   return {.from = nullptr,
           .to = nullptr,
-          .blocks = static_cast<int>(ceil_div(vectors, RepackParams::threads * RepackParams::vectors_per_thread)),
+          .blocks = static_cast<int>(ceil_div(vectors, per_block)),
           .vectors = static_cast<int>(vectors),
           .width = static_cast<int>(sizes[0]),
           .pitch = static_cast<int>(matrix.boxed.strides[1] / per_vector),
@@ -28,10 +30,30 @@ RepackJob repack_job(const Matrix& matrix) {
 }
 
 /// Where a pair of blocks shares the operand, each loads half of every box.
-TensorMap input_map(const Matrix& matrix, const Windowed* windowed, int lines, int tile_k, int sharers) {
-  const auto [inner, outer] = matrix.across ? std::pair(64, tile_k / sharers) : std::pair(tile_k, lines / sharers);
-  return windowed != nullptr ? im2col_map(*windowed, inner, outer)
-                             : tiled_map(matrix.boxed, MapUse::factor, inner, outer);
+TensorMap input_map(const Sm90Spec& spec, const Matrix& matrix, const Windowed* windowed, int lines, int sharers) {
+  const auto [inner, outer] =
+      matrix.across ? std::pair(spec.panel_lines(), spec.tile_k / sharers) : std::pair(spec.tile_k, lines / sharers);
+  const MapUse use = spec.splits_f32 ? MapUse::exact : MapUse::factor;
+  return windowed != nullptr ? im2col_map(*windowed, use, inner, outer) : tiled_map(matrix.boxed, use, inner, outer);
+}
+
+Sm90Sources sources_of(const Product& product) {
+  const auto strides_of = [](const Matrix& matrix) {
+    const auto& strides = matrix.boxed.strides;
+    return Sm90Strides{strides[matrix.across ? 0 : 1], strides[matrix.across ? 1 : 0], strides[3], strides[2]};
+  };
+  Sm90Sources sources{};
+  sources.a_strides = strides_of(product.a);
+  sources.b_strides = strides_of(product.b);
+  sources.channels = narrow(product.channels);
+  if (!product.windowed) return sources;
+  const Tensor& image = product.windowed->image;
+  sources.a_strides = {image.strides[0], 1, product.channels, 0};
+  for (int dim = 0; dim < product.windows(); ++dim) {
+    sources.pixel_strides[dim] = image.strides.rbegin()[dim];
+    sources.extent[dim] = narrow(image.shape.rbegin()[dim]);
+  }
+  return sources;
 }
 
 void add_windows(Sm90ExtendedParams& params, const Product& product) {
@@ -67,17 +89,21 @@ void add_phases(Sm90ExtendedParams& params, const Product& product) {
 
 }  // namespace
 
-RepackParams repack_params(const Product& product) { return {{repack_job(product.a), repack_job(product.b)}}; }
+RepackParams repack_params(const Product& product) {
+  return {{repack_job(product.a), product.splits_f32 ? RepackJob{} : repack_job(product.b)}};
+}
+
+RepackJob split_job(const Product& product) { return product.splits_f32 ? repack_job(product.b, true) : RepackJob{}; }
 
 Sm90Maps maps_of(const Product& product, const LaunchPlan& plan) {
   const Sm90Spec& spec = plan.spec;
   const Windowed* windowed = product.windowed ? &*product.windowed : nullptr;
   const bool of_b = spec.pass == Sm90Pass::weight;
   Sm90Maps maps{};
-  maps.a = input_map(product.a, of_b ? nullptr : windowed, plan.layout.a_rows, spec.tile_k, plan.choices.cluster_n);
-  maps.b = input_map(product.b, of_b ? windowed : nullptr, spec.tile_n, spec.tile_k, plan.choices.cluster_m);
+  maps.a = input_map(spec, product.a, of_b ? nullptr : windowed, plan.layout.a_rows, plan.choices.cluster_n);
+  maps.b = input_map(spec, product.b, of_b ? windowed : nullptr, spec.tile_n, plan.choices.cluster_m);
   if (spec.box_stores())
-    maps.out = tiled_map(plan.output.boxed, MapUse::output, spec.chunk_columns(), 16, spec.chunk_bytes() % 64 == 0);
+    maps.out = tiled_map(plan.output.boxed, MapUse::exact, spec.chunk_columns(), 16, spec.chunk_bytes() % 64 == 0);
   return maps;
 }
 
@@ -94,12 +120,15 @@ Sm90ExtendedParams params_of(const Product& product, const LaunchPlan& plan) {
   params.addend_strides = plan.output.addend_strides;
   add_windows(params, product);
   add_phases(params, product);
+  params.sources = sources_of(product);
 
   const int rows_at_once =
       std::max(plan.schedule.band_rows.value, std::min(plan.schedule.clusters, plan.capacity) / plan.tiles_n);
   params.prefetch_stride = std::min(plan.tiles_m, rows_at_once);
   // A long prefetch would hold up the first real loads, so only blocks that share it out go far.
-  params.prefetch_steps = product.b.source ? 0 : params.prefetch_stride * (params.prefetch_stride >= 4 ? 16 : 2);
+  params.prefetch_steps = product.b.source && product.prepared_bytes() == 0
+                              ? 0
+                              : params.prefetch_stride * (params.prefetch_stride >= 4 ? 16 : 2);
   return params;
 }
 

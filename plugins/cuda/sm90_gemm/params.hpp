@@ -7,6 +7,7 @@
 namespace strop::cuda::sm90 {
 
 RepackParams repack_params(const Product& product);
+RepackJob split_job(const Product& product);
 Sm90Maps maps_of(const Product& product, const LaunchPlan& plan);
 Sm90ExtendedParams params_of(const Product& product, const LaunchPlan& plan);
 Sm90ReduceParams reduce_params(const Product& product, const LaunchPlan& plan);

@@ -66,22 +66,21 @@ struct Corner {
   }
 };
 
-/// Visits the boxes of `lines` rows of A or columns of B, as `visit(offset in the stage, coordinates)`. Each block of
-/// a pair takes half of each box.
-template <bool across, int tile_lines, class Visit>
-__forceinline__ void for_each_box(int lines, bool paired, isa::Coordinates at, Visit visit) {
-  const int half = paired ? isa::rank_in_cluster() : 0;
+/// Visits the boxes of `lines` rows of A or columns of B, as `visit(offset in the stage, coordinates)`.
+template <bool across, int tile_lines, int row_bytes = spec.row_bytes(), class Visit>
+__forceinline__ void for_each_box(int lines, Sharers sharers, isa::Coordinates at, Visit visit) {
   const int k = at.inner;
   const int line = at.outer;
   if constexpr (across) {
 #pragma unroll
-    for (int panel = 0; panel < tile_lines / 64; ++panel) {
-      const int depth = half * (spec.tile_k / 2);
-      visit((panel * spec.tile_k + depth) * 128, isa::Coordinates{line + panel * 64, k + depth, at.third, at.fourth});
+    for (int panel = 0; panel < tile_lines / spec.panel_lines(); ++panel) {
+      const int depth = sharers.skipped(spec.tile_k);
+      visit((panel * spec.tile_k + depth) * 128,
+            isa::Coordinates{line + panel * spec.panel_lines(), k + depth, at.third, at.fourth});
     }
   } else {
-    const int skipped = half * (lines / 2);
-    visit(skipped * spec.row_bytes(), isa::Coordinates{k, line + skipped, at.third, at.fourth});
+    const int skipped = sharers.skipped(lines);
+    visit(skipped * row_bytes, isa::Coordinates{k, line + skipped, at.third, at.fourth});
   }
 }
 
@@ -91,23 +90,25 @@ __forceinline__ int matrix_of(const Tile& tile) { return sliced ? 0 : tile.outer
 /// Loads one tile's A, step by step.
 class ALoader {
  public:
-  __forceinline__ ALoader(const Sm90Params& p, const TensorMap& map, const Tile& tile, Steps steps, bool may_pair)
+  __forceinline__ ALoader(const Sm90Params& p, const TensorMap& map, const Tile& tile, Steps steps, bool may_share)
       : p_(p),
         map_(map),
         tile_(tile),
-        paired_(may_pair && p.schedule.cluster_n == 2),
-        skipped_rows_(paired_ ? isa::rank_in_cluster() * (p.layout.a_rows / 2) : 0),
+        sharers_(may_share ? Sharers::of_a(p.schedule) : Sharers{}),
+        skipped_rows_(sharers_.skipped(p.layout.a_rows)),
         corner_(p.pixels, steps.blank ? p.m : tile.row + skipped_rows_) {}
 
   __forceinline__ void load(const Ring& ring, const DepthCursor& at) const {
     if constexpr (spec.a_windows() > 0) {
-      isa::load_pixels<spec.windows>(ring.a() + skipped_rows_ * spec.row_bytes(), map_, ring.full(), paired_,
+      isa::load_pixels<spec.windows>(ring.a() + skipped_rows_ * spec.row_bytes(), map_, ring.full(), sharers_.blocks,
                                      tile_.inner_batch * p_.pixels.channels_per_batch + at.k, corner_.pixel,
                                      corner_.image, at.shift);
     } else {
       for_each_box<spec.a_across, spec.tile_m>(
-          p_.layout.a_rows, paired_, {at.k, tile_.row, matrix_of(tile_), tile_.inner_batch},
-          [&](int offset, isa::Coordinates box) { isa::load_box(ring.a() + offset, map_, ring.full(), paired_, box); });
+          p_.layout.a_rows, sharers_, {at.k, tile_.row, matrix_of(tile_), tile_.inner_batch},
+          [&](int offset, isa::Coordinates box) {
+            isa::load_box(ring.a() + offset, map_, ring.full(), sharers_.blocks, box);
+          });
     }
   }
 
@@ -115,7 +116,7 @@ class ALoader {
   const Sm90Params& p_;
   const TensorMap& map_;
   const Tile& tile_;
-  bool paired_;
+  Sharers sharers_;
   int skipped_rows_;
   Corner corner_;
 };
@@ -127,25 +128,30 @@ class BLoader {
   static_assert(!gathers || spec.b_across);
 
  public:
-  __forceinline__ BLoader(const Sm90Params& p, const TensorMap& map, const Tile& tile, Steps steps, bool may_pair)
-      : p_(p), map_(map), tile_(tile), paired_(may_pair && p.schedule.cluster_m == 2), blank_(steps.blank) {
+  __forceinline__ BLoader(const Sm90Params& p, const TensorMap& map, const Tile& tile, Steps steps, bool may_share)
+      : p_(p),
+        map_(map),
+        tile_(tile),
+        sharers_(may_share ? Sharers::of_b(p.schedule) : Sharers{}),
+        blank_(steps.blank) {
 #pragma unroll
     for (int panel = 0; gathers && panel < panels; ++panel) panels_[panel] = {p, tile, tile.column / 64 + panel};
   }
 
   __forceinline__ void load(const Ring& ring, const DepthCursor& at) const {
     if constexpr (gathers) {
-      const int skipped = paired_ ? isa::rank_in_cluster() * (spec.tile_k / 2) : 0;
+      const int skipped = sharers_.skipped(spec.tile_k);
       const Corner corner(p_.pixels, at.k + skipped);
 #pragma unroll
       for (int panel = 0; panel < panels; ++panel) {
-        isa::load_pixels<spec.windows>(ring.b() + (panel * spec.tile_k + skipped) * 128, map_, ring.full(), paired_,
+        isa::load_pixels<spec.windows>(ring.b() + (panel * spec.tile_k + skipped) * 128, map_, ring.full(),
+                                       sharers_.blocks,
                                        tile_.inner_batch * p_.pixels.channels_per_batch + panels_[panel].k,
                                        corner.pixel, corner.image, panels_[panel].shift);
       }
     } else {
       boxes(at, [&](int offset, isa::Coordinates box) {
-        isa::load_box(ring.b() + offset, map_, ring.full(), paired_, box);
+        isa::load_box(ring.b() + offset, map_, ring.full(), sharers_.blocks, box);
       });
     }
   }
@@ -153,7 +159,7 @@ class BLoader {
   /// While the previous kernel finishes, brings the start of B into L2. Blocks that share columns share the job.
   __forceinline__ void prefetch(Steps steps) const {
     const int end = smaller(steps.count, p_.prefetch_steps);
-    const int turn = tile_.row / spec.tile_m >> (p_.schedule.cluster_m - 1);
+    const int turn = tile_.row / spec.tile_m >> p_.schedule.cluster_m / 2;
 #pragma unroll 1
     for (int step = turn; step < end; step += p_.prefetch_stride) {
       boxes({p_, tile_, steps.first + step},
@@ -165,23 +171,33 @@ class BLoader {
   template <class Visit>
   __forceinline__ void boxes(const DepthCursor& at, Visit visit) const {
     const int third = spec.windows == 0 ? matrix_of(tile_) : blank_ ? -1 : at.in_filter;
-    for_each_box<spec.b_across, spec.tile_n>(spec.tile_n, paired_, {at.k, tile_.column, third, tile_.inner_batch},
-                                             visit);
+    if constexpr (spec.splits_f32) {
+#pragma unroll
+      for (int part = 0; part < Sm90Spec::parts; ++part) {
+        for_each_box<false, spec.tile_n, 2 * spec.tile_k>(
+            spec.tile_n, sharers_,
+            {at.k * Sm90Spec::parts + part * spec.tile_k, tile_.column, third, tile_.inner_batch},
+            [&](int offset, isa::Coordinates box) { visit(part * Ring::b_bytes / Sm90Spec::parts + offset, box); });
+      }
+    } else {
+      for_each_box<spec.b_across, spec.tile_n>(spec.tile_n, sharers_, {at.k, tile_.column, third, tile_.inner_batch},
+                                               visit);
+    }
   }
 
   const Sm90Params& p_;
   const TensorMap& map_;
   const Tile& tile_;
-  bool paired_;
+  Sharers sharers_;
   bool blank_;
   Cursor<spec.windows, 64> panels_[panels];
 };
 
 __forceinline__ void load_tile(const Sm90Params& p, const Sm90Maps& maps, const Tile& tile, Ring& ring, bool with_b,
-                               bool may_pair) {
+                               bool may_share) {
   const Steps steps(p, tile);
-  const ALoader a(p, maps.a, tile, steps, may_pair);
-  const BLoader b(p, maps.b, tile, steps, may_pair);
+  const ALoader a(p, maps.a, tile, steps, may_share);
+  const BLoader b(p, maps.b, tile, steps, may_share);
   DepthCursor at(p, tile, steps.first);
   ring.start_tile();
 #pragma unroll 1
@@ -202,7 +218,7 @@ __forceinline__ void produce(const Sm90Params& p, const Sm90Maps& maps, Ring rin
 
   for (bool with_b = true;; with_b = !p.layout.resident) {
     // A gradient's step has many boxes, so its usual case gets a loop without a branch for each.
-    if ((phased || sliced) && with_b && !ring.paired()) {
+    if ((phased || sliced) && with_b && !ring.is_shared()) {
       load_tile(p, maps, tile, ring, true, false);
     } else {
       load_tile(p, maps, tile, ring, with_b, !spec.split);
@@ -211,9 +227,9 @@ __forceinline__ void produce(const Sm90Params& p, const Sm90Maps& maps, Ring rin
     if (work >= p.schedule.work_count) break;
     tile = tile_of(p.schedule, work);
   }
-  // The other block's consumers arrive at this one's barriers, which must outlast that.
+  // The other blocks' consumers arrive at this one's barriers, which must outlast that.
 #pragma unroll 1
-  for (int stage = 0; ring.paired() && stage < p.layout.stages; ++stage, ring.advance()) ring.await_empty();
+  for (int stage = 0; ring.is_shared() && stage < p.layout.stages; ++stage, ring.advance()) ring.await_empty();
 }
 
 }  // namespace strop::cuda

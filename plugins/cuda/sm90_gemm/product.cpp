@@ -7,32 +7,56 @@
 namespace strop::cuda::sm90 {
 namespace {
 
-/// Takes a tensor that is given as depth, lines and batches. If the copy engine cannot reach it, it gets a copy.
-Matrix matrix_of(const Boxed& tensor, int alignment) {
-  Boxed transposed = tensor;
-  std::swap(transposed.sizes[0], transposed.sizes[1]);
-  std::swap(transposed.strides[0], transposed.strides[1]);
-  const bool may_be_across = size_of(tensor.dtype) == 2;
-  if (tensor.reachable(alignment)) return {tensor};
-  if (may_be_across && transposed.reachable(alignment)) return {transposed, true};
-
-  const bool across = may_be_across && tensor.strides[0] != 1 && tensor.strides[1] == 1 && tensor.sizes[1] > 32;
-  Matrix copy{across ? transposed : tensor, across, across ? transposed : tensor};
-  // Long rows start on cache lines. A batch dimension that is broadcast stays so.
-  const std::int64_t row_bytes = copy.boxed.sizes[0] * size_of(tensor.dtype);
+/// Gives a copy its strides and its size. Long rows start on cache lines, and a batch that is broadcast stays so.
+Matrix laid_out(Matrix copy) {
+  const int element = size_of(copy.boxed.dtype);
+  const std::int64_t row_bytes = copy.boxed.sizes[0] * element;
   copy.copy_bytes = round_up(row_bytes, row_bytes >= 1024 ? 128 : 16);
   copy.boxed.strides[0] = 1;
   for (const std::size_t dim : {1, 3, 2}) {
-    if (dim > 1 && tensor.strides[dim] == 0) continue;
-    copy.boxed.strides[dim] = copy.copy_bytes / size_of(tensor.dtype);
+    if (dim > 1 && copy.source->strides[dim] == 0) continue;
+    copy.boxed.strides[dim] = copy.copy_bytes / element;
     copy.copy_bytes *= copy.boxed.sizes[dim];
   }
   copy.copy_bytes = round_up(copy.copy_bytes, 256);
   return copy;
 }
 
+/// Takes a tensor that is given as depth, lines and batches. If the copy engine cannot reach it, it gets a copy.
+Matrix matrix_of(const Boxed& tensor, int alignment, bool splits_f32 = false) {
+  Boxed transposed = tensor;
+  std::swap(transposed.sizes[0], transposed.sizes[1]);
+  std::swap(transposed.strides[0], transposed.strides[1]);
+  const bool may_be_across = size_of(tensor.dtype) == 2 || splits_f32;
+  if (tensor.reachable(alignment)) return {tensor};
+  if (may_be_across && transposed.reachable(alignment)) return {transposed, true};
+
+  const bool across = may_be_across && tensor.strides[0] != 1 && tensor.strides[1] == 1 && tensor.sizes[1] > 32;
+  return laid_out({across ? transposed : tensor, across, across ? transposed : tensor});
+}
+
+Matrix parts_of(const Boxed& tensor) {
+  Boxed parts{bf16, tensor.sizes, tensor.strides};
+  parts.sizes[0] = round_up(tensor.sizes[0], Sm90Spec::split_depth) * Sm90Spec::parts;
+  return laid_out({parts, false, tensor});
+}
+
+/// B is split beforehand, and then has half as many bytes again, so it should be the smaller operand of a GEMM.
+bool is_better_swapped(const Contraction& gemm) {
+  return !gemm.epilogue.gated && gemm.m() < gemm.n() && (!gemm.b.constant || gemm.m() <= 128);
+}
+
+void swap_operands(Contraction& gemm) {
+  std::swap(gemm.a, gemm.b);
+  std::swap(gemm.rows.front(), gemm.columns);
+  for (std::vector<Axis>* axes : {&gemm.batch, &gemm.rows, &gemm.depth}) {
+    for (Axis& axis : *axes) std::swap(axis.a, axis.b);
+  }
+  std::swap(gemm.columns.a, gemm.columns.b);
+}
+
 /// A 1 x 1 convolution of channels-first images is a GEMM for each image, if the copy engine can reach their planes.
-void batch_planes(Contraction& conv) {
+void batch_planes(Contraction& conv, bool splits_f32) {
   if (conv.windows.empty() || !conv.batch.empty() || conv.phases > 1 || conv.origin.b != 0) return;
   const std::span plane = std::span(conv.rows).subspan(1);
   for (std::size_t dim = 0; dim < plane.size(); ++dim) {
@@ -43,8 +67,9 @@ void batch_planes(Contraction& conv) {
   const auto a = single_stride(plane, &Axis::a);
   const auto addend = single_stride(plane, &Axis::addend);
   const auto out = single_stride(plane, &Axis::out);
-  if (a != 1 || !addend || !out || size_of(conv.a.dtype) != 2) return;
-  if (vector_width(conv.a, 8, {conv.depth.back().a, conv.rows.front().a}) != 8) return;
+  if (a != 1 || !addend || !out || (size_of(conv.a.dtype) != 2 && !splits_f32)) return;
+  const int vector = 16 / size_of(conv.a.dtype);
+  if (vector_width(conv.a, vector, {conv.depth.back().a, conv.rows.front().a}) != vector) return;
   conv.batch = {conv.rows.front()};
   conv.rows = {{Contraction::extent(plane), 1, 0, *addend, *out}};
   conv.depth = {conv.depth.back()};
@@ -96,18 +121,20 @@ Slide slide_of(std::span<const Phase> phases, std::int64_t input) {
 
 }  // namespace
 
-Product::Product(const plugin::Problem& problem) : contraction(deepest_phase(problem)) {
+Product::Product(const plugin::Problem& problem, bool swap) : contraction(deepest_phase(problem)), swapped(swap) {
   if (problem.operation() != "gemm") conv.emplace(problem);
   refusal = describe();
 }
 
 std::string Product::describe() {
-  if (std::string reason = refusal_of_types(contraction.a, contraction.b, contraction.tf32); !reason.empty()) {
-    return contraction.a.dtype == f32 && contraction.b.dtype == f32 ? "takes f32 only where TF32 is allowed" : reason;
-  }
+  splits_f32 = contraction.a.dtype == f32 && contraction.b.dtype == f32 && !contraction.tf32;
+  if (std::string reason = refusal_of_types(contraction.a, contraction.b, true); !reason.empty()) return reason;
   if (contraction.flops() == 0) return "needs a problem that is not empty";
   const bool of_weights = contraction.direction == plugin::Direction::weight;
-  if (!of_weights) batch_planes(contraction);
+  if (of_weights && splits_f32) return "takes a weight gradient in f32 only where TF32 is allowed";
+  if (!of_weights) batch_planes(contraction, splits_f32);
+  if (splits_f32) swapped = !conv && is_better_swapped(contraction);
+  if (swapped) swap_operands(contraction);
   const std::vector<Axis>& batch = contraction.batch;
   if (batch.size() > 2) return fmt::format("takes two batch dimensions that cannot be joined, got {}", batch.size());
   if (!batch.empty()) inner_batch = batch.back();
@@ -133,7 +160,7 @@ std::string Product::describe() {
   if (output || (of_weights && slice_bytes() <= most_partial_bytes)) return {};
   return of_weights
              ? "needs so large a dw with its channels last, in multiples of 64"
-             : "needs the output with its channels last, or in 16 bits with aligned planes of 8 pixels or a multiple";
+             : "needs the output with its channels last, or in f32, or with aligned planes of 8 pixels or a multiple";
 }
 
 std::string Product::describe_matrices() {
@@ -141,7 +168,7 @@ std::string Product::describe_matrices() {
   a = matrix_of({contraction.a.dtype,
                  {channels, m, outer_batch.size, inner_batch.size},
                  {contraction.depth.back().a, contraction.rows.front().a, outer_batch.a, inner_batch.a}},
-                contraction.a.alignment);
+                contraction.a.alignment, splits_f32);
   describe_weights(outer_batch.size, outer_batch.b);
   return {};
 }
@@ -156,7 +183,8 @@ std::string Product::describe_windows(const plugin::Conv& conv) {
   }
   if (std::string reason = windowed->refusal(); !reason.empty()) return reason;
   // Across groups, a step that overhangs the channels would read the next group's.
-  if (const int least = 32 / element_bytes(); inner_batch.size > 1 && channels % least != 0) {
+  if (const int least = splits_f32 ? Sm90Spec::split_depth : 32 / element_bytes();
+      inner_batch.size > 1 && channels % least != 0) {
     return fmt::format("needs each group's channels in multiples of {}, got {}", least, channels);
   }
   const std::optional<std::int64_t> tap_stride = single_stride(std::vector(filter.rbegin(), filter.rend()), &Axis::b);
@@ -184,10 +212,10 @@ std::string Product::describe_phases(const plugin::Conv& conv) {
 }
 
 void Product::describe_weights(std::int64_t third_size, std::int64_t third_stride) {
-  b = matrix_of({contraction.b.dtype,
-                 {channels, n, third_size, inner_batch.size},
-                 {contraction.depth.back().b, contraction.columns.b, third_stride, inner_batch.b}},
-                contraction.b.alignment);
+  const Boxed weights{contraction.b.dtype,
+                      {channels, n, third_size, inner_batch.size},
+                      {contraction.depth.back().b, contraction.columns.b, third_stride, inner_batch.b}};
+  b = splits_f32 ? parts_of(weights) : matrix_of(weights, contraction.b.alignment);
 }
 
 // Rows are filters. Columns are taps and channels, and where x has windows, each tap's channels are padded to 64.

@@ -17,13 +17,16 @@ struct Matrix {
 struct Product {
   static constexpr std::int64_t most_partial_bytes = std::int64_t{32} << 20U;
 
-  explicit Product(const plugin::Problem& problem);
+  /// With `swap`, A and B of a GEMM change places. In true f32 they do whenever that is better.
+  explicit Product(const plugin::Problem& problem, bool swap = false);
 
   Contraction contraction;  ///< Of the deepest phase.
   std::optional<plugin::Conv> conv;
   std::string refusal;  ///< Unless it is empty, what follows is incomplete.
 
   Sm90Pass pass = Sm90Pass::plain;
+  bool splits_f32 = false;
+  bool swapped = false;              ///< In `contraction` too.
   std::optional<Windowed> windowed;  ///< In place of A's tensor, or in a weight gradient of B's.
   Matrix a;
   Matrix b;
@@ -53,7 +56,8 @@ struct Product {
   std::int64_t steps(int tile_k) const {
     return pass == Sm90Pass::weight ? ceil_div(pixels, tile_k) : taps * ceil_div(channels, tile_k);
   }
-  std::int64_t copy_bytes() const { return a.copy_bytes + b.copy_bytes; }
+  std::int64_t prepared_bytes() const { return splits_f32 && !swapped && contraction.b.constant ? b.copy_bytes : 0; }
+  std::int64_t copy_bytes() const { return a.copy_bytes + b.copy_bytes - prepared_bytes(); }
   std::int64_t partial_columns() const { return round_up(n, Sm90ReduceParams::width); }
   std::int64_t slice_bytes() const { return batches() * m * partial_columns() * 4; }
 

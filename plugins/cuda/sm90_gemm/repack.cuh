@@ -35,6 +35,27 @@ __forceinline__ Words gather(const Element* from, i64 stride, int count) {
   return result;
 }
 
+/// Where a job's vector of `count` elements comes from, and the row of the copy that it goes to.
+template <class Element, int count>
+struct RepackPlace {
+  int column;
+  const Element* from;
+  Words* row;
+
+  __forceinline__ RepackPlace(const RepackJob& job, int index) {
+    const auto [place, near_batch] = job.interleaved.divide(index);
+    const Division first = (job.by_column ? job.rows : job.row_vectors).divide(place);
+    const auto [far_batch, next] = (job.by_column ? job.row_vectors : job.rows).divide(first.quotient);
+    const int batch = near_batch + far_batch;  // One of them is 0.
+    const int line = job.by_column ? first.remainder : next;
+    const auto [outer, inner] = job.inner_batches.divide(batch);
+    column = (job.by_column ? next : first.remainder) * count;
+    from = static_cast<const Element*>(job.from) + outer * job.outer_batch_stride + inner * job.inner_batch_stride +
+           line * job.row_stride + column * job.element_stride;
+    row = static_cast<Words*>(job.to) + (i64{batch} * job.rows.value + line) * job.pitch;
+  }
+};
+
 /// The whole of a kernel.
 template <DType type>
 __forceinline__ void repack_operands(const RepackParams& p) {
@@ -50,20 +71,11 @@ __forceinline__ void repack_operands(const RepackParams& p) {
   for (int i = 0; i < RepackParams::vectors_per_thread; ++i) {
     const int index = (block * RepackParams::vectors_per_thread + i) * RepackParams::threads + threadIdx.x;
     if (index >= job.vectors) continue;
-    const auto [place, near_batch] = job.interleaved.divide(index);
-    const Division first = (job.by_column ? job.rows : job.row_vectors).divide(place);
-    const auto [far_batch, next] = (job.by_column ? job.row_vectors : job.rows).divide(first.quotient);
-    const int batch = near_batch + far_batch;  // One of them is 0.
-    const int row = job.by_column ? first.remainder : next;
-    const int vector = job.by_column ? next : first.remainder;
-    const auto [outer, inner] = job.inner_batches.divide(batch);
-
-    const int column = vector * per_vector;
-    const Element* from = static_cast<const Element*>(job.from) + outer * job.outer_batch_stride +
-                          inner * job.inner_batch_stride + row * job.row_stride + column * job.element_stride;
-    const bool interior = job.element_stride == 1 && vector > 0 && column + 2 * per_vector <= job.width;
-    values[i] = interior ? load_unaligned(from) : gather(from, job.element_stride, job.width - column);
-    targets[i] = static_cast<Words*>(job.to) + (i64{batch} * job.rows.value + row) * job.pitch + vector;
+    const RepackPlace<Element, per_vector> place(job, index);
+    const bool interior = job.element_stride == 1 && place.column > 0 && place.column + 2 * per_vector <= job.width;
+    values[i] =
+        interior ? load_unaligned(place.from) : gather(place.from, job.element_stride, job.width - place.column);
+    targets[i] = place.row + place.column / per_vector;
   }
 #pragma unroll
   for (int i = 0; i < RepackParams::vectors_per_thread; ++i) {

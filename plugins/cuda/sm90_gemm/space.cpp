@@ -22,7 +22,7 @@ constexpr auto row_shapes = std::to_array<Rows>({{128, 2, false},
                                                  {128, 2, true}});
 
 /// The usual widths, and those that divide n with the least waste.
-std::set<int> widths(const Product& product) {
+std::set<int> usual_widths(const Product& product) {
   const int multiple = product.b.across ? 64 : 16;
   std::set<int> all{16, 32, 64, 96, 128, 192, 256};
   for (const int widest : {128, 256}) {
@@ -33,9 +33,34 @@ std::set<int> widths(const Product& product) {
   return all;
 }
 
+/// Where the tiles fill the device only a few times, the widths that leave least of the last time empty. Large clusters
+/// cannot use the whole device.
+std::set<int> filling_widths(const Target& target, const Product& product, int tile_m) {
+  std::set<int> all;
+  if (product.b.across || product.windowed || product.m <= 64) return all;
+  const std::int64_t down = product.batches() * ceil_div(product.m, tile_m);
+  for (const double rounds : {0.5, 0.91, 1.0, 1.82, 2.0, 3.0, 4.0, 5.0}) {
+    const auto across = static_cast<std::int64_t>(target.units * rounds) / down;
+    const std::int64_t width = across == 0 ? 0 : round_up(ceil_div(product.n, across), 16);
+    if (width >= (rounds <= 1 ? 48 : 128) && width <= 256) all.insert(narrow(width));
+  }
+  return all;
+}
+
+/// Whether a thread has the registers for its sums. The largest tiles pay only on long depths of plain matrices.
+bool fits(const Product& product, const Rows& rows, int tile_n) {
+  const int own_rows = rows.tile_m / (rows.pingpong ? 1 : rows.consumers);
+  const int sums = own_rows * tile_n / 128;
+  if (product.splits_f32) return own_rows == 64 && !rows.pingpong && sums <= (rows.consumers == 3 ? 48 : 64);
+  const bool deep = !product.windowed && product.pass == Sm90Pass::plain && product.channels >= 1024;
+  const bool trades = deep && rows.consumers > 1 && !rows.pingpong;
+  return sums <= (rows.consumers == 3 ? (trades ? 96 : 80) : (trades ? 176 : 128));
+}
+
 /// Rows of 128 bytes; or narrower ones where that saves on overhang. A weight gradient's steps may be twice as long,
 /// since each takes the producer longer.
 std::vector<int> depths(const Product& product) {
+  if (product.splits_f32) return {Sm90Spec::split_depth};
   if (product.pass == Sm90Pass::weight)
     return product.a.across && product.b.across ? std::vector{64, 128} : std::vector{128 / product.element_bytes()};
   const bool exact = product.windowed && product.inner_batch.size > 1;
@@ -69,7 +94,11 @@ void add_schedules(const Target& target, const Product& product, Choices choices
     const LaunchPlan plan(target, product, each);
     const bool idle = (each.resident || each.pingpong) && plan.rounds() == 1;
     const bool crowded = each.split > 1 && plan.schedule.work_count > 2 * plan.capacity;
-    if (plan.legal && !idle && !crowded) configs.push_back(each.config());
+    // A large cluster is for a few tiles that would otherwise wait for L2, and must not cost them another round.
+    const double even = real(product.batches() * ceil_div(product.m, each.tile_m) * ceil_div(product.n, each.tile_n));
+    const bool wasteful =
+        each.cluster_m * each.cluster_n > 2 && (plan.rounds() > 2 || even < 0.7 * plan.rounds() * target.units);
+    if (plan.legal && !idle && !crowded && !wasteful) configs.push_back(each.config());
   };
   const auto add = [&](Choices each) {
     for (const int slices : slice_counts(target, product, each)) {
@@ -89,31 +118,52 @@ void add_schedules(const Target& target, const Product& product, Choices choices
     if (choices.blocks > 2) continue;
     if (steps >= 4 && product.m > choices.tile_m && choices.tile_n >= 64) add(with(&Choices::cluster_m, 2));
     if (steps >= 4 && product.n > choices.tile_n && product.m >= 32) add(with(&Choices::cluster_n, 2));
+    for (const auto& [down, across] : {std::pair(2, 2), {4, 1}, {1, 4}, {4, 2}, {2, 4}}) {
+      if (choices.blocks > 1 || choices.pingpong || product.pass != Sm90Pass::plain || steps < 16) break;
+      Choices clustered = with(&Choices::cluster_m, down);
+      clustered.cluster_n = across;
+      add(clustered);
+    }
     for (const int split : {2, 3, 4, 6, 8}) {
       if (!choices.pingpong && steps >= std::int64_t{2} * split) add(with(&Choices::split, split));
     }
   }
 }
 
-}  // namespace
-
-std::vector<Config> space(const Target& target, const Product& product) {
-  std::vector<Config> configs;
+void add_tiles(const Target& target, const Product& product, bool swap, std::vector<Config>& configs) {
   for (const int tile_k : depths(product)) {
-    for (const auto& [tile_m, consumers, pingpong] : row_shapes) {
-      for (const int tile_n : widths(product)) {
-        // Three consumers leave each thread 128 registers, and fewer leave it 168.
-        const int sums = tile_m / (pingpong ? 1 : consumers) * tile_n / 128;
-        if (sums > (consumers == 3 ? 80 : 128)) continue;
-        add_schedules(target, product, {tile_m, tile_n, tile_k, consumers, pingpong}, configs);
+    for (const Rows& rows : row_shapes) {
+      std::set<int> widths = filling_widths(target, product, rows.tile_m);
+      if (!swap) widths.merge(usual_widths(product));
+      for (const int tile_n : widths) {
+        if (!fits(product, rows, tile_n) || (swap && rows.pingpong)) continue;
+        Choices choices{rows.tile_m, tile_n, tile_k, rows.consumers, rows.pingpong};
+        choices.swap = swap;
+        add_schedules(target, product, choices, configs);
       }
     }
   }
+}
+
+}  // namespace
+
+std::vector<Config> space(const Target& target, const plugin::Problem& problem) {
+  const Product product(problem);
+  std::vector<Config> configs;
+  add_tiles(target, product, false, configs);
+  // Tiles come in finer steps along B, so an awkward m may fit better there.
+  const bool few_tiles = product.m > 128 && product.m * product.n <= std::int64_t{3} * target.units * 128 * 256;
+  if (product.conv || product.splits_f32 || product.contraction.epilogue.gated || !few_tiles || product.channels < 1024)
+    return configs;
+  const Product swapped(problem, true);
+  if (swapped.refusal.empty() && swapped.output->stores != Sm90Stores::elements)
+    add_tiles(target, swapped, true, configs);
   return configs;
 }
 
 bool is_common(const Sm90Spec& spec) {
-  if (spec.row_bytes() > 128) return false;
+  if (spec.splits_f32) return spec.consumers == 2 && (spec.tile_n == 32 || spec.tile_n % 64 == 0);
+  if (spec.row_bytes() > 128 || spec.swapped) return false;
   // Loading the addend element by element leaves the largest tiles short of registers.
   if (spec.epilogue.has_addend && spec.addend == Sm90Addend::elements && spec.sums_per_thread() > 96) return false;
   struct Shape {

@@ -21,6 +21,7 @@ enum class Sm90Stores : char {
   along_columns,  ///< 16 bytes of a row at a time.
   along_rows,     ///< 16 bytes of a column.
   elements,
+  fragments,  ///< Straight from the registers, where the rows are neighbours in f32.
 };
 
 /// How the addend reaches the threads.
@@ -32,6 +33,8 @@ enum class Sm90Addend : char {
 
 struct Sm90Spec {
   DType input;
+  bool splits_f32;  ///< Into parts in bf16: A in registers, and B beforehand. Otherwise f32 stands for TF32.
+  bool swapped;     ///< A and B have changed places, so the epilogue's channels are the rows.
   Sm90Pass pass;
   int windows;              ///< The dimensions of an im2col operand; 0 where both are plain matrices.
   bool a_across, b_across;  ///< The operand's depth is its outer dimension.
@@ -49,19 +52,34 @@ struct Sm90Spec {
   int cell;  ///< The channels in each of the statistics that it writes; 0 without any.
 
   static constexpr int most_stages = 16;
+  /// A split B has all three parts of each step's depth together. A thread splits a run of it.
+  static constexpr int parts = 3, split_depth = 32, split_run = 16;
+
+  static constexpr i64 first_part(i64 k) { return k / split_depth * split_depth * parts + k % split_depth; }
 
   constexpr bool box_stores() const { return stores == Sm90Stores::boxes; }
   constexpr int a_windows() const { return pass == Sm90Pass::weight ? 0 : windows; }
-  constexpr int threads() const { return consumers * 128 + warp_size; }
   constexpr int consumer_rows() const { return pingpong ? tile_m : tile_m / consumers; }
   constexpr int sums_per_thread() const { return consumer_rows() * tile_n / 128; }
   constexpr int out_columns() const { return epilogue.gated ? tile_n / 2 : tile_n; }
   constexpr int row_bytes() const { return tile_k * size_of(input); }
+  constexpr int b_bytes() const { return tile_n * (splits_f32 ? parts * 2 * tile_k : row_bytes()); }
+  /// Of a panel, where an operand is across.
+  constexpr int panel_lines() const { return 128 / size_of(input); }
+
+  /// The registers that the main loop keeps.
+  constexpr int kept_registers() const { return splits_f32 ? 2 * sums_per_thread() + 24 : sums_per_thread(); }
+  /// The producer is then a whole warpgroup, which gives its registers to the consumers.
+  constexpr bool trades_registers() const { return consumers > 1 && kept_registers() > (consumers == 2 ? 128 : 80); }
+  constexpr int producer_registers() const { return consumers == 2 ? 56 : 32; }
+  constexpr int consumer_registers() const { return consumers == 2 ? 224 : 160; }
+  constexpr int threads() const { return consumers * 128 + (trades_registers() ? 128 : warp_size); }
 
   /// As many as the registers allow, each quarter of a multiprocessor having 512 for each lane.
   constexpr int resident_blocks() const {
+    if (trades_registers() || kept_registers() > 128) return 1;
     const int registers =
-        round_up(sums_per_thread() + (epilogue.has_addend || epilogue.held_count() > 1 || cell != 0 ? 56 : 40), 8);
+        round_up(kept_registers() + (epilogue.has_addend || epilogue.held_count() > 1 || cell != 0 ? 56 : 40), 8);
     return smaller(4, 512 / smaller(registers, 168) * 4 / (threads() / warp_size));
   }
 
@@ -75,7 +93,9 @@ struct Sm90Spec {
     const int chunks = consumer_rows() / 64 * out_columns() / chunk_columns();
     return addend == Sm90Addend::staged ? chunks : chunk_bytes() > 128 ? 1 : smaller(256 / chunk_bytes(), chunks);
   }
-  constexpr int staging_bytes() const { return split ? 0 : consumers * 64 * chunk_slots() * chunk_bytes(); }
+  constexpr int staging_bytes() const {
+    return split || stores == Sm90Stores::fragments ? 0 : consumers * 64 * chunk_slots() * chunk_bytes();
+  }
 };
 
 /// The steps of the depth: a convolution's taps from the innermost dimension outwards, and channels within each. In a
@@ -127,7 +147,17 @@ struct Sm90Phase {
   int first_pixel;  ///< Of dx.
 };
 
-/// What only a data gradient or a scattered output needs. Lists run from the innermost dimension outwards.
+/// Where single elements of A and of a split B lie. A row of A is an image if it has windows, and a column its depth.
+struct Sm90Sources {
+  const float* a;
+  const u16* b;
+  Sm90Strides a_strides, b_strides;
+  i64 pixel_strides[3];
+  int extent[3];
+  int channels;
+};
+
+/// What only a data gradient, a scattered output or true f32 needs. Lists run from the innermost dimension outwards.
 struct Sm90ExtendedParams : Sm90Params {
   static constexpr int most_phases = 16;
 
@@ -136,6 +166,7 @@ struct Sm90ExtendedParams : Sm90Params {
   int tap_step[3];
   Divisor phase_counts[3];
   Sm90Phase phases[3][most_phases];
+  Sm90Sources sources;
 };
 
 /// The third coordinate of every map is the outer batch index or the filter tap, and the fourth the inner batch index.

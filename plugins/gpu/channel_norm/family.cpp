@@ -54,6 +54,8 @@ struct Launch {
     spec.split = params.parts.value > 1;
     spec.long_run = batches() > longest_float_run;
     spec.cell = norm.statistics ? narrow(image.channels() / norm.statistics->shape[2]) : 0;
+    spec.affine = norm.affine;
+    spec.weighted = norm.affine && norm.weight;
 
     const auto tensors = tensors_of(norm);
     for (unsigned index = 0; index < norm_tensors; ++index) {
@@ -121,10 +123,13 @@ class ChannelNorm final : public JitFamily {
     const double cached = std::min(1.0, real(target.cache_bytes) / traffic_bytes(image.norm, 1));
     const double run = params.slab_vectors.value * spec.formula.vector * size_of(image.norm.x.dtype);
     const double rounds = std::ceil(real(blocks) / target.units);
-    const double moving = traffic_bytes(image.norm, spec.cell != 0 ? 1 + 0.25 / spec.cell : 2 - 0.7 * cached) /
-                          target.bandwidth * 1e6 * (1 + 32 / run) * std::sqrt(rounds * target.units / real(blocks));
+    const double gathered = spec.cell != 0 ? 0.25 / spec.cell : spec.affine ? 1 : 1 - 0.7 * cached;
+    const double bytes = traffic_bytes(image.norm, 1 + gathered) - (spec.affine ? traffic_bytes(image.norm, 1) : 0);
+    const double moving =
+        bytes / target.bandwidth * 1e6 * (1 + 32 / run) * std::sqrt(rounds * target.units / real(blocks));
     const double waves = std::ceil(rounds * spec.threads * std::max(spec.unroll, 4) / 4096);
-    const double waiting = waves * (spec.cell != 0 ? 1.1 : 2) * real(launch.batches()) * (0.5 + 0.06 * spec.unroll);
+    const double waiting = waves * ((spec.cell != 0 ? 0.1 : 1) + (spec.affine ? 0 : 1)) * real(launch.batches()) *
+                           (0.5 + 0.06 * spec.unroll);
     const double merging = spec.split ? 1.5 + 0.1 * waves * real(ceil_div(params.parts.value, spec.team)) : 0;
     return {.us = 2 + merging + smooth_max(moving * barrier_cost(rounds / waves), waiting),
             .workspace_bytes = launch.workspace()};
@@ -154,7 +159,7 @@ std::unique_ptr<plugin::Family> make_channel_norm(const std::shared_ptr<Runtime>
       .summary = "group norms with channels last; each thread keeps to a vector of channels",
       .operations = "group_norm",
       .priority = 20,
-      .understands = "program,statistics"};
+      .understands = "program,statistics,affine"};
   return std::make_unique<channel_norm::ChannelNorm>(runtime, description);
 }
 

@@ -5,7 +5,8 @@
 //   global, backwards --> program --> global
 //
 // If an image is split, the first line is a launch of its own, which ends in the workspace. The second reading starts
-// with what the first left in the cache. Statistics that are given take the place of the first.
+// with what the first left in the cache. Statistics that are given take the place of the first. With `affine`
+// the second is left to a convolution, which gets each channel's factor and shift.
 #include "gpu/shared/norm.cuh"
 
 namespace strop::gpu {
@@ -118,9 +119,26 @@ extern "C" __global__ void __launch_bounds__(spec.threads)
   }
 }
 
+/// The weight is the first operand that the formula loads, and its value at 0 is the bias.
+__forceinline__ void write_affine(const Block& block, const Tail& tail, const Normaliser* normalisers) {
+  const ChannelNormParams& p = block.p;
+  const i64 first = (i64{block.image.quotient} * p.slabs.value + block.slab.remainder) * p.slab_vectors.value;
+  if (block.place.quotient != 0) return;
+#pragma unroll
+  for (int i = 0; i < formula.vector; ++i) {
+    const auto [centre, inverse] = normalisers[i / spec.together];
+    float factor = inverse;
+    if constexpr (spec.weighted)
+      factor *= tail.held[spec.weighted ? 1 : 0].at<formula.after.steps[1].type, (formula.repeating & 4) != 0>(i);
+    const float pair[] = {factor, fmaf(-centre, factor, tail(i, 0, p.data.scalars))};
+    store<f32>(p.data.tensors[norm_y], 2 * ((first + block.place.remainder) * formula.vector + i), pair);
+  }
+}
+
 extern "C" __global__ void __launch_bounds__(spec.threads) normalise(ChannelNormParams const __grid_constant__ p) {
   const Block block{p};
   isa::await_earlier_grids();
+  if (spec.affine && block.image.remainder != 0) return;
   Tail steady;
   steady.fetch<spec.steady>(p.data.tensors, block.at(0));
   if constexpr (!spec.split) block.gather();
@@ -141,7 +159,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads) normalise(ChannelNorm
   };
 #pragma unroll
   for (Tail& tail : tails) tail = steady;
-  for_each_pixel(fetch);
+  if constexpr (!spec.affine) for_each_pixel(fetch);
 
   block.for_each_group(
       [&](int group) {
@@ -158,7 +176,8 @@ extern "C" __global__ void __launch_bounds__(spec.threads) normalise(ChannelNorm
     normalisers[which] =
         block.normalisers[p.group_statistics.divide(block.place.remainder * spec.statistics() + which).quotient];
 
-  while (pixel >= begin) {
+  if constexpr (spec.affine) write_affine(block, steady, normalisers);
+  while (!spec.affine && pixel >= begin) {
     for_each_pixel([&](const Inputs& own, const Tail& tail, auto index_of) {
       finish(
           p.data, own, tail, [&](int i) { return normalisers[i / spec.together]; }, index_of);

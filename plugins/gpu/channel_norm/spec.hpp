@@ -14,7 +14,9 @@ struct ChannelNormSpec {
   u32 steady;    ///< A bit for each input that is the same at every pixel.
   bool split;    ///< Several blocks share an image's pixels.
   bool long_run;
-  int cell;  ///< The channels in each of the statistics that it is given; 0 without any.
+  int cell;       ///< The channels in each of the statistics that it is given; 0 without any.
+  bool affine;    ///< It writes each channel's factor and shift, in place of the result...
+  bool weighted;  ///< ...and the first has a weight in it.
 
   constexpr int statistics() const { return formula.vector / together; }
   /// Those of each thread, and then those of each warp.

@@ -157,7 +157,7 @@ class Converting final : public plugin::Family {
   }
 
   std::shared_ptr<const Conversion> conversion_for(const Target& target, const plugin::Problem& problem) const {
-    if (!problem.operation().starts_with("conv") || problem.find("x_scale")) return nullptr;
+    if (!problem.operation().starts_with("conv") || problem.find("x_scale") || problem.find("x_affine")) return nullptr;
     return last_answer(problem.key().append(name_).append(target.architecture).append(target.model),
                        [&] { return search(target, problem); });
   }

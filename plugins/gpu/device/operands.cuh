@@ -33,19 +33,22 @@ struct Held {
 };
 
 /// As `store`. After a branch the compiler may split that into words, but it cannot split this.
-template <DType type, int count>
+template <DType type, bool rectify = false, int count>
 __forceinline__ void store_whole(void* data, i64 index, const float (&values)[count]) {
   constexpr int each = 16 / size_of(type);
   if constexpr (count < each) {
-    store<type>(data, index, values);
+    store<type, rectify>(data, index, values);
   } else {
 #pragma unroll
     for (int first = 0; first < count; first += each) {
       u32 words[4];
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        if constexpr (type == f32) words[i] = __float_as_uint(values[first + i]);
-        if constexpr (type != f32) words[i] = isa::pack<type>(values[first + 2 * i], values[first + 2 * i + 1]);
+        if constexpr (type == f32) {
+          words[i] = __float_as_uint(rectify ? isa::at_least(values[first + i], 0) : values[first + i]);
+        } else {
+          words[i] = isa::pack<type, rectify>(values[first + 2 * i], values[first + 2 * i + 1]);
+        }
       }
       isa::store_global(static_cast<Storage<type>*>(data) + index + first, words);
     }

@@ -90,7 +90,8 @@ class General final : public JitFamily {
     return {.us = real(problem.phases) * (1.5 + cycles / target.clock_hz * 1e6) + split_us(target, problem, tiling),
             .workspace_bytes = tiling.workspace_bytes(problem),
             .tuned_only = shape->tuned_only,
-            .specialisable = problem.phases == 1};
+            .specialisable = problem.phases == 1,
+            .yields = yields_to_vendor(target, problem)};
   }
 
  private:

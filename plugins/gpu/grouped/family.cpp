@@ -6,6 +6,30 @@
 
 namespace strop::gpu {
 namespace grouped {
+
+/// In cycles unless their names say otherwise.
+struct GroupedCosts {
+  double product, issue, step, gathered_register;  ///< Of a warp.
+  double start, alone, load_latency;               ///< Of a block by itself.
+  double barrier, intake_bytes;                    ///< Of a multiprocessor.
+  double whole_lines, part_lines;                  ///< Factors on the memory's time.
+  double launch_us, round_us;
+};
+
+STROP_FITTED(GroupedCosts, grouped_costs){.product = 1.6,
+                                          .issue = 8.5,
+                                          .step = 20,
+                                          .gathered_register = 16,
+                                          .start = 1330,
+                                          .alone = 1.8,
+                                          .load_latency = 1120,
+                                          .barrier = 0.3,
+                                          .intake_bytes = 20,
+                                          .whole_lines = 1.04,
+                                          .part_lines = 1.14,
+                                          .launch_us = 1.8,
+                                          .round_us = 0.05};
+
 namespace {
 
 constexpr int most_registers = 208;
@@ -175,6 +199,7 @@ class Grouped final : public JitFamily {
     const plugin::Conv& conv = forward.conv;
     const Launch launch(forward, config);
     const GroupedSpec& spec = launch.spec;
+    const GroupedCosts& costs = grouped_costs;
     const double blocks = real(ceil_div(launch.blocks(), target.units));
     const double room =
         real(std::min<std::int64_t>(spec.resident_blocks(), target.shared_bytes / (spec.shared_bytes() + 1024)));
@@ -182,17 +207,21 @@ class Grouped final : public JitFamily {
     const double steps = real(launch.strip_rows + spec.open_rows() - 1);
     const double loaded = std::min(steps, real(conv.x.shape[2]) / spec.stride.rows);
     const double fragments = spec.columns / 16.0;
-    const double tensor = 1.6 * fragments * spec.weight_registers();
-    const double issue = 8.5 * fragments * (spec.slices() * spec.stride.rows + spec.warp_out);
-    const double gather = spec.prepared ? 0 : 16.0 * spec.weight_registers() * std::min(spec.group_in, 2);
+    const double tensor = costs.product * fragments * spec.weight_registers();
+    const double issue = costs.step + costs.issue * fragments * (spec.slices() * spec.stride.rows + spec.warp_out);
+    const double gather =
+        spec.prepared ? 0 : costs.gathered_register * spec.weight_registers() * std::min(spec.group_in, 2);
     const double busy =
-        blocks * spec.warps / 4 * (steps * issue + loaded * tensor + gather) * barrier_cost(blocks / rounds);
-    const double chain = rounds * (1330 + steps * std::max(1.8 * (tensor + issue), 1120.0 / (spec.stages - 1)));
-    const double intake = blocks * (loaded * spec.staging().bytes() + spec.warps * spec.weight_registers() * 128) / 20;
+        blocks * spec.warps / 4 * (steps * issue + loaded * tensor + gather) * (0.9 + costs.barrier * rounds / blocks);
+    const double chain = rounds * (costs.start + steps * std::max(costs.alone * (tensor + issue),
+                                                                  costs.load_latency / (spec.stages - 1)));
+    const double intake =
+        blocks * (loaded * spec.staging().bytes() + spec.warps * spec.weight_registers() * 128) / costs.intake_bytes;
     const bool whole_lines = launch.channel_blocks == 1 || spec.staging().pixel_bytes() % 128 == 0;
-    const double memory_us =
-        1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth * (whole_lines ? 1.04 : 1.14);
-    return {.us = 1.8 + 0.05 * rounds + smooth_max(1e6 * smooth_max(busy, chain, intake) / target.clock_hz, memory_us),
+    const double memory_us = 1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth *
+                             (whole_lines ? costs.whole_lines : costs.part_lines);
+    return {.us = costs.launch_us + costs.round_us * rounds +
+                  smooth_max(1e6 * smooth_max(busy, chain, intake) / target.clock_hz, memory_us),
             .tuned_only = spec.columns > 32 || spec.stages > round_up(4, spec.open_rows()),
             .specialisable = !spec.transposed};
   }

@@ -6,6 +6,32 @@
 
 namespace strop::gpu {
 namespace grouped_gradient {
+
+/// In cycles unless their names say otherwise.
+struct GroupedGradientCosts {
+  double step, load, product, matrix;                ///< Of a warp.
+  double start, turn, alone, piece, load_latency;    ///< Of a block by itself.
+  double intake_bytes, written_bytes, summed_bytes;  ///< Of a multiprocessor, in a cycle.
+  double whole_lines, part_lines;                    ///< Factors on the memory's time.
+  double launch_us;
+};
+
+STROP_FITTED(GroupedGradientCosts, grouped_gradient_costs){.step = 40,
+                                                           .load = 7,
+                                                           .product = 6.4,
+                                                           .matrix = 4,
+                                                           .start = 1330,
+                                                           .turn = 100,
+                                                           .alone = 1.5,
+                                                           .piece = 200,
+                                                           .load_latency = 1120,
+                                                           .intake_bytes = 24,
+                                                           .written_bytes = 20,
+                                                           .summed_bytes = 24,
+                                                           .whole_lines = 1.04,
+                                                           .part_lines = 1.14,
+                                                           .launch_us = 3.5};
+
 namespace {
 
 constexpr int most_registers = 232;
@@ -149,6 +175,7 @@ class GroupedGradient final : public JitFamily {
     const plugin::Conv conv = with_rows(problem);
     const Launch launch(conv, config);
     const GroupedGradientSpec& spec = launch.spec;
+    const GroupedGradientCosts& costs = grouped_gradient_costs;
     const double blocks = real(ceil_div(launch.blocks(), target.units));
     const double rounds = std::ceil(blocks / std::max(resident_blocks(target, spec), 1));
     const std::int64_t height = conv.y.shape[2];
@@ -159,20 +186,25 @@ class GroupedGradient final : public JitFamily {
     const double loaded = std::min(steps, pieces * real(conv.x.shape[2]) / spec.stride.rows);
     const double products = spec.fragments() * spec.sum_registers() / 4.0;
     const double matrices = spec.fragments() * (4.0 * spec.slice_pairs() * spec.stride.rows + 2 * spec.octets());
-    const double overhead = 40 + 7 * spec.loads() + 2 * spec.open_rows() * spec.fragments() * spec.octets();
-    const double work = std::max(6.4 * products, 4 * matrices + spec.stage_bytes() / 32.0 / spec.warps);
+    const double overhead =
+        costs.step + costs.load * spec.loads() + 2 * spec.open_rows() * spec.fragments() * spec.octets();
+    const double work =
+        std::max(costs.product * products, costs.matrix * matrices + spec.stage_bytes() / 32.0 / spec.warps);
     const double busy = blocks * spec.warps / 4 * (steps * overhead + loaded * work) * barrier_cost(blocks / rounds);
-    const double turn = std::max(100 + 2 * overhead + 1.5 * work, 1120.0 / (spec.stages - 1));
-    const double chain = rounds * (1330 + steps * turn + 200 * pieces);
-    const double intake = blocks * (loaded * spec.staging().bytes() + rows * spec.dy_staging().bytes()) / 24;
-    const double partials = blocks * real(launch.slices.outputs) * 4 / real(launch.channel_blocks) / 20 +
-                            real(launch.slices.bytes()) / target.units / 24;
+    const double turn =
+        std::max(costs.turn + 2 * overhead + costs.alone * work, costs.load_latency / (spec.stages - 1));
+    const double chain = rounds * (costs.start + steps * turn + costs.piece * pieces);
+    const double intake =
+        blocks * (loaded * spec.staging().bytes() + rows * spec.dy_staging().bytes()) / costs.intake_bytes;
+    const double partials =
+        blocks * real(launch.slices.outputs) * 4 / real(launch.channel_blocks) / costs.written_bytes +
+        real(launch.slices.bytes()) / target.units / costs.summed_bytes;
     const bool whole_lines = launch.channel_blocks == 1 || spec.staging().pixel_bytes() % 128 == 0;
-    const double memory_us =
-        1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth * (whole_lines ? 1.04 : 1.14);
+    const double memory_us = 1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth *
+                             (whole_lines ? costs.whole_lines : costs.part_lines);
     const double cycle_us = 1e6 / target.clock_hz;
     return {
-        .us = 3.5 + smooth_max(smooth_max(busy, chain, intake) * cycle_us, memory_us) + partials * cycle_us,
+        .us = costs.launch_us + smooth_max(smooth_max(busy, chain, intake) * cycle_us, memory_us) + partials * cycle_us,
         .workspace_bytes = static_cast<std::size_t>(launch.slices.bytes()),
         .tuned_only = spec.stages != (spec.stride.rows == 1 ? 4 : 3) || (spec.stride.columns > 1 && spec.columns > 32)};
   }

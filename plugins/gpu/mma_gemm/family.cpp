@@ -127,7 +127,8 @@ class MmaGemm final : public JitFamily {
                   split_us(target, problem, tiling),
             .workspace_bytes = tiling.workspace_bytes(problem),
             .tuned_only = !is_common(spec),
-            .specialisable = problem.phases == 1};
+            .specialisable = problem.phases == 1,
+            .yields = yields_to_vendor(target, problem)};
   }
 
  private:

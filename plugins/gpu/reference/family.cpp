@@ -71,9 +71,11 @@ class ReferenceKernel final : public plugin::Kernel {
   static std::string spec(const plugin::Problem& problem) {
     const Operands operands = operands_of(problem);
     return fmt::format(
-        "ReferenceSpec{{.kind = ReferenceKind::{}, .a = {}, .b = {}, .gated = {}, .scaled = {}, .summarised = {}}}",
+        "ReferenceSpec{{.kind = ReferenceKind::{}, .a = {}, .b = {}, .gated = {}, .scaled = {}, .affine = {}, "
+        ".summarised = {}}}",
         operands.kind, name_of(operands.a.dtype), name_of(operands.b.dtype), operands.epilogue.gated,
-        problem.find("x_scale").has_value(), problem.find("statistics").has_value());
+        problem.find("x_scale").has_value(), problem.find("x_affine").has_value(),
+        problem.find("statistics").has_value());
   }
 
   ReferenceKernel(const Target& target, const plugin::Problem& problem, const std::shared_ptr<const Module>& module)
@@ -81,11 +83,14 @@ class ReferenceKernel final : public plugin::Kernel {
         checked_(problem),
         params_(params_of(problem)),
         a_scale_(problem.find("x_scale")),
+        a_affine_(problem.find("x_affine")),
         statistics_(problem.find("statistics")),
         rounded_(problem.scalar("output_type", 0)),
         launch_(module, target, "reference", {.blocks = blocks_for(params_.threads, 256)}),
         summarise_(module, target, "summarise",
-                   {.blocks = blocks_for(statistics_ ? count_of(*statistics_) / 2 : 0, 256)}) {}
+                   {.blocks = blocks_for(statistics_ ? count_of(*statistics_) / 2 : 0, 256)}) {
+    params_.a_activation = plugin::op_of(problem.activation("x_activation"));
+  }
 
   void run(const Arguments& arguments) const override {
     const plugin::Epilogue& epilogue = operands_.epilogue;
@@ -105,6 +110,7 @@ class ReferenceKernel final : public plugin::Kernel {
     params.slope = epilogue.slope.value(arguments);
     params.tolerance = checked_.tolerance(arguments);
     params.a_scale = checked_.tensor(a_scale_, arguments);
+    if (a_affine_) params.a_affine = static_cast<const float*>(a_affine_->address(arguments));
     launch_(params, arguments.stream);
     if (!statistics_) return;
     params.statistics = {checked_.tensor(statistics_, arguments), {}};
@@ -118,6 +124,7 @@ class ReferenceKernel final : public plugin::Kernel {
   Checked checked_;
   ReferenceParams params_;
   std::optional<Operand> a_scale_;
+  std::optional<Operand> a_affine_;
   std::optional<Operand> statistics_;
   plugin::Scalar rounded_;
   Launcher launch_;
@@ -132,7 +139,7 @@ std::unique_ptr<plugin::Family> make_reference(const std::shared_ptr<Runtime>& r
                                         .summary = "each output by its definition, in double precision",
                                         .operations = every_contraction,
                                         .flags = STROP_FAMILY_REFERENCE,
-                                        .understands = "program,gated,x_scale,statistics"};
+                                        .understands = "program,gated,x_scale,x_affine,x_activation,statistics"};
   return std::make_unique<PlainReference<reference::ReferenceKernel>>(runtime, description);
 }
 

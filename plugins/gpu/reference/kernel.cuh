@@ -93,7 +93,13 @@ __forceinline__ void add_products(const ReferenceParams& p, Sum& sum, const Plac
       const i64 at = a.outer * p.a_scale.strides[0] + (a.channel + i) * p.a_scale.strides[1];
       left = static_cast<float>(rounded_to(spec.a, left * read(p.a_scale, at)));
     }
-    sum.add(left, load<spec.b>(p.b.data, b_first + i * p.b.strides[b_dim]));
+    const float right = load<spec.b>(p.b.data, b_first + i * p.b.strides[b_dim]);
+    if (spec.affine && inside) {
+      const float* pair = p.a_affine + 2 * (a.outer * p.a.shape[1] + a.channel + i);
+      add_after_prologue(sum, left, pair, p.a_activation, spec.a, right, p.tolerance);
+    } else {
+      sum.add(left, right);
+    }
   }
 }
 

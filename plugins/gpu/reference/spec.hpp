@@ -13,7 +13,7 @@ struct ReferenceSpec {
   ReferenceKind kind;
   DType a;
   DType b;
-  bool gated, scaled, summarised;
+  bool gated, scaled, affine, summarised;
 };
 
 /// Each thread of a GEMM takes this many rows, which share its loads of B.
@@ -37,6 +37,8 @@ struct ReferenceParams {
   Program program;
   plugin::Tolerance tolerance;
   ExactTensor a_scale;
+  const float* a_affine;
+  Op a_activation;
   ReferenceTensor statistics;
   DType rounded;  ///< The type that the output has in the problem that is checked.
 };

@@ -2,9 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "common/contraction.hpp"
+
+/// Defines a struct of a cost model's constants, all of them positive doubles. bench/fit.cpp finds it by its name,
+/// varies it in memory, and writes the best values back.
+#define STROP_FITTED(Type, name) [[gnu::visibility("default")]] Type name asm(#name)
 
 namespace strop::gpu {
 
@@ -13,11 +18,23 @@ inline double real(std::integral auto value) { return static_cast<double>(value)
 /// The time of activities that overlap, though never perfectly: somewhat more than the longest.
 template <class... Times>
 double smooth_max(Times... times) {
-  return std::sqrt(std::sqrt((std::pow(times, 4) + ...)));
+  return std::sqrt(std::sqrt(((times * times * times * times) + ...)));
 }
+
+/// The same where they overlap almost perfectly.
+inline double sharp_max(double first, double second) { return std::sqrt(smooth_max(first * first, second * second)); }
 
 /// The factor by which barriers slow a multiprocessor. While one of its blocks waits, only the others can fill the gap.
 inline double barrier_cost(double resident_blocks) { return 0.9 + 0.3 / resident_blocks; }
+
+/// The steps of a program that need the special-function units.
+inline int slow_steps(const plugin::Program& program) {
+  using enum plugin::Op;
+  constexpr std::array slow{sqrt, exp, log, tanh, erf, sin, cos, sigmoid, silu, gelu, gelu_tanh, divide, power};
+  return static_cast<int>(std::count_if(program.steps, program.steps + program.size, [&](const plugin::Step& step) {
+    return std::ranges::count(slow, step.op) != 0;
+  }));
+}
 
 /// Of a tensor's elements that differ in address, up to `most` of them.
 inline double distinct_bytes(const Tensor& tensor, double most = HUGE_VAL) {

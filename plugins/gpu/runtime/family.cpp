@@ -81,6 +81,12 @@ std::string refusal_of_mma(const Target& target, const Tensor& a, const Tensor& 
              : refusal_of_types(a, b, tf32);
 }
 
+bool yields_to_vendor(const Target& target, const Contraction& problem) {
+  const bool grouped = problem.batches() > 1 && (!problem.windows.empty() || problem.channels_per_batch != 0);
+  return vendor::capabilities(target).unused_tensor_cores && !grouped &&
+         refusal_of_types(problem.a, problem.b, false).empty();
+}
+
 std::string refusal_of_types(const Tensor& a, const Tensor& b, bool tf32) {
   if (a.dtype == b.dtype && (size_of(a.dtype) == 2 || tf32)) return {};
   return fmt::format("needs both inputs in f16 or both in bf16, got {} and {}", name_of(a.dtype), name_of(b.dtype));

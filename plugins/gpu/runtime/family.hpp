@@ -72,6 +72,9 @@ std::string refusal_of_mma(const Target& target, const Tensor& a, const Tensor& 
 /// Why a family for tensor cores cannot take these inputs; empty if it can. `tf32`: it may round them to that.
 std::string refusal_of_types(const Tensor& a, const Tensor& b, bool tf32);
 
+/// Whether it is dense, in 16 bits, and on a card whose tensor cores only a vendor's library uses in full.
+bool yields_to_vendor(const Target& target, const Contraction& problem);
+
 inline Grid grid_of(const Slices& slices) { return {slices.blocks(), Slices::threads, slices.shared_bytes()}; }
 
 inline int narrow(std::int64_t value) { return static_cast<int>(value); }

@@ -17,6 +17,7 @@ struct Capabilities {
   bool asynchronous_copies;   ///< It has `isa::copy_async`.
   bool dependent_launch;      ///< A kernel can start while the previous one of its stream ends.
   double mma_rate;            ///< What `isa::mma` reaches, over the target's sustained rate. 0 where there is none.
+  bool unused_tensor_cores;   ///< No family has the instructions that they need for their full speed.
 };
 
 struct Grid {

@@ -4,6 +4,27 @@
 
 namespace strop::gpu {
 namespace stem {
+
+/// In cycles unless their names say otherwise.
+struct StemCosts {
+  double fragment, product, read, instruction, plane, weight;  ///< Of a warp.
+  double start, load_latency, fragment_latency;                ///< Of a block by itself.
+  double memory;                                               ///< A factor on its time.
+  double launch_us;
+};
+
+STROP_FITTED(StemCosts, stem_costs){.fragment = 80,
+                                    .product = 5.3,
+                                    .read = 6.4,
+                                    .instruction = 1.6,
+                                    .plane = 100,
+                                    .weight = 12,
+                                    .start = 1500,
+                                    .load_latency = 1300,
+                                    .fragment_latency = 200,
+                                    .memory = 1,
+                                    .launch_us = 1.5};
+
 namespace {
 
 constexpr int most_channels = 15;
@@ -152,21 +173,25 @@ class Stem final : public JitFamily {
   Estimate estimate(const Target& target, const plugin::Problem& problem, const Config& config) const override {
     const Launch launch(target, planar(problem), config);
     const auto& [spec, params, blocks_per_unit, shared_bytes] = launch;
+    const StemCosts& costs = stem_costs;
     const int walkers = launch.walkers(target);
     const double tiles = real(ceil_div(params.tiles, walkers));
     const double blocks = real(ceil_div(walkers * params.filter_blocks.value, target.units));
     const double fragments = real(ceil_div(params.tile_rows * params.tile_columns.value, 16 * spec.warps_m));
     const double reads = 2.0 * spec.slices() * (spec.paired ? 1 : 2);
-    const double issue = 50 + reads + spec.weight_registers() / 2.0 + spec.warp_out * (spec.out_vector > 1 ? 1 : 6);
-    const double fragment = 1.6 * std::max({spec.weight_registers() * 3.3, reads * 4, issue});
+    const double issue = reads + spec.weight_registers() / 2.0 + spec.warp_out * (spec.out_vector > 1 ? 1 : 6);
+    const double fragment = std::max(
+        {costs.product * spec.weight_registers(), costs.read * reads, costs.fragment + costs.instruction * issue});
     const double pieces = real(params.rows_in) * params.row_pieces.value / spec.threads();
-    const double copies = spec.filter_planes * (pieces * piece_instructions(spec.vector) + 100);
-    const double busy =
-        blocks * spec.threads() / 128 * (tiles * (fragments * fragment + copies) + spec.weight_registers() * 12);
-    const double chain = 1500 + tiles * std::max(1300.0, fragments * (fragment + 200) + 2 * copies);
+    const double copies = spec.filter_planes * (pieces * piece_instructions(spec.vector) + costs.plane);
+    const double busy = blocks * spec.threads() / 128 *
+                        (tiles * (fragments * fragment + copies) + spec.weight_registers() * costs.weight);
+    const double chain = costs.start + tiles * std::max(costs.load_latency,
+                                                        fragments * (fragment + costs.fragment_latency) + 2 * copies);
     const double cycle_us = 1e6 / target.clock_hz;
-    return {.us = 1.5 + smooth_max(busy * cycle_us, chain * cycle_us,
-                                   1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth),
+    return {.us = costs.launch_us +
+                  smooth_max(busy * cycle_us, chain * cycle_us,
+                             costs.memory * 1e6 * tensor_bytes(contraction_of(problem)) / target.bandwidth),
             .specialisable = true};
   }
 

@@ -18,10 +18,12 @@ constexpr OperandSchema conv_bias{.name = "bias", .fused = true};
 constexpr OperandSchema conv_residual{.name = "residual", .fused = true, .may_be_output = true};
 constexpr OperandSchema conv_output{.name = "y", .output = true};
 /// `x_scale` has a factor for each image and channel of x; the products are rounded to the type of both.
+/// `x_affine` has a factor and a shift for each; `x_activation` follows, and the result is rounded to x's type.
 constexpr auto forward_operands =
     with_program_operands({{"x"},
                            conv_weights,
                            {.name = "x_scale", .fused = true, .extension = true},
+                           {.name = "x_affine", .fused = true, .extension = true},
                            conv_scale,
                            conv_bias,
                            conv_residual,
@@ -35,15 +37,40 @@ constexpr OperandSchema weight_operands[] = {{"dy"}, {"x"}, {.name = "dw", .outp
 constexpr AttributeSchema groups_attribute{"groups", AttributeSchema::Kind::integer};
 constexpr AttributeSchema late_residual_attribute{"residual_after_activation", AttributeSchema::Kind::flag, true};
 constexpr AttributeSchema forward_attributes[] = {
-    {"stride"},       {"padding"},          {"padding_after"},       {"dilation"},
-    groups_attribute, activation_attribute, late_residual_attribute, tf32_attribute,
-    program_attribute};
+    {"stride"},
+    {"padding"},
+    {"padding_after"},
+    {"dilation"},
+    groups_attribute,
+    activation_attribute,
+    late_residual_attribute,
+    tf32_attribute,
+    program_attribute,
+    {.name = "x_activation", .kind = AttributeSchema::Kind::word, .fused = true, .extension = true}};
 constexpr AttributeSchema transposed_attributes[] = {
     {"stride"},       {"padding"},          {"padding_after"},       {"output_padding"}, {"dilation"},
     groups_attribute, activation_attribute, late_residual_attribute, tf32_attribute,     program_attribute};
 /// `shape` is the output's, where that is not given.
 constexpr AttributeSchema gradient_attributes[] = {{"shape"},    {"stride"},       {"padding"},   {"padding_after"},
                                                    {"dilation"}, groups_attribute, tf32_attribute};
+
+void add_prologue(ProblemBuilder& problem, const Tensor& x) {
+  const Description& given = problem.given();
+  const std::string word(given.word("x_activation"));
+  if (!given.has("x_affine")) {
+    if (!word.empty()) reject("conv: x_activation needs an x_affine");
+    return;
+  }
+  std::array forms{row_major(f32, {x.shape[0], x.shape[1], 2}), given.tensor("x_affine")};
+  std::ranges::for_each(forms, canonicalize);
+  if (forms[0] != forms[1] || given.has("x_scale"))
+    reject("conv: x_affine must be f32, packed and aligned, with the shape {}, and excludes x_scale", forms[0].shape);
+  const std::optional<Activation> activation = parse_activation(word.empty() ? "none" : word);
+  if (!activation || activation == Activation::leaky_relu)
+    reject("conv: x_activation is '{}', but must be an activation that has no slope", word);
+  problem.add("x_affine", forms[0]);
+  if (activation != Activation::none) problem.attribute("x_activation", {}, word);
+}
 
 template <const ConvRoles& roles>
 void build_layer(ProblemBuilder& problem) {
@@ -69,6 +96,7 @@ void build_layer(ProblemBuilder& problem) {
       reject("conv: x_scale has type {}, but x has {}", name_of(factors.dtype), name_of(x.dtype));
     problem.add("x_scale", broadcast(problem.role("x_scale"), factors, {x.shape[0], x.shape[1]}));
   }
+  if (!transposed) add_prologue(problem, x);
   add_channel_vector(problem, "scale", y.shape[1], y.dtype);
   add_channel_vector(problem, "bias", y.shape[1], y.dtype);
   if (residual) problem.add("residual", fit(problem.role("residual"), given.optional("residual").value_or(y)));

@@ -70,6 +70,33 @@ void build_softmax(ProblemBuilder& problem) {
   problem.flag("log", problem.given().flag("log"));
 }
 
+constexpr AxisSet images = only_axis(0) | only_axis(1);
+
+/// In place of the result, y has the factor and the shift that would give it, for each image and channel.
+void add_affine_operands(ProblemBuilder& problem, const Tensor& x) {
+  const Description& given = problem.given();
+  if (given.has("residual") || given.has("sum") || !given.word("activation").empty() || !given.word("program").empty())
+    reject("group_norm: with affine it takes no residual, activation or program");
+  const Tensor pairs = row_major(f32, {x.shape[0], x.shape[1], 2});
+  std::array forms{pairs, problem.output("y", pairs)};
+  std::ranges::for_each(forms, canonicalize);
+  if (forms[0] != forms[1]) reject("group_norm: with affine, y must be f32, packed and aligned");
+  std::vector<Operand> pixels{{"x", dimensions_of(x, ~images)}};
+  join_dimensions(pixels);
+  add_operands(problem, {{"x", followed_by(dimensions_of(x, images), pixels[0].tensor)}, {"y", pairs, true}},
+               x.shape[1]);
+}
+
+void add_image_operands(ProblemBuilder& problem, const Tensor& x) {
+  std::vector<Operand> whole = whole_operands(problem, packed_in_order_of(x, x.shape));
+  std::vector<Operand> pixels = whole;
+  for (Operand& operand : pixels) operand.tensor = dimensions_of(operand.tensor, ~images);
+  join_dimensions(pixels);
+  for (std::size_t at = 0; at < whole.size(); ++at)
+    whole[at].tensor = followed_by(dimensions_of(whole[at].tensor, images), pixels[at].tensor);
+  add_operands(problem, std::move(whole), x.shape[1]);
+}
+
 void build_group_norm(ProblemBuilder& problem) {
   const Tensor x = problem.given().tensor("x");
   const std::int64_t groups = problem.given().integer("groups", 1);
@@ -78,18 +105,13 @@ void build_group_norm(ProblemBuilder& problem) {
   if (groups < 1 || x.shape[1] % groups != 0)
     reject("group_norm: x has {} channels, which do not divide into {} groups", x.shape[1], groups);
 
-  constexpr AxisSet images = only_axis(0) | only_axis(1);
-  std::vector<Operand> whole = whole_operands(problem, packed_in_order_of(x, x.shape));
-  std::vector<Operand> pixels = whole;
-  for (Operand& operand : pixels) operand.tensor = dimensions_of(operand.tensor, ~images);
-  join_dimensions(pixels);
-  for (std::size_t at = 0; at < whole.size(); ++at)
-    whole[at].tensor = followed_by(dimensions_of(whole[at].tensor, images), pixels[at].tensor);
-  add_operands(problem, std::move(whole), x.shape[1]);
+  const bool affine = problem.given().flag("affine");
+  affine ? add_affine_operands(problem, x) : add_image_operands(problem, x);
   if (problem.given().has("statistics") && problem.given().has("residual"))
     reject("group_norm: it takes statistics or a residual, but not both");
   add_statistics(problem, x, x.shape[1] / groups);
   problem.attribute("groups", {groups});
+  problem.flag("affine", affine);
   problem.epsilon("eps");
   add_activation(problem);
 }
@@ -123,7 +145,10 @@ constexpr auto softmax_operands = with_program_operands({rows_input, norm_output
 
 constexpr AttributeSchema row_norm_attributes[] = {program_attribute};
 constexpr AttributeSchema group_norm_attributes[] = {
-    {"groups", AttributeSchema::Kind::integer}, activation_attribute, program_attribute};
+    {"groups", AttributeSchema::Kind::integer},
+    {.name = "affine", .kind = AttributeSchema::Kind::flag, .fused = true, .extension = true},
+    activation_attribute,
+    program_attribute};
 constexpr AttributeSchema softmax_attributes[] = {
     {"axis", AttributeSchema::Kind::integer}, {"log", AttributeSchema::Kind::flag}, program_attribute};
 constexpr ScalarSchema rms_norm_scalars[] = {{"eps", 1e-6F}};

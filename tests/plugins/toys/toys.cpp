@@ -31,8 +31,10 @@ class Toy final : public plugin::Family {
     return configs;
   }
 
-  Estimate estimate(const Target& /*target*/, const plugin::Problem& /*problem*/, const Config& config) const override {
-    return std::ranges::find(offers_, config.to_string(), &Offer::config)->estimate;
+  Estimate estimate(const Target& /*target*/, const plugin::Problem& problem, const Config& config) const override {
+    Estimate estimate = std::ranges::find(offers_, config.to_string(), &Offer::config)->estimate;
+    estimate.yields = is("toy_fast") && plugin::Gemm(problem).m() == 19;
+    return estimate;
   }
 
   plugin::Binary compile(const Target& /*target*/, const plugin::Problem& /*problem*/,

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "gpu/shared/stream_spec.hpp"
