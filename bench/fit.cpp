@@ -23,12 +23,17 @@ using Eigen::MatrixXd;
 using Eigen::VectorXd;
 using namespace strop;
 
-constexpr int rounds = 12;
+constexpr int rounds = 14;
 /// A candidate counts for less the further it lies behind the best, both in time and by its estimate.
 constexpr double nearness = 0.12;
 /// How firmly a problem's estimates keep to the scale of its times, and each constant to its first value.
 constexpr double scale_weight = 0.3;
 constexpr double prior_weight = 0.04;
+
+/// How much the expected loss of an untuned choice counts beside the errors, and how close two estimates must be for
+/// either to be chosen in that expectation.
+constexpr double choice_weight = 3;
+constexpr double choice_blur = 0.03;
 
 /// A number in a source, and the same in the loaded plug-in.
 struct Constant {
@@ -54,7 +59,7 @@ std::vector<Constant> constants_of(std::span<const std::string> texts, void* plu
   return all;
 }
 
-/// A problem's measured candidates that an untuned call could get. Times are logarithms.
+/// A problem's measured candidates as an untuned call would build them. Times are logarithms.
 struct Sample {
   Sample(const Device& device, const History& history)
       : task(device.dispatcher().processor(), detail::problem_of_key(history.problem)),
@@ -83,11 +88,16 @@ struct Sample {
     });
   }
 
+  /// Estimates as an untuned call sees them.
+  VectorXd untuned(VectorXd order) const {
+    for (Eigen::Index at = 0; at < order.size(); ++at)
+      order[at] += contenders[at].candidate.estimate.tuned_only ? 9 : 0;
+    return order;
+  }
+
   /// The logarithm of the untuned speed over the tuned one.
   double regret() const {
-    VectorXd order = estimates();
-    for (Eigen::Index at = 0; at < order.size(); ++at)
-      order[at] += contenders[at].candidate.estimate.tuned_only ? 99 : 0;
+    const VectorXd order = untuned(estimates());
     return tuned - times[std::ranges::min_element(order) - order.begin()];
   }
 
@@ -147,6 +157,14 @@ void improve(const std::vector<const Sample*>& samples, std::span<const Constant
     weights.array() /= (own.array().square() + nearness * nearness / 4).sqrt();  // An outlier pulls no harder.
     curvature += slope.transpose() * weights.asDiagonal() * slope;
     gradient += slope.transpose() * weights.asDiagonal() * own;
+
+    const VectorXd order = samples[at]->untuned(estimates[at]);
+    VectorXd chances = ((order.minCoeff() - order.array()) / choice_blur).exp();
+    chances /= chances.sum();
+    const VectorXd losses = samples[at]->times.array() - chances.dot(samples[at]->times);
+    const MatrixXd sway = (slopes[at].rowwise() - chances.transpose() * slopes[at]) / choice_blur;
+    gradient -= choice_weight * sway.transpose() * chances.cwiseProduct(losses);
+    curvature += choice_weight * sway.transpose() * chances.cwiseProduct(losses.cwiseAbs()).asDiagonal() * sway;
   }
   const VectorXd step = curvature.ldlt().solve(-gradient);
   for (Eigen::Index which = 0; which < count; ++which)

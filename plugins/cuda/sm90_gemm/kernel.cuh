@@ -17,6 +17,7 @@ namespace strop::cuda {
 static_assert(spec.consumer_rows() % wgmma::rows == 0 && spec.row_bytes() % wgmma::depth_bytes == 0);
 static_assert(!spec.b_across || spec.tile_n % 64 == 0);
 static_assert(!(spec.split && spec.pingpong));
+static_assert(spec.spared == 0 || (spec.stores == Sm90Stores::along_rows && !spec.split));
 static_assert(!spec.splits_f32 || (strips == 1 && !spec.pingpong && spec.tile_k == Sm90Spec::split_depth));
 
 /// Describes a staged operand from `line` on, at this slice of the depth.
@@ -42,7 +43,7 @@ __forceinline__ isa::Barrier multiply(Ring& ring, int steps, int first_row, Stri
     for (int slice = 0; slice < spec.row_bytes() / wgmma::depth_bytes; ++slice) {
 #pragma unroll
       for (int strip = 0; strip < strips; ++strip) {
-        wgmma::multiply<spec.input, spec.a_across && !spec.splits_f32, spec.b_across>(
+        wgmma::multiply<spec.input, spec.a_across && !spec.splits_f32, spec.b_across, spec.spared>(
             sums[strip], operand<spec.a_across>(ring.a() + first_row * spec.row_bytes(), strip * wgmma::rows, slice),
             operand<spec.b_across>(ring.b(), 0, slice), step > 0 || slice > 0);
       }
@@ -73,6 +74,8 @@ __forceinline__ void consume(const Sm90Params& p, const Sm90Maps& maps, Ring rin
     const Finisher finisher(p, tile, tile.row + first_row + warp % 4 * 16);
     stager.open(finisher);
     Strips sums;
+#pragma unroll
+    for (int strip = 0; spec.spared != 0 && strip < strips; ++strip) sums[strip].fragments[0][Strip::across - 1] = {};
     if constexpr (spec.splits_f32) {
       multiply_parts(p, tile, ring, first_row + warp % 4 * 16, sums[0]);
     } else {

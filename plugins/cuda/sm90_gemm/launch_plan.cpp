@@ -21,8 +21,9 @@ Sm90Spec spec_of(const Product& product, const Choices& choices, const Output& o
           .a_across = product.a.across,
           .b_across = product.b.across,
           .tile_m = choices.tile_m,
-          .tile_n = choices.tile_n,
+          .tile_n = round_up(choices.tile_n, 16),
           .tile_k = choices.tile_k,
+          .spared = choices.tile_n % 16,
           .consumers = choices.consumers,
           .pingpong = choices.pingpong,
           .split = choices.split > 1,
@@ -82,8 +83,9 @@ LaunchPlan::LaunchPlan(const Target& target, const Product& product, const Choic
   plan_schedule(target, product);
   plan_layout(target, product);
   const bool same_steps = product.contraction.phases == 1 || !(choices.pingpong || spec.split);
-  legal = same_steps && (spec.b_across || spec.tile_n % (8 * choices.cluster_m) == 0) &&
-          (!spec.split || spec.cell == 0) && spec.out_columns() % 16 == 0 &&
+  legal = same_steps && (spec.spared == 0 || (spec.stores == Sm90Stores::along_rows && !spec.split)) &&
+          (spec.b_across || spec.tile_n % (8 * choices.cluster_m) == 0) && (!spec.split || spec.cell == 0) &&
+          spec.out_columns() % 16 == 0 &&
           (!reduces || choices.slices * product.slice_bytes() <= Product::most_partial_bytes) &&
           choices.blocks <= spec.resident_blocks() && layout.stages >= std::min(2, rounds() * depth.steps_per_split) &&
           shared_bytes <= shared_bytes_each(target, choices.blocks) &&

@@ -31,47 +31,55 @@ struct Costs {
   double exposed_prologue_us;  ///< Where the next kernel's blocks find no room beside this one's.
   double helper_us;            ///< Another kernel's launch.
   double clustered_gradient;   ///< A factor: its producer has the longer loop, and more boxes to share.
-  double pingpong, resident, shared_a, shared_b;  ///< Factors too.
+  double pingpong, resident, shared_a, shared_b, large_cluster, lone_consumer, three_consumers, two_blocks, more_blocks,
+      narrow_rows, splitting;  ///< Factors too.
 };
 
-STROP_FITTED(Costs, sm90_gemm_costs){.clock_share = 0.85,
-                                     .tensor_share = 1,
-                                     .operand_row = 0.02,
-                                     .intake_bytes = 76,
-                                     .loaded_row = 1.7,
-                                     .gathered_row = 1.7,
-                                     .ragged_row = 5.6,
-                                     .stored_row = 2.7,
-                                     .shortest_step = 240,
+STROP_FITTED(Costs, sm90_gemm_costs){.clock_share = 1.49,
+                                     .tensor_share = 0.568,
+                                     .operand_row = 0.0128,
+                                     .intake_bytes = 48.5,
+                                     .loaded_row = 2.35,
+                                     .gathered_row = 3.51,
+                                     .ragged_row = 11.1,
+                                     .stored_row = 4.97,
+                                     .shortest_step = 465,
                                      .gradient_step = 120,
                                      .gradient_line = 0.5,
                                      .gradient_window = 30,
-                                     .step_gap = 15,
-                                     .splitting_gap = 300,
-                                     .memory_latency = 1550,
-                                     .finish = 360,
-                                     .box_bytes = 28.5,
-                                     .vector_bytes = 18,
-                                     .element_bytes = 7.1,
-                                     .slow_step = 0.05,
-                                     .summarised_element = 0.05,
-                                     .joining = 960,
-                                     .joined_block = 160,
-                                     .joined_element = 0.45,
-                                     .uneven = 0.12,
-                                     .l2_bytes_per_us = 9e6,
-                                     .memory_share = 1,
-                                     .saturating_blocks = 100,
-                                     .launch_us = 1.3,
-                                     .cluster_launch_us = 0.4,
-                                     .pair_launch_us = 0.4,
-                                     .exposed_prologue_us = 0.5,
-                                     .helper_us = 1.3,
+                                     .step_gap = 17.5,
+                                     .splitting_gap = 352,
+                                     .memory_latency = 3090,
+                                     .finish = 1410,
+                                     .box_bytes = 14.1,
+                                     .vector_bytes = 8.26,
+                                     .element_bytes = 7.95,
+                                     .slow_step = 0.363,
+                                     .summarised_element = 0.0494,
+                                     .joining = 6020,
+                                     .joined_block = 100,
+                                     .joined_element = 0.28,
+                                     .uneven = 0.0771,
+                                     .l2_bytes_per_us = 13700000,
+                                     .memory_share = 1.05,
+                                     .saturating_blocks = 123,
+                                     .launch_us = 0.986,
+                                     .cluster_launch_us = 1.17,
+                                     .pair_launch_us = 0.208,
+                                     .exposed_prologue_us = 0.297,
+                                     .helper_us = 1.73,
                                      .clustered_gradient = 1.1,
-                                     .pingpong = 1,
-                                     .resident = 1,
-                                     .shared_a = 1,
-                                     .shared_b = 1};
+                                     .pingpong = 0.961,
+                                     .resident = 0.924,
+                                     .shared_a = 1.09,
+                                     .shared_b = 1.12,
+                                     .large_cluster = 0.882,
+                                     .lone_consumer = 0.932,
+                                     .three_consumers = 1.02,
+                                     .two_blocks = 1.15,
+                                     .more_blocks = 1.13,
+                                     .narrow_rows = 0.943,
+                                     .splitting = 1.34};
 
 namespace {
 
@@ -85,7 +93,8 @@ double issue_cycles(const Sm90Spec& spec) {
 /// A step's. Below 64 columns, reading A from shared memory takes longer than multiplying by it.
 double tensor_cycles(const Sm90Spec& spec) {
   const double rows = spec.tile_n + (spec.splits_f32 ? 0 : 64);
-  const double each = std::max({spec.tile_n / 2.0, rows / 4, 16.0}) / costs.tensor_share + costs.operand_row * rows;
+  const double each =
+      std::max({(spec.tile_n - spec.spared) / 2.0, rows / 4, 16.0}) / costs.tensor_share + costs.operand_row * rows;
   return spec.tile_m / 64.0 * (spec.splits_f32 ? 12 : spec.row_bytes() / 32.0) * each;
 }
 
@@ -111,7 +120,15 @@ double schedule_factor(const LaunchPlan& plan) {
       spec.pass == Sm90Pass::weight ? choices.cluster() > 1 : spec.pass == Sm90Pass::data && choices.cluster_m > 1;
   return (clustered ? costs.clustered_gradient : 1) * (spec.pingpong ? costs.pingpong : 1) *
          (choices.resident ? costs.resident : 1) * (choices.cluster_n > 1 ? costs.shared_a : 1) *
-         (choices.cluster_m > 1 ? costs.shared_b : 1);
+         (choices.cluster_m > 1 ? costs.shared_b : 1) *
+         (choices.cluster_m * choices.cluster_n > 2 ? costs.large_cluster : 1) *
+         (spec.consumers == 1   ? costs.lone_consumer
+          : spec.consumers == 3 ? costs.three_consumers
+                                : 1) *
+         (choices.blocks == 2  ? costs.two_blocks
+          : choices.blocks > 2 ? costs.more_blocks
+                               : 1) *
+         (spec.row_bytes() < 128 ? costs.narrow_rows : 1) * (spec.splits_f32 ? costs.splitting : 1);
 }
 
 /// The kernels before and after the product.

@@ -275,7 +275,8 @@ class Stager {
       if (lane() == 0)
         isa::store_box(map_, isa::shared_address(slot.data), {column, row, tile.outer_batch, tile.inner_batch});
     } else if constexpr (spec.stores == Sm90Stores::along_rows) {
-      slot.write_columns(p.n - column, across, start_of);
+      const int end = spec.spared == 0 ? p.n : smaller(p.n, finisher.tile.column + spec.tile_n - spec.spared);
+      slot.write_columns(end - column, across, start_of);
     } else if constexpr (spec.scattered) {
       slot.write_rows<Choose<spec.stores == Sm90Stores::elements, Slot::Element, Slot::Words>::Type>(p.n - column,
                                                                                                      start_of);

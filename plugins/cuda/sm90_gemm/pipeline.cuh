@@ -23,7 +23,7 @@ using Ring = StageRing<RingSpec{.a_row_bytes = spec.row_bytes(),
 using Tile = TileCorner;
 
 __forceinline__ Tile tile_of(const TileSchedule& schedule, int work) {
-  return schedule.tile<spec.tile_m, spec.tile_n>(work, isa::rank_in_cluster());
+  return schedule.tile<spec.tile_m, spec.tile_n - spec.spared>(work, isa::rank_in_cluster());
 }
 
 /// The blocks of a cluster that load one operand together, each a part of every box.

@@ -35,13 +35,13 @@ std::set<int> usual_widths(const Product& product) {
 
 /// Where the tiles fill the device only a few times, the widths that leave least of the last time empty. Large clusters
 /// cannot use the whole device.
-std::set<int> filling_widths(const Target& target, const Product& product, int tile_m) {
+std::set<int> filling_widths(const Target& target, const Product& product, int tile_m, int multiple) {
   std::set<int> all;
   if (product.b.across || product.windowed || product.m <= 64) return all;
   const std::int64_t down = product.batches() * ceil_div(product.m, tile_m);
   for (const double rounds : {0.5, 0.91, 1.0, 1.82, 2.0, 3.0, 4.0, 5.0}) {
     const auto across = static_cast<std::int64_t>(target.units * rounds) / down;
-    const std::int64_t width = across == 0 ? 0 : round_up(ceil_div(product.n, across), 16);
+    const std::int64_t width = across == 0 ? 0 : round_up(ceil_div(product.n, across), multiple);
     if (width >= (rounds <= 1 ? 48 : 128) && width <= 256) all.insert(narrow(width));
   }
   return all;
@@ -50,7 +50,7 @@ std::set<int> filling_widths(const Target& target, const Product& product, int t
 /// Whether a thread has the registers for its sums. The largest tiles pay only on long depths of plain matrices.
 bool fits(const Product& product, const Rows& rows, int tile_n) {
   const int own_rows = rows.tile_m / (rows.pingpong ? 1 : rows.consumers);
-  const int sums = own_rows * tile_n / 128;
+  const int sums = own_rows * round_up(tile_n, 16) / 128;
   if (product.splits_f32) return own_rows == 64 && !rows.pingpong && sums <= (rows.consumers == 3 ? 48 : 64);
   const bool deep = !product.windowed && product.pass == Sm90Pass::plain && product.channels >= 1024;
   const bool trades = deep && rows.consumers > 1 && !rows.pingpong;
@@ -88,8 +88,15 @@ std::set<int> slice_counts(const Target& target, const Product& product, Choices
   return counts;
 }
 
+struct Offer {
+  Choices choices;
+  double us;
+  bool special;  ///< It exists to suit a few sizes, and is kept only where it promises to.
+};
+
 /// Adds the ways to run one shape of tile.
-void add_schedules(const Target& target, const Product& product, Choices choices, std::vector<Config>& configs) {
+void add_schedules(const Target& target, const Product& product, Choices choices, bool special,
+                   std::vector<Offer>& offers) {
   const auto add_if_sensible = [&](const Choices& each) {
     const LaunchPlan plan(target, product, each);
     const bool idle = (each.resident || each.pingpong) && plan.rounds() == 1;
@@ -98,7 +105,8 @@ void add_schedules(const Target& target, const Product& product, Choices choices
     const double even = real(product.batches() * ceil_div(product.m, each.tile_m) * ceil_div(product.n, each.tile_n));
     const bool wasteful =
         each.cluster_m * each.cluster_n > 2 && (plan.rounds() > 2 || even < 0.7 * plan.rounds() * target.units);
-    if (plan.legal && !idle && !crowded && !wasteful) configs.push_back(each.config());
+    if (plan.legal && !idle && !crowded && !wasteful)
+      offers.push_back({each, estimate_us(target, product, plan), special || each.cluster_m * each.cluster_n > 2});
   };
   const auto add = [&](Choices each) {
     for (const int slices : slice_counts(target, product, each)) {
@@ -130,16 +138,17 @@ void add_schedules(const Target& target, const Product& product, Choices choices
   }
 }
 
-void add_tiles(const Target& target, const Product& product, bool swap, std::vector<Config>& configs) {
+void add_tiles(const Target& target, const Product& product, bool swap, std::vector<Offer>& offers) {
+  const std::set<int> usual = swap ? std::set<int>() : usual_widths(product);
   for (const int tile_k : depths(product)) {
     for (const Rows& rows : row_shapes) {
-      std::set<int> widths = filling_widths(target, product, rows.tile_m);
-      if (!swap) widths.merge(usual_widths(product));
+      std::set<int> widths = filling_widths(target, product, rows.tile_m, swap ? 8 : 16);
+      widths.insert(usual.begin(), usual.end());
       for (const int tile_n : widths) {
-        if (!fits(product, rows, tile_n) || (swap && rows.pingpong)) continue;
+        if (!fits(product, rows, tile_n)) continue;
         Choices choices{rows.tile_m, tile_n, tile_k, rows.consumers, rows.pingpong};
         choices.swap = swap;
-        add_schedules(target, product, choices, configs);
+        add_schedules(target, product, choices, !usual.contains(tile_n), offers);
       }
     }
   }
@@ -149,20 +158,27 @@ void add_tiles(const Target& target, const Product& product, bool swap, std::vec
 
 std::vector<Config> space(const Target& target, const plugin::Problem& problem) {
   const Product product(problem);
-  std::vector<Config> configs;
-  add_tiles(target, product, false, configs);
+  std::vector<Offer> offers;
+  add_tiles(target, product, false, offers);
   // Tiles come in finer steps along B, so an awkward m may fit better there.
-  const bool few_tiles = product.m > 128 && product.m * product.n <= std::int64_t{3} * target.units * 128 * 256;
-  if (product.conv || product.splits_f32 || product.contraction.epilogue.gated || !few_tiles || product.channels < 1024)
-    return configs;
-  const Product swapped(problem, true);
-  if (swapped.refusal.empty() && swapped.output->stores != Sm90Stores::elements)
-    add_tiles(target, swapped, true, configs);
+  const bool few_tiles = product.m > 128 && product.m * product.n <= std::int64_t{5} * target.units * 128 * 256;
+  if (!product.conv && !product.splits_f32 && !product.contraction.epilogue.gated && few_tiles &&
+      product.channels >= 1024) {
+    const Product swapped(problem, true);
+    if (swapped.refusal.empty() && swapped.output->stores != Sm90Stores::elements)
+      add_tiles(target, swapped, true, offers);
+  }
+  if (offers.empty()) return {};
+  const double promising = 1.15 * std::ranges::min(offers, {}, &Offer::us).us;
+  std::vector<Config> configs;
+  for (const Offer& offer : offers) {
+    if (!offer.special || offer.us <= promising) configs.push_back(offer.choices.config());
+  }
   return configs;
 }
 
 bool is_common(const Sm90Spec& spec) {
-  if (spec.splits_f32) return spec.consumers == 2 && (spec.tile_n == 32 || spec.tile_n % 64 == 0);
+  if (spec.splits_f32) return spec.tile_n == 32 ? spec.consumers == 2 : spec.consumers > 1 && spec.tile_n % 64 == 0;
   if (spec.row_bytes() > 128 || spec.swapped) return false;
   // Loading the addend element by element leaves the largest tiles short of registers.
   if (spec.epilogue.has_addend && spec.addend == Sm90Addend::elements && spec.sums_per_thread() > 96) return false;
@@ -176,9 +192,11 @@ bool is_common(const Sm90Spec& spec) {
                                                 {64, 128, 1, false, false},
                                                 {128, 96, 2, false, false},
                                                 {128, 128, 2, false, false},
+                                                {128, 160, 2, false, false},
                                                 {128, 192, 2, false, false},
                                                 {128, 256, 2, false, false},
                                                 {192, 64, 3, false, false},
+                                                {64, 256, 2, true, false},
                                                 {128, 32, 2, true, false},
                                                 {128, 128, 2, true, false},
                                                 {64, 32, 1, false, true},

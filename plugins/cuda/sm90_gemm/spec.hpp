@@ -39,6 +39,7 @@ struct Sm90Spec {
   int windows;              ///< The dimensions of an im2col operand; 0 where both are plain matrices.
   bool a_across, b_across;  ///< The operand's depth is its outer dimension.
   int tile_m, tile_n, tile_k;
+  int spared;     ///< 8 if a tile's last columns are only loaded, and belong to the next one; else 0.
   int consumers;  ///< Warpgroups that multiply.
   bool pingpong;  ///< They take whole tiles in turn, instead of a share of each.
   bool split;     ///< The blocks of a cluster share one tile's depth.

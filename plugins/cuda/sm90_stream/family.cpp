@@ -5,20 +5,20 @@
 
 namespace strop::cuda {
 
-STROP_FITTED(StreamCosts, sm90_stream_costs){.launch_us = 1.5,
-                                             .multiply = 1.2,
-                                             .copied_row = 1.5,
-                                             .copied_byte = 0.012,
-                                             .step = 80,
-                                             .part = 30,
-                                             .output = 0.7,
-                                             .store = 12,
-                                             .prologue = 110,
-                                             .step_latency = 300,
-                                             .load_latency = 1200,
-                                             .weight_byte = 0.02,
-                                             .halo_share = 0.3,
-                                             .memory = 1};
+STROP_FITTED(StreamCosts, sm90_stream_costs){.launch_us = 0.577,
+                                             .multiply = 1.26,
+                                             .copied_row = 1.43,
+                                             .copied_byte = 0.0142,
+                                             .step = 16.5,
+                                             .part = 86,
+                                             .output = 0.85,
+                                             .store = 87.9,
+                                             .prologue = 365,
+                                             .step_latency = 49.2,
+                                             .load_latency = 3160,
+                                             .weight_byte = 0.00352,
+                                             .halo_share = 0.245,
+                                             .memory = 0.814};
 
 namespace {
 

@@ -47,6 +47,7 @@ class WgmmaEngine {
   __forceinline__ void multiply(StreamSums& sums, const Walk& walk) {
 #pragma unroll
     for (auto& strip : sums) wgmma::settle(strip);
+    if (waits_ && team_ > 0) isa::sync_named(8 + team_, 2 * wgmma::threads);
     int part = 0, read = 0;
 #pragma unroll 1
     do {
@@ -64,6 +65,7 @@ class WgmmaEngine {
       if (part > 0) refill(read);
       read = stage;
     } while (++part < spec.parts());
+    start_next_team();
     wgmma::await<0>();
 #pragma unroll
     for (auto& strip : sums) wgmma::settle(strip);
@@ -73,6 +75,11 @@ class WgmmaEngine {
   __forceinline__ void skip() {
 #pragma unroll 1
     for (int part = 0; part < spec.parts(); ++part) refill(next_stage());
+  }
+
+  __forceinline__ void start_next_team() {
+    if (waits_ && team_ + 1 < spec.teams) isa::arrive_named(9 + team_, 2 * wgmma::threads);
+    waits_ = false;
   }
 
  private:
@@ -140,6 +147,7 @@ class WgmmaEngine {
   u32 base_;
   int team_;
   bool loads_;
+  bool waits_ = p_.staggered;
   Lookahead ahead_;
   int stage_ = 0, parity_ = 0;
 };
@@ -148,6 +156,7 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), 1) convolve(Sm90Str
   const int warp = isa::kept(threadIdx.x / warp_size);
   WgmmaEngine engine(p, warp / 4, warp % 4);
   stream_planes(p.stream, engine, warp / 4, warp % 4);
+  engine.start_next_team();
 }
 
 }  // namespace strop::cuda

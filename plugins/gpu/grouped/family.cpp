@@ -16,19 +16,19 @@ struct GroupedCosts {
   double launch_us, round_us;
 };
 
-STROP_FITTED(GroupedCosts, grouped_costs){.product = 1.6,
-                                          .issue = 8.5,
-                                          .step = 20,
-                                          .gathered_register = 16,
-                                          .start = 1330,
-                                          .alone = 1.8,
-                                          .load_latency = 1120,
-                                          .barrier = 0.3,
-                                          .intake_bytes = 20,
-                                          .whole_lines = 1.04,
-                                          .part_lines = 1.14,
-                                          .launch_us = 1.8,
-                                          .round_us = 0.05};
+STROP_FITTED(GroupedCosts, grouped_costs){.product = 2.25,
+                                          .issue = 7.64,
+                                          .step = 10.6,
+                                          .gathered_register = 7.63,
+                                          .start = 424,
+                                          .alone = 1.34,
+                                          .load_latency = 1750,
+                                          .barrier = 0.407,
+                                          .intake_bytes = 19.8,
+                                          .whole_lines = 0.853,
+                                          .part_lines = 1.24,
+                                          .launch_us = 0.793,
+                                          .round_us = 0.198};
 
 namespace {
 

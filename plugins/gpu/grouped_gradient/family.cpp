@@ -16,21 +16,21 @@ struct GroupedGradientCosts {
   double launch_us;
 };
 
-STROP_FITTED(GroupedGradientCosts, grouped_gradient_costs){.step = 40,
-                                                           .load = 7,
-                                                           .product = 6.4,
-                                                           .matrix = 4,
-                                                           .start = 1330,
-                                                           .turn = 100,
-                                                           .alone = 1.5,
-                                                           .piece = 200,
-                                                           .load_latency = 1120,
-                                                           .intake_bytes = 24,
-                                                           .written_bytes = 20,
-                                                           .summed_bytes = 24,
-                                                           .whole_lines = 1.04,
-                                                           .part_lines = 1.14,
-                                                           .launch_us = 3.5};
+STROP_FITTED(GroupedGradientCosts, grouped_gradient_costs){.step = 27.3,
+                                                           .load = 28,
+                                                           .product = 5.46,
+                                                           .matrix = 3.03,
+                                                           .start = 455,
+                                                           .turn = 60.4,
+                                                           .alone = 1.25,
+                                                           .piece = 121,
+                                                           .load_latency = 1290,
+                                                           .intake_bytes = 39.2,
+                                                           .written_bytes = 13.3,
+                                                           .summed_bytes = 22.9,
+                                                           .whole_lines = 1,
+                                                           .part_lines = 1.11,
+                                                           .launch_us = 2.95};
 
 namespace {
 

@@ -3,20 +3,20 @@
 
 namespace strop::gpu {
 
-STROP_FITTED(StreamCosts, mma_stream_costs){.launch_us = 1.5,
-                                            .multiply = 1.3,
+STROP_FITTED(StreamCosts, mma_stream_costs){.launch_us = 1.8,
+                                            .multiply = 1.64,
                                             .copied_row = 0.1,
-                                            .copied_byte = 0.02,
-                                            .step = 80,
-                                            .part = 100,
-                                            .output = 0.7,
-                                            .store = 12,
-                                            .prologue = 110,
-                                            .step_latency = 300,
-                                            .load_latency = 1200,
-                                            .weight_byte = 0.02,
-                                            .halo_share = 0.3,
-                                            .memory = 1};
+                                            .copied_byte = 0.0202,
+                                            .step = 76.7,
+                                            .part = 101,
+                                            .output = 0.79,
+                                            .store = 12.9,
+                                            .prologue = 326,
+                                            .step_latency = 356,
+                                            .load_latency = 1270,
+                                            .weight_byte = 0.0201,
+                                            .halo_share = 0.368,
+                                            .memory = 1.21};
 
 namespace {
 

@@ -23,7 +23,7 @@ int registers_of(const StreamSpec& spec) {
   const EpilogueSpec& epilogue = spec.epilogue;
   const int addend = !epilogue.has_addend ? 0 : spec.out_vector > 1 ? size_of(epilogue.addend) / 2 : 2;
   return spec.strips * spec.columns() / 2 + spec.own_filters() * (epilogue.held_count() + spec.strips * addend) +
-         (spec.affine                                   ? 76
+         (spec.affine                                   ? 88
           : epilogue.program.size > 4 || spec.cell != 0 ? 56
                                                         : 46);
 }
@@ -185,6 +185,7 @@ StreamPlan::StreamPlan(const Target& target, const Streamed& problem, const Stre
   params.w_group = problem.groups > 1 ? contraction.batch.front().b : 0;
   params.group_slices = Divisor(ceil_div(problem.filters, spec.filters));
   params.slices = Divisor(i64{problem.groups} * params.group_slices.value);
+  params.staggered = spec.teams <= 3;  // More fall out of step by themselves.
   params.settled = contraction.b.constant;
   params.all_channels = narrow(contraction.a.shape[1]);
   params.cells = spec.cell == 0 ? 0 : narrow(contraction.out.shape[1] / spec.cell);

@@ -103,7 +103,8 @@ struct StreamParams {
   int streams;  ///< The teams that share them.
   Divisor slices, group_slices;
   i64 w_filter, w_group;  ///< Strides.
-  bool settled;           ///< The weights were packed before the previous kernel.
+  bool staggered;  ///< Each team starts after the one before it has had a plane, so that they do not rest together.
+  bool settled;    ///< The weights were packed before the previous kernel.
 
   const void* x;
   const void* w;

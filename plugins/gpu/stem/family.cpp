@@ -13,17 +13,17 @@ struct StemCosts {
   double launch_us;
 };
 
-STROP_FITTED(StemCosts, stem_costs){.fragment = 80,
-                                    .product = 5.3,
-                                    .read = 6.4,
-                                    .instruction = 1.6,
-                                    .plane = 100,
-                                    .weight = 12,
-                                    .start = 1500,
-                                    .load_latency = 1300,
-                                    .fragment_latency = 200,
-                                    .memory = 1,
-                                    .launch_us = 1.5};
+STROP_FITTED(StemCosts, stem_costs){.fragment = 145,
+                                    .product = 6.62,
+                                    .read = 8.68,
+                                    .instruction = 1.75,
+                                    .plane = 54.6,
+                                    .weight = 19.2,
+                                    .start = 1570,
+                                    .load_latency = 3300,
+                                    .fragment_latency = 196,
+                                    .memory = 1.3,
+                                    .launch_us = 1.23};
 
 namespace {
 
