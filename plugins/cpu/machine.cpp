@@ -4,6 +4,10 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
 #include <array>
 
@@ -31,6 +35,22 @@ const Simd& Machine::simd() const {
   std::ranges::transform(sets_, names.begin(), &Simd::name);
   throw Error(ErrorCode::invalid_argument,
               fmt::format("STROP_CPU_ISA is '{}', but this machine has {}", wanted_, fmt::join(names, ", ")));
+}
+
+bool Machine::has_tiles([[maybe_unused]] DType dtype) const {
+#ifdef __x86_64__
+  // A virtual machine's CPUID is slow.
+  static const std::pair<bool, bool> amx = [] {
+    std::array<unsigned, 4> first{};
+    std::array<unsigned, 4> second{};
+    __get_cpuid_count(7, 0, first.data(), &first[1], &first[2], &first[3]);
+    __get_cpuid_count(7, 1, second.data(), &second[1], &second[2], &second[3]);
+    return std::pair((first[3] >> 22U & 1U) != 0, (second[0] >> 21U & 1U) != 0);
+  }();
+  return simd().name == "avx512" && (dtype == bf16 ? amx.first : dtype == f16 && amx.second);
+#else
+  return false;
+#endif
 }
 
 float* scratch(Scratch use, std::int64_t count) {

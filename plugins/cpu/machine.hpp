@@ -14,6 +14,9 @@ class Machine {
   const Simd& simd() const;
   Threads& threads() const { return threads_; }
 
+  /// Whether it has matrix units for this type, which only a vendor's library uses.
+  bool has_tiles(DType dtype) const;
+
   /// In bytes, for one core.
   std::int64_t l1_bytes;
   std::int64_t l2_bytes;
@@ -25,7 +28,7 @@ class Machine {
 };
 
 /// A thread keeps one buffer for each use, as large as the largest block that it has computed.
-enum class Scratch { a, b, sums, scale, bias, channels, steps, addend };
+enum class Scratch { a, b, unpaired, sums, scale, bias, channels, steps, addend };
 
 /// This thread's buffer, on a cache line, with room for `count` values. What it held may be lost.
 float* scratch(Scratch use, std::int64_t count);

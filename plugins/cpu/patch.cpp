@@ -82,6 +82,14 @@ PanelProduct Patch::fetch(const Simd& simd, const Nest& nest, Source a, const Bo
   return product;
 }
 
+bool Patch::is_plain(const Simd& simd, const PanelProduct& fetched) const {
+  if (size_ != 0) return simd.are_plain(fetched.a, size_);
+  return std::ranges::all_of(fetched.rows, [&](std::int64_t row) {
+    return std::ranges::all_of(
+        fetched.runs, [&](std::int64_t run) { return simd.are_plain(fetched.a + row + run, fetched.run_length); });
+  });
+}
+
 bool Patch::has_edge_lines(const Nest& nest) {
   constexpr std::int64_t shortest = 7;
   return nest.windows[1].padding > 0 && nest.rows[3] >= shortest && nest.depth[0] == 1 &&

@@ -23,6 +23,8 @@ class Patch {
   void index();
   /// Stages the patch if need be, and gives the kernel's view of it. `a` is the first element of the batch.
   PanelProduct fetch(const Simd& simd, const Nest& nest, Source a, const Box& rows, const Box& depth) const;
+  /// Whether all the pairs of a patch that was fetched last are plain.
+  bool is_plain(const Simd& simd, const PanelProduct& fetched) const;
   /// Whether a top or bottom line is long enough to be worth a product of its own, without its taps in the padding.
   static bool has_edge_lines(const Nest& nest);
   /// `simd.multiply` without those taps, for weights that are finite.

@@ -1,4 +1,6 @@
 // The CPU's families on every instruction set that the machine has, on what they read in place: f32, mostly packed.
+#include <cmath>
+
 #include "kernels/conformance.hpp"
 #include "kernels/oracle.hpp"
 #include "kernels/shapes.hpp"
@@ -60,6 +62,50 @@ Problem model_problem(int seed) {
                                                           : Problem(conv);
     if (problem.flops() < 2e6) return problem;
   }
+}
+
+/// Those of the best instruction set, if it has any, and of the portable one.
+std::vector<std::pair<Device, Plan>> plans_in_pairs(const Sandbox& sandbox, const Problem& problem) {
+  std::vector<std::pair<Device, Plan>> plans;
+  for (const char* name : {"", "portable"}) {
+    const ScopedVariable set("STROP_CPU_ISA", name);
+    const Device cpu = sandbox.context().device("cpu");
+    const Explanation why = cpu.explain(problem, {.engines = Engines::native});
+    for (int seen = 0; const Ranked& ranked : why.ranking) {
+      if (ranked.candidate.config.find("pairs") != nullptr && seen++ % 5 == 0)
+        plans.emplace_back(cpu, cpu.plan(problem, {.kernel = ranked.candidate.name()}));
+    }
+  }
+  EXPECT_FALSE(plans.empty()) << problem.key();
+  return plans;
+}
+
+TEST(InstructionSets, PairsOfBf16LoseNoSmallValue) {
+  const Sandbox sandbox;
+  Gemm constant_b = Product{.m = 19, .n = 70, .k = 1100, .layout = "nn"}.gemm(bf16);
+  constant_b.b.constant = true;
+  const Conv conv = Layer{.n = 1, .c = 20, .k = 24, .w = 9, .stride = 1, .groups = 2}.conv(bf16);
+  for (const Problem& problem : std::vector<Problem>{Product{}.gemm(bf16), constant_b, conv, Layer{.c = 18}.conv(bf16),
+                                                     backward_data(Layer{.c = 6, .k = 10, .stride = 2}.conv(bf16))}) {
+    const auto plans = plans_in_pairs(sandbox, problem);
+    for (const auto& [first, second] : {std::pair(0, 0), {-130, 100}, {100, -130}, {-64, -66}}) {
+      Case given(problem, Data::integers);
+      for (std::size_t at = 0; at < problem.operands().size() - 1; ++at) {
+        const std::string& name = problem.operands()[at].name;
+        std::vector<float> values = given.values(name);
+        for (float& value : values) value = std::ldexp(value, at == 0 ? first : at == 1 ? second : first + second);
+        given.assign(name, values);
+      }
+      for (const auto& [cpu, plan] : plans) {
+        const std::vector<Scalar> scalars(problem.scalars().begin(), problem.scalars().end());
+        EXPECT_EQ(Oracle(cpu, given).fault(Stage(cpu, problem, given.inputs, 64).run(plan, scalars), {}), "")
+            << describe(plan) << " at 2^" << first;
+      }
+    }
+  }
+  const Attention attention{.q = {bf16, {2, 4, 50, 40}}, .k = {bf16, {2, 2, 150, 40}}, .v = {bf16, {2, 2, 150, 24}}};
+  for (const auto& [cpu, plan] : plans_in_pairs(sandbox, attention))
+    EXPECT_EQ(cpu.verify(plan).reason, "") << describe(plan);
 }
 
 TEST(InstructionSets, EachGivesTheReferencesValues) {

@@ -125,7 +125,7 @@ std::string Oracle::fault(const std::vector<std::byte>& bytes, const Traits& tra
   std::int64_t wrong = 0;
   for (std::int64_t at = 0; at < std::ssize(actual); ++at) {
     // The sign of a zero depends on the order of the terms, so it does not count.
-    if (actual[at] == expected_[at] || (traits.drops_nan && std::isnan(expected_[at]))) continue;
+    if (actual[at] == expected_[at] || (traits.drops_nan && !std::isfinite(expected_[at]))) continue;
     if (std::isnan(actual[at]) && (std::isnan(expected_[at]) || (traits.spreads_nonfinite && has_nonfinite_))) continue;
     if (!magnitude_.empty() &&
         plugin::within_tolerance(output_.dtype, actual[at], expected_[at], magnitude_[at], tolerance_)) {

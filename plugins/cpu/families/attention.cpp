@@ -24,14 +24,22 @@ struct Blocking {
   std::int64_t rows = std::int64_t{problem.queries()} * problem.group();
   std::int64_t packs = problem.batch() * problem.k.shape[1];
   std::int64_t job_rows, block_keys;
+  bool paired;  ///< The scores are products of pairs of bf16.
 
   Blocking(const plugin::Problem& raw, const Config& config)
       : problem(raw),
         job_rows(even_part(rows, config.integer("rows"), 1)),
-        block_keys(even_part(problem.keys(), config.integer("keys"), 16)) {}
+        block_keys(even_part(problem.keys(), config.integer("keys"), 16)),
+        paired(config.find("pairs") != nullptr) {}
 
   std::int64_t jobs() const { return packs * ceil_div(rows, job_rows); }
 };
+
+bool has_pairs(const Tensor& rows) {
+  const auto is_even = [](std::int64_t value) { return value % 2 == 0; };
+  return rows.dtype == bf16 && rows.alignment >= 4 && rows.strides[3] == 1 && is_even(rows.shape[3]) &&
+         std::all_of(rows.strides.begin(), rows.strides.end() - 1, is_even);
+}
 
 class Job {
  public:
@@ -41,7 +49,8 @@ class Job {
         simd_(simd),
         lines_(lines),
         arguments_(arguments),
-        block_keys_(blocking.block_keys) {
+        block_keys_(blocking.block_keys),
+        paired_(blocking.paired) {
     const auto [pack, part] = std::div(index, ceil_div(blocking.rows, blocking.job_rows));
     batch_ = pack / problem_.k.shape[1];
     key_head_ = pack % problem_.k.shape[1];
@@ -56,11 +65,16 @@ class Job {
     std::vector<RunningSoftmax> softmax(rows_);
     for_each_head(problem_.q, [&](std::int64_t row, std::int64_t count, std::int64_t offset, std::int64_t pitch) {
       const Source q = source_of(problem_.q, arguments_) + offset;
-      simd_.copy({q.address(), q.type, pitch, problem_.q.strides[3]},
+      simd_.copy({q.address(), paired_ ? f32 : q.type, paired_ ? pitch / 2 : pitch, problem_.q.strides[3]},
                  {queries_ + row * depth_, f32, group_ * depth_, 1}, count, depth_);
     });
     const float scale = problem_.scale.value(arguments_);
-    lines_.affine(queries_, queries_, rows_ * depth_, {}, {.value = scale}, {.value = 1}, {});
+    if (paired_) {
+      plain_queries_ = simd_.are_plain(queries_, rows_ * depth_);
+      scales_.fill(scale);
+    } else {
+      lines_.affine(queries_, queries_, rows_ * depth_, {}, {.value = scale}, {.value = 1}, {});
+    }
     std::fill_n(sums_, rows_ * width_, 0.0F);
 
     const KeyRange all = without_padding(keys_of(0, rows_));
@@ -146,14 +160,17 @@ class Job {
       run = std::min({count - key, k.shape[2] - in_page, panel + panel_ - key});
       if (key == panel && (problem_.pages || run < width)) std::fill_n(keys_ + panel * depth_, width * depth_, 0.0F);
       if (!held) continue;
-      copy(simd_, corner(k), {keys_ + panel * depth_ + key - panel}, one_point, {depth_, k.strides[3], width},
-           {run, k.strides[2], 1});
+      copy(simd_, paired_ ? Source{corner(k).address()} : corner(k), {keys_ + panel * depth_ + key - panel}, one_point,
+           {depth_, k.strides[3], width}, {run, k.strides[2] / (paired_ ? 2 : 1), 1});
       for (std::int64_t column = 0; column < width_; column += panel_) {
         const std::int64_t pitch = panel_width(column, width_);
         copy(simd_, corner(v) + column * v.strides[3], {values_ + column * count + key * pitch}, one_point,
              {run, v.strides[2], pitch}, {std::min(pitch, problem_.value_depth() - column), v.strides[3], 1});
       }
     }
+    if (paired_)
+      terms_ = plain_queries_ && simd_.are_plain(keys_, round_up(count, simd_.lanes) * depth_) ? Terms::plain_pairs
+                                                                                               : Terms::pairs;
     values_are_safe_ = !(problem_.banded || problem_.mask) || simd_.all_finite(values_, count * width_ / simd_.lanes);
   }
 
@@ -165,10 +182,10 @@ class Job {
   }
 
   void multiply(const float* a, std::span<const std::int64_t> rows, std::int64_t depth, const float* b,
-                std::int64_t width, const Sink& sink) const {
+                std::int64_t width, const Sink& sink, Terms terms = Terms::single) const {
     static constexpr std::array<std::int64_t, 1> runs{};
     const int vectors = width == panel_ ? simd_.best_vectors : static_cast<int>(width / simd_.lanes);
-    simd_.multiply({a, rows, runs, depth, b, width, vectors, nullptr, b}, sink);
+    simd_.multiply({a, rows, runs, depth, b, width, vectors, nullptr, b, terms}, sink);
   }
 
   /// Adds the packed keys that a strip of rows sees, in whole panels.
@@ -182,7 +199,7 @@ class Job {
     float* const scores = scratch(Scratch::steps, 2 * rows * pitch);
     for (std::int64_t key = 0; key < count; key += panel_) {
       multiply(queries_ + first * depth_, std::span(query_starts_).first(rows), depth_, keys_ + (begin + key) * depth_,
-               panel_width(begin + key, count_), {scores + key, pitch});
+               panel_width(begin + key, count_), {scores + key, pitch, paired_ ? scales_.data() : nullptr}, terms_);
     }
 
     const std::int64_t padded = round_up(count, simd_.lanes);
@@ -261,7 +278,10 @@ class Job {
   const Lines& lines_;
   const plugin::Arguments& arguments_;
   std::int64_t block_keys_;
-  std::int64_t group_ = problem_.group(), depth_ = problem_.depth();
+  bool paired_;
+  bool plain_queries_ = false;
+  std::array<float, 64> scales_{};  ///< Pairs cannot hold the scale, so it follows the product.
+  std::int64_t group_ = problem_.group(), depth_ = problem_.depth() / (paired_ ? 2 : 1);
   std::int64_t width_ = round_up(problem_.value_depth(), simd_.lanes);
   std::int64_t panel_ = std::int64_t{simd_.best_vectors} * simd_.lanes;
   std::array<std::int64_t, strip_rows> query_starts_ = starts_of(depth_);
@@ -272,6 +292,7 @@ class Job {
   // The packed block.
   std::int64_t first_key_ = 0, count_ = 0;
   float *keys_ = nullptr, *values_ = nullptr;
+  Terms terms_ = Terms::single;
   bool values_are_safe_ = true;
 };
 
@@ -307,6 +328,9 @@ class Attention final : public CpuFamily {
           configs.push_back(config);
       }
     }
+    if (simd().pair_speed == 0 || !has_pairs(problem.operand("q")) || !has_pairs(problem.operand("k"))) return configs;
+    for (std::size_t at = 0, count = configs.size(); at < count; ++at)
+      configs.emplace_back(configs[at]).set("pairs", 1);
     return configs;
   }
 
@@ -316,7 +340,7 @@ class Attention final : public CpuFamily {
     const plugin::Attention& problem = blocking.problem;
     const KeyRange middle = problem.band.keys_of(problem.queries() / 2, problem.keys());
     const double keys = middle.end - middle.begin;
-    const double depths = problem.depth() + problem.value_depth();
+    const double depths = problem.depth() / (blocking.paired ? simd().pair_speed : 1) + problem.value_depth();
     const double held = cost::real(blocking.job_rows + blocking.block_keys) * depths;
     const double row = keys * (depths / 2 + 14) / simd().lanes * (cost::stays_cached(*machine(), held) ? 1 : 1.01) +
                        2 * cost::call * (1 + keys / cost::real(blocking.block_keys));

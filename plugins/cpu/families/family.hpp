@@ -20,6 +20,12 @@ inline std::vector<std::string> splits_for(const Target& target, const Contracti
   return {"none", "rows", "columns"};
 }
 
+/// Whether the machine's matrix units are known to beat its vectors. Their tiles are 16 by 16, and 32 deep.
+inline bool suits_tiles(const Machine& machine, const Contraction& problem) {
+  return problem.a.dtype == problem.b.dtype && machine.has_tiles(problem.a.dtype) && problem.m() >= 8 &&
+         problem.n() >= 16 && problem.k() >= 32 && problem.flops() >= 1e6;
+}
+
 /// The sizes up to the first that covers `extent`.
 inline Dims useful(Dims sizes, std::int64_t extent) {
   sizes.erase(std::min(std::ranges::lower_bound(sizes, extent), sizes.end() - 1) + 1, sizes.end());
@@ -87,7 +93,9 @@ class PhasedFamily : public CpuFamily {
   using CpuFamily::CpuFamily;
 
   Estimate estimate(const Target& target, const plugin::Problem& problem, const Config& config) const final {
-    const Phase first(*machine(), contraction_of(problem), config);
+    Contraction given = contraction_of(problem);
+    const bool yields = suits_tiles(*machine(), given);
+    const Phase first(*machine(), std::move(given), config);
     const std::int64_t phases = phase_count(problem);
     const std::int64_t jobs = std::max<std::int64_t>(1, phases * first.jobs().count());
     const bool threaded = split_of(config) != Split::none && jobs > 1;
@@ -95,7 +103,7 @@ class PhasedFamily : public CpuFamily {
     const double cycles = threaded ? cost::fork + job * (cost::real(ceil_div(jobs, target.units) - 1) +
                                                          first.jobs().imbalance() * (1 + cost::straggling))
                                    : job * cost::real(jobs);
-    return {.us = cost::run_us + cycles / target.clock_hz * 1e6};
+    return {.us = cost::run_us + cycles / target.clock_hz * 1e6, .yields = yields};
   }
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem, const Config& config,

@@ -3,11 +3,13 @@
 // by. Constant weights are packed into panels beforehand, and others just before each use.
 #include <fmt/ranges.h>
 
+#include <atomic>
 #include <cmath>
 
 #include "cpu/families/family.hpp"
 #include "cpu/long_sums.hpp"
 #include "cpu/output.hpp"
+#include "cpu/pairs.hpp"
 #include "cpu/patch.hpp"
 
 namespace strop::cpu {
@@ -40,7 +42,8 @@ class Product {
   Product(const Machine& machine, Contraction problem, const Config& config)
       : machine_(machine),
         simd_(machine.simd()),
-        nest_(std::move(problem)),
+        paired_(config.find("pairs") != nullptr && has_pairs(problem)),
+        nest_(paired_ ? in_pairs(std::move(problem)) : std::move(problem)),
         width_(config.integer("tile_n")),
         packs_b_(config.integer("pack_b") != 0 || !has_panels(nest_)),
         jobs_({nest_.problem.batches(), nest_.rows, nest_.problem.n()}, config.integer("block_m"),
@@ -52,32 +55,38 @@ class Product {
   const Jobs& jobs() const { return jobs_; }
 
   /// For each batch and panel, the blocks of the depth in turn. If there are taps to skip, a cache line follows, whose
-  /// first value is 1 if all are finite: otherwise the padding's zeros must be multiplied.
+  /// first value is 1 if all are finite: otherwise the padding's zeros must be multiplied. With pairs, that line is
+  /// followed by a value for each panel, which is 1 if they are plain.
   std::int64_t prepared_size() const {
     if (!packs_b_ || !is_prepared(nest_.problem, simd_)) return 0;
+    if (paired_) return plain_flags() + round_up(nest_.problem.batches() * panels(), 16);
     return all_packed_size() + (Patch::has_edge_lines(nest_) ? 16 : 0);
   }
 
   /// Without taps, the blocks of the depth add up to the same panel whatever their size.
   std::string prepared_form() const {
     const Contraction& problem = nest_.problem;
-    return fmt::format("{} {} {} {} {} {} {};", prepared_size(), problem.batches(), width_, problem.origin.b,
-                       nest_.depth, nest_.b_steps, volume(nest_.depth) == nest_.depth[3] ? Quad() : steps_.block());
+    return fmt::format("{} {} {} {} {} {} {} {};", paired_, prepared_size(), problem.batches(), width_,
+                       problem.origin.b, nest_.depth, nest_.b_steps,
+                       volume(nest_.depth) == nest_.depth[3] ? Quad() : steps_.block());
   }
 
   void prepare(const plugin::Arguments& arguments, float* buffer) const {
     const Range all{0, nest_.problem.n()};
-    const std::int64_t panels = ceil_div(all.size, width_);
-    machine_.threads().run(nest_.problem.batches() * panels, [&](std::int64_t job) {
-      const Range panel = panel_at(job % panels * width_, all);
-      float* to = buffer + job / panels * packed_size() + panel.begin * volume(nest_.depth);
+    std::atomic<bool> finite = true;
+    machine_.threads().run(nest_.problem.batches() * panels(), [&](std::int64_t job) {
+      const Range panel = panel_at(job % panels() * width_, all);
+      const Source b = b_of(arguments, Contraction::offsets(nest_.problem.batch, job / panels()));
+      float* const first = buffer + job / panels() * packed_size() + panel.begin * volume(nest_.depth);
+      float* to = first;
       for (std::int64_t step = 0; step < steps_.count(); ++step) {
-        pack(b_of(arguments, Contraction::offsets(nest_.problem.batch, job / panels)), steps_[step], panel, to);
+        const std::span<const float> values = pack(b, steps_[step], panel, to);
+        if (!simd_.all_finite(values.data(), std::ssize(values) / simd_.lanes)) finite = false;
         to += volume(steps_[step].size) * padded(panel.size);
       }
+      if (paired_) buffer[plain_flags() + job] = simd_.are_plain(first, to - first) ? 1 : 0;
     });
-    if (Patch::has_edge_lines(nest_))
-      std::fill_n(buffer + all_packed_size(), 16, simd_.all_finite(buffer, all_packed_size() / simd_.lanes) ? 1 : 0);
+    if (paired_ || Patch::has_edge_lines(nest_)) std::fill_n(buffer + all_packed_size(), 16, finite ? 1 : 0);
   }
 
   void compute(const plugin::Arguments& arguments, const float* prepared, const Jobs::Job& job) const {
@@ -99,6 +108,7 @@ class Product {
       if (step + 1 == steps_.count()) long_sums.finish();
       PanelProduct product = patch_.fetch(simd_, nest_, a, job.rows, depth);
       if (nest_.problem.a_scale) patch_.scale(simd_, nest_, arguments, job.rows, depth);
+      const bool plain_a = paired_ && patch_.is_plain(simd_, product);
       for (std::int64_t column = job.columns.begin; column < job.columns.end(); column += width_) {
         const Range panel = panel_at(column, job.columns);
         product.b_pitch = padded(panel.size);
@@ -120,6 +130,12 @@ class Product {
           float* const packed = scratch(Scratch::b, length * product.b_pitch);
           pack(b, depth, panel, packed);
           product.b = product.next_b = packed;
+        }
+        if (paired_) {
+          const bool plain =
+              plain_a && (prepared != nullptr ? prepared[plain_flags() + job.batch * panels() + column / width_] != 0
+                                              : simd_.are_plain(product.b, length * product.b_pitch));
+          product.terms = plain ? Terms::plain_pairs : Terms::pairs;
         }
 
         float* const sums = all_sums + (carries ? rows * (column - job.columns.begin) : 0);
@@ -144,22 +160,32 @@ class Product {
   std::int64_t padded(std::int64_t columns) const { return (columns + simd_.lanes - 1) & -std::int64_t{simd_.lanes}; }
   std::int64_t packed_size() const { return padded(nest_.problem.n()) * volume(nest_.depth); }
   std::int64_t all_packed_size() const { return nest_.problem.batches() * packed_size(); }
+  std::int64_t panels() const { return ceil_div(nest_.problem.n(), width_); }
+  std::int64_t plain_flags() const { return all_packed_size() + 16; }
   Range panel_at(std::int64_t column, Range all) const { return {column, std::min(width_, all.end() - column)}; }
 
   Source b_of(const plugin::Arguments& arguments, const Axis& batch) const {
     return source_of(nest_.problem.b, arguments) + nest_.problem.origin.b + batch.b;
   }
 
-  void pack(Source b, const Box& depth, Range panel, float* to) const {
+  /// Gives the values in f32, as they were before they were paired.
+  std::span<const float> pack(Source b, Box depth, Range panel, float* to) const {
     const std::int64_t pitch = padded(panel.size);
     const std::int64_t step = nest_.problem.columns.b;
-    if (pitch != panel.size) std::fill_n(to, volume(depth.size) * pitch, 0.0F);
-    copy(simd_, b + dot(depth.begin, nest_.b_steps) + panel.begin * step, {to},
-         {depth.size, nest_.b_steps, packed_steps(depth.size, pitch)}, {panel.size, step, 1});
+    b = b + dot(depth.begin, nest_.b_steps) + panel.begin * step;
+    Quad steps = nest_.b_steps;
+    if (paired_) depth.size[3] *= 2, steps[3] /= 2;
+    const std::int64_t count = volume(depth.size) * pitch;
+    float* const values = paired_ ? scratch(Scratch::unpaired, count) : to;
+    if (pitch != panel.size) std::fill_n(values, count, 0.0F);
+    copy(simd_, b, {values}, {depth.size, steps, packed_steps(depth.size, pitch)}, {panel.size, step, 1});
+    if (paired_) simd_.pair_rows(values, to, volume(depth.size) / 2, pitch);
+    return {values, static_cast<std::size_t>(count)};
   }
 
   const Machine& machine_;
   const Simd& simd_;
+  bool paired_;
   Nest nest_;
   std::int64_t width_;
   bool packs_b_;
@@ -184,18 +210,22 @@ double Product::cycles() const {
     return down * (steps * cost::call + tiles * tile);
   };
   double cycles = real(problem.n() / width_) * panel(width_) + panel(problem.n() % width_);
+  if (paired_) cycles = cycles * 2 / simd_.pair_speed + across * cost::copying(simd_, m * real(nest_.depth[3]), true);
 
-  const double panels = std::ceil(n / real(width_));
   const double patch = patch_.size() != 0 ? real(patch_.size()) : block_rows * k / steps;
   const double patches = down * across * steps;
   if (patch_.size() != 0) cycles += patches * (3 * cost::call + cost::copying(simd_, patch, nest_.channel_step == 1));
   const bool shares_a = cost::stays_cached(machine_, patch * steps * (jobs_.split() == Split::columns ? down : 1));
-  cycles += cost::fetch(patch * steps * down * (!cost::stays_cached(machine_, patch) ? panels : shares_a ? 1 : across));
+  cycles += cost::fetch(patch * steps * down *
+                        (!cost::stays_cached(machine_, patch) ? real(panels())
+                         : shares_a                           ? 1
+                                                              : across));
 
   const bool shares_b = cost::stays_cached(machine_, k * (jobs_.split() == Split::columns ? n / across : n));
   cycles += cost::fetch(k * n * (shares_b ? 1 : down));
   if (!cost::stays_cached(machine_, 2 * k / steps * real(width_))) cycles += cost::fetch(k * n * m / 100);
-  if (packs_b_ && prepared_size() == 0) cycles += down * cost::copying(simd_, k * n, problem.columns.b == 1);
+  if (packs_b_ && prepared_size() == 0)
+    cycles += down * (paired_ ? 2.5 : 1) * cost::copying(simd_, k * n, problem.columns.b == 1);
   if (!packs_b_) {
     // Rows of B that lie far apart defeat the prefetchers unless there are few, and crowd into the same sets of L1.
     const bool near = k / steps * real(std::abs(nest_.b_steps[3])) * sizeof(float) <= real(machine_.l1_bytes);
@@ -256,6 +286,9 @@ class PackedGemm final : public PhasedFamily<Product> {
         }
       }
     }
+    if (simd().pair_speed == 0 || !has_pairs(nest.problem)) return configs;
+    for (std::size_t at = 0, count = configs.size(); at < count; ++at)
+      configs.emplace_back(configs[at]).set("pairs", 1);
     return configs;
   }
 };

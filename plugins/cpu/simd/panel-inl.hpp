@@ -46,8 +46,9 @@ HWY_INLINE void prefetch_tile(Block& far) {
   }
 }
 
-template <int rows, int vectors>
+template <Terms kind, int rows, int vectors>
 HWY_INLINE void multiply_tile(Cursor& cursor) {
+  constexpr std::int64_t longest = longest_chain / (kind == Terms::single ? 1 : 2);
   constexpr int unroll = steps_at_once(vectors);
   const PanelProduct& panel = cursor.panel;
   Vector sums[rows][vectors];
@@ -63,7 +64,8 @@ HWY_INLINE void multiply_tile(Cursor& cursor) {
     STROP_UNROLL for (int at = 0; at < vectors; ++at) weights[at] = load(b + at * lanes);
     STROP_UNROLL for (int row = 0; row < rows; ++row) {
       const Vector factor = splat(a[row][k]);
-      STROP_UNROLL for (int at = 0; at < vectors; ++at) sums[row][at] = hn::MulAdd(factor, weights[at], sums[row][at]);
+      STROP_UNROLL for (int at = 0; at < vectors; ++at) sums[row][at] =
+          multiply_add<kind>(factor, weights[at], sums[row][at]);
     }
   };
   const float* b = panel.b;
@@ -72,10 +74,10 @@ HWY_INLINE void multiply_tile(Cursor& cursor) {
   std::int64_t terms = 0;
   bool chained = false;
   for (std::int64_t k : panel.runs) {
-    for (std::int64_t left = panel.run_length; left > 0; left -= longest_chain) {
-      const std::int64_t length = smaller(left, longest_chain);
+    for (std::int64_t left = panel.run_length; left > 0; left -= longest) {
+      const std::int64_t length = smaller(left, longest);
       terms += length;
-      if (HWY_UNLIKELY(terms > longest_chain)) {
+      if (HWY_UNLIKELY(terms > longest)) {
         if (std::exchange(chained, true)) add_tile(sums, opaque(+chains));
         STROP_UNROLL for (int at = 0; at < rows * vectors; ++at) {
           store(sums[at / vectors][at % vectors], chains + at * lanes);
@@ -99,11 +101,11 @@ HWY_INLINE void multiply_tile(Cursor& cursor) {
   drain_tile(sums, cursor.sink, 0, 0);
 }
 
-template <int rows, int vectors>
+template <Terms kind, int rows, int vectors>
 HWY_NOINLINE void multiply_tiles(Cursor& cursor) {
   for (; cursor.tiles_left > 0; --cursor.tiles_left) {
     forget_memory();
-    multiply_tile<rows, vectors>(cursor);
+    multiply_tile<kind, rows, vectors>(cursor);
     cursor.rows += rows;
     if (cursor.panel.carried != nullptr) cursor.panel.carried += rows * vectors * lanes;
     cursor.sink.out += rows * cursor.sink.pitch;
@@ -111,27 +113,31 @@ HWY_NOINLINE void multiply_tiles(Cursor& cursor) {
   }
 }
 
-using MultiplyTiles = decltype(&multiply_tiles<1, 1>);
+using MultiplyTiles = decltype(&multiply_tiles<Terms::single, 1, 1>);
 
-template <std::size_t index>
+/// Pairs that must be taken apart are rare, and need the registers.
+constexpr int most_rows(Terms kind, int vectors) { return kind == Terms::pairs ? 2 : tile_rows[vectors - 1]; }
+
+template <Terms kind, std::size_t index>
 constexpr MultiplyTiles tile_kernel() {
   constexpr int vectors = index / tile_rows[0] + 1;
-  return multiply_tiles<smaller<int>(index % tile_rows[0] + 1, tile_rows[vectors - 1]), vectors>;
+  return multiply_tiles<kind, smaller<int>(index % tile_rows[0] + 1, most_rows(kind, vectors)), vectors>;
 }
 
 /// By vectors, then rows.
-template <std::size_t... index>
+template <Terms kind, std::size_t... index>
 constexpr std::array<MultiplyTiles, sizeof...(index)> tile_kernels(std::index_sequence<index...> /*all*/) {
-  return {tile_kernel<index>()...};
+  return {tile_kernel<kind, index>()...};
 }
 
 // Tiles differ by one row at most, since a low one would wait for its loads.
-void multiply(const PanelProduct& panel, const Sink& sink) {
-  static constexpr auto kernels = tile_kernels(std::make_index_sequence<tile_rows.size() * tile_rows[0]>());
+template <Terms kind>
+void multiply_terms(const PanelProduct& panel, const Sink& sink) {
+  static constexpr auto kernels = tile_kernels<kind>(std::make_index_sequence<tile_rows.size() * tile_rows[0]>());
   alignas(sizeof(Vector)) static constexpr float zeros[tile_rows.size() * lanes] = {};
   const MultiplyTiles* by_rows = &kernels[(panel.vectors - 1) * tile_rows[0]];
   const auto count = static_cast<int>(panel.rows.size());
-  const int tiles = ceil_div(count, tile_rows[panel.vectors - 1]);
+  const int tiles = ceil_div(count, most_rows(kind, panel.vectors));
 
   const int bytes = panel.next_b == panel.b ? 0 : panel.vectors * steps_at_once(panel.vectors) * sizeof(Vector);
   Cursor cursor{panel,
@@ -145,4 +151,10 @@ void multiply(const PanelProduct& panel, const Sink& sink) {
   if (cursor.tiles_left != 0) by_rows[count / tiles](cursor);
   cursor.tiles_left = tiles - count % tiles;
   by_rows[count / tiles - 1](cursor);
+}
+
+void multiply(const PanelProduct& panel, const Sink& sink) {
+  constexpr Terms fastest = HWY_TARGET == HWY_AVX3 ? Terms::plain_pairs : Terms::pairs;
+  if (panel.terms == Terms::single) return multiply_terms<Terms::single>(panel, sink);
+  panel.terms == Terms::pairs ? multiply_terms<Terms::pairs>(panel, sink) : multiply_terms<fastest>(panel, sink);
 }

@@ -27,6 +27,7 @@ namespace strop::cpu::HWY_NAMESPACE {
 #include "cpu/simd/copy-inl.hpp"
 #include "cpu/simd/epilogue-inl.hpp"
 #include "cpu/simd/program-inl.hpp"
+#include "cpu/simd/pairs-inl.hpp"
 #include "cpu/simd/panel-inl.hpp"
 #include "cpu/simd/dot-inl.hpp"
 #include "cpu/simd/sliding-inl.hpp"
@@ -46,6 +47,7 @@ void offer(std::vector<Simd>& sets) {
                   many_registers ? 4 : 2,
                   {dot_rows, dot_columns},
                   stencil_tiles,
+                  pair_speed(),
                   multiply,
                   dot,
                   slide,
@@ -54,6 +56,8 @@ void offer(std::vector<Simd>& sets) {
                   drain,
                   apply,
                   all_finite,
+                  are_plain,
+                  pair_rows,
                   copy});
 }
 

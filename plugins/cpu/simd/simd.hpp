@@ -47,6 +47,13 @@ struct Sink {
   }
 };
 
+/// What a step of the depth holds.
+enum class Terms : char {
+  single,
+  pairs,        ///< Of bf16: see pairs-inl.hpp.
+  plain_pairs,  ///< Those that `are_plain`, which AVX512-BF16 multiplies without flushing anything to zero.
+};
+
 /// Rows of A times one panel of B. The depth of row r is a list of runs, each starting at `a + rows[r] + runs[i]`.
 struct PanelProduct {
   const float* a;
@@ -58,6 +65,7 @@ struct PanelProduct {
   int vectors;
   const float* carried;  ///< The sums of the depth so far, as wide as the panel, to add last; or null.
   const float* next_b;   ///< The panel to fetch meanwhile.
+  Terms terms = Terms::single;
 };
 
 /// Dot products of rows of A with columns of B, both contiguous along the depth.
@@ -152,6 +160,8 @@ struct Simd {
   std::array<int, 2> dot_tile;
   /// The widths of a stencil's tile. Empty where the set has no such kernel.
   std::span<const int> stencil_tiles;
+  /// Of a product in pairs, over that in f32. 0 where it is not worth a try.
+  double pair_speed;
 
   void (*multiply)(const PanelProduct&, const Sink&);
   /// Takes the sink's `out` and `pitch` alone.
@@ -163,6 +173,10 @@ struct Simd {
   void (*drain)(const Sink&, std::int64_t rows, std::int64_t vectors);
   void (*apply)(plugin::Op, const std::array<Block, 3>& from, const Block& to, std::int64_t rows, std::int64_t vectors);
   bool (*all_finite)(const float* values, std::int64_t vectors);
+  /// Whether none of these pairs has a value so small that a product or a sum could be subnormal.
+  bool (*are_plain)(const float* pairs, std::int64_t count);
+  /// Makes one row of pairs from every two rows of f32 that bf16 can hold. It may work in place.
+  void (*pair_rows)(const float* from, float* to, std::int64_t pairs, std::int64_t pitch);
   /// One of the two types is f32.
   void (*copy)(const Plane<const void>& from, const Plane<void>& to, std::int64_t rows, std::int64_t columns);
 };
