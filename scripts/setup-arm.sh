@@ -8,6 +8,7 @@ root=$PWD/.deps/arm
 
 packages=(libcli11-dev libeigen3-dev libgmock-dev libgtest-dev libprotozero-dev libsqlite3-0 libsqlite3-dev
   libsqlitecpp-dev libxxhash-dev libyaml-dev nlohmann-json3-dev zlib1g zlib1g-dev
+  libbz2-1.0 libbz2-dev liblzma5 liblzma-dev libmagic-dev '^libmagic1'
   '^libfmt([0-9]+|-dev)$' '^libhwy(1.*|-dev)$'
   "$(dpkg-query -S /usr/include/boost/pfr.hpp | cut -d: -f1)")
 

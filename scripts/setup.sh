@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 libraries=(libcli11-dev libeigen3-dev libfmt-dev libgmock-dev libgtest-dev libhwy-dev libprotozero-dev
-  libsqlite3-dev libsqlitecpp-dev libxxhash-dev libyaml-dev nlohmann-json3-dev zlib1g-dev)
+  libbz2-dev liblzma-dev libmagic-dev libsqlite3-dev libsqlitecpp-dev libxxhash-dev libyaml-dev nlohmann-json3-dev zlib1g-dev)
 
 has() { command -v "$1" >/dev/null; }
 

@@ -4,7 +4,7 @@ set(text
   runtime/text_file.cpp search/expression.cpp search/syntax.cpp)
 add_library(strop_text STATIC ${text})
 target_include_directories(strop_text PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(strop_text PUBLIC strop_fmt nlohmann_json::nlohmann_json)
+target_link_libraries(strop_text PUBLIC strop_fmt nlohmann_json::nlohmann_json PRIVATE ${STROP_MAGIC})
 
 file(GLOB_RECURSE layers CONFIGURE_DEPENDS
   check/*.cpp dispatch/*.cpp formats/onnx/*.cpp graph/*.cpp operations/*.cpp problem/*.cpp runtime/*.cpp search/*.cpp

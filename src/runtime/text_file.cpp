@@ -1,10 +1,12 @@
 #include "runtime/text_file.hpp"
 
 #include <iconv.h>
+#include <magic.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <map>
 #include <memory>
 
 #include "problem/fail.hpp"
@@ -12,42 +14,42 @@
 namespace strop::detail {
 namespace {
 
-struct Decoded {
-  std::string text;
-  bool damaged = false;  ///< What could not be decoded has become NUL.
-};
-
-Decoded to_utf8(std::string_view bytes, const char* encoding) {
+/// What cannot be decoded becomes NUL.
+std::string to_utf8(std::string_view bytes, const char* encoding) {
   iconv_t opened = iconv_open("UTF-8", encoding);
   if (reinterpret_cast<std::intptr_t>(opened) == -1) fail(ErrorCode::unsupported, "the system lacks {}", encoding);
   const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
   const std::size_t unit = std::string_view(encoding).starts_with("UTF-16") ? 2 : 1;
-  Decoded result;
-  result.text.reserve(bytes.size());
+  std::string text;
+  text.reserve(bytes.size());
   std::array<char, 65536> block{};
   char* input = const_cast<char*>(bytes.data());  // iconv only reads it.
   for (std::size_t left = bytes.size(); left != 0;) {
     char* output = block.data();
     std::size_t room = block.size();
     const bool stuck = iconv(opened, &input, &left, &output, &room) == static_cast<std::size_t>(-1) && errno != E2BIG;
-    result.text.append(block.data(), output);
+    text.append(block.data(), output);
     if (!stuck) continue;
     const std::size_t skipped = std::min(unit, left);
-    input += skipped, left -= skipped, result.damaged = true;
-    result.text += '\0';
+    input += skipped, left -= skipped;
+    text += '\0';
   }
-  return result;
+  return text;
 }
 
-Decoded decoded(std::string bytes) {
-  const auto alternates = [&](std::size_t zero) {
-    return bytes.size() > 3 && bytes[zero] == 0 && bytes[zero + 2] == 0 && bytes[1 - zero] != 0;
-  };
-  if (bytes.starts_with("\xff\xfe") || alternates(1)) return to_utf8(bytes, "UTF-16LE");
-  if (bytes.starts_with("\xfe\xff") || alternates(0)) return to_utf8(bytes, "UTF-16BE");
-  if (std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; })) return {std::move(bytes)};
-  Decoded text = to_utf8(bytes, "UTF-8");
-  return text.damaged ? to_utf8(bytes, "CP1252") : std::move(text);
+/// As iconv names it. The detector needs eight times the memory of what it sees, so that is the first MiB.
+const char* encoding_of(std::string_view bytes) {
+  static const std::map<std::string_view, const char*> names{
+      {"utf-16le", "UTF-16LE"}, {"utf-16be", "UTF-16BE"}, {"iso-8859-1", "CP1252"}, {"unknown-8bit", "CP1252"}};
+  constexpr std::size_t seen = 1U << 20U;
+  const std::unique_ptr<magic_set, void (*)(magic_t)> detector(
+      magic_open(MAGIC_MIME_ENCODING | MAGIC_NO_CHECK_SOFT | (MAGIC_NO_CHECK_BUILTIN & ~MAGIC_NO_CHECK_ENCODING)),
+      magic_close);
+  magic_load(detector.get(), "/dev/null");
+  magic_setparam(detector.get(), MAGIC_PARAM_ENCODING_MAX, &seen);
+  const char* const name = magic_buffer(detector.get(), bytes.data(), std::min(bytes.size(), seen));
+  if (name == nullptr) fail(ErrorCode::internal, "libmagic: {}", magic_error(detector.get()));
+  return names.contains(name) ? names.at(name) : "UTF-8";
 }
 
 void unify_line_ends(std::string& text) {
@@ -87,9 +89,10 @@ std::string read_file(const std::filesystem::path& path, std::size_t limit) {
   return bytes;
 }
 
-std::string decoded_text(std::string bytes, const std::filesystem::path& path, Nul nul) {
-  std::string text = decoded(std::move(bytes)).text;
-  if (nul == Nul::refused && text.find('\0') != std::string::npos) reject("{}: it is not a text file", path.string());
+std::string decoded_text(std::string_view bytes, const std::filesystem::path& path, Nul nul) {
+  std::string text = to_utf8(bytes, encoding_of(bytes));
+  if (nul == Nul::refused && text.find('\0') != std::string::npos)
+    reject("{}: it is not a text file in UTF-8, Windows-1252, or UTF-16 with a byte-order mark", path.string());
   std::size_t marks = 0;
   while (std::string_view(text).substr(marks).starts_with("\xef\xbb\xbf")) marks += 3;
   text.erase(0, marks);
