@@ -76,4 +76,26 @@ def test_node_cases(device, tmp_path):
     assert {name: text for name, text in results.items() if text.startswith("WRONG")} == {}
     passing = {node.op_type for case in cases if results[case.name] == "passed" for node in case.model.graph.node}
     assert passing <= documented_operators()
-    assert documented_operators() - passing <= {"Einsum", "ReduceLogSumExp", "Expm1", "Log1p"}  # Only in f64, or new.
+    assert documented_operators() - passing <= {
+        "Einsum",
+        "ReduceLogSumExp",
+        "Expm1",
+        "Log1p",
+        "GlobalLpPool",
+    }  # No case.
+
+
+@pytest.mark.parametrize("name", ["Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Asin", "Acos", "Atan", "GlobalLpPool"])
+def test_spelt_out_functions_hold_over_their_whole_range(name, device, tmp_path):
+    sizes = np.concatenate([np.geomspace(1e-30, 1e38, 400), np.linspace(0, 3, 301), [89, np.inf, np.nan]])
+    x = np.stack([sizes, -sizes]).astype(np.float32)
+    with np.errstate(all="ignore"):
+        if name == "GlobalLpPool":
+            x = x[None, :, 400:700]
+            expected = np.linalg.norm(x, axis=2, keepdims=True)
+        else:
+            expected = getattr(np, name.lower().replace("a", "arc", name[0] == "A"))(x.astype(float)).astype(np.float32)
+    ends = [[onnx.helper.make_tensor_value_info(each, 1, like.shape)] for each, like in (("x", x), ("y", expected))]
+    graph = onnx.helper.make_graph([onnx.helper.make_node(name, ["x"], ["y"])], name, *ends)
+    onnx.save(onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)]), tmp_path / "one.onnx")
+    np.testing.assert_allclose(strop.Model.load(tmp_path / "one.onnx", device)(x=x)["y"], expected, 1e-5)

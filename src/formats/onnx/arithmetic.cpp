@@ -1,5 +1,6 @@
 // Elementwise operators.
 #include <cmath>
+#include <numbers>
 
 #include "formats/onnx/operators.hpp"
 
@@ -28,6 +29,52 @@ Value log1p_of(const Value& x) {
 }
 
 Value softplus_of(const Value& x) { return at_least(x, 0) + log1p_of(applied("exp", {applied("abs", {x}) * -1})); }
+
+Value with_sign_of(const Value& x, const Value& size) { return choose(x < 0, size * -1, size); }
+
+/// The halves are multiplied last, so that nothing overflows before the result does.
+Value cosh_of(const Value& x) {
+  const Value root = applied("exp", {applied("abs", {x}) * 0.5});
+  return root * 0.5 * root + x.like(0.5) / (root * root);
+}
+
+Value sinh_of(const Value& x) {
+  const Value size = applied("abs", {x});
+  const Value grown = expm1_of(size);
+  return with_sign_of(x, choose(size < 9, (grown + grown / (grown + 1)) * 0.5, cosh_of(x)));
+}
+
+/// `log(1 + excess)`, or for a large `size`, where that could overflow, its limit.
+Value area_of(const Value& size, const Value& excess) {
+  return choose(size > 1e4, applied("log", {size}) + std::numbers::ln2, log1p_of(excess));
+}
+
+Value asinh_of(const Value& x) {
+  const Value size = applied("abs", {x});
+  return with_sign_of(x, area_of(size, size + x * x / (applied("sqrt", {x * x + 1}) + 1)));
+}
+
+Value acosh_of(const Value& x) { return area_of(x, x + -1 + applied("sqrt", {x + -1}) * applied("sqrt", {x + 1})); }
+
+Value atanh_of(const Value& x) { return (log1p_of(x) - log1p_of(x * -1)) * 0.5; }
+
+/// The angle of (x, y), for y >= 0 and x >= 0. Halving it twice leaves a short series.
+Value angle_of(const Value& y, const Value& x) {
+  const auto halved = [](const Value& slope) { return slope / (applied("sqrt", {slope * slope + 1}) + 1); };
+  const Value slope = halved(halved(applied("minimum", {x, y}) / applied("maximum", {x, y})));
+  const Value square = slope * slope;
+  const Value angle = slope * (((square * (-4.0 / 7) + 0.8) * square + -4.0 / 3) * square + 4);
+  return choose(x < y, angle * -1 + std::numbers::pi / 2, angle);
+}
+
+Value cosine_beside(const Value& sine) { return applied("sqrt", {(sine * -1 + 1) * (sine + 1)}); }
+Value atan_of(const Value& x) { return with_sign_of(x, angle_of(applied("abs", {x}), x.like(1))); }
+Value asin_of(const Value& x) { return with_sign_of(x, angle_of(applied("abs", {x}), cosine_beside(x))); }
+
+Value acos_of(const Value& x) {
+  const Value angle = angle_of(cosine_beside(x), applied("abs", {x}));
+  return choose(x < 0, angle * -1 + std::numbers::pi, angle);
+}
 
 Value truncated(const Value& x) { return choose(applied("abs", {x}) < 0x1p52, x.as(DType::i64).as(x.dtype()), x); }
 
@@ -153,9 +200,18 @@ void add_arithmetic(Operators& operators) {
     return choose(x < -call.real("lambd", 0.5), x + bias, choose(x > call.real("lambd", 0.5), x + -bias, x.like(0)));
   });
   unary("IsNaN", "", [](const Call&, const Value& x) { return applied("not_equal", {x, x}); });
-  unary("Log1p", "", [](const Call&, const Value& x) { return in_f32(x, log1p_of); });
-  unary("Expm1", "", [](const Call&, const Value& x) { return in_f32(x, expm1_of); });
-  unary("Softplus", "", [](const Call&, const Value& x) { return in_f32(x, softplus_of); });
+  for (const auto& [name, formula] : {std::pair{"Log1p", &log1p_of},
+                                      {"Expm1", expm1_of},
+                                      {"Softplus", softplus_of},
+                                      {"Sinh", sinh_of},
+                                      {"Cosh", cosh_of},
+                                      {"Asinh", asinh_of},
+                                      {"Acosh", acosh_of},
+                                      {"Atanh", atanh_of},
+                                      {"Asin", asin_of},
+                                      {"Acos", acos_of},
+                                      {"Atan", atan_of}})
+    unary(name, "", [formula = formula](const Call&, const Value& x) { return in_f32(x, formula); });
   unary("Softsign", "", [](const Call&, const Value& x) { return x / (applied("abs", {x}) + 1); });
   unary("Mish", "", [](const Call&, const Value& x) { return x * applied("tanh", {in_f32(x, softplus_of)}); });
   unary("Swish", "alpha ",

@@ -132,6 +132,17 @@ Values one_hot(const Call& call) {
   return {choose(is_on, call[2].sliced(0, 1, 2), call[2].sliced(0, 0, 1))};
 }
 
+Values eye_like(const Call& call) {
+  const std::optional<DType> type = call.has("dtype") ? dtype_of(call.integer("dtype", 0)) : call[0].dtype();
+  if (!type) lack("the type {}", name_of_type(call.integer("dtype", 0)));
+  if (call[0].rank() != 2) reject("it needs a matrix");
+  const auto places = [&](std::int64_t axis) {
+    return call.builder().node("range", {}, {{"count", {call[0].size(axis)}}});
+  };
+  const Value rows = places(0).reshaped({call[0].size(0), 1});
+  return {applied("equal", {rows + rows.like(call.integer("k", 0)), places(1)}).as(*type)};
+}
+
 Values triangle(const Call& call) {
   const Dims diagonal = call.list(1);
   return {call.builder().node("triangle", {call[0]},
@@ -170,6 +181,7 @@ void add_indexing(Operators& operators) {
        {"TensorScatter", 3, "axis mode ", tensor_scatter},
        {"Pad", 4, "mode pads value ", pad, 0b1110},
        {"OneHot", 3, "axis ", one_hot, 0b10},
+       {"EyeLike", 1, "dtype k ", eye_like},
        {"Trilu", 2, "upper ", triangle, 0b10},
        {"CumSum", 2, "exclusive reverse ", cumulative_sum, 0b10}});
 }

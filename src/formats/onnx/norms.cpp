@@ -68,6 +68,23 @@ Values softmax(const Call& call, bool log) {
   return {call.builder().node("softmax", {x}, {{"axis", {axis}}, {"log", {log ? 1 : 0}}}).reshaped(call[0].shape())};
 }
 
+Values hardmax(const Call& call) {
+  const bool by_rows = call.opset() < 13;
+  const std::int64_t axis = call[0].axis(call.integer("axis", by_rows ? 1 : -1));
+  const Value x = by_rows ? as_rows(call[0], axis) : call[0];
+  Dims along(x.rank(), 1);
+  along[axis] = x.size(axis);
+  const Value places = call.builder().node("range", {}, {{"count", {x.size(axis)}}}).reshaped(along);
+  const Value first = call.builder().node("argmax", {x}, {{"axis", {axis}}, {"keep_dims", {1}}});
+  return {applied("equal", {places, first}).as(x.dtype()).reshaped(call[0].shape())};
+}
+
+Values standardised(const Call& call) {
+  const Dims axes = call.integers("axes", {0, 2, 3});
+  const Value centred = call[0].as(f32) - reduced("mean", call[0].as(f32), axes);
+  return {(centred / (applied("sqrt", {reduced("mean", centred * centred, axes)}) + 1e-9)).as(call[0].dtype())};
+}
+
 /// A graph reduces only floats. Integers that are few along the axes, as sizes are, take an elementwise node for each.
 Value reduced_exactly(const char* op, Value x, const Dims& axes) {
   const std::string_view function = op;
@@ -150,6 +167,8 @@ void add_norms(Operators& operators) {
         [](const Call& call) { return row_norm(call, "layer_norm"); }},
        {"RMSNormalization", 2, "axis epsilon stash_type ", [](const Call& call) { return row_norm(call, "rms_norm"); }},
        {"LpNormalization", 1, "axis p ", lp_normalization},
+       {"MeanVarianceNormalization", 1, "axes ", standardised},
+       {"Hardmax", 1, "axis ", hardmax},
        {"Softmax", 1, "axis ", [](const Call& call) { return softmax(call, false); }},
        {"LogSoftmax", 1, "axis ", [](const Call& call) { return softmax(call, true); }},
        {"ArgMax", 1, "axis keepdims select_last_index ", [](const Call& call) { return place_of_extreme(call, true); }},

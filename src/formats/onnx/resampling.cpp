@@ -31,6 +31,25 @@ Values global_pool(const Call& call, const char* function) {
   return {call.builder().node("pool", {call[0]}, {{"function", {}, function}, {"size", {1}}})};
 }
 
+/// A sum over a window is its average with the padding written out, times its size.
+Values lp_pool(const Call& call, bool global) {
+  const auto order = static_cast<double>(call.integer("p", 2));
+  const Value powers = applied("power", {applied("abs", {call[0].as(f32)}), call[0].as(f32).like(order)});
+  const auto root = [&](const Value& sums) {
+    return applied("power", {sums, sums.like(1 / order)}).as(call[0].dtype());
+  };
+  if (global) return {root(reduced("sum", powers, counting(2, powers.rank())))};
+  if (call.integer("ceil_mode", 0) != 0) lack("ceil_mode here");
+  const Dims window = call.integers("kernel_shape");
+  const auto [before, after] = padding_of(call, window);
+  const Attributes settings{
+      {"function", {}, "average"}, {"window", window},       {"stride", call.integers("strides", {1})},
+      {"padding", before},         {"padding_after", after}, {"dilation", call.integers("dilations")},
+      {"count_padding", {1}}};
+  return {root(call.builder().node("pool", {powers}, settings) *
+               static_cast<double>(volume(window, 0, std::ssize(window))))};
+}
+
 Values local_response_norm(const Call& call) {
   const Value x = call[0].as(f32);
   const std::int64_t size = call.integer("size", 1);
@@ -192,6 +211,9 @@ void add_resampling(Operators& operators) {
                      [](const Call& call) { return pool(call, "average"); }},
                     {"GlobalMaxPool", 1, "", [](const Call& call) { return global_pool(call, "max"); }},
                     {"GlobalAveragePool", 1, "", [](const Call& call) { return global_pool(call, "average"); }},
+                    {"LpPool", 1, "auto_pad ceil_mode dilations kernel_shape p pads strides ",
+                     [](const Call& call) { return lp_pool(call, false); }},
+                    {"GlobalLpPool", 1, "p ", [](const Call& call) { return lp_pool(call, true); }},
                     {"LRN", 1, "alpha beta bias size ", local_response_norm},
                     {"Resize", 4,
                      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
