@@ -24,6 +24,8 @@ SUITES = {
     "conv": "Convolution",
     "conv_backward": "Gradients",
     "conv_other": "Other convolutions",
+    "conv_wide_images": "Large images",
+    "gemm_mid": "Mid-sized GEMM",
     "cpu_conv": "Convolution",
     "cpu_gemm": "GEMM",
     "gemm": "GEMM",

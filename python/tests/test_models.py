@@ -230,8 +230,8 @@ def serialised(*nodes):
         (serialised(("", ["x"], ["y"])), "one without a name, at y"),
         (serialised(("Relu", ["z"], ["y"])), "the tensor 'z', which nothing gives"),
         (
-            serialised(("Det", ["x"], ["a"], "one"), ("Det", ["a"], ["b"], "two"), ("Atan", ["b"], ["y"])),
-            "Atan, at y\n  Det, at one, two",
+            serialised(("Det", ["x"], ["a"], "one"), ("Det", ["a"], ["b"], "two"), ("DFT", ["b"], ["y"])),
+            "DFT, at y\n  Det, at one, two",
         ),
     ],
     ids=range(10),

@@ -70,12 +70,18 @@ def test_failures_are_recorded_and_the_search_goes_on():
     assert json.loads(json.dumps([results, environment]))[1] == pickle.loads(pickle.dumps(environment))
 
 
+def test_an_empty_array_is_named():
+    with pytest.raises(ValueError, match=r"argument_0 has shape \(0,\)"):
+        strop.tune_kernel("saxpy", SAXPY, 1, arguments(0), {"unroll": [1]})
+
+
 def test_without_an_answer_the_first_config_that_runs_is_the_reference(capsys):
     results, _ = tune([6, 1, 3, 4], answer=None, quiet=False)
     assert passed(results) == [1, 4]
     printed = capsys.readouterr().out
     assert "consistent with the default config" in printed
     assert "verified" not in printed
+    assert "answer=[None] * 4" in printed
     results, environment = tune([1, 3], answer=[None] * 4)
     assert passed(results) == [1, 3]
     assert environment["best_config"]["check"] == "unchecked"

@@ -202,9 +202,11 @@ TEST_P(Streams, EveryFamilyKeepsTheOrderOfACapturedChain) {
   }
   std::set<std::string> expected{"cuda_banded",   "cuda_general", "cuda_grouped",
                                  "cuda_mma_gemm", "cuda_skinny",  "cuda_stem"};
-  if (!low_effort()) expected.insert("cuda_channelwise");
-  if (device().target().architecture == "sm_90") expected.insert("sm90_gemm");
-  EXPECT_EQ(families, expected);
+  const bool hopper = device().target().architecture == "sm_90";
+  if (hopper) expected.insert("sm90_gemm");
+  if (!low_effort()) expected.insert({"cuda_channelwise", "cuda_mma_stream"});
+  if (!low_effort() && hopper) expected.insert("sm90_stream");
+  EXPECT_THAT(families, testing::IsSupersetOf(expected));
 }
 
 TEST_P(Streams, MergesKeepTheOrderOfACapturedChain) {

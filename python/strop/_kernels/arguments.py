@@ -89,6 +89,8 @@ def arguments_of(given: Sequence[Any], symbols: Mapping[str, Array] | None) -> l
                 f"{each.name} is a {type(each.given).__name__}, but must be an array of NumPy, PyTorch or CuPy, "
                 "or a NumPy scalar such as numpy.int32(3)"
             )
+        if not each.count:
+            raise ValueError(f"{each.name} has shape {tuple(each.given.shape)}, but an array must not be empty")
         if each.is_scalar and each.given.dtype.kind not in "biuf":
             raise TypeError(f"{each.name} is a scalar of type {each.given.dtype}, which must be passed in an array")
     return arguments

@@ -68,7 +68,7 @@ class Kernel:
         plain = all(each.is_packed and not each.is_symbol and each.is_plain for each in arrays)
         views = {each.name: _core.ArrayView(each.given) for each in arrays} if plain else {}
         if views and all(view.device == self.device.id and view.address % 16 == 0 for view in views.values()):
-            stream = framework_of(type(arrays[0].given)).stream(arrays[0].given)
+            stream = framework_of(arrays[0].given.__class__).stream(arrays[0].given)
             addresses = {name: view.address for name, view in views.items()}
             _core.run_script(self._plan(config, arguments), addresses, _scalars(arguments), stream() if stream else 0)
             return

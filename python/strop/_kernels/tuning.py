@@ -127,6 +127,8 @@ def tune_kernel(
     if not quiet:
         note = f" ({best['check']})" if best and "check" in best else ""
         print(f"The best by {objective}{note}: {results.line(names, best)}" if best else "No config has passed.")
+        if answer is None and not verify and any(x.get("outcome") == "wrong_result" for x in results.by_config.values()):
+            print(f"Some differ from the default config. If they should, pass answer=[None] * {len(arguments)}.")
     environment = {
         "device_name": (stored.head if stored else head).get("device_name"),
         "strop_version": _core.version(),
