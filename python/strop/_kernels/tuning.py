@@ -127,7 +127,8 @@ def tune_kernel(
     if not quiet:
         note = f" ({best['check']})" if best and "check" in best else ""
         print(f"The best by {objective}{note}: {results.line(names, best)}" if best else "No config has passed.")
-        if answer is None and not verify and any(x.get("outcome") == "wrong_result" for x in results.by_config.values()):
+        outcomes = {each.get("outcome") for each in results.by_config.values()}
+        if answer is None and not verify and "wrong_result" in outcomes:
             print(f"Some differ from the default config. If they should, pass answer=[None] * {len(arguments)}.")
     environment = {
         "device_name": (stored.head if stored else head).get("device_name"),
