@@ -175,7 +175,7 @@ void fit(const char* database, std::span<char* const> paths) {
   const Device device = Context().architecture("sm_90");
   std::vector<std::string> texts;
   for (const char* path : paths) texts.push_back(detail::read_text_file(path));
-  const std::vector<Constant> constants = constants_of(texts, dlopen(STROP_CUDA_PLUGIN, RTLD_NOW));
+  std::vector<Constant> constants = constants_of(texts, dlopen(STROP_CUDA_PLUGIN, RTLD_NOW));
 
   std::deque<Sample> samples;
   std::vector<const Sample*> fitted;
@@ -190,9 +190,10 @@ void fit(const char* database, std::span<char* const> paths) {
   for (int round = 0; round < rounds; ++round) improve(fitted, constants, first);
   report("after", samples);
 
-  for (auto each = constants.rbegin(); each != constants.rend(); ++each)
-    texts[each->source].replace(each->begin, each->length,
-                                fmt::to_string(std::stod(fmt::format("{:.3g}", *each->value))));
+  std::ranges::reverse(constants);  // A replacement moves the text after it.
+  for (const auto& each : constants) {
+    texts[each.source].replace(each.begin, each.length, fmt::to_string(std::stod(fmt::format("{:.3g}", *each.value))));
+  }
   for (std::size_t source = 0; source < texts.size(); ++source) detail::write_file(paths[source], texts[source]);
 }
 

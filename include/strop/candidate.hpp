@@ -20,7 +20,7 @@ struct Traits {
   bool narrow_accumulator = false;  ///< It keeps some partial sums in fewer than 32 bits.
   bool spreads_nonfinite = false;   ///< A NaN can reach nearby outputs of the same image that do not depend on it.
   bool unstable = false;            ///< It can reorder equal keys.
-  bool drops_nan = false;           ///< Its activation can turn a NaN into a number.
+  bool drops_nan = false;           ///< Its activation can lose a NaN, or make one of an infinity.
 };
 
 /// What a family says of a config before building it.

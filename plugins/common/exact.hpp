@@ -97,6 +97,7 @@ struct Sum {
 inline void add_after_prologue(Sum& sum, double pixel, const float* affine, plugin::Op activation, DType dtype,
                                double weight, plugin::Tolerance tolerance) {
   const double value = exact(activation, pixel * affine[0] + affine[1]);
+  // NOLINTNEXTLINE(performance-type-promotion-in-math-fn): the sum is in double, and NVRTC has no std::fabs.
   const double doubt = 0x1p-20 * (1 + fabs(pixel * affine[0]) + fabs(affine[1]));
   const double gap = rounded_to(dtype, value + doubt) - rounded_to(dtype, value - doubt);
   sum.add(rounded_to(dtype, value), weight);

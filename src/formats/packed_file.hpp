@@ -7,7 +7,7 @@
 
 #include "runtime/text_file.hpp"
 
-struct gzFile_s;
+struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib names it.
 
 namespace strop::formats {
 

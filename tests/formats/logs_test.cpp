@@ -101,15 +101,13 @@ TEST(Logs, CommandsAreFoundAmongOtherText) {
   for (const char* line :
        {"MIOpen(HIP): Command [LogCmdConvolution] ./bin/MIOpenDriver conv -n 2 -F 1",
         "[12:00:01] A=1 /opt/rocm/bin/miopendriver CONV --BatchSize=2.0\t--forw 1 2>&1 | tee -a out",
-        "Runs of MIOpenDriver conv layers\n# MIOpenDriver conv -n 7\nit's slow\nMIOpenDriver conv -n 2 -F 1 # -n "
-        "3\n---",
+        "Of MIOpenDriver conv layers\n# MIOpenDriver conv -n 7\nit's slow\nMIOpenDriver conv -n 2 -F 1 # -n 3\n---",
         "MIOpenDriver \\\n  conv -n 2\\ \n\n  -F '1'", "sh -c \"MIOpenDriver.exe conv -n 9 -n 2 -F 1\"; echo",
         "MIOpenDriver conv -n 2 -F 1 -t 1 -M 0",
         "MIOpenDriver conv -n 2 -F 1 Epoch 3:  50%|#####     | 5/10 [00:01<00:01]",
         " 50%|##   | 5/10 [00:01<00:01, 3it/s]MIOpen(HIP): Command [LogCmdConvolution] MIOpenDriver conv -n 2 -F 1\n",
-        "$DRIVER conv -n\xc2\xa0"
-        "2 -F 1",
-        "\x1b[32mMIOpenDriver conv -n 2 -F 1\x1b[0m", R"({"log":"MIOpenDriver conv -n 2 -F 1\n","stream":"stderr"})",
+        "$DRIVER conv -n\u00a02 -F 1", "\x1b[32mMIOpenDriver conv -n 2 -F 1\x1b[0m",
+        R"({"log":"MIOpenDriver conv -n 2 -F 1\n","stream":"stderr"})",
         "transA,transB,M,N,K\nN,N,1,2,3\nMIOpenDriver conv -n 2 -F 1\nstats: name, n, c, k\n"}) {
     lines.emplace_back(line, "conv n=2 c=3 h=32 w=32 k=32 r=3 s=3 layout=nchw");
   }

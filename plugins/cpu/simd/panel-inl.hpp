@@ -154,7 +154,9 @@ void multiply_terms(const PanelProduct& panel, const Sink& sink) {
 }
 
 void multiply(const PanelProduct& panel, const Sink& sink) {
-  constexpr Terms fastest = HWY_TARGET == HWY_AVX3 ? Terms::plain_pairs : Terms::pairs;
   if (panel.terms == Terms::single) return multiply_terms<Terms::single>(panel, sink);
-  panel.terms == Terms::pairs ? multiply_terms<Terms::pairs>(panel, sink) : multiply_terms<fastest>(panel, sink);
+#if HWY_TARGET == HWY_AVX3
+  if (panel.terms == Terms::plain_pairs) return multiply_terms<Terms::plain_pairs>(panel, sink);
+#endif
+  multiply_terms<Terms::pairs>(panel, sink);
 }

@@ -194,7 +194,7 @@ StreamPlan::StreamPlan(const Target& target, const Streamed& problem, const Stre
                       (spec.square && params.down.output <= 2 && spec.down.count == 1);
   legal = !wasted && spec.columns() <= 256 && spec.taps() <= most_plane_taps &&
           std::max(spec.halo_width() * spec.across.stride, spec.halo_height()) <= largest_box &&
-          !(spec.affine && spec.square && params.down.affine != 0) &&
+          (!spec.affine || !spec.square || params.down.affine == 0) &&
           (spec.cell == 0 || (!spec.square && spec.cell <= spec.run())) &&
           (problem.groups == 1 || problem.channels % (spec.panels * spec.panel_channels) == 0) &&
           fit(target, traits.warpgroups) && deal(target);

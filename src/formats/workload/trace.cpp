@@ -79,7 +79,10 @@ class Trace {
     std::vector<std::int64_t> counts(texts_.size());
     for (auto outer = calls_.begin(), next = outer; outer != calls_.end(); outer = next) {
       auto working = outer;
-      while (++next != calls_.end() && next->thread == outer->thread && next->start + next->end < 2 * outer->end) {
+      const auto is_inside = [&](const auto& call) {
+        return call.thread == outer->thread && call.start + call.end < 2 * outer->end;
+      };
+      for (++next; next != calls_.end() && is_inside(*next); ++next) {
         if (name_of(*next) == name_of(*outer)) working = next;
       }
       ++counts[working->arguments];
