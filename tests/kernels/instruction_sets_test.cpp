@@ -82,6 +82,7 @@ std::vector<std::pair<Device, Plan>> plans_in_pairs(const Sandbox& sandbox, cons
 
 TEST(InstructionSets, PairsOfBf16LoseNoSmallValue) {
   const Sandbox sandbox;
+  if (sandbox.context().device("cpu").target().architecture == "neon") GTEST_SKIP() << "no kernel for Arm takes pairs";
   Gemm constant_b = Product{.m = 19, .n = 70, .k = 1100, .layout = "nn"}.gemm(bf16);
   constant_b.b.constant = true;
   const Conv conv = Layer{.n = 1, .c = 20, .k = 24, .w = 9, .stride = 1, .groups = 2}.conv(bf16);
