@@ -50,6 +50,14 @@ TEST(Workload, ReadsATable) {
   EXPECT_EQ(up.problem.scalars()[0].value, 0.125);
 }
 
+TEST(Workload, ARowOfTotalsIsNoProblem) {
+  const std::string rows = "name,op,m,n,k\ntotal,gemm,1,2,3\nb,,4,5,6\n";
+  const Workload workload = parse(rows + "Total,,5,7,9\n");
+  EXPECT_EQ(summary(workload), summary(parse(rows)));
+  EXPECT_EQ(workload.entries().size(), 2);
+  EXPECT_EQ(workload.warnings.size(), 1);
+}
+
 TEST(Workload, ReadsEveryColumnOfAConvolution) {
   EXPECT_EQ(
       one("conv n=2 c=4 d=5 h=6 w=7 k=6 t=1 r=2 s=3 groups=2 stride=2 stride_d=1 pad_h=1 pad_after_w=2 dilation_w=2 "

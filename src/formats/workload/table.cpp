@@ -82,7 +82,16 @@ Fields read_header(const Fields& cells, RowSink& sink) {
   return columns;
 }
 
+/// A spreadsheet's sums would pass for sizes. A problem that is merely named so says which operation it is.
+bool is_total(const Fields& values, const Fields& columns) {
+  const std::string label = column_name(values.front());
+  const auto op = static_cast<std::size_t>(std::ranges::find(columns, "op") - columns.begin());
+  return (label == "total" || label == "totals" || label == "grand_total") && op < columns.size() &&
+         (op == 0 || op >= values.size() || trimmed(values[op]).empty());
+}
+
 void read_record(const Fields& values, const Fields& columns, bool decimal_comma, RowSink& sink) {
+  if (is_total(values, columns)) return sink.warn("the row of totals is ignored");
   Cells cells(decimal_comma);
   bool is_short = false;
   for (std::size_t index = 0; index < std::max(values.size(), columns.size()); ++index) {
