@@ -329,9 +329,7 @@ class Attention final : public CpuFamily {
       }
     }
     if (simd().pair_speed == 0 || !has_pairs(problem.operand("q")) || !has_pairs(problem.operand("k"))) return configs;
-    for (std::size_t at = 0, count = configs.size(); at < count; ++at)
-      configs.emplace_back(configs[at]).set("pairs", 1);
-    return configs;
+    return with_pairs_too(std::move(configs));
   }
 
   // Every job packs its keys anew, and every block of them costs each row some calls.

@@ -26,6 +26,12 @@ inline bool suits_tiles(const Machine& machine, const Contraction& problem) {
          problem.n() >= 16 && problem.k() >= 32 && problem.flops() >= 1e6;
 }
 
+/// These configs, and then each of them in pairs of bf16.
+inline std::vector<Config> with_pairs_too(std::vector<Config> configs) {
+  for (std::size_t at = 0, count = configs.size(); at < count; ++at) configs.emplace_back(configs[at]).set("pairs", 1);
+  return configs;
+}
+
 /// The sizes up to the first that covers `extent`.
 inline Dims useful(Dims sizes, std::int64_t extent) {
   sizes.erase(std::min(std::ranges::lower_bound(sizes, extent), sizes.end() - 1) + 1, sizes.end());

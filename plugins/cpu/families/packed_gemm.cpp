@@ -73,6 +73,7 @@ class Product {
 
   void prepare(const plugin::Arguments& arguments, float* buffer) const {
     const Range all{0, nest_.problem.n()};
+    const bool may_skip = Patch::has_edge_lines(nest_);
     std::atomic<bool> finite = true;
     machine_.threads().run(nest_.problem.batches() * panels(), [&](std::int64_t job) {
       const Range panel = panel_at(job % panels() * width_, all);
@@ -81,12 +82,12 @@ class Product {
       float* to = first;
       for (std::int64_t step = 0; step < steps_.count(); ++step) {
         const std::span<const float> values = pack(b, steps_[step], panel, to);
-        if (!simd_.all_finite(values.data(), std::ssize(values) / simd_.lanes)) finite = false;
+        if (may_skip && !simd_.all_finite(values.data(), std::ssize(values) / simd_.lanes)) finite = false;
         to += volume(steps_[step].size) * padded(panel.size);
       }
       if (paired_) buffer[plain_flags() + job] = simd_.are_plain(first, to - first) ? 1 : 0;
     });
-    if (paired_ || Patch::has_edge_lines(nest_)) std::fill_n(buffer + all_packed_size(), 16, finite ? 1 : 0);
+    if (paired_ || may_skip) std::fill_n(buffer + all_packed_size(), 16, finite ? 1 : 0);
   }
 
   void compute(const plugin::Arguments& arguments, const float* prepared, const Jobs::Job& job) const {
@@ -287,9 +288,7 @@ class PackedGemm final : public PhasedFamily<Product> {
       }
     }
     if (simd().pair_speed == 0 || !has_pairs(nest.problem)) return configs;
-    for (std::size_t at = 0, count = configs.size(); at < count; ++at)
-      configs.emplace_back(configs[at]).set("pairs", 1);
-    return configs;
+    return with_pairs_too(std::move(configs));
   }
 };
 
