@@ -172,18 +172,22 @@ void improve(const std::vector<const Sample*>& samples, std::span<const Constant
 }
 
 void fit(const char* database, std::span<char* const> paths) {
-  const Device device = Context().architecture("sm_90");
+  const Context context;
+  const std::array cards{std::pair("H100", context.architecture("H100")),
+                         std::pair("H200", context.architecture("H200"))};
   std::vector<std::string> texts;
   for (const char* path : paths) texts.push_back(detail::read_text_file(path));
   std::vector<Constant> constants = constants_of(texts, dlopen(STROP_CUDA_PLUGIN, RTLD_NOW));
 
   std::deque<Sample> samples;
   std::vector<const Sample*> fitted;
-  DatabaseFile(database).for_each({.device = "H200"}, [&](const History& history) {
-    if (samples.emplace_back(device, history).contenders.size() < 2) return samples.pop_back();
-    if (!samples.back().held_out) fitted.push_back(&samples.back());
-  });
-  if (fitted.empty()) throw std::runtime_error(fmt::format("{} has no search on an H200 to fit", database));
+  for (const auto& [card, device] : cards) {
+    DatabaseFile(database).for_each({.device = card}, [&, &device = device](const History& history) {
+      if (samples.emplace_back(device, history).contenders.size() < 2) return samples.pop_back();
+      if (!samples.back().held_out) fitted.push_back(&samples.back());
+    });
+  }
+  if (fitted.empty()) throw std::runtime_error(fmt::format("{} has no search on an H100 or H200 to fit", database));
   const VectorXd first =
       VectorXd::NullaryExpr(std::ssize(constants), [&](Eigen::Index at) { return *constants[at].value; });
   report("before", samples);

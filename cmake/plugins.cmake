@@ -14,6 +14,9 @@ function(strop_add_plugin name)
   add_library(strop_${name} MODULE ${ARGN})
   target_link_libraries(strop_${name} PRIVATE strop_plugin_common)
   target_link_options(strop_${name} PRIVATE LINKER:--exclude-libs,ALL)
+  if(NOT STROP_SANITIZE AND NOT STROP_SANITIZE_THREADS) # Their runtimes are the host's.
+    target_link_options(strop_${name} PRIVATE LINKER:--no-undefined) # A host may have loaded the library privately.
+  endif()
   set_target_properties(strop_${name} PROPERTIES
     OUTPUT_NAME ${name} PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/strop)
   add_dependencies(strop_plugins strop_${name})

@@ -42,6 +42,39 @@ struct ConvNode {
   std::int64_t groups = 1;
 };
 
+/// The settings mean what those of `Gemm` do.
+struct ScaledMatmulNode {
+  std::string name{};
+  std::optional<TensorId> a_scale{};
+  std::optional<TensorId> b_scale{};
+  std::optional<TensorId> a_zero{};
+  std::optional<TensorId> b_zero{};
+  bool packed = false;
+  Dims a_block{};
+  Dims b_block{};
+  std::optional<DType> to{};  ///< The result's type.
+};
+
+/// The settings mean what those of `GroupedGemm` do.
+struct GroupedMatmulNode {
+  std::string name{};
+  std::optional<TensorId> rows{};
+  std::optional<TensorId> a_scale{};
+  std::optional<TensorId> b_scale{};
+  std::optional<TensorId> b_zero{};
+  bool packed = false;
+  Activation activation = Activation::none;
+  bool gated = false;
+  std::optional<DType> to{};  ///< The result's type.
+};
+
+/// The settings mean what those of `Quantise` do.
+struct QuantiseNode {
+  std::string name{};
+  Dims block{1, 0};
+  std::optional<TensorId> scale{};
+};
+
 struct ActivationNode {
   std::string name{};
   float slope = 0.01F;  ///< Of `leaky_relu` below zero.
@@ -196,6 +229,10 @@ class STROP_API Graph {
   TensorId conv_backward_weight(TensorId dy, TensorId x, Dims w_shape, const ConvNode& node = {});
   /// With shapes as `numpy.matmul` takes them.
   TensorId matmul(TensorId a, TensorId b, std::string name = {});
+  TensorId scaled_matmul(TensorId a, TensorId b, const ScaledMatmulNode& node = {});
+  TensorId grouped_matmul(TensorId a, TensorId b, TensorId ends, const GroupedMatmulNode& node = {});
+  /// Unless the scales are given, they are its `result` "y_scale".
+  TensorId quantise(TensorId x, DType to, const QuantiseNode& node = {});
   /// Both broadcast as NumPy does, so an image's bias has the shape {channels, 1, 1}.
   TensorId add(TensorId a, TensorId b, std::string name = {});
   TensorId multiply(TensorId a, TensorId b, std::string name = {});

@@ -19,6 +19,7 @@ struct IndexArguments;
 struct MergeArguments;
 struct NormArguments;
 struct PointwiseArguments;
+struct QuantiseArguments;
 
 /// For an operation with one input and one output, such as a reduction or a pooling.
 struct UnaryArguments {
@@ -73,6 +74,7 @@ class STROP_API Plan {
   void run(const ConvBackwardDataArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const ConvBackwardWeightArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const GemmArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
+  void run(const QuantiseArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const MergeArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const PointwiseArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;
   void run(const NormArguments& arguments, void* workspace = nullptr, Stream stream = nullptr) const;

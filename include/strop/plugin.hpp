@@ -12,6 +12,7 @@
 #include "strop/plugin/pointwise.hpp"
 #include "strop/plugin/reduce.hpp"
 #include "strop/plugin/resample.hpp"
+#include "strop/plugin/scaled_gemm.hpp"
 #include "strop/plugin/tables.hpp"
 
 namespace strop::plugin {

@@ -15,6 +15,7 @@
 #include "strop/names.hpp"
 #include "strop/norm.hpp"
 #include "strop/pointwise.hpp"
+#include "strop/quantise.hpp"
 #include "strop/reduce.hpp"
 #include "strop/resample.hpp"
 #include "strop/search.hpp"

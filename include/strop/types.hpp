@@ -3,8 +3,9 @@
 
 namespace strop {
 
-/// Kernels compute with the first three. The rest describe indices, masks, keys and payloads. A boolean is a byte.
-enum class DType { f32, f16, bf16, f64, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128, boolean };
+/// Kernels compute with the first three, and a GEMM also takes those of 8 bits. The rest describe indices, masks, keys
+/// and payloads. A boolean is a byte. e4m3 has no infinity.
+enum class DType { f32, f16, bf16, f64, i8, i16, i32, i64, i128, u8, u16, u32, u64, u128, boolean, e4m3, e5m2 };
 
 enum class Activation { none, relu, relu6, leaky_relu, hardswish, sigmoid, silu, gelu, gelu_tanh };
 
@@ -32,7 +33,7 @@ struct TypeInfo {
   double largest;   ///< Finite; to the nearest double.
 };
 
-inline constexpr int type_count = static_cast<int>(DType::boolean) + 1;
+inline constexpr int type_count = static_cast<int>(DType::e5m2) + 1;
 
 /// In the order of `DType`. The last stands for a value that names no type.
 inline constexpr TypeInfo type_table[type_count + 1] = {
@@ -51,6 +52,8 @@ inline constexpr TypeInfo type_table[type_count + 1] = {
     {"u64", 64, TypeKind::unsigned_integer, 64, 1, 0x1p64},
     {"u128", 128, TypeKind::unsigned_integer, 128, 1, 0x1p128},
     {"bool", 8, TypeKind::unsigned_integer, 1, 1, 1},
+    {"e4m3", 8, TypeKind::real, 4, 0x1p-6, 448},
+    {"e5m2", 8, TypeKind::real, 3, 0x1p-14, 57344},
     {"unknown", 0, TypeKind::none, 0, 0, 0}};
 
 constexpr const TypeInfo& info_of(DType dtype) {
@@ -64,6 +67,11 @@ constexpr bool is_real(DType dtype) { return info_of(dtype).kind == TypeKind::re
 
 /// Whether every kernel that does arithmetic knows it.
 constexpr bool is_compute_type(DType dtype) { return dtype == f32 || dtype == f16 || dtype == bf16; }
+
+constexpr bool is_fp8(DType dtype) { return dtype == DType::e4m3 || dtype == DType::e5m2; }
+
+/// Whether it is a number in one byte, as a quantised GEMM takes them.
+constexpr bool is_byte_type(DType dtype) { return is_fp8(dtype) || dtype == DType::i8 || dtype == DType::u8; }
 
 /// Whether it is a boolean, or an integer that i64 holds. Elementwise steps know those too.
 constexpr bool is_integer_type(DType dtype) {

@@ -13,7 +13,10 @@ ExactShape shape_of(const Tensor& tensor, std::size_t rank = max_rank) {
 
 }  // namespace
 
-Checked::Checked(const plugin::Problem& problem) : tolerance_(problem), given_data_(problem.scalar("given_data", 0)) {
+Checked::Checked(const plugin::Problem& problem)
+    : tolerance_(problem),
+      given_data_(problem.scalar("given_data", 0)),
+      output_type_(problem.scalar("output_type", 0)) {
   for (const strop_tensor* tensor : std::span(problem.raw().tensors, problem.raw().tensor_count)) {
     const std::string name = tensor->name;
     if ((tensor->flags & STROP_TENSOR_OUTPUT) == 0) continue;
@@ -47,6 +50,17 @@ Items items_of(const plugin::Attention& problem) {
           .terms = std::int64_t{problem.keys()} * (problem.depth() + AttentionDefinition::columns) / 8,
           .tolerance = {},
           .alone = true};
+}
+Items items_of(const plugin::ScaledGemm& problem) {
+  constexpr int side = ScaledGemmDefinition::side;
+  const int width = ScaledGemmDefinition::columns_of_item(problem.d_scale.has_value(), problem.epilogue.gated);
+  return {.items = (problem.ends ? 1 : problem.batches()) * ceil_div(problem.m(), side) * ceil_div(problem.n(), width),
+          .terms = (problem.k() / 16 + 1) * side * width,
+          .tolerance = {},
+          .alone = true};
+}
+Items items_of(const plugin::Quantise& problem) {
+  return {problem.blocks(), problem.block_rows * problem.block_columns, {}};
 }
 
 PointwiseDefinition definition_of(const plugin::Pointwise& problem, const Checked& checked,
@@ -94,7 +108,10 @@ NormDefinition definition_of(const plugin::Norm& problem, const Checked& checked
                             problem.slope.value(arguments),
                             problem.program,
                             problem.statistics ? problem.statistics->shape[1] : 0,
-                            problem.statistics ? problem.statistics->shape[2] / problem.x.shape[1] : 0};
+                            problem.statistics ? problem.statistics->shape[2] / problem.x.shape[1] : 0,
+                            bound(problem.y_scale),
+                            checked.output_type(problem.y, arguments),
+                            problem.block};
   std::ranges::transform(problem.operands, definition.operands, bound);
   definition.tolerance = checked.tolerance(arguments);
   return definition;
@@ -190,6 +207,67 @@ AttentionDefinition definition_of(const plugin::Attention& problem, const Checke
                                  problem.mask_period(),
                                  problem.scale.value(arguments),
                                  checked.given_data(arguments)};
+  definition.tolerance = checked.tolerance(arguments);
+  return definition;
+}
+
+ScaledGemmDefinition definition_of(const plugin::ScaledGemm& problem, const Checked& checked,
+                                   const plugin::Arguments& arguments) {
+  static_assert(ScaledGemmDefinition::output_block == plugin::ScaledGemm::output_block);
+  const auto bound = [&](const std::optional<plugin::Operand>& operand) { return checked.tensor(operand, arguments); };
+  const auto factor = [&](const plugin::Factor& of) {
+    return ExactFactor{bound(of.values),
+                       bound(of.scale),
+                       bound(of.zero),
+                       of.line_block,
+                       of.has_depth_blocks() ? of.depth_block : problem.k(),
+                       of.packed};
+  };
+  const plugin::Epilogue& epilogue = problem.epilogue;
+  ScaledGemmDefinition definition{items_of(problem),
+                                  shape_of(problem.d, problem.batch_rank()),
+                                  problem.m(),
+                                  problem.n(),
+                                  problem.k(),
+                                  factor(problem.a),
+                                  factor(problem.b),
+                                  bound(epilogue.bias),
+                                  bound(epilogue.addend),
+                                  bound(problem.d),
+                                  bound(problem.d_scale),
+                                  bound(problem.ends),
+                                  bound(problem.rows),
+                                  {},
+                                  problem.a.lines(),
+                                  checked.output_type(problem.d, arguments),
+                                  plugin::op_of(epilogue.activation),
+                                  epilogue.gated,
+                                  0,
+                                  epilogue.alpha.value(arguments),
+                                  epilogue.program_has_addend ? 0 : epilogue.beta.value(arguments),
+                                  epilogue.slope.value(arguments),
+                                  epilogue.program};
+  for (unsigned which = 0; which < epilogue.operands.size(); ++which) {
+    definition.operands[which] = bound(epilogue.operands[which]);
+    if (epilogue.operands[which].shape.size() == 1) definition.vectors |= 1U << which;
+  }
+  definition.tolerance = checked.tolerance(arguments);
+  return definition;
+}
+
+QuantiseDefinition definition_of(const plugin::Quantise& problem, const Checked& checked,
+                                 const plugin::Arguments& arguments) {
+  QuantiseDefinition definition{items_of(problem),
+                                shape_of(problem.x),
+                                shape_of(problem.scale),
+                                checked.tensor(problem.x, arguments),
+                                checked.tensor(problem.y, arguments),
+                                checked.tensor(problem.scale, arguments),
+                                checked.output_type(problem.y, arguments),
+                                problem.is_given,
+                                problem.rows(),
+                                problem.block_rows,
+                                problem.block_columns};
   definition.tolerance = checked.tolerance(arguments);
   return definition;
 }

@@ -9,8 +9,9 @@ namespace strop {
 
 inline constexpr const char* defined_operations =
     "pointwise,rms_norm,layer_norm,group_norm,softmax,reduce,argmax,pool,resize,gather,scatter,pad,range,cumsum,"
-    "attention";
-inline constexpr const char* defined_extensions = "program,integers,inverse_deviation,statistics,affine,checked";
+    "attention,scaled_gemm,grouped_gemm,quantise";
+inline constexpr const char* defined_extensions =
+    "program,integers,inverse_deviation,statistics,affine,checked,gated,d_scale,y_scale,block,e4m3,e5m2,i8";
 
 /// What a check adds to a problem: the tolerance, and an array of magnitudes for each output.
 class Checked {
@@ -20,10 +21,15 @@ class Checked {
   ExactTensor tensor(const std::optional<plugin::Operand>& operand, const plugin::Arguments& arguments) const;
   plugin::Tolerance tolerance(const plugin::Arguments& arguments) const { return tolerance_.value(arguments); }
   bool given_data(const plugin::Arguments& arguments) const { return given_data_.value(arguments) != 0; }
+  /// The type that the first output has in the problem that is checked.
+  DType output_type(const Tensor& output, const plugin::Arguments& arguments) const {
+    return output_type_.slot ? static_cast<DType>(output_type_.value(arguments)) : output.dtype;
+  }
 
  private:
   GivenTolerance tolerance_;
   plugin::Scalar given_data_;
+  plugin::Scalar output_type_;
   std::vector<std::pair<std::size_t, std::size_t>> magnitudes_;  ///< An output's slot, and theirs.
 };
 
@@ -40,6 +46,8 @@ Items items_of(const plugin::Pad& problem);
 Items items_of(const plugin::Range& problem);
 Items items_of(const plugin::Cumsum& problem);
 Items items_of(const plugin::Attention& problem);
+Items items_of(const plugin::ScaledGemm& problem);
+Items items_of(const plugin::Quantise& problem);
 
 PointwiseDefinition definition_of(const plugin::Pointwise& problem, const Checked& checked,
                                   const plugin::Arguments& arguments);
@@ -58,6 +66,10 @@ CumsumDefinition definition_of(const plugin::Cumsum& problem, const Checked& che
                                const plugin::Arguments& arguments);
 AttentionDefinition definition_of(const plugin::Attention& problem, const Checked& checked,
                                   const plugin::Arguments& arguments);
+ScaledGemmDefinition definition_of(const plugin::ScaledGemm& problem, const Checked& checked,
+                                   const plugin::Arguments& arguments);
+QuantiseDefinition definition_of(const plugin::Quantise& problem, const Checked& checked,
+                                 const plugin::Arguments& arguments);
 
 /// Calls `visit` with the problem's plain struct, and the name of its definition.
 template <class Visit>
@@ -66,6 +78,8 @@ auto with_operation(const plugin::Problem& problem, Visit visit) {
   if (problem.flag("integers")) return visit(WithIntegers(problem), "IntegersDefinition");
   if (name == "gather" || name == "scatter") return visit(plugin::Indexed(problem), "IndexDefinition");
   if (name == "attention") return visit(plugin::Attention(problem), "AttentionDefinition");
+  if (name.ends_with("_gemm")) return visit(plugin::ScaledGemm(problem), "ScaledGemmDefinition");
+  if (name == "quantise") return visit(plugin::Quantise(problem), "QuantiseDefinition");
   if (name == "pad") return visit(plugin::Pad(problem), "PadDefinition");
   if (name == "range") return visit(plugin::Range(problem), "RangeDefinition");
   if (name == "cumsum") return visit(plugin::Cumsum(problem), "CumsumDefinition");

@@ -151,16 +151,24 @@ Contraction contraction_of(const plugin::Conv& conv, std::int64_t phase) {
   return result;
 }
 
-Contraction contraction_of(const plugin::Gemm& gemm) {
-  const auto& [a, b, d] = std::tie(gemm.a.strides, gemm.b.strides, gemm.d.strides);
-  const std::size_t row = gemm.batch_rank();
+/// `result` has the tensors, with B as depth by columns.
+Contraction of_matrices(Contraction result) {
+  const auto& [a, b, d] = std::tie(result.a.strides, result.b.strides, result.out.strides);
+  const std::size_t row = d.size() - 2;
   const std::size_t column = row + 1;
-  Contraction result{gemm.a, gemm.b, gemm.d, gemm.epilogue, gemm.tf32};
+  const plugin::Epilogue& epilogue = result.epilogue;
   for (std::size_t dim = 0; dim < row; ++dim) {
-    join(result.batch, {gemm.d.shape[dim], a[dim], b[dim], addend_stride(gemm.epilogue, dim), d[dim]});
+    join(result.batch, {result.out.shape[dim], a[dim], b[dim], addend_stride(epilogue, dim), d[dim]});
   }
+  result.rows = {{result.out.shape[row], a[row], 0, addend_stride(epilogue, row), d[row]}};
+  result.columns = {result.b.shape[column], 0, b[column], addend_stride(epilogue, column), d[column]};
+  result.depth = {{result.a.shape[column], a[column], b[row]}};
+  return result;
+}
+
+Contraction contraction_of(const plugin::Gemm& gemm) {
+  Contraction result = of_matrices({gemm.a, gemm.b, gemm.d, gemm.epilogue, gemm.tf32});
   // Batches that share B, such as a linear layer's, are more rows of one product.
-  result.rows = {{gemm.m(), a[row], 0, addend_stride(gemm.epilogue, row), d[row]}};
   if (!result.batch.empty() && result.batch.back().b == 0) {
     std::vector<Axis> rows{result.batch.back()};
     join(rows, result.rows.front());
@@ -169,12 +177,19 @@ Contraction contraction_of(const plugin::Gemm& gemm) {
       result.batch.pop_back();
     }
   }
-  result.columns = {gemm.n(), 0, b[column], addend_stride(gemm.epilogue, column), d[column]};
-  result.depth = {{gemm.k(), a[column], b[row]}};
   return result;
 }
 
 }  // namespace
+
+Contraction contraction_of(const plugin::ScaledGemm& gemm) {
+  plugin::Operand b = gemm.b.values;
+  std::swap(b.shape.end()[-2], b.shape.back());
+  std::swap(b.strides.end()[-2], b.strides.back());
+  plugin::Operand d = gemm.d;
+  if (d.dtype == DType::i32) d.dtype = f32;
+  return of_matrices({gemm.a.values, b, d, gemm.epilogue});
+}
 
 double Contraction::flops() const {
   return 2.0 * static_cast<double>(batches() * m() * n()) * static_cast<double>(k());

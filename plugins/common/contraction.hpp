@@ -2,7 +2,7 @@
 // b[batch, depth, column], where each of those indices stands for a list of axes.
 #pragma once
 
-#include "strop/plugin/operations.hpp"
+#include "strop/plugin/scaled_gemm.hpp"
 
 namespace strop {
 
@@ -64,6 +64,10 @@ struct Contraction {
 std::int64_t phase_count(const plugin::Problem& problem);
 
 Contraction contraction_of(const plugin::Problem& problem, std::int64_t phase = 0);
+
+/// Without the scales and the groups. The steps of a packed B are those of its bytes, and an output in i32 passes for
+/// f32.
+Contraction contraction_of(const plugin::ScaledGemm& gemm);
 
 /// The phase with the most taps.
 Contraction deepest_phase(const plugin::Problem& problem);

@@ -7,23 +7,12 @@
 
 #include "common/attention_definition.hpp"
 #include "common/exact.hpp"
+#include "common/scaled_definitions.hpp"
 #include "strop/plugin/positions.hpp"
 #include "strop/plugin/statistics.hpp"
 #include "strop/plugin/taps.hpp"
 
 namespace strop {
-
-struct ExactShape {
-  long long sizes[exact_rank];
-  int rank;
-
-  /// Where the element lies that has this place in row-major order.
-  long long offset(const ExactTensor& tensor, long long position) const {
-    long long sum = 0;
-    for (int dim = rank - 1; dim > 0; position /= sizes[dim--]) sum += position % sizes[dim] * tensor.strides[dim];
-    return sum + position * tensor.strides[0];
-  }
-};
 
 struct PointwiseDefinition : Items {
   ExactShape shape;
@@ -44,12 +33,6 @@ struct PointwiseDefinition : Items {
                through(program, sum, tolerance, [&](unsigned which) { return element(operands[which]); }));
   }
 };
-
-/// Stores an integer, and how far from it a correct kernel's may lie.
-inline void write_integer(const ExactTensor& to, long long at, long long value, double doubt) {
-  plugin::store_integer(to.dtype, to.data, at, value);
-  if (to.magnitudes != nullptr) to.magnitudes[at] = static_cast<float>(doubt);
-}
 
 /// A pointwise program with integers. Each value is kept both as an integer and as a float.
 struct IntegersDefinition : Items {
@@ -111,6 +94,9 @@ struct NormDefinition : Items {
   double eps, slope;
   plugin::Program program;
   long long runs, cells;  ///< Of one set's statistics.
+  ExactTensor y_scale;
+  DType type;       ///< Of y.
+  long long block;  ///< The terms that share a scale.
 
   template <class Team>
   void compute(long long item, const Team& team) const {
@@ -154,7 +140,7 @@ struct NormDefinition : Items {
       team.write(y, pair, {factor, fabs(factor) * (1 + doubt * inverse)});
       team.write(y, pair + 1, {shift - centre * factor, fabs(shift) + doubt * fabs(factor) * (2 + doubt * inverse)});
     }
-    for (long long term = team.rank; !affine && term < terms; term += team.size) {
+    const auto output = [&](long long term) {
       const double value = input(term);
       const double distance = value - centre;
       Sum unit{distance * inverse, (fabs(value) + doubt) * inverse};
@@ -167,8 +153,21 @@ struct NormDefinition : Items {
       const Sum result{exact(activation, unit.value * factor + shift, slope),
                        unit.magnitude * fabs(factor) + fabs(shift)};
       if (sum.data != nullptr) team.write(sum, place(sum, term), {value, fabs(value)});
-      team.write(y, place(y, term),
-                 through(program, result, tolerance, [&](unsigned which) { return element(operands[which], term); }));
+      return through(program, result, tolerance, [&](unsigned which) { return element(operands[which], term); });
+    };
+    for (long long term = team.rank; !affine && y_scale.data == nullptr && term < terms; term += team.size)
+      team.write(y, place(y, term), output(term));
+    for (long long index = 0; y_scale.data != nullptr && index * block < larger(terms, 1LL); ++index) {
+      ExactBlock all{type, tolerance};
+      const long long end = smaller((index + 1) * block, terms);
+      for (long long term = index * block + team.rank; term < end; term += team.size)
+        all.add(all.bounds_of(output(term)));
+      all.join(team);
+      for (long long term = index * block + team.rank; term < end; term += team.size)
+        all.write(team, y, place(y, term), all.bounds_of(output(term)), all.scale());
+      if (team.rank == 0)
+        team.write(y_scale, set_shape.offset(y_scale, item) + index * y_scale.strides[set_shape.rank],
+                   as_sum(all.scale(), tolerance));
     }
     if (inverse_deviation.data != nullptr && team.rank == 0)
       team.write(inverse_deviation, set_shape.offset(inverse_deviation, item), {inverse, inverse});

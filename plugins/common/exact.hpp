@@ -21,6 +21,24 @@ struct ExactTensor {
   long long strides[exact_rank];
 };
 
+struct ExactShape {
+  long long sizes[exact_rank];
+  int rank;
+
+  /// Where the element lies that has this place in row-major order.
+  long long offset(const ExactTensor& tensor, long long position) const {
+    long long sum = 0;
+    for (int dim = rank - 1; dim > 0; position /= sizes[dim--]) sum += position % sizes[dim] * tensor.strides[dim];
+    return sum + position * tensor.strides[0];
+  }
+};
+
+/// Stores an integer, and how far from it a correct kernel's may lie.
+inline void write_integer(const ExactTensor& to, long long at, long long value, double doubt) {
+  plugin::store_integer(to.dtype, to.data, at, value);
+  if (to.magnitudes != nullptr) to.magnitudes[at] = static_cast<float>(doubt);
+}
+
 /// What every operation's definition starts with.
 struct Items {
   long long items;
@@ -33,6 +51,10 @@ inline double rounded_to(DType dtype, double x) {
   const double spacing = plugin::ulp(dtype, fabs(x));
   const double nearest = rint(x / spacing) * spacing;
   return fabs(nearest) > plugin::largest_finite(dtype) ? nearest * 0x1p1023 : nearest;
+}
+
+inline double saturated(DType dtype, double x) {
+  return smaller(larger(x, -plugin::largest_finite(dtype)), plugin::largest_finite(dtype));
 }
 
 inline double exact(plugin::Op op, double a, double b = 0, double c = 0) {

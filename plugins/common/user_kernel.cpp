@@ -123,6 +123,8 @@ const char* UserProgram::type_name(DType dtype) const {
     case DType::i128: return "__int128";
     case DType::u128: return "unsigned __int128";
     case DType::boolean: return language == "c" ? "_Bool" : "bool";
+    case DType::e4m3:
+    case DType::e5m2: break;
   }
   plugin::refuse_type(dtype);
 }

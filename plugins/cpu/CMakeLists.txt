@@ -1,12 +1,14 @@
 set(families definition families/channelwise families/depthwise_gradient families/packed_gemm families/pointwise
   families/reduce families/resample families/skinny_gemm families/attention families/counting families/moving
-  merge_reference reference)
+  merge_reference reference scaled/decoding scaled/integers scaled/quantise)
 list(TRANSFORM families APPEND .cpp OUTPUT_VARIABLE sources)
 add_library(strop_cpu STATIC ${sources} merge/family.cpp merge/vector.cpp norm/channels.cpp norm/rows.cpp copy.cpp lines.cpp
-  long_sums.cpp machine.cpp nest.cpp output.cpp patch.cpp platform.cpp plugin.cpp pool.cpp simd/simd.cpp strips.cpp
-  strips_with_integers.cpp sweep.cpp threads.cpp user_source.cpp)
+  long_sums.cpp machine.cpp nest.cpp output.cpp patch.cpp platform.cpp plugin.cpp pool.cpp scaled/codes.cpp scaled/product.cpp simd/simd.cpp
+  strips.cpp strips_with_integers.cpp sweep.cpp threads.cpp user_source.cpp)
 target_link_libraries(strop_cpu PRIVATE strop_plugin_common hwy::hwy Threads::Threads)
-set_source_files_properties(lines.cpp merge/vector.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(lines.cpp merge/vector.cpp scaled/codes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Its plain loops need the vectoriser, and it reads words as their parts.
+set_source_files_properties(scaled/codes.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-strict-aliasing")
 if(busy)
   set_source_files_properties(reference.cpp PROPERTIES COMPILE_OPTIONS ${busy})
 endif()

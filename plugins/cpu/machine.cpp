@@ -47,7 +47,7 @@ bool Machine::has_tiles([[maybe_unused]] DType dtype) const {
     __get_cpuid_count(7, 1, second.data(), &second[1], &second[2], &second[3]);
     return std::pair((first[3] >> 22U & 1U) != 0, (second[0] >> 21U & 1U) != 0);
   }();
-  return simd().name == "avx512" && (dtype == bf16 ? amx.first : dtype == f16 && amx.second);
+  return simd().name == "avx512" && (dtype == bf16 || dtype == DType::i8 ? amx.first : dtype == f16 && amx.second);
 #else
   return false;
 #endif

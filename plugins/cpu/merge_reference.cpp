@@ -39,6 +39,8 @@ auto less_for(DType dtype) {
     case DType::u32: return number_is_less<std::uint32_t>;
     case DType::u64: return number_is_less<std::uint64_t>;
     case DType::u128: return number_is_less<__uint128_t>;
+    case DType::e4m3:
+    case DType::e5m2: break;
   }
   plugin::refuse_type(dtype);
 }

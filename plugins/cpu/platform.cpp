@@ -50,7 +50,7 @@ std::int64_t first_unequal(const strop_comparison& comparison, std::int64_t begi
 
 template <DType dtype>
 std::int64_t first_intolerable(const strop_comparison& comparison, std::int64_t begin, std::int64_t end) {
-  constexpr std::int64_t size = dtype == f32 ? 4 : 2;
+  constexpr std::int64_t size = size_of(dtype);
   constexpr double least_ulp = plugin::ulp(dtype, 1) / 2;  // As a share of the value.
   const auto* bytes = static_cast<const std::uint8_t*>(comparison.actual);
   for (std::int64_t index = begin; index < end; ++index) {
@@ -154,10 +154,11 @@ class HostPlatform final : public plugin::Platform {
   std::int64_t compare(const strop_comparison& comparison, Stream /*stream*/) override {
     constexpr std::int64_t part = 1 << 16;
     const DType dtype = parse_dtype(comparison.dtype).value();
-    const auto search =
-        comparison.magnitude == nullptr
-            ? first_unequal
-            : plugin::for_type(dtype, first_intolerable<f32>, first_intolerable<f16>, first_intolerable<bf16>);
+    const auto search = comparison.magnitude == nullptr ? first_unequal
+                        : dtype == DType::e4m3          ? first_intolerable<DType::e4m3>
+                        : dtype == DType::e5m2          ? first_intolerable<DType::e5m2>
+                                               : plugin::for_type(dtype, first_intolerable<f32>, first_intolerable<f16>,
+                                                                  first_intolerable<bf16>);
     Dims firsts(ceil_div(comparison.count, part));
     machine_->threads().run(std::ssize(firsts), [&](std::int64_t job) {
       firsts[job] = search(comparison, job * part, std::min(comparison.count, (job + 1) * part));

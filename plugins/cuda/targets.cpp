@@ -40,6 +40,7 @@ constexpr auto architectures = std::to_array<Architecture>({
     {"sm_87", 87, ampere, 163, 2048, 256, "Orin", 16, 1.30, 4, 204},
     {"sm_89", 89, ampere, 99, 512, 256, "RTX 4090", 128, 2.52, 72, 1008},
     {"sm_90", 90, hopper, 227, 4096, 256, "H200", 132, 1.98, 60, 4800},
+    {"sm_90", 90, hopper, 227, 4096, 256, "H100", 132, 1.98, 50, 3352},
     {"sm_100", 100, blackwell, 227, 8192, 256, "B200", 148, 1.96, 126, 8000},
     {"sm_103", 103, blackwell, 227, 8192, 256, "B300", 148, 2.03, 126, 8000},
     {"sm_110", 110, blackwell, 227, 8192, 256, "Thor", 20, 1.57, 32, 273},
@@ -100,8 +101,9 @@ Target architecture_target(std::string_view name) {
   if (name.ends_with('a') || name.ends_with('f')) name.remove_suffix(1);
   std::vector<std::string> known;
   for (const Architecture& each : architectures) {
-    if (known.emplace_back(each.name) != name) continue;
-    return with_rates({.architecture = known.back(),
+    known.push_back(fmt::format("{} ({})", each.name, each.model));
+    if (name != each.name && name != each.model) continue;
+    return with_rates({.architecture = std::string(each.name),
                        .model = fmt::format("a card like the {}", each.model),
                        .units = each.multiprocessors,
                        .cache_bytes = std::int64_t{each.cache_mib} << 20U,

@@ -17,7 +17,8 @@ function(strop_add_gpu_code target)
   file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cuh *spec.hpp
     ${plugins}/gpu/*.cuh ${plugins}/gpu/*spec.hpp ${plugins}/gpu/device/*.hpp)
   list(APPEND kernels ${plugins}/common/arithmetic.hpp ${plugins}/common/definitions.hpp ${plugins}/common/exact.hpp
-    ${plugins}/common/attention_definition.hpp ${include}/strop/plugin/band.hpp
+    ${plugins}/common/attention_definition.hpp ${plugins}/common/scaled_definitions.hpp
+    ${include}/strop/plugin/band.hpp ${include}/strop/plugin/fp8.hpp ${include}/strop/plugin/groups.hpp
     ${include}/strop/types.hpp ${include}/strop/plugin/taps.hpp ${include}/strop/plugin/integers.hpp
     ${include}/strop/plugin/positions.hpp ${include}/strop/plugin/statistics.hpp
     ${include}/strop/plugin/order.hpp ${include}/strop/plugin/program.hpp ${include}/strop/plugin/tolerance.hpp)

@@ -44,6 +44,10 @@ Reader reader_of(nb::handle type) {
 }
 
 DType dtype_from(nb::dlpack::dtype type) {
+  constexpr std::uint8_t dlpack_e4m3 = 10;
+  constexpr std::uint8_t dlpack_e5m2 = 12;
+  if (type.lanes == 1 && (type.code == dlpack_e4m3 || type.code == dlpack_e5m2))
+    return type.code == dlpack_e4m3 ? DType::e4m3 : DType::e5m2;
   constexpr auto kinds = std::to_array<std::string_view>({"i", "u", "f", "handle", "bf", "complex", "bool"});
   const std::string name = std::string(type.code < kinds.size() ? kinds[type.code] : "f") + std::to_string(type.bits);
   if (const std::optional<DType> dtype = parse_dtype(name == "bool8" ? "bool" : name); dtype && type.lanes == 1)

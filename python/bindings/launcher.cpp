@@ -6,7 +6,7 @@
 namespace strop::python {
 namespace {
 
-constexpr std::size_t most_arrays = 8;
+constexpr std::size_t most_arrays = 9;
 constexpr std::size_t most_recipes = 4096;
 
 using Views = std::array<ArrayView, most_arrays>;

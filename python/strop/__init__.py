@@ -11,6 +11,7 @@ from ._database import Database, History, Record
 from ._errors import Error, UnsupportedError
 from ._explorer import Explorer, Profile, Timing, explore
 from ._graph import Graph, GraphPlan, Node
+from ._int4 import Int4Weights
 from ._kernels import run_kernel, tune_kernel
 from ._layers import (
     argmax,
@@ -28,7 +29,16 @@ from ._layers import (
     softmax,
 )
 from ._model import Model
-from ._operations import conv, conv_backward_data, conv_backward_weight, conv_transpose, gemm, merge
+from ._operations import (
+    conv,
+    conv_backward_data,
+    conv_backward_weight,
+    conv_transpose,
+    gemm,
+    grouped_gemm,
+    merge,
+    quantise,
+)
 from ._options import devices
 from ._scope import options
 from ._search import Trial, search
@@ -42,6 +52,7 @@ __all__ = [
     "Graph",
     "GraphPlan",
     "History",
+    "Int4Weights",
     "Model",
     "Node",
     "Profile",
@@ -61,11 +72,13 @@ __all__ = [
     "gather",
     "gemm",
     "group_norm",
+    "grouped_gemm",
     "layer_norm",
     "merge",
     "options",
     "pad",
     "pool",
+    "quantise",
     "reduce",
     "resize",
     "rms_norm",

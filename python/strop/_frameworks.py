@@ -75,6 +75,13 @@ class Framework:
     def to_numpy(self, array: Array) -> Array:
         return np.asarray(array, dtype=np.float64)
 
+    def row_major(self, array: Array, dtype: str | None) -> Array:
+        return array.flatten().astype(dtype or array.dtype).reshape(array.shape)
+
+    def reinterpreted(self, array: Array, dtype: str) -> Array:
+        """The same bytes."""
+        return array.view(dtype)
+
     def dtype(self, module: Any, tensor: _core.Tensor) -> Any:
         name = DTYPE_NAMES.get(tensor.dtype, tensor.dtype.name)
         if not hasattr(module, name):
@@ -140,6 +147,18 @@ class _Torch(Framework):
 
     def to_numpy(self, array: Array) -> Array:
         return array.detach().cpu().double().numpy()
+
+    def row_major(self, array: Array, dtype: str | None) -> Array:
+        return (
+            array.detach()
+            .to(getattr(self.torch, dtype) if dtype else array.dtype)
+            .reshape(-1)
+            .contiguous()
+            .view(array.shape)
+        )
+
+    def reinterpreted(self, array: Array, dtype: str) -> Array:
+        return array.view(getattr(self.torch, dtype))
 
     def _mark_written(self, tensor: Array) -> Array:
         """Lets autograd notice that a tensor which it saved has changed."""

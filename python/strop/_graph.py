@@ -29,6 +29,7 @@ from ._settings import (
     dtype_of,
     integers,
     member,
+    type_name,
 )
 
 
@@ -229,6 +230,48 @@ class Graph:
         self, x: Node, groups: int, weight: Node | None = None, bias: Node | None = None, *, eps: float = 1e-5
     ) -> Node:
         return self._layer("group_norm", x, weight, bias, groups=groups, eps=eps)
+
+    def scaled_matmul(
+        self,
+        a: Node,
+        b: Node,
+        *,
+        a_scale: Node | None = None,
+        b_scale: Node | None = None,
+        a_zero: Node | None = None,
+        b_zero: Node | None = None,
+        packed: bool = False,
+        dtype: object = None,
+    ) -> Node:
+        """As `strop.gemm`. With `packed`, `b` and its scales are the transposes of the arrays of `Int4Weights`."""
+        to = type_name("graph: dtype", dtype)
+        return self._layer("scaled_matmul", a, b, a_scale, b_scale, a_zero, b_zero, packed=bool(packed), to=to)
+
+    def grouped_matmul(
+        self,
+        a: Node,
+        b: Node,
+        ends: Node,
+        *,
+        rows: Node | None = None,
+        activation: Activation | None = None,
+        gated: bool = False,
+        a_scale: Node | None = None,
+        b_scale: Node | None = None,
+        b_zero: Node | None = None,
+        packed: bool = False,
+        dtype: object = None,
+    ) -> Node:
+        settings = {"activation": activation, "gated": bool(gated), "packed": bool(packed)}
+        to = type_name("graph: dtype", dtype)
+        return self._layer("grouped_matmul", a, b, ends, rows, a_scale, b_scale, b_zero, to=to, **settings)
+
+    def quantise(
+        self, x: Node, dtype: object, *, block: Sequence[int] = (1, 0), scale: Node | None = None
+    ) -> tuple[Node, Node]:
+        """On a GPU it can be the end of the norm or the product before it."""
+        y = self._layer("quantise", x, scale, to=type_name("graph: dtype", dtype), block=block)
+        return y, self.result(y, "y_scale") if scale is None else scale
 
     def softmax(self, x: Node, axis: int = -1, *, log: bool = False) -> Node:
         return self._layer("softmax", x, axis=axis, log=bool(log))

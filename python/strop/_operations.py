@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 
+from ._int4 import Int4Weights
 from ._problems import (
     CONV,
     CONV_BACKWARD_DATA,
     CONV_BACKWARD_WEIGHT,
     CONV_TRANSPOSE,
     GEMM,
+    GROUPED_GEMM,
     MERGE,
+    QUANTISE,
+    QUANTISE_BY_SCALE,
+    SCALED_GEMM,
     UNSTABLE_MERGE,
 )
 from ._scope import current
@@ -90,13 +95,19 @@ def conv_backward_weight(
 
 def gemm(
     a: Array,
-    b: Array,
+    b: Array | Int4Weights,
     c: Array | None = None,
     *,
     alpha: float = 1.0,
     beta: float | None = None,
     bias: Array | None = None,
     activation: Activation | None = None,
+    a_scale: Array | None = None,
+    b_scale: Array | None = None,
+    a_zero: Array | None = None,
+    b_zero: Array | None = None,
+    a_block: Sequence[int] | None = None,
+    b_block: Sequence[int] | None = None,
     out_dtype: object = None,
     out: Array | None = None,
 ) -> Array:
@@ -104,9 +115,69 @@ def gemm(
 
     `beta` is 1 by default when `c` is given; with 0, `c` is not read. The output is row-major, by default with the type
     of `a`. `out` may be `c`.
+
+    `a` and `b` may be fp8, int8 or uint8, and stand for `(value - zero) * scale`. A scale's shape gives its blocks: `()`;
+    `(m, 1)` and `(1, n)`; or such as `(m, k / 128)` and `(k / 128, n / 128)`. If `a` has 8 bits, the output is by default
+    float32, or int32 for a bare product of integers.
     """
-    settings = (GEMM, float(alpha), None if beta is None else float(beta), activation, DEFAULT_SLOPE, out_dtype)
-    return current.get().launch((a, b, c, bias, out), 1, settings)
+    formula = float(alpha), None if beta is None else float(beta), activation
+    packed = isinstance(b, Int4Weights)
+    if not packed and a_scale is b_scale is a_zero is b_zero is a_block is b_block is None:
+        return current.get().launch((a, b, c, bias, out), 1, (GEMM, *formula, DEFAULT_SLOPE, out_dtype))
+    b, b_scale, b_zero = _parts_of("gemm", b, b_scale, b_zero)
+    settings = (SCALED_GEMM, *formula, packed, out_dtype, ("a_block", frozen(a_block)), ("b_block", frozen(b_block)))
+    return current.get().launch((a, b, c, bias, a_scale, b_scale, a_zero, b_zero, out), 1, settings)
+
+
+def grouped_gemm(
+    a: Array,
+    b: Array | Int4Weights,
+    ends: Array,
+    *,
+    rows: Array | None = None,
+    activation: Activation | None = None,
+    gated: bool = False,
+    a_scale: Array | None = None,
+    b_scale: Array | None = None,
+    out_dtype: object = None,
+    out: Array | None = None,
+) -> Array:
+    """A product for each expert, in one launch: the rows up to `ends[0]` meet `b[0]`, the next up to `ends[1]` meet `b[1]`.
+
+    `a` is rows by k, and `b` groups by k by n. `ends` is int32, and is read on the device; the rows after the last are
+    zeros. With `rows`, `a[rows]` stands for `a`. If it is `gated`, the columns come in pairs, and each pair gives
+    `activation(first) * second`. Types and scales are as in `gemm`.
+    """
+    settings = (GROUPED_GEMM, isinstance(b, Int4Weights), out_dtype, ("activation", activation), ("gated", bool(gated)))
+    b, b_scale, b_zero = _parts_of("grouped_gemm", b, b_scale, None)
+    return current.get().launch((a, b, ends, rows, a_scale, b_scale, b_zero, out), 1, settings)
+
+
+def _parts_of(name: str, b: Array | Int4Weights, scale: Array | None, zero: Array | None) -> tuple[Array, Array, Array]:
+    if not isinstance(b, Int4Weights):
+        return b, scale, zero
+    if scale is not None or zero is not None:
+        raise ValueError(f"{name}: b_scale or b_zero is given, but Int4Weights have their own")
+    return b.packed, b.scales, b.zeros
+
+
+def quantise(
+    x: Array,
+    dtype: object,
+    *,
+    block: Sequence[int] = (1, 0),
+    scale: Array | None = None,
+    out: tuple[Array, Array] | Array | None = None,
+) -> tuple[Array, Array]:
+    """`x / scale` in fp8 or int8, rounded and saturated, and the scales, as `gemm` takes them.
+
+    `block` is the rows and the columns that share a scale, where 0 stands for all. Unless they are given, the scales are
+    float32: each block's largest magnitude over the type's largest value. `out` is the pair, or with `scale` its first.
+    """
+    if scale is not None:
+        return current.get().launch((x, scale, out), 1, (QUANTISE_BY_SCALE, dtype, frozen(block))), scale
+    outputs = pair_of(out, "quantise: out must be a pair of arrays (values, scales)")
+    return current.get().launch((x, *outputs), 2, (QUANTISE, dtype, frozen(block)))
 
 
 def merge(

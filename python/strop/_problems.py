@@ -2,10 +2,21 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 from . import _core
 from ._calls import Operation, Tensors
-from ._settings import Attributes, Ints, Window, activation_of, attributes_of, dtype_of, integers
+from ._settings import (
+    DEFAULT_SLOPE,
+    Attributes,
+    Ints,
+    Window,
+    activation_of,
+    attributes_of,
+    dtype_of,
+    integers,
+    type_name,
+)
 
 
 def _layer(
@@ -43,6 +54,34 @@ def _gemm(
             raise TypeError(f"gemm: out_dtype is {dtype.name}, but out is {tensors['d'].dtype.name}")
     attributes: Attributes = {"alpha": alpha, "activation": activation_of("gemm", activation), "slope": slope}
     return attributes if beta is None else attributes | {"beta": beta}
+
+
+def _quantised(
+    name: str, tensors: Tensors, packed: bool, out_dtype: object, *settings: tuple[str, object]
+) -> Attributes:
+    """Packed weights come with their depth last, and a problem has that first."""
+    for role in ("b", "b_scale", "b_zero") if packed else ():
+        if (given := tensors.get(role)) is None:
+            continue
+        if len(given.shape) < 2:
+            raise ValueError(f"{name}: each array of Int4Weights needs two dimensions, but one has shape {given.shape}")
+        shape, strides = (
+            [*each[:-2], each[-1], each[-2]]
+            for each in (given.shape, given.strides or _core.row_major(given.dtype, given.shape).strides)
+        )
+        tensors[role] = _core.Tensor(given.dtype, shape, strides, given.alignment)
+    to = type_name(f"{name}: out_dtype", out_dtype)
+    if to and "d" in tensors and tensors["d"].dtype.name != to:
+        raise TypeError(f"{name}: out_dtype is {to}, but out is {tensors['d'].dtype.name}")
+    return attributes_of(name, {"packed": packed, "to": to, **dict(settings)})
+
+
+def _scaled_gemm(tensors: Tensors, alpha: float, beta: float | None, activation: str | None, *rest: Any) -> Attributes:
+    return _gemm(tensors, alpha, beta, activation, DEFAULT_SLOPE, None) | _quantised("gemm", tensors, *rest)
+
+
+def _quantise(_tensors: Tensors, dtype: object, block: Ints) -> Attributes:
+    return attributes_of("quantise", {"to": type_name("quantise: dtype", dtype), "block": block})
 
 
 def _merge(_tensors: Tensors, descending: bool) -> Attributes:
@@ -86,6 +125,27 @@ CONV_TRANSPOSE = _convolution("conv_transpose")
 CONV_BACKWARD_DATA = _backward("conv_backward_data", "w", "x")
 CONV_BACKWARD_WEIGHT = _backward("conv_backward_weight", "x", "w")
 GEMM = Operation("gemm", ("a", "b", "c", "bias"), ("d",), _gemm)
+SCALED_GEMM = Operation(
+    "gemm",
+    (*GEMM.inputs, "a_scale", "b_scale", "a_zero", "b_zero"),
+    ("d",),
+    _scaled_gemm,
+    takes_tf32=False,
+    differentiable=False,
+)
+GROUPED_GEMM = Operation(
+    "grouped_gemm",
+    ("a", "b", "ends", "rows", "a_scale", "b_scale", "b_zero"),
+    ("d",),
+    functools.partial(_quantised, "grouped_gemm"),
+    required=3,
+    takes_tf32=False,
+    differentiable=False,
+)
+QUANTISE = Operation(
+    "quantise", ("x",), ("y", "y_scale"), _quantise, required=1, takes_tf32=False, differentiable=False
+)
+QUANTISE_BY_SCALE = dataclasses.replace(QUANTISE, inputs=("x", "scale"), outputs=("y",), required=2)
 MERGE = Operation(
     "merge",
     ("keys1", "keys2", "values1", "values2"),

@@ -27,6 +27,7 @@ DEFAULT_SLOPE = 0.01
 # What every framework calls them.
 DTYPE_NAMES = {_core.DType.f16: "float16", _core.DType.bf16: "bfloat16", _core.DType.f32: "float32"}
 DTYPE_NAMES |= {_core.DType.f64: "float64", _core.DType["bool"]: "bool"}
+DTYPE_NAMES |= {_core.DType.e4m3: "float8_e4m3fn", _core.DType.e5m2: "float8_e5m2"}
 DTYPE_NAMES |= {
     _core.DType[f"{kind[0]}{bits}"]: f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)
 }
@@ -51,6 +52,10 @@ def dtype_of(role: str, given: object) -> _core.DType:
         if name in (usual, dtype.name):
             return dtype
     raise TypeError(f"{role} is {given!r}, which names no element type")
+
+
+def type_name(role: str, given: object) -> str | None:
+    return None if given is None else dtype_of(role, given).name
 
 
 def frozen(value: Any) -> Any:
@@ -80,7 +85,7 @@ def attributes_of(operation: str, settings: Mapping[str, object]) -> Attributes:
             continue
         if name in ("eps", "scale", "value"):
             attributes[name] = float(value)  # type: ignore[arg-type]
-        elif name in ("activation", "causal", "function", "mode"):
+        elif name in ("activation", "causal", "function", "mode", "to"):
             attributes[name] = str(value)
         else:
             attributes[name] = integers(f"{operation}: {name}", value)

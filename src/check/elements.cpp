@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 #include "problem/fail.hpp"
@@ -15,7 +16,7 @@ namespace {
 /// Large tensors repeat their random values with this period. It is prime, so that no stride lines up with it.
 constexpr std::int64_t random_period = 131'071;
 
-/// Calls `visit` with a value of the C++ type that `dtype` stands for, which is none of f32, f16 and bf16.
+/// Calls `visit` with a value of the C++ type that `dtype` stands for, which is no real of fewer than 64 bits.
 template <class Visit>
 auto with_type(DType dtype, Visit visit) {
   switch (dtype) {
@@ -35,7 +36,7 @@ auto with_type(DType dtype, Visit visit) {
 
 template <class Real>
 void store_value(DType dtype, std::byte* data, std::size_t index, Real value) {
-  if (is_compute_type(dtype)) {
+  if (is_compute_type(dtype) || is_fp8(dtype)) {
     return plugin::store_element(dtype, data, static_cast<std::int64_t>(index), static_cast<float>(value));
   }
   with_type(dtype, [&]<class Element>(Element element) {
@@ -50,7 +51,8 @@ void store_value(DType dtype, std::byte* data, std::size_t index, Real value) {
 
 template <class Real>
 Real load_as(DType dtype, std::span<const std::byte> bytes, std::size_t index) {
-  if (is_compute_type(dtype)) return plugin::load_element(dtype, bytes.data(), static_cast<std::int64_t>(index));
+  if (is_compute_type(dtype) || is_fp8(dtype))
+    return plugin::load_element(dtype, bytes.data(), static_cast<std::int64_t>(index));
   return with_type(dtype, [&](auto element) {
     std::memcpy(&element, &bytes[index * sizeof element], sizeof element);
     return static_cast<Real>(element);
@@ -120,6 +122,27 @@ std::vector<std::byte> random_within(DType dtype, std::int64_t count, std::pair<
   return encode_values(dtype, values);
 }
 
+/// Each row goes to a group that is drawn with a weight of u^2 + 0.05, as a router's uneven choices are. A few go to
+/// none.
+std::vector<std::byte> random_ends(const Problem& problem, std::size_t seed) {
+  const Tensor& ends = problem.tensor("ends");
+  const std::int64_t rows = problem.tensor(problem.data().schema->main_output()).shape[0];
+  std::mt19937 generator(seed);
+  const auto uniform = [&] { return static_cast<double>(generator()) * 0x1p-32; };
+  std::vector<double> reach(ends.shape[0]);
+  double total = 0;
+  for (double& each : reach) each = total += std::pow(uniform(), 2) + 0.05;
+  std::vector<double> counts(reach.size());
+  for (std::int64_t row = rows / 256; row < rows && !reach.empty(); ++row)
+    ++counts[std::ranges::lower_bound(reach, uniform() * total) - reach.begin()];
+  std::partial_sum(counts.begin(), counts.end(), counts.begin());
+
+  std::vector<double> values(footprint(ends).bytes() / size_of(ends.dtype));
+  const std::int64_t first = -footprint(ends).begin / size_of(ends.dtype);
+  for (std::int64_t group = 0; group < ends.shape[0]; ++group) values[first + group * ends.strides[0]] = counts[group];
+  return encode_values(ends.dtype, values);
+}
+
 }  // namespace
 
 std::optional<std::vector<std::byte>> random_positions(const Problem& problem, std::string_view input, DType dtype,
@@ -127,6 +150,7 @@ std::optional<std::vector<std::byte>> random_positions(const Problem& problem, s
   switch (domain_of(problem, input)) {
     case Domain::indices: return random_indices(dtype, count, problem, seed);
     case Domain::bounded: return random_within(dtype, count, problem.data().schema->bounds(problem, input), seed);
+    case Domain::ends: return random_ends(problem, seed);
     default: return std::nullopt;
   }
 }
@@ -136,6 +160,31 @@ void make_positive(DType dtype, std::span<std::byte> values) {
     const double value = load_value(dtype, values, index);
     store_value(dtype, values.data(), index, is_real(dtype) ? 1 + value / 2 : std::max(value, 1.0));
   }
+}
+
+// Hopper adds fp8 in few bits. That shows only where a sum grows, so the first quarter of the values has one sign.
+std::optional<std::vector<std::byte>> random_quantised(const Problem& problem, std::string_view input, DType dtype,
+                                                       std::int64_t count, std::size_t seed) {
+  const Domain domain = domain_of(problem, input);
+  if (problem.data().schema->operand(input)->domain == Domain::scale) {
+    const bool packed = input == "b_scale" && problem.data().attribute("packed") != nullptr;
+    const double unit = packed ? 0x1p-3 : is_real(problem.tensor(input.substr(0, 1)).dtype) ? 1 : 0x1p-7;
+    std::vector<std::byte> scales = random_pattern(dtype, count, seed);
+    for (std::size_t index = 0; index < scales.size() / size_of(dtype); ++index)
+      store_value(dtype, scales.data(), index, unit * std::exp2(load_value(dtype, scales, index)));
+    return scales;
+  }
+  if (!problem.data().schema->product || domain != Domain::any_sign || !is_byte_type(dtype)) return std::nullopt;
+  if (!is_real(dtype)) return random_bits(dtype, count, seed);
+  std::vector<std::byte> values = random_pattern(dtype, count, seed);
+  for (std::byte& value : std::span(values).first(is_fp8_product(problem) ? values.size() / 4 : 0))
+    value &= std::byte{0x7f};
+  return values;
+}
+
+bool is_fp8_product(const Problem& problem) {
+  return problem.data().schema->product && is_fp8(problem.operands()[0].tensor.dtype) &&
+         is_fp8(problem.operands()[1].tensor.dtype);
 }
 
 std::vector<std::byte> random_bits(DType dtype, std::int64_t count, std::size_t seed) {

@@ -53,6 +53,8 @@ void OperationBench::make_input(std::size_t index) const {
   const std::int64_t count = footprint(tensor).bytes() / size_of(tensor.dtype);
   if (const auto positions = random_positions(problem(), name, tensor.dtype, count, seed))
     return operand(index).tile(*positions);
+  if (const auto codes = random_quantised(problem(), name, tensor.dtype, count, seed))
+    return operand(index).tile(*codes);
   std::vector<std::byte> pattern =
       (domain == Domain::any_bits ? random_bits : random_pattern)(tensor.dtype, count, seed);
   if (domain == Domain::positive) make_positive(tensor.dtype, pattern);

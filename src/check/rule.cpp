@@ -35,17 +35,19 @@ Problem reference_problem(const Problem& problem, plugin::Tolerance tolerance, b
     added.push_back({added.empty() ? "magnitude" : operand.name + "_magnitude", mirror, true});
   }
   if (added.empty()) return problem;
-  if (is_real(output_of(problem).dtype)) added.push_back({"cursor", row_major(DType::i64, {1}), false});
+  const DType first = output_of(problem).dtype;
+  if (is_real(first) || (data->schema->product && first == DType::i32))
+    added.push_back({"cursor", row_major(DType::i64, {1}), false});
   data->operands.insert(data->operands.end(), added.begin(), added.end());
   data->scalars.insert(data->scalars.end(), {{"per_magnitude", tolerance.per_magnitude},
                                              {"absolute", tolerance.absolute},
-                                             {"output_type", static_cast<double>(output_of(problem).dtype)},
+                                             {"output_type", static_cast<double>(first)},
                                              {"given_data", given_data ? 1.0 : 0.0}});
   return seal(std::move(data));
 }
 
 plugin::Tolerance tolerance_of(const Problem& problem) {
-  const float summation = allows_tf32(problem) ? 0x1p-9F : 0x1p-18F;
+  const float summation = allows_tf32(problem) ? 0x1p-9F : is_fp8_product(problem) ? 0x1p-11F : 0x1p-18F;
   const Attribute* activation = problem.data().attribute("activation");
   if (activation == nullptr) return {summation, 0};
 
@@ -63,7 +65,9 @@ plugin::Tolerance tolerance_of(const Problem& problem) {
   }
 }
 
-float running_sum_allowance(const Problem& problem) { return static_cast<float>(depth_of(problem) * 0x1p-25); }
+float running_sum_allowance(const Problem& problem) {
+  return static_cast<float>(depth_of(problem) * 0x1p-25 + (is_fp8_product(problem) ? 0x1p-6 : 0));
+}
 
 bool allows_tf32(const Problem& problem) { return problem.data().attribute("tf32") != nullptr; }
 

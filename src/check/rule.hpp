@@ -22,13 +22,16 @@ bool is_rounded(const Problem& problem, const Operand& operand);
 /// scalar `output_type` is the `DType` that the first output has in the problem itself, and `given_data` is 1
 /// where the inputs are a caller's and not random.
 ///
-/// An output of integers keeps its type, has no cursor, and its magnitudes are how far a result may be off.
+/// An output of integers keeps its type, and its magnitudes are how far a result may be off. Only a product's has a
+/// cursor.
 Problem reference_problem(const Problem& problem, plugin::Tolerance tolerance, bool given_data);
 
-/// |error| <= one ulp of the output + 2^-18 * magnitude (2^-9 for TF32) + an allowance for the activation.
+/// |error| <= one ulp of the output + 2^-18 * magnitude (2^-9 for TF32, 2^-11 for fp8) + an allowance for the
+/// activation.
 plugin::Tolerance tolerance_of(const Problem& problem);
 
-/// What a GPU's single running sum may lose beyond that, for each unit of magnitude, where the terms share a sign.
+/// What a GPU's single running sum may lose beyond that, for each unit of magnitude, where the terms share a sign. In
+/// fp8 one large term can also hide its neighbours.
 float running_sum_allowance(const Problem& problem);
 
 bool allows_tf32(const Problem& problem);

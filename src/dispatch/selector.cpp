@@ -45,6 +45,9 @@ double floor_us(const Problem& problem, const Target& target) {
     peak = problem.data().attribute("tf32") != nullptr ? target.flops_tf32
                                                        : std::max(target.flops_f32, peak / products_of_parts);
   }
+  if (problem.data().schema->product &&
+      size_of(problem.operands()[0].tensor.dtype) + size_of(problem.operands()[1].tensor.dtype) == 2)
+    peak = std::max(2 * peak, 4 * target.flops_f32);  // Tensor cores, or VNNI.
   return 1e6 * std::max(problem.flops() / peak, problem.least_bytes() / target.bandwidth);
 }
 

@@ -29,6 +29,14 @@ std::optional<DType> spelled_dtype(std::string_view name) {
   if (const std::optional<DType> own = parse_dtype(name)) return own;
   if (name == "float") return f32;
   if (name == "half") return f16;
+  for (const std::string_view fp8 : {"e4m3", "e5m2"}) {
+    for (const char* stem : {"f8", "fp8", "float8"}) {
+      const std::string whole = fmt::format("{}_{}", stem, fp8);
+      if (name == whole || name == whole + "fn") return parse_dtype(fp8);
+    }
+  }
+  if (name == "fp8" || name == "f8") return DType::e4m3;
+  if (name == "bf8") return DType::e5m2;
   if (name == "double") return DType::f64;
   using Stem = std::pair<std::string_view, const char*>;
   for (const auto& [stem, brief] : {Stem{"fp", "f"}, {"float", "f"}, {"bfloat", "bf"}, {"int", "i"}, {"uint", "u"}}) {
@@ -169,6 +177,14 @@ DType Cells::dtype(std::string_view column, DType fallback) {
     detail::fail(is_unserved_type(value) ? ErrorCode::unsupported : ErrorCode::invalid_argument,
                  "{} is '{}', but Strop computes in f32, f16 and bf16", column, value);
   }
+  note(column, name_of(*found));
+  return *found;
+}
+
+DType Cells::gemm_dtype(std::string_view column, DType fallback, bool or_i32) {
+  const std::optional<DType> found = has(column) ? spelled_dtype(lower_case(peek(column))) : fallback;
+  if (!found || (!is_byte_type(*found) && !(or_i32 && found == DType::i32))) return dtype(column, fallback);
+  take(column);
   note(column, name_of(*found));
   return *found;
 }

@@ -45,6 +45,8 @@ class Cells {
   bool flag(std::string_view column, bool fallback);
   /// A type that exists, but that Strop does not compute in, is `unsupported`.
   DType dtype(std::string_view column, DType fallback);
+  /// The same for a GEMM, which also has those of 8 bits.
+  DType gemm_dtype(std::string_view column, DType fallback, bool or_i32 = false);
   /// Any type, as for a merge. Absent if the cell is blank or says `none`.
   std::optional<DType> any_dtype(std::string_view column);
   /// In lower case, and one of `allowed` if that is given.
@@ -52,6 +54,8 @@ class Cells {
 
   /// These note nothing: they are for cells that are no part of the problem.
   std::int64_t unnoted_integer(std::string_view column, std::optional<std::int64_t> fallback);
+  /// Empty if it is absent. It does not count as used.
+  std::string_view peek(std::string_view column) const { return has(column) ? value_of(cells_[index_of(column)]) : ""; }
   std::optional<std::string_view> take(std::string_view column);
 
   /// Accepts a cell that means nothing for this problem, as long as it holds the value that has no effect.

@@ -111,6 +111,8 @@ constexpr Element plain_element(DType dtype, std::string_view code) {
 constexpr auto elements = std::to_array<Element>({{f16, "f2", decode<plugin::Half>, encode_rounded<f16>},
                                                   {f32, "f4", decode<float>, encode_rounded<f32>},
                                                   {bf16, "f4", nullptr, encode_rounded<bf16>},
+                                                  {DType::e4m3, "f4", nullptr, encode_rounded<DType::e4m3>},
+                                                  {DType::e5m2, "f4", nullptr, encode_rounded<DType::e5m2>},
                                                   plain_element<double>(DType::f64, "f8"),
                                                   plain_element<std::int8_t>(DType::i8, "i1"),
                                                   plain_element<std::int16_t>(DType::i16, "i2"),

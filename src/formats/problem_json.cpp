@@ -26,21 +26,24 @@ Dims whole_numbers(const JsonNode& node) {
   return values;
 }
 
-/// Without `any_type`, it must have one that Strop computes in.
-DType read_dtype(const JsonNode& node, bool any_type) {
+/// One that the operand cannot have is `unsupported`.
+DType read_dtype(const JsonNode& node, const detail::OperandSchema* operand) {
   const std::string name = node.text();
   if (const std::optional<DType> own = parse_dtype(name); own && is_compute_type(*own)) return *own;
   Cells type;
   type.add("dtype", name);
   if (!type.has("dtype")) node.refuse("a type");
-  const std::optional<DType> dtype = any_type ? type.any_dtype("dtype") : type.dtype("dtype", f32);
+  const std::optional<DType> dtype = operand != nullptr && operand->may_be_quantised
+                                         ? type.gemm_dtype("dtype", f32, true)
+                                     : operand != nullptr && operand->any_type ? type.any_dtype("dtype")
+                                                                               : type.dtype("dtype", f32);
   if (!dtype) node.refuse("a type");
   return *dtype;
 }
 
-Tensor read_tensor(const JsonNode& node, bool any_type) {
+Tensor read_tensor(const JsonNode& node, const detail::OperandSchema* operand) {
   node.allow({"dtype", "shape", "strides", "alignment", "constant"});
-  const DType dtype = read_dtype(node.required("dtype"), any_type);
+  const DType dtype = read_dtype(node.required("dtype"), operand);
   const JsonNode given = node["alignment"];
   const std::int64_t alignment = given ? whole_number(given) : full_alignment;
   if (alignment < 1 || alignment > 1 << 30) given.refuse("a power of two");
@@ -67,10 +70,10 @@ double read_scalar(const JsonNode& node) {
 
 Problem read_problem(const JsonNode& node) {
   detail::Description description{lower_case(node.required("op").text())};
-  const detail::Schema& schema = detail::schema_named(description.operation);
+  const detail::Schema& named = detail::schema_named(description.operation);
+  const detail::Schema& schema = named.wider.empty() ? named : detail::schema_named(named.wider);
   for (const auto& [name, member] : node.required("operands").members()) {
-    const detail::OperandSchema* known = schema.operand(name);
-    if (member) description.operands.push_back({name, read_tensor(member, known != nullptr && known->any_type)});
+    if (member) description.operands.push_back({name, read_tensor(member, schema.operand(name))});
   }
   for (const auto& [name, member] : node["attributes"].members()) {
     if (member) description.attributes.push_back(read_attribute(schema, name, member));

@@ -1,12 +1,12 @@
 #include "formats/row.hpp"
 
 #include "formats/attention_row.hpp"
+#include "formats/gemm_row.hpp"
 #include "formats/schema_row.hpp"
 #include "formats/shared_columns.hpp"
 #include "operations/list.hpp"
 #include "problem/fail.hpp"
 #include "strop/conv.hpp"
-#include "strop/gemm.hpp"
 #include "strop/merge.hpp"
 #include "strop/names.hpp"
 
@@ -100,47 +100,11 @@ Problems read_conv(Cells& cells, const RowDefaults& defaults) {
 }
 
 Problems read_gemm(Cells& cells, const RowDefaults& defaults) {
-  const DType dtype = cells.dtype("dtype", f32);
-  const DType out_dtype = cells.dtype("out_dtype", dtype);
-  const std::string layout = cells.word("layout", "nn", std::array{"nn"sv, "nt"sv, "tn"sv, "tt"sv});
-  const std::int64_t m = cells.integer("m");
-  const std::int64_t n = cells.integer("n");
-  const std::int64_t k = cells.integer("k");
-  const std::int64_t batch = cells.integer("batch", 1);
+  return {read_gemm_row(cells, defaults.constant.value_or(false))};
+}
 
-  const auto own_type = [&](std::string_view column, DType usual) {
-    return cells.has(column) ? cells.dtype(column, usual) : usual;
-  };
-  const auto matrix = [&](const std::string& name, DType type, std::int64_t rows, std::int64_t columns, char stored) {
-    const std::int64_t width = stored == 't' ? rows : columns;
-    const std::int64_t leading = cells.integer("ld" + name, width);
-    // A leading dimension of 0 repeats one row, and that of a single row is never used.
-    if (leading < width && leading != 0 && (stored == 't' ? columns : rows) > 1)
-      reject("ld{} is {}, but a stored row has {} elements", name, leading, width);
-    std::int64_t packed = 0;
-    if (__builtin_mul_overflow(leading == 0 ? 0 : std::max(leading, width), stored == 't' ? columns : rows, &packed)) {
-      reject("gemm: {} has shape [{}, {}], whose size overflows 64-bit addressing", name, rows, columns);
-    }
-    const std::int64_t stride = cells.integer("stride_" + name, packed);
-    Tensor tensor{type, {rows, columns}, stored == 't' ? Dims{1, leading} : Dims{leading, 1}};
-    if (batch != 1) {
-      tensor.shape.insert(tensor.shape.begin(), batch);
-      tensor.strides.insert(tensor.strides.begin(), stride);
-    }
-    return tensor;
-  };
-  Gemm gemm{.a = matrix("a", dtype, m, k, layout[0]),
-            .b = matrix("b", own_type("b_dtype", dtype), k, n, layout[1]),
-            .c = matrix("c", own_type("c_dtype", out_dtype), m, n, 'n'),
-            .d = matrix("d", out_dtype, m, n, 'n'),
-            .alpha = cells.real("alpha", 1),
-            .epilogue = read_epilogue(cells),
-            .tf32 = cells.flag("tf32", false)};
-  gemm.beta = cells.real("beta", gemm.epilogue.residual ? 1 : 0);
-  gemm.epilogue.residual = false;
-  if (gemm.epilogue.bias) gemm.epilogue.bias = Tensor{own_type("bias_dtype", out_dtype), {n}};
-  gemm.b.constant = cells.flag("constant", defaults.constant.value_or(false));
-  return {gemm};
+Problems read_grouped_gemm(Cells& cells, const RowDefaults& defaults) {
+  return {read_grouped_gemm_row(cells, defaults.constant.value_or(false))};
 }
 
 Problems read_merge(Cells& cells, const RowDefaults& /*defaults*/) {
@@ -170,6 +134,8 @@ constexpr std::array readers{Reader{"conv", read_conv<Conv>},
                              Reader{"conv_backward_data", read_conv<ConvBackwardData>},
                              Reader{"conv_backward_weight", read_conv<ConvBackwardWeight>},
                              Reader{"gemm", read_gemm},
+                             Reader{"scaled_gemm", read_gemm},
+                             Reader{"grouped_gemm", read_grouped_gemm},
                              Reader{"merge", read_merge},
                              Reader{"attention", read_attention}};
 
@@ -198,7 +164,7 @@ std::span<const std::string_view> known_columns() {
       "output_pad", "output_pad_d", "output_pad_h", "output_pad_w",
       "dilation", "dilation_d", "dilation_h", "dilation_w",
       "m", "batch", "lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c", "alpha", "beta",
-      "b_dtype", "c_dtype", "bias_dtype",
+      "b_dtype", "c_dtype", "bias_dtype", "a_scale", "b_scale", "a_zero", "b_zero", "scale_dtype", "gather", "gated",
       "key", "value", "size1", "size2", "descending"});
   // clang-format on
   return columns;

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "formats/attention_row.hpp"
+#include "formats/gemm_row.hpp"
 #include "formats/row.hpp"
 #include "formats/schema_row.hpp"
 #include "formats/shared_columns.hpp"
@@ -41,38 +42,6 @@ void describe_conv(const Problem& problem, Cells& cells) {
   }
 }
 
-void describe_gemm(const Problem& problem, Cells& cells) {
-  const Tensor& a = problem.tensor("a");
-  const Tensor& b = problem.tensor("b");
-  const Tensor& d = problem.tensor("d");
-  const std::int64_t batch = element_count({f32, Dims(d.shape.begin(), d.shape.end() - 2)});
-  cells.add("m", d.shape.end()[-2]);
-  cells.add("n", d.shape.back());
-  cells.add("k", a.shape.back());
-  cells.add("batch", batch);
-  cells.add("constant", b.constant ? 1 : 0);
-  std::string layout;
-  for (const auto& [name, tensor, output] : problem.operands()) {
-    if (name.starts_with("arg")) continue;
-    const DType usual = name == "a" || name == "b" ? a.dtype : d.dtype;
-    if (tensor.dtype != usual) cells.add(name + "_dtype", name_of(tensor.dtype));
-    if (name == "bias") continue;
-    const bool is_factor = name == "a" || name == "b";
-    const bool transposed = is_factor && tensor.shape.back() > 1 && tensor.strides.back() != 1;
-    if (is_factor) layout += transposed ? 't' : 'n';
-    const std::ptrdiff_t outer = transposed ? -1 : -2;
-    const std::int64_t leading = tensor.strides.end()[outer];
-    if (tensor.shape.end()[outer] > 1 && (leading == 0 || leading >= tensor.shape.end()[-3 - outer])) {
-      cells.add("ld" + name, leading);
-    }
-    if (batch > 1 && tensor.shape.size() == 3) cells.add("stride_" + name, tensor.strides[0]);
-  }
-  cells.add("layout", layout);
-  for (const auto& [name, value] : problem.scalars()) {
-    if (name != "slope") cells.add(name, fmt::to_string(static_cast<float>(value)));
-  }
-}
-
 void describe_merge(const Problem& problem, Cells& cells) {
   cells.add("key", name_of(problem.tensor("keys").dtype));
   if (const Operand* values = problem.find("values")) cells.add("value", name_of(values->tensor.dtype));
@@ -84,7 +53,7 @@ void describe_merge(const Problem& problem, Cells& cells) {
 std::optional<Row> nearest_row(const Problem& problem) {
   const std::string_view operation = problem.operation();
   Cells cells;
-  cells.add("op", operation);
+  cells.add("op", operation == "scaled_gemm" ? "gemm" : operation);
   if (operation == "merge") {
     describe_merge(problem, cells);
     return read_row(cells, {});
@@ -101,9 +70,9 @@ std::optional<Row> nearest_row(const Problem& problem) {
       describe_attention_row(problem, cells);
       return read_row(cells, {});
     }
-    cells.add("tf32", problem.data().attribute("tf32") != nullptr ? 1 : 0);
+    if (operation != "grouped_gemm") cells.add("tf32", problem.data().attribute("tf32") != nullptr ? 1 : 0);
     describe_epilogue(problem, "residual", cells);
-    (operation == "gemm" ? describe_gemm : describe_conv)(problem, cells);
+    (operation.ends_with("gemm") ? describe_gemm_row : describe_conv)(problem, cells);
     return read_row(cells, {});
   } catch (const Error&) {
     return std::nullopt;  // Its strides are valid only as they were.

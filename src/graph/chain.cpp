@@ -35,7 +35,7 @@ Chain Chain::pointwise(View x, const Link& link) {
 bool Chain::take(const Link& link, const Fold& fold) {
   const bool only_widens = !link.scale && !link.bias && link.activation == Activation::none;
   if ((schema_->attribute("activation") == nullptr && !(only_widens && schema_->product)) || !program.empty() ||
-      settings.flag("gated") || has_integers())
+      is_quantised() || settings.flag("gated") || has_integers() || has("ends"))
     return false;
   if (link.scale || link.bias)
     return schema_->product ? take_in_product(link, fold) : is_pointwise() && take_in_pointwise(link);
@@ -124,7 +124,12 @@ std::optional<int> Chain::compute(const Chain& other) {
 }
 
 bool Chain::has_integers() const {
-  return std::ranges::any_of(operands, [](const auto& each) { return !is_real(each.second.tensor.dtype); }) ||
+  const auto is_integer = [this](const auto& each) {
+    const bool is_factor = schema_->product && is_byte_type(each.second.tensor.dtype) &&
+                           !each.first.starts_with("arg") && each.first != "d";
+    return !is_real(each.second.tensor.dtype) && !is_factor;
+  };
+  return std::ranges::any_of(operands, is_integer) ||
          std::ranges::any_of(std::span(program.steps, program.size),
                              [](const plugin::Step& step) { return step.op >= plugin::Op::to_integer; });
 }
@@ -146,6 +151,9 @@ bool Chain::fits() const {
 
 void Chain::settle() {
   if (!repeats.empty() && !program.empty()) return spread_repeats();
+  if (is_pointwise() && is_fp8(operands.at("x").tensor.dtype) &&
+      operands.at("x").tensor.dtype == operands.at("out").tensor.dtype)
+    operands.at("x").tensor.dtype = operands.at("out").tensor.dtype = DType::u8;  // A view's copy.
   if (!is_pointwise() || !has_formula() || !has_integers()) return;
   Chain plain = pointwise(operands.at("x"));
   plain.compute(*this);

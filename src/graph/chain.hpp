@@ -45,7 +45,7 @@ class Chain {
   std::optional<int> compute(const Chain& other);
   bool takes_program() const {
     return !repeats.empty() || (schema_->attribute("program") != nullptr && (!schema_->product || after_channels_) &&
-                                !settings.flag("gated"));
+                                !settings.flag("gated") && !is_quantised());
   }
   bool is_pointwise() const { return schema_->name == "pointwise"; }
   /// Whether its kernel can run the program as it now stands.
@@ -70,6 +70,7 @@ class Chain {
  private:
   bool has_formula() const { return has("scale") || has("bias") || activated(); }
   bool has_integers() const;
+  bool is_quantised() const { return has("d_scale") || has("y_scale"); }
   void spread_repeats();
   bool has(std::string_view role) const { return operands.contains(role); }
   bool activated() const { return !settings.word("activation").empty(); }

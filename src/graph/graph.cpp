@@ -4,8 +4,10 @@
 #include "graph/graph_data.hpp"
 #include "problem/dimensions.hpp"
 #include "problem/fail.hpp"
+#include "strop/gemm.hpp"
 #include "strop/names.hpp"
 #include "strop/norm.hpp"
+#include "strop/quantise.hpp"
 
 namespace strop {
 namespace {
@@ -36,6 +38,13 @@ Description triangle_settings(const TriangleNode& node, Dims shape = {}) {
 Description settings_of(const auto& typed) {
   Description settings = Description::of(detail::Front(typed));
   settings.operands.clear();
+  return settings;
+}
+
+Description product_settings(const char* op, Description settings, std::optional<DType> to) {
+  settings.operation = op;
+  settings.scalars.clear();
+  if (to) settings.attributes.push_back({"to", {}, std::string(name_of(*to))});
   return settings;
 }
 
@@ -101,6 +110,24 @@ TensorId Graph::conv_backward_weight(TensorId dy, TensorId x, Dims w_shape, cons
 }
 
 TensorId Graph::matmul(TensorId a, TensorId b, std::string name) { return node({"matmul"}, {a, b}, std::move(name)); }
+
+TensorId Graph::scaled_matmul(TensorId a, TensorId b, const ScaledMatmulNode& node) {
+  Description settings{.attributes = {{"a_block", node.a_block}, {"b_block", node.b_block}}};
+  if (node.packed) settings.attributes.push_back({"packed", {1}});
+  return this->node(product_settings("scaled_matmul", std::move(settings), node.to),
+                    {a, b, node.a_scale, node.b_scale, node.a_zero, node.b_zero}, node.name);
+}
+
+TensorId Graph::grouped_matmul(TensorId a, TensorId b, TensorId ends, const GroupedMatmulNode& node) {
+  const GroupedGemm gemm{.activation = node.activation, .gated = node.gated, .packed = node.packed};
+  return this->node(product_settings("grouped_matmul", settings_of(gemm), node.to),
+                    {a, b, ends, node.rows, node.a_scale, node.b_scale, node.b_zero}, node.name);
+}
+
+TensorId Graph::quantise(TensorId x, DType to, const QuantiseNode& node) {
+  return this->node(settings_of(Quantise{{}, to, node.block}), {x, node.scale}, node.name);
+}
+
 TensorId Graph::add(TensorId a, TensorId b, std::string name) { return node({"add"}, {a, b}, std::move(name)); }
 TensorId Graph::multiply(TensorId a, TensorId b, std::string name) {
   return node({"multiply"}, {a, b}, std::move(name));

@@ -68,6 +68,9 @@ TensorId GraphData::add(GraphNode node, std::span<const TensorId> operands) {
     if (!find(id)) reject("graph: {} reads the id {}, which no tensor has", declared.name, id);
     node.operands.push_back(index_of(id));
   }
+  const auto has_bytes = [this](std::size_t each) { return is_byte_type(nodes_[each].tensor.dtype); };
+  if (node.is("matmul") && std::ranges::any_of(node.operands, has_bytes))
+    node.type = find_named(node_types(), "scaled_matmul");
   TensorId chosen = last_chosen_;
   while (!declared.id) {
     --chosen;

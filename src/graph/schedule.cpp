@@ -13,6 +13,7 @@
 #include "problem/epilogue.hpp"
 #include "problem/fail.hpp"
 #include "problem/statistics.hpp"
+#include "strop/plugin/scaled_gemm.hpp"
 
 namespace strop::detail {
 namespace {
@@ -60,6 +61,7 @@ class Scheduler {
       copy.operands["out"] = view(to);
       copy.nodes = node.names();
     }
+    if (node.is("quantise") && end_with_quantising(index)) return;
     if (node.kind() == NodeKind::operation) start(operation_chain(index), index);
     if (node.kind() != NodeKind::elementwise) return;
     if (const auto taken = takers_.find(index); taken != takers_.end()) return end_at(taken->second, index);
@@ -169,6 +171,40 @@ class Scheduler {
     norm.nodes = add.nodes;
     chains_.erase(writer->second);
     writers_.erase(writer);
+  }
+
+  /// A norm of rows or a GEMM can quantise what it writes, and find the scales on the way.
+  bool end_with_quantising(std::size_t index) {
+    const GraphNode& node = nodes_[index];
+    const std::size_t x = node.operands[0];
+    const auto writer = writers_.find(x);
+    if (judge_ == nullptr || writer == writers_.end() || node.operands.size() > 1 || readers(x).size() != 1 ||
+        nodes_[x].output || is_constant(x) || index >= writer->second->deadline || nodes_[x].tensor.shape.size() < 2)
+      return false;
+    Chain fused = *writer->second;
+    const Dims given = node.settings.integers("block");
+    const Dims block = given.empty() ? Dims{1, 0} : given;
+    const bool of_norm = fused.schema().name.ends_with("norm") && fused.schema().operand("y_scale") != nullptr;
+    const bool of_gemm = fused.schema().name.ends_with("gemm") && !fused.operands.contains("ends") &&
+                         block[1] == plugin::ScaledGemm::output_block;
+    if (block[0] != 1 || !(of_norm || of_gemm)) return false;
+
+    Chain apart = operation_chain(index);
+    apart.operands["y"] = view(index);
+    const auto scale = apart.operands.find("y_scale");
+    if (scale == apart.operands.end()) return false;
+    fused.operands[fused.schema().main_output()] = view(index);
+    fused.operands[of_norm ? "y_scale" : "d_scale"] = scale->second;
+    if (of_norm) set_attribute(fused.settings, {"block", {block[1]}});
+    if (!judge_->accepts({"the step before it could quantise",
+                          node.label(),
+                          {writer->second->description(), apart.description()},
+                          {fused.description()},
+                          false}))
+      return false;
+    *writer->second = std::move(fused);
+    end_at(writer->second, index);
+    return true;
   }
 
   /// A group norm reads its tensor only once if the convolution that writes it leaves statistics.

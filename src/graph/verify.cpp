@@ -35,6 +35,7 @@ Bytes random_operand(const Problem& problem, const Operand& operand, const Tenso
     values[index] = positive ? 1 + value / 2 : weights ? value * std::sqrt(3 / terms) : value;
   }
   const Bytes period = [&] {
+    if (const auto codes = random_quantised(problem, operand.name, tensor.dtype, count, seed)) return *codes;
     if (is_real(tensor.dtype)) return encode_values(tensor.dtype, values);
     if (const auto positions = random_positions(problem, operand.name, tensor.dtype, count, seed)) return *positions;
     return (is_integer_type(tensor.dtype) ? random_pattern : random_bits)(tensor.dtype, count, seed);

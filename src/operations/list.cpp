@@ -12,7 +12,7 @@ namespace strop::detail {
 extern const Schema conv_schema, conv_transpose_schema, conv_backward_data_schema, conv_backward_weight_schema,
     gemm_schema, merge_schema, pointwise_schema, rms_norm_schema, layer_norm_schema, group_norm_schema, softmax_schema,
     reduce_schema, argmax_schema, pool_schema, resize_schema, gather_schema, scatter_schema, pad_schema, range_schema,
-    cumsum_schema, attention_schema;
+    cumsum_schema, attention_schema, scaled_gemm_schema, grouped_gemm_schema, quantise_schema;
 
 std::span<const Schema* const> schemas() {
   static constexpr std::array all{&conv_schema,
@@ -35,7 +35,10 @@ std::span<const Schema* const> schemas() {
                                   &pad_schema,
                                   &range_schema,
                                   &cumsum_schema,
-                                  &attention_schema};
+                                  &attention_schema,
+                                  &scaled_gemm_schema,
+                                  &grouped_gemm_schema,
+                                  &quantise_schema};
   return all;
 }
 
@@ -46,7 +49,8 @@ const Schema& schema_named(std::string_view operation) {
 }
 
 Problem complete(Description& description) {
-  const Schema& schema = schema_named(description.operation);
+  const Schema& named = schema_named(description.operation);
+  const Schema& schema = named.needs_wider(description) ? schema_named(named.wider) : named;
   ProblemBuilder problem(schema, description);
   schema.build(problem);
   return problem.finish();

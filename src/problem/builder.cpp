@@ -26,7 +26,8 @@ ProblemBuilder::ProblemBuilder(const Schema& schema, Description& given) : given
   data_->attributes.reserve(8);
   for (auto& [name, tensor, output] : given.operands) {
     const OperandSchema& operand = known_part(schema, "operands", schema.operands, name);
-    tensor = (operand.any_type ? validated_of_any_type : validated)(role(name), std::move(tensor));
+    const bool any_type = operand.any_type || (operand.may_be_quantised && is_byte_type(tensor.dtype));
+    tensor = (any_type ? validated_of_any_type : validated)(role(name), std::move(tensor));
     output = operand.output;
   }
   for (const std::string& name : given.usual) known_part(schema, "operands", schema.operands, name);

@@ -18,19 +18,22 @@ enum class Domain : char {
   any_bits,  ///< It is only moved.
   indices,   ///< Along the last dimension of the first operand.
   bounded,   ///< Integers within the schema's `bounds`.
+  scale,     ///< Positive, and small enough to bring integers to about 1.
+  ends,      ///< Of groups of the output's rows.
 };
 
 struct OperandSchema {
   std::string_view name;
   bool output = false;
   bool optional = false;
-  bool fused = false;       ///< Optional, and in a graph it comes from a later node and not from the operation's own.
-  bool extension = false;   ///< Only a family that declares it gets it.
-  bool any_type = false;    ///< Otherwise f32, f16 or bf16.
-  bool preparable = false;  ///< `Plan::prepare` takes it.
-  bool may_be_output = false;    ///< It may share an output's memory, element for element.
-  bool exact = false;            ///< An output that is the reference's bit for bit. Others follow check/rule.hpp.
-  bool may_be_infinite = false;  ///< An output for which that is right even on random data.
+  bool fused = false;      ///< Optional, and in a graph it comes from a later node and not from the operation's own.
+  bool extension = false;  ///< Only a family that declares it gets it.
+  bool any_type = false;   ///< Otherwise f32, f16 or bf16.
+  bool may_be_quantised = false;  ///< Or of 8 bits. Beside `any_type`, a file's wider types are skipped.
+  bool preparable = false;        ///< `Plan::prepare` takes it.
+  bool may_be_output = false;     ///< It may share an output's memory, element for element.
+  bool exact = false;             ///< An output that is the reference's bit for bit. Others follow check/rule.hpp.
+  bool may_be_infinite = false;   ///< An output for which that is right even on random data.
   Domain domain = Domain::any_sign;
   /// A letter for each dimension of an input: the column that gives its size in a workload's row.
   std::string_view sizes{};
@@ -84,6 +87,10 @@ struct Schema {
   std::span<const LayoutSchema> layouts{};
   bool product = false;  ///< Each output is a sum of products of its first two operands.
   bool updates = false;  ///< Its last operand is its first with few changes, so it is much faster in place.
+
+  /// The operation that takes over a description for which `needs_wider` holds.
+  std::string_view wider{};
+  bool (*needs_wider)(const Description&) = [](const Description&) { return false; };
 
   /// Holds the given parts against each other, infers the outputs, and adds all in the order of the key.
   void (*build)(ProblemBuilder&) = nullptr;

@@ -37,8 +37,11 @@ std::string to_utf8(std::string_view bytes, const char* encoding) {
   return text;
 }
 
-/// As iconv names it. The detector needs eight times the memory of what it sees, so that is the first MiB.
+/// As iconv names it. The detector needs eight times the memory of what it sees, so that is one MiB, from near the
+/// first byte that is not ASCII: all three encodings agree on what comes before.
 const char* encoding_of(std::string_view bytes) {
+  const auto plain = std::ranges::find_if(bytes, [](unsigned char byte) { return byte >= 0x80; }) - bytes.begin();
+  bytes.remove_prefix(std::max<std::ptrdiff_t>(plain - 16, 0));
   static const std::map<std::string_view, const char*> names{
       {"utf-16le", "UTF-16LE"}, {"utf-16be", "UTF-16BE"}, {"iso-8859-1", "CP1252"}, {"unknown-8bit", "CP1252"}};
   constexpr std::size_t seen = 1U << 20U;

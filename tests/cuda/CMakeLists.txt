@@ -36,13 +36,14 @@ add_test(NAME Emulated.Programs COMMAND test_kernels --gtest_filter=Programs.Ran
 add_test(NAME Emulated.Layers COMMAND test_kernels --gtest_filter=Norms.*/cuda:Reductions.*/cuda:Resampling.*/cuda)
 add_test(NAME Emulated.Indexing COMMAND test_kernels --gtest_filter=Indexing.M*/cuda:Indexing.Programs*/cuda:Fusions.*Reference/cuda:Fusions.*Given/cuda)
 add_test(NAME Emulated.Attention COMMAND test_kernels --gtest_filter=Attentions.*/cuda)
+add_test(NAME Emulated.Scaled COMMAND test_kernels --gtest_filter=ScaledProducts.*/cuda:-*SeveralTiles*)
 add_test(NAME Emulated.Streams COMMAND test_cuda --gtest_filter=Streams.*)
 add_test(NAME Emulated.Lookahead COMMAND test_core --gtest_filter=CommandsOn.TuneCompilesAhead*/cuda)
 add_test(NAME Emulated.Graphs COMMAND test_graph --gtest_filter=*/cuda)
 add_test(NAME Emulated.Merges COMMAND test_merge --gtest_filter=Merges.*/cuda)
 set_tests_properties(
   Emulated.Attention Emulated.Directions Emulated.Families Emulated.Graphs Emulated.Merges Emulated.Problems Emulated.Values Emulated.Streams
-  Emulated.Indexing Emulated.DepthwiseLayouts Emulated.Layers Emulated.Layouts Emulated.Lookahead Emulated.Nonfinite Emulated.Programs PROPERTIES
+  Emulated.Indexing Emulated.DepthwiseLayouts Emulated.Layers Emulated.Layouts Emulated.Lookahead Emulated.Nonfinite Emulated.Programs Emulated.Scaled PROPERTIES
   ENVIRONMENT "${emulated}" LABELS emulated TIMEOUT 900 COST 100 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 # All families share the conversion, so one that takes each layer is enough.
 set_property(TEST Emulated.Layouts APPEND PROPERTY ENVIRONMENT STROP_TEST_FAMILY=cuda_mma_gemm)

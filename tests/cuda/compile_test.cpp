@@ -138,6 +138,12 @@ TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
         "attention dtype=f16 batch=8 heads=32 kv_heads=8 queries=1 keys=4096 head_dim=128 lengths=1 page_size=16",
         "attention batch=8 heads=12 queries=512 head_dim=64 mask=padding"})
     jobs.emplace_back(problem_of(attention), "");
+  for (const char* quantised :
+       {"gemm m=4096 n=6144 k=4096 dtype=e4m3 out_dtype=bf16 a_scale=1x128 b_scale=128x128",
+        "gemm m=1024 n=4096 k=4096 dtype=i8", "gemm m=16 n=6144 k=4096 dtype=bf16 b_dtype=u4 b_scale=128x1",
+        "grouped_gemm groups=8 m=8192 n=4096 k=4096 dtype=bf16 gather=1 gated=1 epilogue=silu",
+        "quantise m=4096 n=4096 dtype=bf16 block=1x128"})
+    jobs.emplace_back(problem_of(quantised), "");
   for (const Problem& problem : moves()) jobs.emplace_back(problem, "");
   if (GetParam() == "sm_90") {
     for (const Problem& problem : fusions()) jobs.emplace_back(problem, "");
@@ -215,6 +221,9 @@ TEST(Compiling, ADozenBinariesServeEveryNumberOfRows) {
   if (low_effort()) return;
   EXPECT_LE(compilations_for_sizes("gemm n=768 k=3072 dtype=f16 epilogue=bias m=", 4096, step), 12);
   EXPECT_LE(compilations_for_sizes("gemm n=4096 k=4096 layout=nt m=", 4096, step), 12);
+  for (const std::string form :
+       {"dtype=e4m3 a_scale=1x128 b_scale=128x128", "dtype=i8", "dtype=bf16 b_dtype=u4 b_scale=128x1"})
+    EXPECT_LE(compilations_for_sizes("gemm n=6144 k=4096 " + form + " m=", 4096, 3 * step), 12) << form;
 }
 
 TEST(Compiling, AHandfulOfBinariesServeEveryBatchSize) {

@@ -118,19 +118,39 @@ TEST(Logs, CommandsAreFoundAmongOtherText) {
   EXPECT_EQ(described("m,n,k,from\n1,2,3,rocblas-bench -m 9"), described("gemm m=1 n=2 k=3"));
 }
 
+TEST(Logs, GiveTheirProductsInEightBits) {
+  for (const auto& [line, words] :
+       Pairs{{"rocblas-bench -f gemm_ex --transposeA T -m 256 -n 3 -k 128 --a_type i8_r --b_type i8_r --c_type i32_r "
+              "--d_type i32_r --compute_type i32_r",
+              "dtype=i8"},
+             {"hipblaslt-bench -m 256 -n 3 -k 128 --transA T --a_type f8_fnuz_r --b_type bf8_r --c_type bf16_r "
+              "--d_type bf16_r --scaleA 1 --scaleB 2",
+              "dtype=e5m2 b_dtype=e4m3 a_scale=row b_scale=tensor"},
+             {"ScaledGemmTunableOp_Float8_e4m3fn_Float8_e5m2_Half_TN,tn_256_3_128_ld_128_128_256_rw_1_bias_BFloat16,"
+              "Default,0.01",
+              "dtype=e5m2 b_dtype=e4m3 out_dtype=f16 a_scale=row b_scale=column epilogue=bias bias_dtype=bf16"},
+             {"ScaledGemmTunableOp_Float8_e4m3fnuz_Float8_e4m3fnuz_BFloat16_TN,tn_256_3_128",
+              "dtype=e4m3 a_scale=tensor b_scale=tensor"}}) {
+    EXPECT_EQ(read_log(line).row(0).problem.key(),
+              parse_workload("gemm m=3 n=256 k=128 " + words, "row").row(0).problem.key())
+        << line;
+  }
+}
+
 TEST(Logs, SkipWhatCannotBeServedWithItsLineAndReason) {
   for (const auto& [line, reason] : Pairs{{"MIOpenDriver convint8 -n 1", "convint8"},
                                           {"MIOpenDriver bnormfp16 -n 1", "bnormfp16"},
                                           {"MIOpenDriver conv -I CHWN", "chwn"},
                                           {"MIOpenDriver convfp16 --in_cast_type fp8", "in_cast_type"},
                                           {"rocblas-bench -f gemm -r d", "'d'"},
-                                          {"rocblas-bench -f gemm_ex --a_type i8_r", "i8_r"},
+                                          {"rocblas-bench -f gemm_ex --a_type f32_c", "f32_c"},
                                           {"rocblas-bench -f trsm --side L", "trsm"},
-                                          {"hipblaslt-bench --a_type f8_r", "f8_r"},
+                                          {"hipblaslt-bench --a_type f4_r", "f4_r"},
+                                          {"hipblaslt-bench --a_type f8_r --scaleA 3", "scalea"},
                                           {"hipblaslt-bench --grouped_gemm -m 1 2", "grouped_gemm"},
                                           {"hipblaslt-bench --activation_type clamp", "clamp"},
                                           {"GemmTunableOp_double_NN,nn_1_2_3", "double"},
-                                          {"ScaledGemmTunableOp_Float8_e4m3fn_Half_TN,tn_1_2_3", "ScaledGemm"}}) {
+                                          {"SparseGemmTunableOp_Half_TN,tn_1_2_3", "SparseGemm"}}) {
     const Workload workload = read_log("rocblas-bench -m 1\n" + line);
     EXPECT_EQ(workload.entries().size(), 1) << line;
     ASSERT_EQ(workload.skips.size(), 1) << line;

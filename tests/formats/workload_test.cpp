@@ -108,6 +108,15 @@ TEST(Workload, ReadsTheSameTableHoweverItWasSaved) {
   }
 }
 
+TEST(Workload, AnAccentFarIntoAFileIsRead) {
+  std::string text = "name,m,n,k\n";
+  while (text.size() < 2U << 20U) text += "# " + std::string(1000, 'x') + "\n";
+  const test::TemporaryDirectory folder;
+  for (const char* accent : {"\xe9", "é"})
+    EXPECT_EQ(read_workload({{folder.write("late.csv", text + "caf" + accent + " noir,1,2,3\n")}}).row(0).name,
+              "café noir");
+}
+
 TEST(Workload, WarnsOfWhatItPassesOver) {
   EXPECT_WORDS(parse("m,n,k,owner\n1,2,3,ann").warnings.at(0), "layers.csv", "'owner' is ignored");
   EXPECT_WORDS(parse("m,n,k,dtype\n1,2,3").warnings.at(0), "layers.csv:2", "3 cells", "header has 4");
@@ -175,11 +184,15 @@ TEST(Workload, JoinsEqualProblemsAcrossFiles) {
 }
 
 TEST(Workload, SkipsTypesThatItCannotServe) {
-  const Workload workload = parse("m,n,k,dtype\n1,2,3,f64\n1,2,3,half\n1,2,3,INT8\n");
+  const Workload workload = parse("m,n,k,dtype\n1,2,3,f64\n1,2,3,half\n1,2,3,INT32\n");
   EXPECT_EQ(workload.entries().size(), 1);
   ASSERT_EQ(workload.skips.size(), 2);
-  EXPECT_WORDS(workload.skips[1].to_string(), "layers.csv:4: dtype is 'int8'");
-  EXPECT_ERROR(parse("m,n,k,dtype\n1,2,3,fp8"), unsupported, "layers.csv:2: dtype is 'fp8'", "1 skipped");
+  EXPECT_WORDS(workload.skips[1].to_string(), "layers.csv:4: dtype is 'int32'");
+  EXPECT_ERROR(parse("m,n,k,dtype\n1,2,3,fp4"), unsupported, "layers.csv:2: dtype is 'fp4'", "1 skipped");
+  EXPECT_EQ(
+      parse("m,n,k,dtype,out_dtype,bias_dtype,epilogue\n1,2,3,i8\n1,2,3,i8,i8\n1,2,3,f16,i32\n1,2,3,f16,f16,i8,bias")
+          .skips.size(),
+      3);
 }
 
 TEST(Workload, RefusesALineBeyondTheLimit) {

@@ -49,6 +49,13 @@ TEST_F(OneDnn, ServesBothGradientsWithEachOfItsKernels) {
   }
 }
 
+TEST_F(OneDnn, MultipliesIntegersOnlyWhereItsSumsAreExact) {
+  const Problem problem = Gemm{{DType::u8, {40, 256}}, column_major(DType::i8, {256, 48})};
+  EXPECT_FALSE(cpu().explain(problem, {.engines = Engines::vendor, .allow_narrow_accumulator = true}).ranking.empty());
+  for (const auto& [candidate, us] : cpu().explain(problem, vendor()).ranking)
+    EXPECT_EQ(cpu().verify(cpu().plan(problem, {.kernel = candidate.name()})).reason, "") << candidate.name();
+}
+
 // Only some processors would show it in their results, but oneDNN's log names any leave that it has.
 TEST_F(OneDnn, GetsNoLeaveToComputeF32InBf16) {
   const ScopedVariable mode("ONEDNN_DEFAULT_FPMATH_MODE", "BF16");

@@ -1,4 +1,4 @@
-// Reads and writes f32, f16 and bf16 elements on the host.
+// Reads and writes f32, f16, bf16 and fp8 elements on the host.
 #pragma once
 
 #include <bit>
@@ -7,6 +7,7 @@
 
 #include "strop/error.hpp"
 #include "strop/names.hpp"
+#include "strop/plugin/fp8.hpp"
 
 namespace strop::plugin {
 
@@ -32,6 +33,7 @@ inline constexpr std::uint32_t f16_rebias = (127U - 15U) << 23U;
 
 inline float load_element(DType dtype, const void* data, std::int64_t index) {
   if (dtype == f32) return static_cast<const float*>(data)[index];
+  if (is_fp8(dtype)) return from_fp8(dtype, static_cast<const std::uint8_t*>(data)[index]);
   const std::uint16_t bits = static_cast<const std::uint16_t*>(data)[index];
   if (dtype == bf16) return std::bit_cast<float>(std::uint32_t{bits} << 16U);
   if (dtype != f16) refuse_type(dtype);
@@ -43,10 +45,14 @@ inline float load_element(DType dtype, const void* data, std::int64_t index) {
   return std::bit_cast<float>(sign | ((size << 13U) + f16_rebias));
 }
 
-/// Rounds to nearest, ties to even.
+/// Rounds to nearest, ties to even. fp8 saturates.
 inline void store_element(DType dtype, void* data, std::int64_t index, float value) {
   if (dtype == f32) {
     static_cast<float*>(data)[index] = value;
+    return;
+  }
+  if (is_fp8(dtype)) {
+    static_cast<std::uint8_t*>(data)[index] = to_fp8(dtype, value);
     return;
   }
   if (!is_compute_type(dtype)) refuse_type(dtype);

@@ -25,6 +25,9 @@ struct Norm {
   /// A group norm's y then holds, packed in f32, the factor and the shift for each image and channel. Here it has the
   /// shape and the strides of x.
   bool affine;
+  /// An output, for a norm of rows whose y is quantised as fp8.hpp does it. Its last dimension counts the blocks.
+  std::optional<Operand> y_scale;
+  std::int64_t block;  ///< The columns that share a scale.
   std::size_t set_rank = x.shape.size() - 1;
   Activation activation;
   Program program;
@@ -46,6 +49,8 @@ struct Norm {
         inverse_deviation(problem.find("inverse_deviation")),
         statistics(problem.find("statistics")),
         affine(problem.flag("affine")),
+        y_scale(problem.find("y_scale")),
+        block(problem.integer("block", std::max<std::int64_t>(x.shape.back(), 1))),
         activation(problem.activation()),
         program(problem.program()),
         eps(problem.scalar("eps", 0)),
@@ -68,7 +73,7 @@ struct Norm {
     });
   }
 
-  /// All but `inverse_deviation` and `statistics`.
+  /// All but `inverse_deviation`, `y_scale` and `statistics`.
   template <class Visit>
   void for_each_tensor(Visit visit) {
     visit(x), visit(y);

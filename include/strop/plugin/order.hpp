@@ -73,13 +73,12 @@ struct KeyOrder {
 constexpr bool every_type_has_an_order() {
   for (int index = 0; index < type_count; ++index) {
     const int bits = type_table[index].bits;
-    if (bits < 8 || bits > 128 || (bits & (bits - 1)) != 0 || (type_table[index].kind == TypeKind::real && bits == 8))
-      return false;
+    if (bits < 8 || bits > 128 || (bits & (bits - 1)) != 0) return false;
   }
   return true;
 }
 
-/// Calls `visit` with the order of these keys.
+/// Calls `visit` with the order of these keys, which are not fp8.
 template <class Visit>
 constexpr auto with_key_order(DType dtype, bool descending, Visit visit) {
   static_assert(every_type_has_an_order());

@@ -117,6 +117,14 @@ struct Copier {
 };
 
 void copy(const Plane<const void>& from, const Plane<void>& to, std::int64_t rows, std::int64_t columns) {
+  for (std::int64_t row = 0; is_fp8(to.type) && row < rows; ++row) {
+    for (std::int64_t column = 0; column < columns; ++column) {
+      plugin::store_element(
+          to.type, to.data, row * to.row_step + column * to.column_step,
+          plugin::load_element(from.type, from.data, row * from.row_step + column * from.column_step));
+    }
+  }
+  if (is_fp8(to.type)) return;
   const auto widen = plugin::for_type(from.type, Copier<f32, f32>::run, Copier<f16, f32>::run, Copier<bf16, f32>::run);
   const auto run = plugin::for_type(to.type, widen, Copier<f32, f16>::run, Copier<f32, bf16>::run);
   run(from, to, rows, columns);

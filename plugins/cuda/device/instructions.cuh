@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gpu/device/common.hpp"
+#include "strop/plugin/fp8.hpp"
 
 namespace strop::gpu::isa {
 
@@ -154,7 +155,55 @@ __forceinline__ u32 pack(float low, float high) {
   return word;
 }
 
+/// Byte i of the result is the one that digit i of `selector` names, of the eight in `low` and `high`.
+__forceinline__ u32 pick_bytes(u32 low, u32 high, u32 selector) { return __byte_perm(low, high, selector); }
+
+/// Rounds two values to fp8 or i8, as `plugin::to_byte` does. The first goes into the low byte.
+template <DType type>
+__forceinline__ u32 pack_bytes(float low, float high) {
+#if __CUDA_ARCH__ >= 890
+  if constexpr (is_fp8(type)) {
+    u16 pair;
+    if constexpr (type == DType::e4m3)
+      asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    if constexpr (type == DType::e5m2)
+      asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    return pair;
+  }
+#endif
+  return plugin::to_byte(type, low) | u32{plugin::to_byte(type, high)} << 8;
+}
+
+/// The two e4m3 values of a word's low half, in f16.
+__forceinline__ u32 widen_e4m3(u32 pair) {
+#if __CUDA_ARCH__ >= 890
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<u16>(pair)));
+#else
+  const u32 spread = pick_bytes(pair, 0, 0x1404);
+  const u32 size = spread >> 1 & 0x3f803f80;
+  const u32 nans = ((size + 0x00800080) & 0x40004000) >> 14;
+  pair = size | (spread & 0x80008000) | nans * 0x7e00;
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(0x5c005c00));
+#endif
+  return pair;
+}
+
 // Copies and tensor cores, from sm_80 on
+
+/// `(word & mask) | bits`, in one instruction although both are constants.
+template <u32 mask, u32 bits>
+__forceinline__ u32 masked_with(u32 word) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(word) : "n"(mask), "n"(bits));
+  return word;
+}
+
+/// For both halves of the words, in f16 or bf16.
+template <DType type>
+__forceinline__ u32 multiply_add_pairs(u32 first, u32 factor, u32 addend) {
+  if constexpr (type == f16) asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(first) : "r"(factor), "r"(addend));
+  if constexpr (type == bf16) asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(first) : "r"(factor), "r"(addend));
+  return first;
+}
 
 /// Rounds the bits of an f32 to TF32. The tensor cores would drop the low bits instead, and so shrink every product.
 __forceinline__ u32 round_to_tf32(u32 bits) {
@@ -228,6 +277,22 @@ __forceinline__ void mma(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   if constexpr (type == f16) STROP_MMA("16", "f16.f16");
   if constexpr (type == bf16) STROP_MMA("16", "bf16.bf16");
   if constexpr (type == f32) STROP_MMA("8", "tf32.tf32");
+#undef STROP_MMA
+}
+
+/// The same at a depth of 32, for i8 and u8. The sums wrap around.
+template <DType a_type, DType b_type>
+__forceinline__ void mma(int (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+#define STROP_MMA(types)                                           \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." types               \
+      ".s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "        \
+      "{%0, %1, %2, %3};"                                          \
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]) \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (a_type == DType::i8 && b_type == DType::i8) STROP_MMA("s8.s8");
+  if constexpr (a_type == DType::i8 && b_type == DType::u8) STROP_MMA("s8.u8");
+  if constexpr (a_type == DType::u8 && b_type == DType::i8) STROP_MMA("u8.s8");
+  if constexpr (a_type == DType::u8 && b_type == DType::u8) STROP_MMA("u8.u8");
 #undef STROP_MMA
 }
 

@@ -107,6 +107,11 @@ struct Barrier {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(copied_bytes) : "memory");
   }
 
+  /// One of the expected arrivals, once this thread's earlier `copy_async` calls are done.
+  __forceinline__ void arrive_after_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  }
+
   /// Returns once the phase of this parity is over.
   __forceinline__ void wait(int parity) const {
     asm volatile(
@@ -193,6 +198,19 @@ __forceinline__ float load_shared(u32 address) {
 
 __forceinline__ void load_shared(float (&pair)[2], u32 address) {
   asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(pair[0]), "=f"(pair[1]) : "r"(address) : "memory");
+}
+
+__forceinline__ void load_shared(u32 (&words)[4], u32 address) {
+  asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(address)
+               : "memory");
+}
+
+/// As the one for a pointer, with 16 bytes.
+__forceinline__ void copy_async(u32 to, const void* from, bool valid) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid ? 16 : 0)
+               : "memory");
 }
 
 /// Writes 16 bytes of zeros.

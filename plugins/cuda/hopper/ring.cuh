@@ -27,12 +27,13 @@ class StageRing {
 #pragma unroll 1
     for (int stage = warp; stage < layout_.stages; stage += 4) {
       full_.address = base_ + layout_.barriers + stage * RingLayout::barrier_bytes;
-      full().initialize(1);
+      full().initialize(1 + ring.copiers);
       empty().initialize(ring.readers * larger(__popc(peers_), 1));
     }
     isa::Barrier::publish();
   }
 
+  __forceinline__ int a_rows() const { return layout_.a_rows; }
   __forceinline__ int a_bytes() const { return layout_.a_rows * ring.a_row_bytes; }
   __forceinline__ u32 a() const { return a_; }
   __forceinline__ u32 b() const { return b_; }

@@ -6,8 +6,9 @@ namespace strop::cuda {
 struct RingSpec {
   int a_row_bytes;
   int b_bytes;
-  int readers;     ///< The warps of a block that read each stage.
-  bool may_share;  ///< The blocks of a cluster may fill each other's stages.
+  int readers;      ///< The warps of a block that read each stage.
+  bool may_share;   ///< The blocks of a cluster may fill each other's stages.
+  int copiers = 0;  ///< The threads that fill a stage beside the copy engine.
 };
 
 /// Offsets in shared memory, where the stages of A come first.

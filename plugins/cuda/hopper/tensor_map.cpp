@@ -23,6 +23,7 @@ bool is_stride(std::int64_t elements, DType dtype) {
 }
 
 CUtensorMapDataType type_of(DType dtype, MapUse use) {
+  if (is_byte_type(dtype)) return CU_TENSOR_MAP_DATA_TYPE_UINT8;
   const auto wide = use == MapUse::factor ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
   return plugin::for_type(dtype, wide, CU_TENSOR_MAP_DATA_TYPE_UINT16, CU_TENSOR_MAP_DATA_TYPE_UINT16);
 }

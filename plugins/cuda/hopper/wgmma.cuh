@@ -122,59 +122,60 @@ __forceinline__ void settle(u32 (&factor)[4]) {
 
 // After the sums come B, whether to keep them, whether B is across, and then A's operands.
 // clang-format off
-#define STROP_WIDTHS(EACH) \
-  EACH(8, "%4", "%5", "%6", "%7", "%8", "%9", "%10") \
+#define STROP_EVEN_WIDTHS(EACH) \
   EACH(16, "%8", "%9", "%10", "%11", "%12", "%13", "%14") \
-  EACH(24, "%12", "%13", "%14", "%15", "%16", "%17", "%18") \
   EACH(32, "%16", "%17", "%18", "%19", "%20", "%21", "%22") \
-  EACH(40, "%20", "%21", "%22", "%23", "%24", "%25", "%26") \
   EACH(48, "%24", "%25", "%26", "%27", "%28", "%29", "%30") \
-  EACH(56, "%28", "%29", "%30", "%31", "%32", "%33", "%34") \
   EACH(64, "%32", "%33", "%34", "%35", "%36", "%37", "%38") \
-  EACH(72, "%36", "%37", "%38", "%39", "%40", "%41", "%42") \
   EACH(80, "%40", "%41", "%42", "%43", "%44", "%45", "%46") \
-  EACH(88, "%44", "%45", "%46", "%47", "%48", "%49", "%50") \
   EACH(96, "%48", "%49", "%50", "%51", "%52", "%53", "%54") \
-  EACH(104, "%52", "%53", "%54", "%55", "%56", "%57", "%58") \
   EACH(112, "%56", "%57", "%58", "%59", "%60", "%61", "%62") \
-  EACH(120, "%60", "%61", "%62", "%63", "%64", "%65", "%66") \
   EACH(128, "%64", "%65", "%66", "%67", "%68", "%69", "%70") \
-  EACH(136, "%68", "%69", "%70", "%71", "%72", "%73", "%74") \
   EACH(144, "%72", "%73", "%74", "%75", "%76", "%77", "%78") \
-  EACH(152, "%76", "%77", "%78", "%79", "%80", "%81", "%82") \
   EACH(160, "%80", "%81", "%82", "%83", "%84", "%85", "%86") \
-  EACH(168, "%84", "%85", "%86", "%87", "%88", "%89", "%90") \
   EACH(176, "%88", "%89", "%90", "%91", "%92", "%93", "%94") \
-  EACH(184, "%92", "%93", "%94", "%95", "%96", "%97", "%98") \
   EACH(192, "%96", "%97", "%98", "%99", "%100", "%101", "%102") \
-  EACH(200, "%100", "%101", "%102", "%103", "%104", "%105", "%106") \
   EACH(208, "%104", "%105", "%106", "%107", "%108", "%109", "%110") \
-  EACH(216, "%108", "%109", "%110", "%111", "%112", "%113", "%114") \
   EACH(224, "%112", "%113", "%114", "%115", "%116", "%117", "%118") \
-  EACH(232, "%116", "%117", "%118", "%119", "%120", "%121", "%122") \
   EACH(240, "%120", "%121", "%122", "%123", "%124", "%125", "%126") \
-  EACH(248, "%124", "%125", "%126", "%127", "%128", "%129", "%130") \
   EACH(256, "%128", "%129", "%130", "%131", "%132", "%133", "%134")
+#define STROP_WIDTHS(EACH) STROP_EVEN_WIDTHS(EACH) \
+  EACH(8, "%4", "%5", "%6", "%7", "%8", "%9", "%10") \
+  EACH(24, "%12", "%13", "%14", "%15", "%16", "%17", "%18") \
+  EACH(40, "%20", "%21", "%22", "%23", "%24", "%25", "%26") \
+  EACH(56, "%28", "%29", "%30", "%31", "%32", "%33", "%34") \
+  EACH(72, "%36", "%37", "%38", "%39", "%40", "%41", "%42") \
+  EACH(88, "%44", "%45", "%46", "%47", "%48", "%49", "%50") \
+  EACH(104, "%52", "%53", "%54", "%55", "%56", "%57", "%58") \
+  EACH(120, "%60", "%61", "%62", "%63", "%64", "%65", "%66") \
+  EACH(136, "%68", "%69", "%70", "%71", "%72", "%73", "%74") \
+  EACH(152, "%76", "%77", "%78", "%79", "%80", "%81", "%82") \
+  EACH(168, "%84", "%85", "%86", "%87", "%88", "%89", "%90") \
+  EACH(184, "%92", "%93", "%94", "%95", "%96", "%97", "%98") \
+  EACH(200, "%100", "%101", "%102", "%103", "%104", "%105", "%106") \
+  EACH(216, "%108", "%109", "%110", "%111", "%112", "%113", "%114") \
+  EACH(232, "%116", "%117", "%118", "%119", "%120", "%121", "%122") \
+  EACH(248, "%124", "%125", "%126", "%127", "%128", "%129", "%130")
 // clang-format on
 
 #define STROP_INSTRUCTION(n, shape_and_types, A, B, KEEP, tail, ...)                                                   \
   asm volatile("{.reg .pred keep; setp.ne.b32 keep, " KEEP ", 0; wgmma.mma_async.sync.aligned.m64n" #n shape_and_types \
-               " {" STROP_NAMES_##n "}, " A ", " B ", keep, 1, 1" tail ";}"                                            \
+               " {" STROP_NAMES_##n "}, " A ", " B ", keep" tail ";}"                                                  \
                : STROP_SUMS_##n                                                                                        \
                : "l"(b), "r"(int{keep}), "n"(int{b_across}), __VA_ARGS__)
 
-#define STROP_TYPES(n, A, B, KEEP, tail, ...)                                                             \
-  if constexpr (columns - spared == n) {                                                                  \
-    auto& d = sums.fragments[0];                                                                          \
-    if constexpr (type == f16) STROP_INSTRUCTION(n, "k16.f32.f16.f16", A, B, KEEP, tail, __VA_ARGS__);    \
-    if constexpr (type == bf16) STROP_INSTRUCTION(n, "k16.f32.bf16.bf16", A, B, KEEP, tail, __VA_ARGS__); \
-    if constexpr (type == f32) STROP_INSTRUCTION(n, "k8.f32.tf32.tf32", A, B, KEEP, "", __VA_ARGS__);     \
+#define STROP_TYPES(n, A, B, KEEP, tail, ...)                                                               \
+  if constexpr (columns - spared == n) {                                                                    \
+    auto& d = sums.fragments[0];                                                                            \
+    if constexpr (type == f16) STROP_INSTRUCTION(n, "k16.f32.f16.f16", A, B, KEEP, tail, __VA_ARGS__);      \
+    if constexpr (type == bf16) STROP_INSTRUCTION(n, "k16.f32.bf16.bf16", A, B, KEEP, tail, __VA_ARGS__);   \
+    if constexpr (type == f32) STROP_INSTRUCTION(n, "k8.f32.tf32.tf32", A, B, KEEP, ", 1, 1", __VA_ARGS__); \
   }
 
 #define STROP_FROM_SHARED(n, B, KEEP, TB, A, TA, ...) \
-  STROP_TYPES(n, A, B, KEEP, ", " TA ", " TB, "l"(a), "n"(int{a_across}))
+  STROP_TYPES(n, A, B, KEEP, ", 1, 1, " TA ", " TB, "l"(a), "n"(int{a_across}))
 #define STROP_FROM_REGISTERS(n, B, KEEP, TB, A0, A1, A2, A3) \
-  STROP_TYPES(n, "{" A0 "," A1 "," A2 "," A3 "}", B, KEEP, ", " TB, "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
+  STROP_TYPES(n, "{" A0 "," A1 "," A2 "," A3 "}", B, KEEP, ", 1, 1, " TB, "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
 
 /// Starts `sums = a * b`, or with `keep`, `sums += a * b`. An operand is "across" if its depth runs across its rows,
 /// which only 16-bit types allow; f32 stands for TF32. The last `spared` columns of the sums are left alone.

@@ -3,6 +3,8 @@
 
 #include "common/last_answer.hpp"
 #include "cuda/sm90_gemm/params.hpp"
+#include "cuda/sm90_gemm/scaled.hpp"
+#include "gpu/shared/scaled.hpp"
 
 namespace strop::cuda {
 namespace sm90 {
@@ -64,6 +66,7 @@ class GemmKernel final : public plugin::Kernel {
     params.sources.b = static_cast<const u16*>(inputs[1]);
     params.epilogue = epilogue_params(problem.epilogue, problem.out, arguments);
     if (product_.cell() != 0) params.statistics = static_cast<float*>(product_.conv->statistics->address(arguments));
+    if (product_.scaled) bind_scales(params, product_, arguments);
     if (reduce_) params.epilogue.out = workspace + product_.copy_bytes();
     set_address(maps.a, inputs[0]);
     set_address(maps.b, inputs[1]);
@@ -117,8 +120,8 @@ class Gemm final : public JitFamily {
     const LaunchPlan plan(target, *product, Choices::from(config, *product));
     return {.us = estimate_us(target, *product, plan),
             .workspace_bytes = plan.workspace_bytes,
-            .tuned_only = !is_common(plan.spec),
-            .specialisable = plan.spec.pass != Sm90Pass::data};
+            .tuned_only = !(product->scaled ? is_common_for_scaled(*product, plan.spec) : is_common(plan.spec)),
+            .specialisable = plan.spec.pass != Sm90Pass::data && !plan.spec.grouped};
   }
 
  private:
@@ -144,14 +147,16 @@ class Gemm final : public JitFamily {
 }  // namespace sm90
 
 std::unique_ptr<plugin::Family> make_sm90_gemm(const std::shared_ptr<Runtime>& runtime) {
-  const plugin::Description description{
-      .name = "sm90_gemm",
-      .summary = "Hopper's TMA and wgmma: GEMM in every layout, and dense convolution as implicit GEMM",
-      .platform = "cuda",
-      .operations = every_contraction,
-      .architectures = "sm_90",
-      .priority = 50,
-      .understands = "program,gated,statistics"};
+  static const std::string operations = fmt::format("{},{}", every_contraction, scaled_operations);
+  const plugin::Description description{.name = "sm90_gemm",
+                                        .summary =
+                                            "Hopper's TMA and wgmma: GEMM in every layout, scaled and grouped too, and "
+                                            "dense convolution as implicit GEMM",
+                                        .platform = "cuda",
+                                        .operations = operations.c_str(),
+                                        .architectures = "sm_90",
+                                        .priority = 50,
+                                        .understands = "program,gated,statistics,d_scale"};
   return std::make_unique<sm90::Gemm>(runtime, description);
 }
 

@@ -6,9 +6,12 @@
 // Consumers either share each tile or take tiles in turn, so that one's epilogue hides under another's main loop. Up
 // to eight blocks of a cluster may share their loads, or split one tile's depth. A weight
 // gradient's depth is longer still, and is also cut into slices, which meet in the workspace.
-#include "cuda/hopper/wgmma.cuh"
-#include "cuda/sm90_gemm/output.cuh"
+//
+// parts.cuh has the main loop for true f32, and blocks.cuh that for fp8, 4-bit weights and scales along the depth.
+#include "cuda/sm90_gemm/blocks.cuh"
+#include "cuda/sm90_gemm/gather.cuh"
 #include "cuda/sm90_gemm/parts.cuh"
+#include "cuda/sm90_gemm/stager.cuh"
 #include "gpu/device/slices.cuh"
 #include "gpu/device/specialise.cuh"
 
@@ -20,14 +23,14 @@ static_assert(!(spec.split && spec.pingpong));
 static_assert(spec.spared == 0 || (spec.stores == Sm90Stores::along_rows && !spec.split));
 static_assert(!spec.splits_f32 || (strips == 1 && !spec.pingpong && spec.tile_k == Sm90Spec::split_depth));
 
-/// Describes a staged operand from `line` on, at this slice of the depth.
-template <bool across, int row_bytes = spec.row_bytes()>
-__forceinline__ u64 operand(u32 stage, int line, int slice) {
-  constexpr int panel_bytes = spec.tile_k * 128;
-  if constexpr (across) {
-    return wgmma::describe<128, panel_bytes>(stage) + (line / 64 * panel_bytes + slice * 16 * 128) / 16;
+static_assert(spec.block_k == 0 || !spec.pingpong);
+
+template <int columns>
+__forceinline__ void multiply_slice(Sums<16, columns>& sums, u64 a, u64 b, bool keep) {
+  if constexpr (is_byte_type(spec.input)) {
+    wgmma::multiply_bytes<spec.input, spec.b_input>(sums, a, b, keep);
   } else {
-    return wgmma::describe<row_bytes>(stage) + (line * row_bytes + slice * wgmma::depth_bytes) / 16;
+    wgmma::multiply<spec.input, spec.a_across && !spec.splits_f32, spec.b_across, spec.spared>(sums, a, b, keep);
   }
 }
 
@@ -37,15 +40,15 @@ __forceinline__ isa::Barrier multiply(Ring& ring, int steps, int first_row, Stri
   ring.start_tile();
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, ring.advance()) {
-    ring.await_full();
+    await_stage(ring);
     wgmma::begin();
 #pragma unroll
     for (int slice = 0; slice < spec.row_bytes() / wgmma::depth_bytes; ++slice) {
 #pragma unroll
       for (int strip = 0; strip < strips; ++strip) {
-        wgmma::multiply<spec.input, spec.a_across && !spec.splits_f32, spec.b_across, spec.spared>(
-            sums[strip], operand<spec.a_across>(ring.a() + first_row * spec.row_bytes(), strip * wgmma::rows, slice),
-            operand<spec.b_across>(ring.b(), 0, slice), step > 0 || slice > 0);
+        const u32 a = ring.a() + first_row * (spec.a_across ? spec.row_bytes() : smaller(spec.row_bytes(), 128));
+        multiply_slice(sums[strip], operand<spec.a_across>(a, strip * wgmma::rows, slice, ring.a_rows()),
+                       operand<spec.b_across>(ring.b(), 0, slice, spec.tile_n), step > 0 || slice > 0);
       }
     }
     wgmma::commit();
@@ -56,7 +59,7 @@ __forceinline__ isa::Barrier multiply(Ring& ring, int steps, int first_row, Stri
   return reading;
 }
 
-__forceinline__ void consume(const Sm90Params& p, const Sm90Maps& maps, Ring ring, int warp) {
+__forceinline__ void consume(const Sm90Params& p, const Sm90Maps& maps, const Tiles& tiles, Ring ring, int warp) {
   constexpr int turns = spec.pingpong ? spec.consumers : 1;
   const int consumer = warp / 4;
   const int first_row = spec.pingpong ? 0 : consumer * spec.consumer_rows();
@@ -68,9 +71,10 @@ __forceinline__ void consume(const Sm90Params& p, const Sm90Maps& maps, Ring rin
     ring.skip(consumer * p.depth.steps);
   }
   isa::await_earlier_grids();
+  if constexpr (spec.grouped) tiles.clear_rest();
 
-  for (; work < p.schedule.work_count; work += turns * stride) {
-    const Tile tile = tile_of(p.schedule, work);
+  for (; work < tiles.count(); work += turns * stride) {
+    const Tile tile = tiles[work];
     const Finisher finisher(p, tile, tile.row + first_row + warp % 4 * 16);
     stager.open(finisher);
     Strips sums;
@@ -78,11 +82,13 @@ __forceinline__ void consume(const Sm90Params& p, const Sm90Maps& maps, Ring rin
     for (int strip = 0; spec.spared != 0 && strip < strips; ++strip) sums[strip].fragments[0][Strip::across - 1] = {};
     if constexpr (spec.splits_f32) {
       multiply_parts(p, tile, ring, first_row + warp % 4 * 16, sums[0]);
+    } else if constexpr (spec.block_k != 0) {
+      multiply_blocks(p, tile, ring, first_row, warp, sums);
     } else {
       // A barrier's parity tells only neighbouring phases apart, so a consumer must not look ahead of its turn.
       if (spec.pingpong && work >= stride) isa::sync_named(1 + consumer, 2 * wgmma::threads);
       const isa::Barrier last = multiply(ring, Steps(p, tile).count, first_row, sums);
-      if (spec.pingpong && work + stride < p.schedule.work_count) {
+      if (spec.pingpong && work + stride < tiles.count()) {
         isa::arrive_named(1 + (consumer + 1) % turns, 2 * wgmma::threads);
       }
       wgmma::await<0>();
@@ -111,15 +117,21 @@ extern "C" __global__ void __launch_bounds__(spec.threads(), spec.resident_block
     isa::prefetch_descriptor(maps.b);
     if constexpr (spec.box_stores() && !spec.split) isa::prefetch_descriptor(maps.out);
   }
+  const Tiles tiles(p);
+  if constexpr (spec.grouped) {
+    isa::await_earlier_grids();
+    if (warp == 0) tiles.list();
+  }
   __syncthreads();
   if (ring.is_shared()) isa::meet_cluster();
 
   if (warp < 4 * spec.consumers) {
     if constexpr (spec.trades_registers()) isa::take_registers<spec.consumer_registers()>();
-    consume(p, maps, ring, warp);
+    consume(p, maps, tiles, ring, warp);
   } else {
     if constexpr (spec.trades_registers()) isa::give_registers<spec.producer_registers()>();
-    if (producer && isa::elect_one()) produce(p, maps, ring);
+    if constexpr (spec.gathers) return produce_gathered(p, maps, tiles, ring);
+    if (producer && isa::elect_one()) produce(p, maps, tiles, ring);
   }
 }
 

@@ -4,7 +4,9 @@
 #include <bit>
 #include <cmath>
 
+#include "cuda/sm90_gemm/scaled.hpp"
 #include "cuda/targets.hpp"
+#include "gpu/shared/scaled.hpp"
 
 namespace strop::cuda::sm90 {
 namespace {
@@ -13,28 +15,30 @@ constexpr int barrier_bytes = Sm90Spec::most_stages * RingLayout::barrier_bytes;
 
 Sm90Spec spec_of(const Product& product, const Choices& choices, const Output& output, bool reduces) {
   const Contraction& problem = product.contraction;
-  return {.input = problem.a.dtype,
-          .splits_f32 = product.splits_f32,
-          .swapped = product.swapped,
-          .pass = product.pass,
-          .windows = product.windows(),
-          .a_across = product.a.across,
-          .b_across = product.b.across,
-          .tile_m = choices.tile_m,
-          .tile_n = round_up(choices.tile_n, 16),
-          .tile_k = choices.tile_k,
-          .spared = choices.tile_n % 16,
-          .consumers = choices.consumers,
-          .pingpong = choices.pingpong,
-          .split = choices.split > 1,
-          .stores = output.stores,
-          .scattered = output.scattered,
-          .addend = choices.split > 1 ? std::min(output.addend, Sm90Addend::pairs) : output.addend,
-          .repacks = product.a.source || (product.b.source && !product.splits_f32),
-          .reduces = reduces,
-          .reduced = problem.out.dtype,
-          .epilogue = reduces ? EpilogueSpec{} : epilogue_spec(problem.epilogue, problem.out),
-          .cell = product.cell()};
+  Sm90Spec spec{.input = problem.a.dtype,
+                .splits_f32 = product.splits_f32,
+                .swapped = product.swapped,
+                .pass = product.pass,
+                .windows = product.windows(),
+                .a_across = product.a.across,
+                .b_across = product.b.across,
+                .tile_m = choices.tile_m,
+                .tile_n = round_up(choices.tile_n, 16),
+                .tile_k = choices.tile_k,
+                .spared = choices.tile_n % 16,
+                .consumers = choices.consumers,
+                .pingpong = choices.pingpong,
+                .split = choices.split > 1,
+                .stores = output.stores,
+                .scattered = output.scattered,
+                .addend = choices.split > 1 ? std::min(output.addend, Sm90Addend::pairs) : output.addend,
+                .repacks = product.a.source || (product.b.source && !product.splits_f32),
+                .reduces = reduces,
+                .reduced = problem.out.dtype,
+                .epilogue = reduces ? EpilogueSpec{} : epilogue_spec(problem.epilogue, problem.out),
+                .cell = product.cell()};
+  if (product.scaled) add_scales(spec, product);
+  return spec;
 }
 
 }  // namespace
@@ -83,7 +87,8 @@ LaunchPlan::LaunchPlan(const Target& target, const Product& product, const Choic
   plan_schedule(target, product);
   plan_layout(target, product);
   const bool same_steps = product.contraction.phases == 1 || !(choices.pingpong || spec.split);
-  legal = same_steps && (spec.spared == 0 || (spec.stores == Sm90Stores::along_rows && !spec.split)) &&
+  legal = same_steps && (!product.scaled || suits_scaled(spec, choices)) &&
+          (spec.spared == 0 || (spec.stores == Sm90Stores::along_rows && !spec.split)) &&
           (spec.b_across || spec.tile_n % (8 * choices.cluster_m) == 0) && (!spec.split || spec.cell == 0) &&
           spec.out_columns() % 16 == 0 &&
           (!reduces || choices.slices * product.slice_bytes() <= Product::most_partial_bytes) &&
@@ -112,6 +117,11 @@ void LaunchPlan::plan_schedule(const Target& target, const Product& product) {
                        : (groups - 1) * (16 * choices.blocks / size) + 10 * choices.blocks / size;
   schedule.work_count = static_cast<int>(product.batches() * std::max(choices.slices, 1) * tiles_m * tiles_n);
   schedule.clusters = spec.split ? schedule.work_count : std::min(schedule.work_count, capacity);
+  if (spec.grouped) {
+    schedule.work_count = static_cast<int>(std::ceil(expected_row_tiles(*product.scaled, spec.tile_m))) * tiles_n;
+    schedule.clusters =
+        static_cast<int>(std::min<std::int64_t>(most_row_tiles(*product.scaled, spec.tile_m) * tiles_n, capacity));
+  }
   if (choices.resident && schedule.clusters > tiles_n) schedule.clusters -= schedule.clusters % tiles_n;
 
   // Rows go first while a row of tiles is short. Otherwise the tiles that run at once form a square.
@@ -129,9 +139,10 @@ void LaunchPlan::plan_schedule(const Target& target, const Product& product) {
 
 void LaunchPlan::plan_layout(const Target& target, const Product& product) {
   const std::int64_t needed_rows = round_up(product.m, 8 * choices.cluster_n);
-  layout.a_rows = spec.a_across ? spec.tile_m : static_cast<int>(std::min<std::int64_t>(spec.tile_m, needed_rows));
+  layout.a_rows =
+      spec.a_across || spec.gathers ? spec.tile_m : static_cast<int>(std::min<std::int64_t>(spec.tile_m, needed_rows));
   layout.resident = choices.resident ? 1 : 0;
-  const int a_bytes = layout.a_rows * spec.row_bytes();
+  const int a_bytes = layout.a_rows * spec.a_row_bytes();
   const int b_bytes = spec.b_bytes();
   const int limit = shared_bytes_each(target, choices.blocks);
   const int kept = choices.resident ? static_cast<int>(std::min<std::int64_t>(i64{depth.steps} * b_bytes, limit)) : 0;
@@ -141,10 +152,11 @@ void LaunchPlan::plan_layout(const Target& target, const Product& product) {
     layout.b = round_up(stages * a_bytes, 1024);
     staging = round_up(layout.b + stages * streamed + kept, 1024);
     // The tensor cores read whole tiles of A, and a split's sums arrive where the stages were.
-    const int a_reach = (stages - 1) * a_bytes + spec.tile_m * spec.row_bytes();
+    const int a_reach = (stages - 1) * a_bytes + spec.tile_m * spec.a_row_bytes();
     const int inbox = spec.split ? spec.consumers * 4 * (spec.sums_per_thread() / 4 + choices.split - 1) * 512 : 0;
     layout.barriers = std::max({staging + spec.staging_bytes(), a_reach, inbox});
-    shared_bytes = layout.barriers + barrier_bytes;
+    listing = layout.barriers + barrier_bytes;
+    shared_bytes = listing + (spec.grouped ? narrow(product.batches() + 1) * Sm90Spec::group_bytes : 0);
   };
   place(static_cast<int>(std::min<std::int64_t>(Sm90Spec::most_stages, i64{rounds()} * depth.steps_per_split)));
   while (shared_bytes > limit && layout.stages > 1) place(layout.stages - 1);

@@ -35,6 +35,7 @@ struct LaunchPlan {
   Sm90Depth depth{};
   RingLayout layout{};
   int staging = 0;
+  int listing = 0;
   int tiles_m;  ///< Of clusters.
   int tiles_n;
   int shared_bytes = 0;

@@ -1,6 +1,7 @@
 // The Hopper family's cost model.
-#include "cuda/sm90_gemm/launch_plan.hpp"
+#include "cuda/sm90_gemm/scaled.hpp"
 #include "cuda/targets.hpp"
+#include "gpu/shared/scaled.hpp"
 
 namespace strop::cuda::sm90 {
 
@@ -92,7 +93,7 @@ double issue_cycles(const Sm90Spec& spec) {
 
 /// A step's. Below 64 columns, reading A from shared memory takes longer than multiplying by it.
 double tensor_cycles(const Sm90Spec& spec) {
-  const double rows = spec.tile_n + (spec.splits_f32 ? 0 : 64);
+  const double rows = spec.tile_n + (spec.splits_f32 || spec.packed ? 0 : 64);
   const double each =
       std::max({(spec.tile_n - spec.spared) / 2.0, rows / 4, 16.0}) / costs.tensor_share + costs.operand_row * rows;
   return spec.tile_m / 64.0 * (spec.splits_f32 ? 12 : spec.row_bytes() / 32.0) * each;
@@ -158,23 +159,26 @@ double estimate_us(const Target& target, const Product& product, const LaunchPla
   // One step.
   const double tensor = tensor_cycles(spec);
   const double b_rows = real(spec.b_bytes()) / spec.row_bytes() / (choices.resident ? plan.rounds() : 1);
-  const double own_a_rows = real(plan.layout.a_rows) / choices.cluster_n;
+  const double a_rows = real(plan.layout.a_rows * spec.a_row_bytes()) / spec.row_bytes();
+  const double own_a_rows = a_rows / choices.cluster_n;
   const double own_rows = own_a_rows + b_rows / choices.cluster_m;
   const double overhang =
       spec.pass == Sm90Pass::weight ? 0 : 1 - real(product.channels) / real(round_up(product.channels, spec.tile_k));
   const double copying = own_rows * (costs.loaded_row + costs.ragged_row * overhang) +
                          (spec.a_windows() > 0 ? own_a_rows * (costs.gathered_row - costs.loaded_row) : 0);
-  const double intake = std::max((plan.layout.a_rows + b_rows) * spec.row_bytes() / costs.intake_bytes,
-                                 copying * ceil_div(spec.row_bytes(), 128));
+  const double intake =
+      std::max((a_rows + b_rows) * spec.row_bytes() / costs.intake_bytes, copying * ceil_div(spec.row_bytes(), 128));
   const double starved =
       plan.rounds() * steps > plan.layout.stages ? costs.memory_latency / std::max(1, plan.layout.stages - 1) : 0;
   const double gap = spec.splits_f32 ? costs.splitting_gap / spec.consumers : costs.step_gap;
+  const auto [issuing, waiting] = block_cycles(spec);
 
   // The multiprocessor's units must do all its tiles' work, and each block must do its own in sequence.
   const double stores = real(std::min<std::int64_t>(spec.tile_m, product.m)) * costs.stored_row *
                         ceil_div(spec.out_columns() * size_of(spec.epilogue.out), std::min(spec.chunk_bytes(), 128));
-  const double busy = tiles * std::max(steps * tensor, steps * intake + stores);
-  const double loop = steps * std::max({tensor + gap, intake, issue_cycles(spec), starved});
+  const double busy = tiles * std::max({steps * tensor, steps * intake + stores, steps * issuing * spec.consumers});
+  const double loop = steps * std::max({tensor + gap, intake, issue_cycles(spec), starved,
+                                        tensor / spec.consumers + issuing + waiting});
   const double finish = finish_cycles(product, plan);
   const double deepest = loop * (plan.depth.steps_per_split / steps - 1) / 2;  // What the deepest phase's tile adds.
   const double chain =
@@ -182,14 +186,15 @@ double estimate_us(const Target& target, const Product& product, const LaunchPla
   const double cycles = sharp_max(busy, chain) + finish * (spec.split ? together : 1);
 
   // Few blocks cannot keep memory busy.
-  const double memory_us = 1e6 * tensor_bytes(product.contraction) / (target.bandwidth * costs.memory_share) *
+  const double memory_us = 1e6 * (product.scaled ? tensor_bytes(*product.scaled) : tensor_bytes(product.contraction)) /
+                           (target.bandwidth * costs.memory_share) *
                            std::max(1.0, std::sqrt(costs.saturating_blocks / blocks));
   const double cluster_us = spec.split ? costs.cluster_launch_us : choices.cluster() > 1 ? costs.pair_launch_us : 0;
   return costs.launch_us + cluster_us + (room <= together ? costs.exposed_prologue_us : 0) +
          helpers_us(target, product, plan) +
-         schedule_factor(plan) * smooth_max(1e6 * cycles / (target.clock_hz * costs.clock_share),
-                                            blocks * steps * own_rows * spec.row_bytes() / costs.l2_bytes_per_us,
-                                            memory_us);
+         schedule_factor(plan) * (product.scaled ? scaled_factor(plan) : 1) *
+             smooth_max(1e6 * cycles / (target.clock_hz * costs.clock_share),
+                        blocks * steps * own_rows * spec.row_bytes() / costs.l2_bytes_per_us, memory_us);
 }
 
 }  // namespace strop::cuda::sm90

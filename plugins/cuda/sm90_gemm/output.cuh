@@ -2,13 +2,11 @@
 // another.
 #pragma once
 
-#include "cuda/hopper/staged_rows.cuh"
-#include "cuda/sm90_gemm/pipeline.cuh"
+#include "cuda/sm90_gemm/scales.cuh"
 #include "gpu/device/epilogue.cuh"
+#include "gpu/device/quantise.cuh"
 
 namespace strop::cuda {
-
-inline constexpr int strips = spec.consumer_rows() / 64;
 
 using Strip = Sums<16, spec.tile_n>;
 using Strips = Strip[strips];
@@ -19,7 +17,7 @@ struct RowPlace {
   i64 out, addend;
 
   __forceinline__ RowPlace(const Sm90Params& p, const Tile& tile, int row)
-      : valid(row < p.m), out(start(p.out_strides, tile)), addend(start(p.addend_strides, tile)) {
+      : valid(row < end_row(p, tile)), out(start(p.out_strides, tile)), addend(start(p.addend_strides, tile)) {
 #pragma unroll
     for (int dim = 0; spec.scattered && dim < spec.windows; ++dim) {
       auto [outer, pixel] = p.pixels.extent[dim].divide(row);
@@ -51,7 +49,8 @@ class Finisher {
   static constexpr bool rectify = Steps::rectify;
 
   /// `row` is the first of the warp's first strip.
-  __forceinline__ Finisher(const Sm90Params& p, const Tile& tile, int row) : p(p), tile(tile), row_(row) {
+  __forceinline__ Finisher(const Sm90Params& p, const Tile& tile, int row)
+      : p(p), tile(tile), row_(row), scales_(p, tile, row) {
 #pragma unroll
     for (int i = 0; spec.swapped && i < strips * Fragment::own_rows; ++i)
       row_channels_[i / 2][i % 2] = Steps{p.epilogue}.channel(smaller(own_row(i / 2, i % 2), p.m - 1));
@@ -74,6 +73,7 @@ class Finisher {
 
   /// Applies the epilogue to the fragment that has this place along its strip.
   __forceinline__ void finish(Fragment& sums, int strip, int group, const Fragment& addend) const {
+    scales_.apply(sums, strip, group);
     Steps::Channel channels[Fragment::own_columns];
 #pragma unroll
     for (int i = 0; !spec.swapped && i < Steps::held; ++i) {
@@ -115,7 +115,7 @@ class Finisher {
       }
       const float pair[] = {sums(half, 0), sums(half, 1)};
       const i64 at = row.out + column * p.out_strides.column;
-      if ((spec.box_stores() || spec.stores == Sm90Stores::along_columns) && column + 1 < p.n) {
+      if ((spec.stores <= Sm90Stores::along_columns || spec.stores == Sm90Stores::bytes) && column + 1 < p.n) {
         store<out_type, rectify>(p.epilogue.out, at, pair);
         continue;
       }
@@ -126,6 +126,14 @@ class Finisher {
 
   __forceinline__ float gated(const Fragment& sums, int row) const {
     return Steps{p.epilogue}.gated(sums(row, 0), sums(row, 1));
+  }
+
+  /// Twice `count` finished fragments shrink to the first `count`.
+  template <int count>
+  __forceinline__ void gate(Fragment* sums) const {
+#pragma unroll
+    for (int i = 0; i < 2 * count; i += 2)
+      sums[i / 2] = halved({gated(sums[i], 0), gated(sums[i], 1)}, {gated(sums[i + 1], 0), gated(sums[i + 1], 1)});
   }
 
   const Sm90Params& p;
@@ -147,159 +155,55 @@ class Finisher {
   }
 
   int row_;
+  LineScales scales_;
   ColumnValues<held_type, spec.tile_n> held_[larger(Steps::held, 1)];
   Steps::Channel row_channels_[strips][Fragment::own_rows];
 };
 
-/// A warp's slots in shared memory, through which whole rows reach the output.
-class Stager {
-  using Slot = StagedRows<Finisher::out_type, spec.chunk_bytes(), spec.stores == Sm90Stores::along_rows>;
-  static constexpr bool stages_addend = spec.addend == Sm90Addend::staged;
-  static constexpr int shrinking = spec.tile_n / spec.out_columns();
-  static constexpr int groups = Slot::columns / Fragment::columns * shrinking;  ///< Of sums, in a chunk.
-
- public:
-  __forceinline__ Stager(const Sm90Params& p, const TensorMap& map, int warp)
-      : map_(map), slots_(isa::shared_memory() + p.staging + warp * spec.chunk_slots() * Slot::bytes) {}
-
-  /// Before a tile's main loop. A staged addend has a slot for each chunk.
-  __forceinline__ void open(const Finisher& finisher) const {
-    if constexpr (stages_addend) {
-      close();
-      __syncwarp();
+/// Quantises each row's blocks of columns, and stores them straight from the registers.
+template <int columns>
+__forceinline__ void write_quantised(const Finisher& finisher, Sums<16, columns> (&sums)[strips]) {
+  constexpr int shrinking = spec.epilogue.gated ? 2 : 1;
+  constexpr int groups = Sm90Spec::scaled_columns / Fragment::columns;
+  const Sm90ScaledParams& p = scaled(finisher.p);
 #pragma unroll
-      for (int strip = 0; strip < strips; ++strip) {
-        Slot::for_each_vector([&](u32 within, u32 byte) {
-          const RowPlace row = finisher.place(finisher.first_row(strip) + within);
-          const int first = finisher.tile.column + byte / 2;
-          const u16* from = static_cast<const u16*>(finisher.p.epilogue.addend) + row.addend + first;
+  for (int i = 0; i < strips * Strip::across; i += groups * shrinking) {
+    const int strip = i / Strip::across, first = i % Strip::across;
+    const int column = finisher.tile.column / shrinking + first / shrinking * Fragment::columns;
+    const int count = p.n / shrinking - column - Fragment::column(0);  // From this lane's first on.
+    Fragment* const block = &sums[strip].fragments[0][first];
 #pragma unroll
-          for (int group = 0; group < Strip::across; group += groups) {
-            isa::copy_async<16>(own_slot(strip, group).at(within, byte), from + group * 8,
-                                finisher.reads_addend() && row.valid && first + group * 8 < finisher.p.n);
-          }
-        });
+    for (int j = 0; j < groups * shrinking; ++j) finisher.finish(block[j], strip, first + j);
+    if constexpr (spec.epilogue.gated) finisher.gate<groups>(block);
+#pragma unroll
+    for (int half = 0; half < Fragment::own_rows; ++half) {
+      float size = 0;
+#pragma unroll
+      for (int j = 0; j < 2 * groups; ++j) {
+        float& value = block[j / 2](half, j % 2);
+        if constexpr (Finisher::rectify) value = isa::at_least(value, 0);
+        if (j / 2 * Fragment::columns < count) size = LargerSize()(size, value);
       }
-      isa::commit_copies();
-    }
-  }
-
-  __forceinline__ void write(const Finisher& finisher, Strips& sums) {
-    if constexpr (spec.stores == Sm90Stores::fragments) {
+      const float scale =
+          plugin::scale_for(Finisher::out_type, reduce_lanes<Fragment::lanes_in_row>(size, LargerSize()));
+      const int row = finisher.own_row(strip, half);
+      const RowPlace place = finisher.place(row);
+      if (!place.valid || count <= 0) continue;
+      const Sm90Strides& strides = p.out_scale_strides;
+      if (Fragment::lane_in_row() == 0)
+        p.out_scales[finisher.tile.inner_batch * strides.inner_batch + row * strides.row +
+                     column / Sm90Spec::scaled_columns * strides.column] = scale;
+      const float inverse = 1 / scale;
 #pragma unroll
-      for (int i = 0; i < strips * Strip::across; ++i)
-        finisher.write(sums[i / Strip::across].fragments[0][i % Strip::across], i / Strip::across, i % Strip::across);
-    } else {
-      stage(finisher, sums);
-    }
-  }
-
-  /// Shared memory must outlast the stores that read it.
-  __forceinline__ void close() const {
-    if constexpr (spec.box_stores()) isa::await_store_reads<0>();
-  }
-
- private:
-  __forceinline__ void stage(const Finisher& finisher, Strips& sums) {
-    if constexpr (stages_addend) {
-      isa::await_copies<0>();
-      __syncwarp();
-    }
-#pragma unroll
-    for (int strip = 0; strip < strips; ++strip) {
-#pragma unroll
-      for (int group = 0; group < Strip::across; group += groups) {
-        const int row = finisher.first_row(strip);
-        const int column = finisher.tile.column + group * Fragment::columns;
-        if (row >= finisher.p.m || column >= finisher.p.n) continue;
-        Fragment* chunk = &sums[strip].fragments[0][group];
-        const Slot slot =
-            stages_addend ? finish_in_slot(finisher, chunk, strip, group) : finish(finisher, chunk, strip, group);
-        drain(slot, finisher, row, column / shrinking);
-        if constexpr (spec.cell != 0) summarise<larger(spec.cell, 1)>(slot, finisher.p, row, column);
+      for (int j = 0; j < groups; ++j) {
+        const float pair[] = {block[j](half, 0) * inverse, block[j](half, 1) * inverse};
+        if (j * Fragment::columns < count)
+          store<Finisher::out_type>(p.epilogue.out, place.out + column + j * Fragment::columns + Fragment::column(0),
+                                    pair);
       }
     }
   }
-
-  __forceinline__ Slot next_slot() {
-    if constexpr (spec.box_stores()) isa::await_store_reads<spec.chunk_slots() - 1>();
-    __syncwarp();
-    slot_ = slot_ + 1 == spec.chunk_slots() ? 0 : slot_ + 1;
-    return {slots_ + slot_ * Slot::bytes};
-  }
-
-  __forceinline__ Slot own_slot(int strip, int group) const {
-    return {slots_ + (strip * Strip::across + group) / groups * Slot::bytes};
-  }
-
-  /// These two finish a chunk, and give the slot that holds it.
-  __forceinline__ Slot finish(const Finisher& finisher, Fragment* chunk, int strip, int first_group) {
-#pragma unroll
-    for (int i = 0; i < groups; ++i) finisher.finish(chunk[i], strip, first_group + i);
-#pragma unroll
-    for (int i = 0; spec.epilogue.gated && i < groups; i += 2) {
-      chunk[i / 2] = halved({finisher.gated(chunk[i], 0), finisher.gated(chunk[i], 1)},
-                            {finisher.gated(chunk[i + 1], 0), finisher.gated(chunk[i + 1], 1)});
-    }
-    const Slot slot = next_slot();
-#pragma unroll
-    for (int i = 0; i < groups / shrinking; i += 2) slot.put<Finisher::rectify>(chunk + i, i);
-    return slot;
-  }
-
-  __forceinline__ Slot finish_in_slot(const Finisher& finisher, Fragment* chunk, int strip, int first_group) const {
-    const Slot slot = own_slot(strip, first_group);
-#pragma unroll
-    for (int i = 0; i < groups; i += 2) {
-      Fragment addend[2];
-      slot.get<spec.epilogue.addend>(addend, i);
-#pragma unroll
-      for (int j = 0; j < 2; ++j) finisher.finish(chunk[i + j], strip, first_group + i + j, addend[j]);
-      slot.put<Finisher::rectify>(chunk + i, i);
-    }
-    return slot;
-  }
-
-  __forceinline__ void drain(Slot slot, const Finisher& finisher, int row, int column) const {
-    const Sm90Params& p = finisher.p;
-    const i64 across = p.out_strides.column;
-    auto* const out = static_cast<Slot::Element*>(p.epilogue.out);
-    const auto start_of = [&](int within) {
-      const RowPlace own = finisher.place(row + within);
-      return own.valid ? out + own.out + column * (spec.stores == Sm90Stores::along_rows ? across : 1) : nullptr;
-    };
-    if constexpr (spec.box_stores()) isa::publish_shared();
-    __syncwarp();
-    if constexpr (spec.box_stores()) {
-      const Tile& tile = finisher.tile;
-      if (lane() == 0)
-        isa::store_box(map_, isa::shared_address(slot.data), {column, row, tile.outer_batch, tile.inner_batch});
-    } else if constexpr (spec.stores == Sm90Stores::along_rows) {
-      const int end = spec.spared == 0 ? p.n : smaller(p.n, finisher.tile.column + spec.tile_n - spec.spared);
-      slot.write_columns(end - column, across, start_of);
-    } else if constexpr (spec.scattered) {
-      slot.write_rows<Choose<spec.stores == Sm90Stores::elements, Slot::Element, Slot::Words>::Type>(p.n - column,
-                                                                                                     start_of);
-    } else {
-      slot.write_elements(out + finisher.place(row).out + column * across, smaller(16, p.m - row), p.n - column,
-                          p.out_strides.row, across);
-    }
-  }
-
-  /// A slot's rows are one run of pixels.
-  template <int cell>
-  static __forceinline__ void summarise(Slot slot, const Sm90Params& p, int row, int column) {
-    const i64 first = (i64{row} / 16 * p.n + column) / cell;
-    slot.summarise<cell>([&](int within, float mean, float deviation) {
-      const float pair[] = {mean, deviation};
-      if (column + within < p.n) store<f32>(p.statistics, 2 * (first + within / cell), pair);
-    });
-  }
-
-  const TensorMap& map_;
-  char* slots_;
-  int slot_ = 0;
-};
+}
 
 /// Adds up a cluster's sums in the order of its ranks. A warp's groups are dealt out to the blocks like cards; each is
 /// sent to its owner, over the ring that is no longer needed, and the owner finishes it.
@@ -330,7 +234,10 @@ __forceinline__ void reduce_and_write(const Finisher& finisher, const Strips& su
       Fragment part;
       load<f32>(part.at, inbox, 0);
 #pragma unroll
-      for (int j = 0; j < 4; ++j) total.at[j] += part.at[j];
+      for (int j = 0; j < 4; ++j) {
+        total.at[j] = spec.sums_integers() ? __uint_as_float(__float_as_uint(total.at[j]) + __float_as_uint(part.at[j]))
+                                           : total.at[j] + part.at[j];
+      }
     }
     finisher.write(total, i / groups, i % groups);
   }

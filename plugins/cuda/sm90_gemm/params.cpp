@@ -1,5 +1,7 @@
 #include "cuda/sm90_gemm/params.hpp"
 
+#include "cuda/sm90_gemm/scaled.hpp"
+
 namespace strop::cuda::sm90 {
 namespace {
 
@@ -31,8 +33,10 @@ RepackJob repack_job(const Matrix& matrix, bool splits = false) {
 
 /// Where a pair of blocks shares the operand, each loads half of every box.
 TensorMap input_map(const Sm90Spec& spec, const Matrix& matrix, const Windowed* windowed, int lines, int sharers) {
+  const bool packed = spec.packed && matrix.boxed.dtype == DType::u8;
+  const int depth = std::min(packed ? spec.a_row_bytes() : spec.tile_k, 128 / size_of(matrix.boxed.dtype));
   const auto [inner, outer] =
-      matrix.across ? std::pair(spec.panel_lines(), spec.tile_k / sharers) : std::pair(spec.tile_k, lines / sharers);
+      matrix.across ? std::pair(spec.panel_lines(), spec.tile_k / sharers) : std::pair(depth, lines / sharers);
   const MapUse use = spec.splits_f32 ? MapUse::exact : MapUse::factor;
   return windowed != nullptr ? im2col_map(*windowed, use, inner, outer) : tiled_map(matrix.boxed, use, inner, outer);
 }
@@ -121,14 +125,15 @@ Sm90ExtendedParams params_of(const Product& product, const LaunchPlan& plan) {
   add_windows(params, product);
   add_phases(params, product);
   params.sources = sources_of(product);
+  if (product.scaled) add_scales(params, product, plan);
 
   const int rows_at_once =
       std::max(plan.schedule.band_rows.value, std::min(plan.schedule.clusters, plan.capacity) / plan.tiles_n);
-  params.prefetch_stride = std::min(plan.tiles_m, rows_at_once);
+  params.prefetch_stride = plan.spec.packed ? plan.tiles_n : std::min(plan.tiles_m, rows_at_once);
   // A long prefetch would hold up the first real loads, so only blocks that share it out go far.
   params.prefetch_steps = product.b.source && product.prepared_bytes() == 0
                               ? 0
-                              : params.prefetch_stride * (params.prefetch_stride >= 4 ? 16 : 2);
+                              : params.prefetch_stride * (params.prefetch_stride >= 4 && !plan.spec.packed ? 16 : 2);
   return params;
 }
 

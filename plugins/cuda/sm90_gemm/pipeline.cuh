@@ -1,8 +1,9 @@
-// What the producer and the consumers of the Hopper kernel agree on: the order of the tiles, and the ring of stages.
+// What the producer and the consumers of the Hopper kernel agree on: a tile, its steps, and the ring of stages.
 #pragma once
 
 #include "cuda/hopper/ring.cuh"
-#include "gpu/device/element.cuh"
+#include "cuda/hopper/wgmma_bytes.cuh"
+#include "gpu/device/groups.cuh"
 
 namespace strop::cuda {
 
@@ -10,21 +11,50 @@ inline constexpr bool phased = spec.pass == Sm90Pass::data;
 inline constexpr bool sliced = spec.pass == Sm90Pass::weight;
 
 /// A launch copies its parameters, so only the kernels that need the longer ones take them.
-using Params = Choose<phased || spec.scattered || spec.splits_f32, Sm90ExtendedParams, Sm90Params>::Type;
+using Params = Choose<phased || spec.scattered || spec.splits_f32, Sm90ExtendedParams,
+                      Choose<spec.is_scaled(), Sm90ScaledParams, Sm90Params>::Type>::Type;
+
+__forceinline__ const Sm90ScaledParams& scaled(const Sm90Params& p) { return static_cast<const Sm90ScaledParams&>(p); }
 
 __forceinline__ const Sm90ExtendedParams& extended(const Sm90Params& p) {
   return static_cast<const Sm90ExtendedParams&>(p);
 }
 
-using Ring = StageRing<RingSpec{.a_row_bytes = spec.row_bytes(),
+using Ring = StageRing<RingSpec{.a_row_bytes = spec.a_row_bytes(),
                                 .b_bytes = spec.b_bytes(),
                                 .readers = spec.pingpong ? 4 : 4 * spec.consumers,
-                                .may_share = !spec.split}>;
-using Tile = TileCorner;
+                                .may_share = !spec.split,
+                                .copiers = spec.gathers ? wgmma::threads : 0}>;
 
-__forceinline__ Tile tile_of(const TileSchedule& schedule, int work) {
-  return schedule.tile<spec.tile_m, spec.tile_n - spec.spared>(work, isa::rank_in_cluster());
+/// The tensor cores see what threads have copied only after a fence.
+__forceinline__ void await_stage(const Ring& ring) {
+  ring.await_full();
+  if constexpr (spec.gathers) isa::publish_shared();
 }
+
+/// Describes a staged operand from `line` on, at this slice of the depth. Rows of more than 128 bytes are cut into
+/// boxes, each of which has `lines`.
+template <bool across>
+__forceinline__ u64 operand(u32 stage, int line, int slice, int lines) {
+  constexpr int panel_bytes = spec.tile_k * 128;
+  constexpr int row_bytes = smaller(spec.row_bytes(), 128);
+  const int byte = slice * wgmma::depth_bytes;
+  if constexpr (across) {
+    return wgmma::describe<128, panel_bytes>(stage) + (line / 64 * panel_bytes + slice * 16 * 128) / 16;
+  } else if constexpr (spec.block_k != 0) {
+    return wgmma::moved(wgmma::describe<row_bytes>(stage), (byte / 128 * lines + line) * row_bytes + byte % 128);
+  } else {
+    return wgmma::describe<row_bytes>(stage) + ((byte / 128 * lines + line) * row_bytes + byte % 128) / 16;
+  }
+}
+
+inline constexpr int strips = spec.consumer_rows() / 64;
+
+struct Tile : TileCorner {
+  int end_row = 0;  ///< Of its group.
+};
+
+__forceinline__ int end_row(const Sm90Params& p, const Tile& tile) { return spec.grouped ? tile.end_row : p.m; }
 
 /// The blocks of a cluster that load one operand together, each a part of every box.
 struct Sharers {

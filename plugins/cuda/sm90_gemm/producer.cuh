@@ -1,7 +1,7 @@
 // The Hopper kernel's loads. This is nearly all that differs between a GEMM, a convolution and its gradients.
 #pragma once
 
-#include "cuda/sm90_gemm/pipeline.cuh"
+#include "cuda/sm90_gemm/tiles.cuh"
 
 namespace strop::cuda {
 
@@ -80,7 +80,12 @@ __forceinline__ void for_each_box(int lines, Sharers sharers, isa::Coordinates a
     }
   } else {
     const int skipped = sharers.skipped(lines);
-    visit(skipped * row_bytes, isa::Coordinates{k, line + skipped, at.third, at.fourth});
+    constexpr int boxes = ceil_div(row_bytes, 128);
+#pragma unroll
+    for (int box = 0; box < boxes; ++box) {
+      visit((box * lines + skipped) * (row_bytes / boxes),
+            isa::Coordinates{k + box * spec.tile_k / boxes, line + skipped, at.third, at.fourth});
+    }
   }
 }
 
@@ -104,12 +109,17 @@ class ALoader {
                                      tile_.inner_batch * p_.pixels.channels_per_batch + at.k, corner_.pixel,
                                      corner_.image, at.shift);
     } else {
-      for_each_box<spec.a_across, spec.tile_m>(
-          p_.layout.a_rows, sharers_, {at.k, tile_.row, matrix_of(tile_), tile_.inner_batch},
-          [&](int offset, isa::Coordinates box) {
-            isa::load_box(ring.a() + offset, map_, ring.full(), sharers_.blocks, box);
-          });
+      boxes(at, [&](int offset, isa::Coordinates box) {
+        isa::load_box(ring.a() + offset, map_, ring.full(), sharers_.blocks, box);
+      });
     }
+  }
+
+  template <class Visit>
+  __forceinline__ void boxes(const DepthCursor& at, Visit visit) const {
+    for_each_box<spec.a_across, spec.tile_m, spec.a_row_bytes()>(
+        p_.layout.a_rows, sharers_, {spec.packed ? at.k / 2 : at.k, tile_.row, matrix_of(tile_), tile_.inner_batch},
+        visit);
   }
 
  private:
@@ -156,18 +166,6 @@ class BLoader {
     }
   }
 
-  /// While the previous kernel finishes, brings the start of B into L2. Blocks that share columns share the job.
-  __forceinline__ void prefetch(Steps steps) const {
-    const int end = smaller(steps.count, p_.prefetch_steps);
-    const int turn = tile_.row / spec.tile_m >> p_.schedule.cluster_m / 2;
-#pragma unroll 1
-    for (int step = turn; step < end; step += p_.prefetch_stride) {
-      boxes({p_, tile_, steps.first + step},
-            [&](int /*offset*/, isa::Coordinates box) { isa::prefetch_box(map_, box); });
-    }
-  }
-
- private:
   template <class Visit>
   __forceinline__ void boxes(const DepthCursor& at, Visit visit) const {
     const int third = spec.windows == 0 ? matrix_of(tile_) : blank_ ? -1 : at.in_filter;
@@ -185,6 +183,7 @@ class BLoader {
     }
   }
 
+ private:
   const Sm90Params& p_;
   const TensorMap& map_;
   const Tile& tile_;
@@ -209,11 +208,25 @@ __forceinline__ void load_tile(const Sm90Params& p, const Sm90Maps& maps, const 
   }
 }
 
+/// While the previous kernel finishes, brings the start of the weights into L2. Blocks that share them share the job.
+__forceinline__ void prefetch(const Sm90Params& p, const Sm90Maps& maps, const Tile& tile) {
+  const Steps steps(p, tile);
+  const TensorMap& map = spec.packed ? maps.a : maps.b;
+  const Choose<spec.packed, ALoader, BLoader>::Type weights(p, map, tile, steps, !spec.split);
+  const int end = smaller(steps.count, p.prefetch_steps);
+  const int turn = spec.packed ? tile.column / spec.tile_n : tile.row / spec.tile_m >> p.schedule.cluster_m / 2;
+#pragma unroll 1
+  for (int step = turn; step < end; step += p.prefetch_stride)
+    weights.boxes({p, tile, steps.first + step},
+                  [&](int /*offset*/, isa::Coordinates box) { isa::prefetch_box(map, box); });
+}
+
 /// Run by one thread.
-__forceinline__ void produce(const Sm90Params& p, const Sm90Maps& maps, Ring ring) {
+__forceinline__ void produce(const Sm90Params& p, const Sm90Maps& maps, const Tiles& tiles, Ring ring) {
   int work = isa::cluster_index();
-  Tile tile = tile_of(p.schedule, work);
-  if constexpr (!sliced) BLoader(p, maps.b, tile, {p, tile}, !spec.split).prefetch({p, tile});
+  if (spec.grouped && work >= tiles.count()) return;
+  Tile tile = tiles[work];
+  if constexpr (!sliced && !spec.grouped) prefetch(p, maps, tile);
   isa::await_earlier_grids();
 
   for (bool with_b = true;; with_b = !p.layout.resident) {
@@ -224,8 +237,8 @@ __forceinline__ void produce(const Sm90Params& p, const Sm90Maps& maps, Ring rin
       load_tile(p, maps, tile, ring, with_b, !spec.split);
     }
     work += p.schedule.clusters;
-    if (work >= p.schedule.work_count) break;
-    tile = tile_of(p.schedule, work);
+    if (work >= tiles.count()) break;
+    tile = tiles[work];
   }
   // The other blocks' consumers arrive at this one's barriers, which must outlast that.
 #pragma unroll 1

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "gpu/runtime/family.hpp"
+#include "cuda/sm90_gemm/scaled.hpp"
 
 namespace strop::cuda::sm90 {
 namespace {
@@ -22,12 +22,13 @@ Matrix laid_out(Matrix copy) {
   return copy;
 }
 
-/// Takes a tensor that is given as depth, lines and batches. If the copy engine cannot reach it, it gets a copy.
-Matrix matrix_of(const Boxed& tensor, int alignment, bool splits_f32 = false) {
+/// Takes a tensor that is given as depth, lines and batches. If the copy engine cannot reach it, it gets a copy. Only
+/// elements of `across_bytes` may stay across.
+Matrix matrix_of(const Boxed& tensor, int alignment, int across_bytes = 2) {
   Boxed transposed = tensor;
   std::swap(transposed.sizes[0], transposed.sizes[1]);
   std::swap(transposed.strides[0], transposed.strides[1]);
-  const bool may_be_across = size_of(tensor.dtype) == 2 || splits_f32;
+  const bool may_be_across = size_of(tensor.dtype) == across_bytes;
   if (tensor.reachable(alignment)) return {tensor};
   if (may_be_across && transposed.reachable(alignment)) return {transposed, true};
 
@@ -121,14 +122,19 @@ Slide slide_of(std::span<const Phase> phases, std::int64_t input) {
 
 }  // namespace
 
-Product::Product(const plugin::Problem& problem, bool swap) : contraction(deepest_phase(problem)), swapped(swap) {
-  if (problem.operation() != "gemm") conv.emplace(problem);
+Product::Product(const plugin::Problem& problem, bool swap)
+    : scaled(problem.operation().ends_with("_gemm") ? std::optional<plugin::ScaledGemm>(problem) : std::nullopt),
+      contraction(scaled ? contraction_of(*scaled) : deepest_phase(problem)),
+      swapped(swap || is_packed()) {
+  if (problem.operation().starts_with("conv")) conv.emplace(problem);
   refusal = describe();
 }
 
 std::string Product::describe() {
   splits_f32 = contraction.a.dtype == f32 && contraction.b.dtype == f32 && !contraction.tf32;
-  if (std::string reason = refusal_of_types(contraction.a, contraction.b, true); !reason.empty()) return reason;
+  if (std::string reason = scaled ? refusal_of_scaled(*scaled) : refusal_of_types(contraction.a, contraction.b, true);
+      !reason.empty())
+    return reason;
   if (contraction.flops() == 0) return "needs a problem that is not empty";
   const bool of_weights = contraction.direction == plugin::Direction::weight;
   if (of_weights && splits_f32) return "takes a weight gradient in f32 only where TF32 is allowed";
@@ -154,6 +160,7 @@ std::string Product::describe() {
   if (std::max(a.copy_bytes, b.copy_bytes) > std::int64_t{1} << 34U) return "cannot realign an operand of over 16 GiB";
   output = direct_output(*this);
   const bool boxes = output && output->stores == Sm90Stores::boxes;
+  if (scaled) return describe_scaled();
   if (contraction.epilogue.gated && !boxes) return "needs a gated output in aligned rows";
   if (cell() != 0 && (!boxes || batches() > 1))
     return "needs one group, and the output in aligned rows, for statistics";
@@ -166,11 +173,29 @@ std::string Product::describe() {
 std::string Product::describe_matrices() {
   if (contraction.origin.b != 0) return "needs an output that more than one of the filter's taps reach";
   a = matrix_of({contraction.a.dtype,
-                 {channels, m, outer_batch.size, inner_batch.size},
+                 {is_packed() ? ceil_div(channels, 2) : channels, m, outer_batch.size, inner_batch.size},
                  {contraction.depth.back().a, contraction.rows.front().a, outer_batch.a, inner_batch.a}},
-                contraction.a.alignment, splits_f32);
+                contraction.a.alignment,
+                splits_f32     ? 4
+                : is_grouped() ? 0
+                               : 2);
   describe_weights(outer_batch.size, outer_batch.b);
   return {};
+}
+
+std::string Product::describe_scaled() {
+  if (is_packed() && a.source) return "needs the depth of a packed b contiguous, and its columns aligned to 16 bytes";
+  if (scaled->rows && (a.source || channels * element_bytes() % 16 != 0 || a.boxed.strides[1] >= 1 << 28))
+    return "needs the rows that it gathers in aligned runs of 16 bytes";
+  if (is_byte_type(contraction.out.dtype)) {
+    const Dims multiples{contraction.out_columns(), output->strides.row, output->strides.inner_batch,
+                         output->strides.outer_batch};
+    output->stores = Sm90Stores::bytes;
+    const bool pairs = contraction.columns.out == 1 && vector_width(contraction.out, 2, multiples) == 2;
+    return pairs && !is_grouped() ? "" : "needs an output in 8 bits in aligned pairs of columns, and with no groups";
+  }
+  const bool needs_boxes = contraction.epilogue.gated || is_grouped();
+  return needs_boxes && output->stores != Sm90Stores::boxes ? "needs a gated or a grouped output in aligned rows" : "";
 }
 
 std::string Product::describe_windows(const plugin::Conv& conv) {
@@ -215,7 +240,7 @@ void Product::describe_weights(std::int64_t third_size, std::int64_t third_strid
   const Boxed weights{contraction.b.dtype,
                       {channels, n, third_size, inner_batch.size},
                       {contraction.depth.back().b, contraction.columns.b, third_stride, inner_batch.b}};
-  b = splits_f32 ? parts_of(weights) : matrix_of(weights, contraction.b.alignment);
+  b = splits_f32 ? parts_of(weights) : matrix_of(weights, contraction.b.alignment, is_packed() ? 0 : 2);
 }
 
 // Rows are filters. Columns are taps and channels, and where x has windows, each tap's channels are padded to 64.

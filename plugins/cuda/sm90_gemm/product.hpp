@@ -17,9 +17,11 @@ struct Matrix {
 struct Product {
   static constexpr std::int64_t most_partial_bytes = std::int64_t{32} << 20U;
 
-  /// With `swap`, A and B of a GEMM change places. In true f32 they do whenever that is better.
+  /// With `swap`, A and B of a GEMM change places. In true f32 they do whenever that is better, and a packed B always
+  /// does.
   explicit Product(const plugin::Problem& problem, bool swap = false);
 
+  std::optional<plugin::ScaledGemm> scaled;
   Contraction contraction;  ///< Of the deepest phase.
   std::optional<plugin::Conv> conv;
   std::string refusal;  ///< Unless it is empty, what follows is incomplete.
@@ -43,7 +45,9 @@ struct Product {
   Axis inner_batch;
   Axis outer_batch;
 
-  int element_bytes() const { return size_of(contraction.a.dtype); }
+  bool is_packed() const { return scaled && scaled->b.packed; }
+  bool is_grouped() const { return scaled && scaled->ends; }
+  int element_bytes() const { return size_of((is_packed() ? contraction.b : contraction.a).dtype); }
   int windows() const { return windowed ? static_cast<int>(windowed->slides.size()) : 0; }
   int cell() const {
     return conv && conv->statistics ? static_cast<int>(conv->y.shape[1] / conv->statistics->shape[2]) : 0;
@@ -64,6 +68,7 @@ struct Product {
  private:
   std::string describe();
   std::string describe_matrices();
+  std::string describe_scaled();
   std::string describe_windows(const plugin::Conv& conv);
   std::string describe_phases(const plugin::Conv& conv);
   std::string describe_weight_gradient(const plugin::Conv& conv);

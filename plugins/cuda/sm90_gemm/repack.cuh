@@ -3,13 +3,14 @@
 #pragma once
 
 #include "cuda/sm90_gemm/repack_spec.hpp"
-#include "gpu/device/element.cuh"
+#include "gpu/device/bits.cuh"
 
 namespace strop::cuda {
 
 using Words = Vector<u32, 4>;
 
-__forceinline__ Words load_unaligned(const void* from) {
+template <class Element>
+__forceinline__ Words load_unaligned(const Element* from) {
   const auto address = reinterpret_cast<u64>(from);
   const auto* aligned = reinterpret_cast<const Words*>(address & ~u64{15});
   const Words low = aligned[0];
@@ -21,7 +22,8 @@ __forceinline__ Words load_unaligned(const void* from) {
   for (int i = 0; i < 5; ++i) words[i] = (address & 4) != 0 ? words[i + 1] : words[i];
   Words result;
 #pragma unroll
-  for (int i = 0; i < 4; ++i) result.at[i] = (address & 2) != 0 ? words[i] >> 16 | words[i + 1] << 16 : words[i];
+  for (int i = 0; i < 4; ++i)
+    result.at[i] = __funnelshift_r(words[i], words[i + 1], (address & 3 & -sizeof(Element)) * 8);
   return result;
 }
 
@@ -59,7 +61,7 @@ struct RepackPlace {
 /// The whole of a kernel.
 template <DType type>
 __forceinline__ void repack_operands(const RepackParams& p) {
-  using Element = typename Choose<type == f32, u32, u16>::Type;
+  using Element = Bits<size_of(type)>;
   constexpr int per_vector = sizeof(Words) / sizeof(Element);
   const bool second = static_cast<int>(blockIdx.x) >= p.jobs[0].blocks;
   const RepackJob& job = p.jobs[second ? 1 : 0];

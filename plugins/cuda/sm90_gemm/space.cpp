@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <set>
 
-#include "cuda/sm90_gemm/launch_plan.hpp"
+#include "cuda/sm90_gemm/scaled.hpp"
 
 namespace strop::cuda::sm90 {
 namespace {
@@ -23,6 +23,13 @@ constexpr auto row_shapes = std::to_array<Rows>({{128, 2, false},
 
 /// The usual widths, and those that divide n with the least waste.
 std::set<int> usual_widths(const Product& product) {
+  if (product.is_packed()) {
+    std::set<int> all{16, 32, 48, 64, 96, 128, 160};
+    std::erase_if(all, [&](int width) {
+      return width >= 2 * round_up(product.n, 16) || 8 * width < std::min<i64>(product.n, 512);
+    });
+    return all;
+  }
   const int multiple = product.b.across ? 64 : 16;
   std::set<int> all{16, 32, 64, 96, 128, 192, 256};
   for (const int widest : {128, 256}) {
@@ -61,6 +68,8 @@ bool fits(const Product& product, const Rows& rows, int tile_n) {
 /// since each takes the producer longer.
 std::vector<int> depths(const Product& product) {
   if (product.splits_f32) return {Sm90Spec::split_depth};
+  if (product.is_packed() || takes_deep_steps(product)) return {128, 256};
+  if (product.scaled) return {128 / product.element_bytes()};
   if (product.pass == Sm90Pass::weight)
     return product.a.across && product.b.across ? std::vector{64, 128} : std::vector{128 / product.element_bytes()};
   const bool exact = product.windowed && product.inner_batch.size > 1;
@@ -123,6 +132,11 @@ void add_schedules(const Target& target, const Product& product, Choices choices
     };
     add(choices);
     add(with(&Choices::resident, true));
+    for (const int split : {2, 3, 4, 6, 8}) {
+      // Decoding wants many warps, evenly spread.
+      if (!choices.pingpong && steps >= std::int64_t{2} * split && (choices.blocks <= 2 || product.is_packed()))
+        add(with(&Choices::split, split));
+    }
     if (choices.blocks > 2) continue;
     if (steps >= 4 && product.m > choices.tile_m && choices.tile_n >= 64) add(with(&Choices::cluster_m, 2));
     if (steps >= 4 && product.n > choices.tile_n && product.m >= 32) add(with(&Choices::cluster_n, 2));
@@ -131,9 +145,6 @@ void add_schedules(const Target& target, const Product& product, Choices choices
       Choices clustered = with(&Choices::cluster_m, down);
       clustered.cluster_n = across;
       add(clustered);
-    }
-    for (const int split : {2, 3, 4, 6, 8}) {
-      if (!choices.pingpong && steps >= std::int64_t{2} * split) add(with(&Choices::split, split));
     }
   }
 }
@@ -162,7 +173,7 @@ std::vector<Config> space(const Target& target, const plugin::Problem& problem) 
   add_tiles(target, product, false, offers);
   // Tiles come in finer steps along B, so an awkward m may fit better there.
   const bool few_tiles = product.m > 128 && product.m * product.n <= std::int64_t{5} * target.units * 128 * 256;
-  if (!product.conv && !product.splits_f32 && !product.contraction.epilogue.gated && few_tiles &&
+  if (!product.conv && !product.scaled && !product.splits_f32 && !product.contraction.epilogue.gated && few_tiles &&
       product.channels >= 1024) {
     const Product swapped(problem, true);
     if (swapped.refusal.empty() && swapped.output->stores != Sm90Stores::elements)

@@ -3,6 +3,7 @@
 #include "cuda/hopper/ring_spec.hpp"
 #include "cuda/hopper/tensor_map_spec.hpp"
 #include "gpu/device/epilogue_spec.hpp"
+#include "gpu/device/groups.hpp"
 #include "gpu/device/schedule.hpp"
 #include "gpu/device/slices.hpp"
 
@@ -22,6 +23,7 @@ enum class Sm90Stores : char {
   along_rows,     ///< 16 bytes of a column.
   elements,
   fragments,  ///< Straight from the registers, where the rows are neighbours in f32.
+  bytes,      ///< Likewise, in pairs of 8-bit columns.
 };
 
 /// How the addend reaches the threads.
@@ -29,6 +31,13 @@ enum class Sm90Addend : char {
   elements,
   pairs,
   staged,  ///< During the main loop, into the shared memory through which the output will leave.
+};
+
+/// The scales of A or of B.
+struct Sm90Scale {
+  bool present = false;
+  bool deep = false;  ///< They change along the depth.
+  DType type = f32;
 };
 
 struct Sm90Spec {
@@ -52,9 +61,24 @@ struct Sm90Spec {
   EpilogueSpec epilogue;
   int cell;  ///< The channels in each of the statistics that it writes; 0 without any.
 
+  DType b_input = input;
+  bool packed = false;  ///< A is 4-bit codes, which become `input` in registers.
+  bool has_zeros = false;
+  Sm90Scale a_scale{}, b_scale{};
+  int block_k = 0;  ///< The depth after which the sums leave the tensor cores, if they do before a tile's end.
+  bool writes_integers = false;  ///< Through an epilogue for f32 that has no step.
+  bool writes_scales = false;    ///< It quantises the output.
+  bool grouped = false;
+  bool gathers = false;
+  DType indices = DType::i32;
+
   static constexpr int most_stages = 16;
   /// A split B has all three parts of each step's depth together. A thread splits a run of it.
   static constexpr int parts = 3, split_depth = 32, split_run = 16;
+
+  /// The columns that share one of the output's scales, and the fewest that share one of B's along the depth.
+  static constexpr int scaled_columns = 128;
+  static constexpr int group_bytes = 8, most_groups = 2048;
 
   static constexpr i64 first_part(i64 k) { return k / split_depth * split_depth * parts + k % split_depth; }
 
@@ -64,17 +88,26 @@ struct Sm90Spec {
   constexpr int sums_per_thread() const { return consumer_rows() * tile_n / 128; }
   constexpr int out_columns() const { return epilogue.gated ? tile_n / 2 : tile_n; }
   constexpr int row_bytes() const { return tile_k * size_of(input); }
+  constexpr int a_row_bytes() const { return packed ? tile_k / 2 : row_bytes(); }
   constexpr int b_bytes() const { return tile_n * (splits_f32 ? parts * 2 * tile_k : row_bytes()); }
   /// Of a panel, where an operand is across.
   constexpr int panel_lines() const { return 128 / size_of(input); }
 
+  constexpr bool is_scaled() const { return a_scale.present || b_scale.present || grouped || writes_scales; }
+  constexpr bool sums_integers() const { return !is_real(input) && block_k == 0; }
+  /// Of one block's sums.
+  constexpr int block_columns() const { return tile_n == 256 ? 128 : tile_n; }
+
   /// The registers that the main loop keeps.
-  constexpr int kept_registers() const { return splits_f32 ? 2 * sums_per_thread() + 24 : sums_per_thread(); }
+  constexpr int kept_registers() const {
+    if (block_k != 0) return sums_per_thread() + block_columns() / 2 + (packed ? block_k / 4 + 8 : 0);
+    return splits_f32 ? 2 * sums_per_thread() + 24 : sums_per_thread();
+  }
   /// The producer is then a whole warpgroup, which gives its registers to the consumers.
   constexpr bool trades_registers() const { return consumers > 1 && kept_registers() > (consumers == 2 ? 128 : 80); }
-  constexpr int producer_registers() const { return consumers == 2 ? 56 : 32; }
-  constexpr int consumer_registers() const { return consumers == 2 ? 224 : 160; }
-  constexpr int threads() const { return consumers * 128 + (trades_registers() ? 128 : warp_size); }
+  constexpr int producer_registers() const { return consumers != 2 ? 32 : block_k != 0 && !gathers ? 40 : 56; }
+  constexpr int consumer_registers() const { return (504 + (consumers - 2) * 8 - producer_registers()) / consumers; }
+  constexpr int threads() const { return consumers * 128 + (trades_registers() || gathers ? 128 : warp_size); }
 
   /// As many as the registers allow, each quarter of a multiprocessor having 512 for each lane.
   constexpr int resident_blocks() const {
@@ -95,7 +128,7 @@ struct Sm90Spec {
     return addend == Sm90Addend::staged ? chunks : chunk_bytes() > 128 ? 1 : smaller(256 / chunk_bytes(), chunks);
   }
   constexpr int staging_bytes() const {
-    return split || stores == Sm90Stores::fragments ? 0 : consumers * 64 * chunk_slots() * chunk_bytes();
+    return split || stores >= Sm90Stores::fragments ? 0 : consumers * 64 * chunk_slots() * chunk_bytes();
   }
 };
 
@@ -139,6 +172,26 @@ struct Sm90Params : Sm90Sizes {
   float* statistics;
 };
 
+/// Scales or zero points, each for some lines and some of the kernel's blocks of the depth.
+struct Sm90Scales {
+  const void* data;
+  int batch_stride, line_stride, depth_stride;
+  Divisor lines, blocks;
+  int last_line, last_block;
+};
+
+/// What only a scaled or a grouped product needs.
+struct Sm90ScaledParams : Sm90Params {
+  Sm90Scales a_scale, b_scale, zeros;
+  float* out_scales;
+  Sm90Strides out_scale_strides;
+  Groups groups;
+  Divisor across;  ///< The clusters' tiles in a row.
+  int listing;     ///< The offset in shared memory of the list of groups.
+  const char* gathered;
+  int gathered_pitch, gathered_bytes;  ///< Of a row of A.
+};
+
 /// A phase, along one dimension. All phases slide over the same pixels of dy, so one im2col map serves them.
 struct Sm90Phase {
   int count;  ///< Of its taps. There may be none.
@@ -159,7 +212,7 @@ struct Sm90Sources {
 };
 
 /// What only a data gradient, a scattered output or true f32 needs. Lists run from the innermost dimension outwards.
-struct Sm90ExtendedParams : Sm90Params {
+struct Sm90ExtendedParams : Sm90ScaledParams {
   static constexpr int most_phases = 16;
 
   i64 out_pixel_strides[3], addend_pixel_strides[3];

@@ -16,7 +16,7 @@ __forceinline__ bool passes(const CompareParams& p, i64 index) {
   }
   if (p.magnitude == nullptr) return same;
   if (__float_as_uint(p.magnitude[index]) == ~0U) return !written;
-  return written && plugin::within_tolerance(p.dtype, load(p.dtype, p.actual, index), load<f32>(p.expected, index),
+  return written && plugin::within_tolerance(p.dtype, load_real(p.dtype, p.actual, index), load<f32>(p.expected, index),
                                              p.magnitude[index], p.tolerance);
 }
 

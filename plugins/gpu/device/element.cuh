@@ -1,4 +1,4 @@
-// Loads and stores of f32, f16 and bf16, as floats.
+// Loads and stores of f32, f16 and bf16, as floats; and stores of what is quantised.
 #pragma once
 
 #include "instructions.cuh"
@@ -16,8 +16,9 @@ struct Choose<false, IfTrue, IfFalse> {
 };
 
 template <DType type>
-  requires(is_compute_type(type))
-using Storage = typename Choose<type == f32, float, u16>::Type;
+  requires(is_compute_type(type) || is_byte_type(type))
+using Storage =
+    typename Choose<type == f32, float, typename Choose<is_byte_type(type), unsigned char, u16>::Type>::Type;
 
 /// Values that are moved by one instruction.
 template <class Value, int count>
@@ -29,7 +30,10 @@ template <DType type>
 __forceinline__ float to_float(Storage<type> value) {
   if constexpr (type == f16) return isa::f16_to_float(value);
   if constexpr (type == bf16) return __uint_as_float(u32{value} << 16);
-  if constexpr (type == f32) return value;
+  if constexpr (type == f32 || type == DType::u8) return value;
+  if constexpr (type == DType::i8) return static_cast<signed char>(value);
+  if constexpr (type == DType::e4m3) return isa::f16_to_float(isa::widen_e4m3(value));
+  if constexpr (type == DType::e5m2) return isa::f16_to_float(value << 8);
 }
 
 /// Half 0 or 1 of a word of 16-bit values.
@@ -51,11 +55,18 @@ __forceinline__ float load(DType type, const void* data, i64 index) {
   return type == bf16 ? load<bf16>(data, index) : __uint_as_float(0x7fffffff);
 }
 
+/// The same with fp8 too.
+__forceinline__ float load_real(DType type, const void* data, i64 index) {
+  return type == DType::e4m3   ? load<DType::e4m3>(data, index)
+         : type == DType::e5m2 ? load<DType::e5m2>(data, index)
+                               : load(type, data, index);
+}
+
 /// Loads `count` neighbours from an address that is aligned to all of them, or to 16 bytes.
 template <DType type, int count>
 __forceinline__ void load(float (&values)[count], const void* data, i64 index) {
   const auto* first = static_cast<const Storage<type>*>(data) + index;
-  if constexpr (type == f32 || count == 1) {
+  if constexpr (size_of(type) != 2 || count == 1) {
     const auto stored = *reinterpret_cast<const Vector<Storage<type>, count>*>(first);
 #pragma unroll
     for (int i = 0; i < count; ++i) values[i] = to_float<type>(stored.at[i]);
@@ -75,6 +86,13 @@ __forceinline__ void store(void* data, i64 index, const float (&values)[count]) 
 #pragma unroll
     for (int i = 0; i < count; ++i) stored.at[i] = rectify ? isa::at_least(values[i], 0) : values[i];
     *reinterpret_cast<Vector<float, count>*>(first) = stored;
+  } else if constexpr (is_byte_type(type)) {
+    const auto value = [&](int i) { return rectify ? isa::at_least(values[i % count], 0) : values[i % count]; };
+    Vector<u16, ceil_div(count, 2)> pairs;
+#pragma unroll
+    for (int i = 0; i < count; i += 2) pairs.at[i / 2] = isa::pack_bytes<type>(value(i), value(i + 1));
+    if constexpr (count == 1) *first = pairs.at[0];
+    if constexpr (count != 1) *reinterpret_cast<decltype(pairs)*>(first) = pairs;
   } else if constexpr (count == 1) {
     *first = static_cast<u16>(isa::pack<type, rectify>(values[0], 0));
   } else {

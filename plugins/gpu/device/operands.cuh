@@ -36,7 +36,7 @@ struct Held {
 template <DType type, bool rectify = false, int count>
 __forceinline__ void store_whole(void* data, i64 index, const float (&values)[count]) {
   constexpr int each = 16 / size_of(type);
-  if constexpr (count < each) {
+  if constexpr (count < each || is_byte_type(type)) {
     store<type, rectify>(data, index, values);
   } else {
 #pragma unroll

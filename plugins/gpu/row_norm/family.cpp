@@ -35,6 +35,7 @@ struct Launch {
     spec.resident = chunks == 1;
     spec.split = parts > 1;
     spec.long_run = chunks_in_part > longest_float_run;
+    spec.scale_lanes = norm.block < norm.columns() ? narrow(norm.block / spec.formula.vector) : 0;
   }
 
   i64 blocks(const plugin::Norm& norm) const { return blocks_for(norm.sets() * parts, spec.teams()); }
@@ -47,7 +48,16 @@ class RowNorm final : public JitFamily {
  public:
   using JitFamily::JitFamily;
 
-  std::string refusal(const Target& /*target*/, const plugin::Problem& /*problem*/) const override { return {}; }
+  std::string refusal(const Target& /*target*/, const plugin::Problem& problem) const override {
+    if (!problem.find("y_scale")) return {};
+    const plugin::Norm norm(problem);
+    const i64 vector = formula_of(norm).vector;
+    if (norm.columns() == 0 || norm.columns() > vector * widest_team * most_held(norm))
+      return "quantises only rows that its registers hold";
+    const bool suits = std::has_single_bit<u64>(norm.block) && norm.block >= vector && norm.block <= vector * warp_size;
+    return suits || norm.block == norm.columns() ? ""
+                                                 : "needs a block that is a power of two, and from 1 to 32 vectors";
+  }
 
   /// From the team with a vector for each thread down to the smallest that holds a row; and where the columns are not
   /// neighbours, small teams, whose rows may be.
@@ -63,6 +73,9 @@ class RowNorm final : public JitFamily {
       for (const int split : {0, 512, 1024, 2048}) {
         const auto config = [&](int early) { return Config{{"team", team}, {"split", split}, {"early", early}}; };
         if (const Launch launch(target, norm, config(1)); std::exchange(parts, launch.parts) == launch.parts) continue;
+        if (const RowNormSpec spec = Launch(target, norm, config(1)).spec;
+            norm.y_scale && (!spec.resident || spec.scale_lanes > team))
+          continue;
         configs.push_back(config(1));
         if (input_count(norm) > 1) configs.push_back(config(0));
       }
@@ -127,7 +140,7 @@ std::unique_ptr<plugin::Family> make_row_norm(const std::shared_ptr<Runtime>& ru
       .summary = "a team of threads holds each row in registers; any strides and types",
       .operations = "rms_norm,layer_norm,group_norm,softmax",
       .priority = 10,
-      .understands = "program,inverse_deviation"};
+      .understands = "program,inverse_deviation,y_scale,block,e4m3,e5m2,i8"};
   return std::make_unique<row_norm::RowNorm>(runtime, description);
 }
 

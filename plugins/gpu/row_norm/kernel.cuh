@@ -5,6 +5,7 @@
 //
 // A set of one chunk stays in registers, and a larger one is read twice. If it is split, the first reading is a launch
 // of its own, which leaves each part's statistics in the workspace.
+#include "gpu/device/quantise.cuh"
 #include "gpu/shared/norm.cuh"
 
 namespace strop::gpu {
@@ -88,6 +89,34 @@ __forceinline__ Partial streamed_statistic(const RowNormParams& p, Walk walk) {
   return own;
 }
 
+/// For a row that is resident. The whole block calls it.
+template <DType type>
+__forceinline__ void write_quantised(const RowNormParams& p, Chunk& chunk, Normaliser normaliser, float* shared) {
+  constexpr int lanes = spec.scale_lanes != 0 ? spec.scale_lanes : spec.team;
+  float results[spec.held][formula.vector] = {}, sizes[spec.held] = {};
+  chunk.for_each_vector(p, [&](int at, auto index_of) {
+    if constexpr (!spec.early) chunk.tails[at].fetch(p.data.tensors, index_of);
+    compute_vector(
+        results[at], p.data, chunk.inputs[at], chunk.tails[at], [&](int) { return normaliser; }, index_of);
+  });
+  const auto block = [](int at) { return spec.scale_lanes != 0 ? at : 0; };
+#pragma unroll
+  for (int i = 0; i < spec.held * formula.vector; ++i)
+    sizes[block(i / formula.vector)] =
+        LargerSize()(sizes[block(i / formula.vector)], results[i / formula.vector][i % formula.vector]);
+#pragma unroll
+  for (int at = 0; at <= block(spec.held - 1); ++at) sizes[at] = largest_in_team<lanes>(sizes[at], shared);
+  chunk.for_each_vector(p, [&](int at, auto index_of) {
+    const float scale = plugin::scale_for(type, sizes[block(at)]), inverse = 1 / scale;
+    const i64 along = (at * spec.team + threadIdx.x % spec.team) / lanes * p.column_strides[norm_y_scale];
+    if (threadIdx.x % lanes == 0 && at == block(at))
+      store<f32>(p.data.tensors[norm_y_scale], chunk.start.of[norm_y_scale] + along, scale);
+#pragma unroll
+    for (float& each : results[at]) each *= inverse;
+    store<type>(p.data.tensors[norm_y], index_of(norm_y), results[at]);
+  });
+}
+
 template <class Visit>
 __forceinline__ void for_each_item(const RowNormParams& p, Visit visit) {
   auto* shared = reinterpret_cast<Partial*>(isa::shared_memory());
@@ -122,6 +151,8 @@ extern "C" __global__ void __launch_bounds__(spec.threads()) normalise(RowNormPa
                                                            threadIdx.x % spec.team == 0 && walk.set < p.sets &&
                                                            walk.part == 0)
       store(p.inverse_deviation_type, to, chunk.start.of[norm_inverse_deviation], normaliser.factor);
+    if constexpr (is_byte_type(formula.y))
+      return write_quantised<formula.y>(p, chunk, normaliser, reinterpret_cast<float*>(shared));
     for (;;) {
       chunk.for_each_vector(p, [&](int at, auto index_of) {
         if constexpr (!spec.early) chunk.tails[at].fetch(p.data.tensors, index_of);

@@ -15,6 +15,8 @@ struct RowNormSpec {
   bool early;  ///< The weights are loaded with x, which saves a wait but takes registers.
   bool flat;   ///< The rows lie at even distances.
   bool whole;  ///< A row is a whole number of chunks.
+  /// The neighbouring threads whose vectors share a scale of y; 0 if the whole row shares one.
+  int scale_lanes;
 
   constexpr int threads() const { return larger(team, 128); }
   constexpr int teams() const { return threads() / team; }

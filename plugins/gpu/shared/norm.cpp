@@ -10,6 +10,7 @@ std::array<const Operand*, norm_tensors> tensors_of(const plugin::Norm& norm) {
   tensors[norm_y] = &norm.y;
   if (norm.sum) tensors[norm_sum] = &*norm.sum;
   if (norm.inverse_deviation) tensors[norm_inverse_deviation] = &*norm.inverse_deviation;
+  if (norm.y_scale) tensors[norm_y_scale] = &*norm.y_scale;
   return tensors;
 }
 

@@ -127,17 +127,26 @@ struct Normaliser {
   }
 };
 
-/// Writes a vector of each output. `normaliser_of` takes a neighbour's number, and `index_of` a tensor's.
+/// Gives a vector of y, and writes that of the sum. `normaliser_of` takes a neighbour's number, and `index_of` a
+/// tensor's.
 template <class NormaliserOf, class IndexOf>
-__forceinline__ void finish(const NormData& data, const Inputs& inputs, const Tail& tail, NormaliserOf normaliser_of,
-                            IndexOf index_of) {
-  float sums[formula.vector], results[formula.vector];
+__forceinline__ void compute_vector(float (&results)[formula.vector], const NormData& data, const Inputs& inputs,
+                                    const Tail& tail, NormaliserOf normaliser_of, IndexOf index_of) {
+  float sums[formula.vector];
 #pragma unroll
   for (int i = 0; i < formula.vector; ++i) {
     sums[i] = inputs(i, 0, data.scalars);
     results[i] = tail(i, normaliser_of(i)(sums[i]), data.scalars);
   }
   if constexpr (formula.has_sum) store_whole<formula.sum>(data.tensors[norm_sum], index_of(norm_sum), sums);
+}
+
+/// Writes a vector of each output.
+template <class NormaliserOf, class IndexOf>
+__forceinline__ void finish(const NormData& data, const Inputs& inputs, const Tail& tail, NormaliserOf normaliser_of,
+                            IndexOf index_of) {
+  float results[formula.vector];
+  compute_vector(results, data, inputs, tail, normaliser_of, index_of);
   store_whole<formula.y>(data.tensors[norm_y], index_of(norm_y), results);
 }
 

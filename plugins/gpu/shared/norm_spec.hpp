@@ -8,7 +8,7 @@ namespace strop::gpu {
 enum class NormKind { rms, standard, softmax, log_softmax };
 
 /// A norm's tensors by number. The inputs come first, as common/formula.hpp lists them.
-enum NormTensor { norm_y = 4 + Program::most_operands, norm_sum, norm_inverse_deviation, norm_tensors };
+enum NormTensor { norm_y = 4 + Program::most_operands, norm_sum, norm_inverse_deviation, norm_y_scale, norm_tensors };
 
 struct NormFormula {
   NormKind kind;

@@ -14,9 +14,17 @@ from ._lowering import DTYPES
 aten = torch.ops.aten
 
 # Their sizes follow the batch and the sequence, but not the keys that a decoder has cached.
-LAYERS = (aten.convolution.default, aten.convolution_backward.default, aten.mm.default, aten.addmm.default)
+LAYERS = (
+    aten.convolution.default,
+    aten.convolution_backward.default,
+    aten.mm.default,
+    aten.addmm.default,
+    aten._scaled_mm.default,
+    aten._int_mm.default,
+)
 
-_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "_int_mm", "_scaled_mm", "_grouped_mm")
+_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "addbmm", "mv", "addmv", "dot")
+_QUANTISED = ("_int_mm", "_scaled_mm", "_grouped_mm", "_scaled_grouped_mm")
 _POINTWISE = ("_to_copy", "convert_element_type", "copy", "hardswish", "hardsigmoid", "hardtanh", "leaky_relu", "gelu")
 
 
@@ -36,7 +44,7 @@ def name_of(node: Node) -> str:
 
 
 def is_product(node: Node) -> bool:
-    return name_of(node) in _PRODUCTS or "convolution" in name_of(node)
+    return name_of(node) in _PRODUCTS + _QUANTISED or "convolution" in name_of(node)
 
 
 def is_attention(node: Node) -> bool:

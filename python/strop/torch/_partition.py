@@ -116,7 +116,9 @@ def _launches(region: Cut, builder: Builder) -> list[dict[Node, str]]:
         launch: dict[Node, str] = {}
         for step, op in filter(None, map(builder.origins.get, names)):
             node = region.nodes[step]
-            is_side_job = is_product(node) and not op.startswith(("conv", "matmul"))  # Such as adding its bias.
+            is_side_job = is_product(node) and not op.startswith(
+                ("conv", "matmul", "scaled_matmul", "grouped_matmul")
+            )  # Such as adding its bias.
             if computes(node) and op != "none" and not is_side_job:
                 launch.setdefault(node, "linear" if node.target in (aten.mm.default, aten.addmm.default) else op)
         launches.append(launch)

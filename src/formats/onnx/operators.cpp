@@ -70,14 +70,16 @@ Dims Call::list(std::size_t input, std::string_view attribute) const {
 const Operator* operator_of(const Node& node) {
   static const std::map<std::string_view, Operator> table = [] {
     Operators operators;
-    for (const auto add : {add_arithmetic, add_shapes, add_indexing, add_products, add_norms, add_resampling})
+    for (const auto add :
+         {add_arithmetic, add_shapes, add_indexing, add_products, add_quantised, add_norms, add_resampling})
       add(operators);
     std::map<std::string_view, Operator> by_name;
     for (const Operator& each : operators) by_name.emplace(each.name, each);
     return by_name;
   }();
   const auto found = table.find(node.op);
-  return found != table.end() && (node.domain.empty() || node.domain == "ai.onnx") ? &found->second : nullptr;
+  const std::string_view domain = node.domain == "ai.onnx" ? std::string_view() : node.domain;
+  return found != table.end() && found->second.domain == domain ? &found->second : nullptr;
 }
 
 std::int64_t volume(const Dims& shape, std::int64_t begin, std::int64_t end) {

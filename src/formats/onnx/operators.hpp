@@ -48,7 +48,8 @@ struct Operator {
   std::size_t most_inputs;
   std::string_view attributes;  ///< All that it heeds, each followed by a space.
   std::function<Values(const Call&)> translate;
-  unsigned steering = 0;  ///< A bit for each input whose values must be known.
+  unsigned steering = 0;      ///< A bit for each input whose values must be known.
+  std::string_view domain{};  ///< Empty for ONNX's own.
 };
 
 using Operators = std::vector<Operator>;
@@ -57,6 +58,7 @@ void add_arithmetic(Operators& operators);
 void add_shapes(Operators& operators);
 void add_indexing(Operators& operators);
 void add_products(Operators& operators);
+void add_quantised(Operators& operators);
 void add_norms(Operators& operators);
 void add_resampling(Operators& operators);
 

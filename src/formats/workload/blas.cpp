@@ -24,7 +24,7 @@ constexpr auto bench_settings = std::to_array<Flag>({
 
 /// These change the result in ways that Strop has no form for.
 constexpr auto bench_extensions = std::to_array<Flag>({
-    {"grouped_gemm"}, {"gradient"}, {"use_e"}, {"scalea"}, {"scaleb"}, {"scalec"}, {"scaled"}, {"scalealpha_vector"},
+    {"grouped_gemm"}, {"gradient"}, {"use_e"}, {"scalec"}, {"scaled"}, {"scalealpha_vector"},
     {"amaxd"}, {"swizzlea"}, {"swizzleb"}});
 // clang-format on
 
@@ -44,9 +44,13 @@ std::string_view read_type(Flags& flags, Flag flag, std::string_view fallback) {
   if (type == "f32_r" || type == "s") return "f32";
   if (type == "f16_r" || type == "h") return "f16";
   if (type == "bf16_r") return "bf16";
+  if (type == "f8_r" || type == "f8_fnuz_r") return "e4m3";
+  if (type == "bf8_r" || type == "bf8_fnuz_r") return "e5m2";
+  if (type == "i8_r") return "i8";
+  if (type == "i32_r") return "i32";
   const bool exists = type.ends_with("_r") || type.ends_with("_c") || type == "d" || type == "c" || type == "z";
   fail(exists ? ErrorCode::unsupported : ErrorCode::invalid_argument,
-       "--{} is '{}', but Strop computes in f32_r, f16_r and bf16_r", flag.name, type);
+       "--{} is '{}', but Strop has f32_r, f16_r, bf16_r, f8_r, bf8_r, i8_r and i32_r", flag.name, type);
 }
 
 void add_types(Flags& flags, const Routine& routine, bool bias, Cells& cells) {
@@ -67,6 +71,17 @@ void add_types(Flags& flags, const Routine& routine, bool bias, Cells& cells) {
   }
   const std::string compute = flags.word({"compute_type"}, "");
   if (flags.integer({"math_mode"}) == 1 || compute == "x" || compute.ends_with("xf32_r")) cells.add("tf32", 1);
+}
+
+/// Their A is the row's B. PyTorch's logs give a type where hipBLASLt's give 1.
+void add_scales(Flags& flags, Cells& cells) {
+  for (const auto& [flag, column, line] : {std::array{"scalea", "b_scale", "column"}, {"scaleb", "a_scale", "row"}}) {
+    if (!flags.is_on({flag})) continue;
+    const std::string mode = flags.word({flag}, "");
+    if (mode != "2" && mode != "1" && mode != "true" && mode != "f32_r" && !mode.empty())
+      fail(ErrorCode::unsupported, "--{} is {}, but Strop reads a scalar, 1, and a vector, 2", flag, mode);
+    cells.add(column, mode == "2" ? line : "tensor");
+  }
 }
 
 char read_transposition(Flags& flags, Flag flag, Flag other_name) {
@@ -93,6 +108,7 @@ void read_bench_gemm(Flags& flags, const Routine& routine, RowSink& sink) {
   cells.add("op", "gemm");
   const bool bias = flags.is_on({"bias_vector"});
   add_types(flags, routine, bias, cells);
+  add_scales(flags, cells);
   cells.add("epilogue", read_bench_epilogue(flags, bias));
   if (const std::optional<std::int64_t> calls = flags.integer({"call_count"})) cells.add("count", *calls);
   cells.add("alpha", flags.text({"alpha"}).value_or(""));

@@ -1,5 +1,6 @@
 // The problems behind one call of a PyTorch operator, from what the profiler records of its arguments.
 #include <algorithm>
+#include <map>
 
 #include "formats/workload/readers.hpp"
 #include "problem/fail.hpp"
@@ -21,9 +22,17 @@ class TracedArguments {
 
   Tensor tensor(std::size_t place) const {
     const std::string type = recorded("Input type", place).text();
-    if (type != "float" && type != "c10::Half" && type != "c10::BFloat16" && type != "bool")
-      fail(ErrorCode::unsupported, "the type is '{}', but Strop computes in float, Half and BFloat16", type);
-    const DType dtype = type == "float" ? f32 : type == "c10::Half" ? f16 : type == "bool" ? DType::boolean : bf16;
+    static const std::map<std::string_view, DType> types{{"float", f32},
+                                                         {"c10::Half", f16},
+                                                         {"c10::BFloat16", bf16},
+                                                         {"bool", DType::boolean},
+                                                         {"c10::Float8_e4m3fn", DType::e4m3},
+                                                         {"c10::Float8_e5m2", DType::e5m2},
+                                                         {"signed char", DType::i8},
+                                                         {"unsigned char", DType::u8},
+                                                         {"int", DType::i32}};
+    if (!types.contains(type)) fail(ErrorCode::unsupported, "the type is '{}', in which Strop has no product", type);
+    const DType dtype = types.at(type);
     const Dims shape = integers_of(recorded("Input Dims", place));
     if (shape.size() > max_rank) reject("a tensor has {} dimensions", shape.size());
     return {dtype, shape, call_["Input Strides"] ? integers_of(recorded("Input Strides", place)) : Dims()};
@@ -120,6 +129,29 @@ TracedProblems traced_sum_and_product(const TracedArguments& given) {
   return {gemm};
 }
 
+/// By PyTorch's number for it.
+DType traced_type(const TracedArguments& given, std::size_t place, DType usual) {
+  static const std::map<std::string_view, DType> types{
+      {"5", f16}, {"6", f32}, {"15", bf16}, {"23", DType::e5m2}, {"24", DType::e4m3}};
+  const auto found = types.find(given.text(place));
+  return found != types.end() ? found->second : usual;
+}
+
+TracedProblems traced_scaled_product(const TracedArguments& given) {
+  Gemm gemm{.a = given.tensor(0), .b = given.weights(1, false), .a_scale = given.tensor(2), .b_scale = given.tensor(3)};
+  if (given.has_tensor(4)) gemm.epilogue.bias = given.tensor(4);
+  gemm.d = Tensor{traced_type(given, 6, gemm.a.dtype), gemm.output().shape};
+  return {gemm};
+}
+
+TracedProblems traced_experts(const TracedArguments& given) {
+  GroupedGemm gemm{.a = given.tensor(0), .b = given.weights(1, false)};
+  if (gemm.a.shape.size() != 2 || gemm.b.shape.size() != 3 || !given.has_tensor(2))
+    fail(ErrorCode::unsupported, "its groups are not rows of its first operand");
+  gemm.ends = given.tensor(2);
+  return {gemm};
+}
+
 TracedProblems traced_attention(const TracedArguments& given) {
   Attention attention{.q = given.tensor(0), .k = given.tensor(1), .v = given.tensor(2)};
   if (given.has_tensor(3)) attention.mask = given.tensor(3);
@@ -139,6 +171,9 @@ constexpr auto traced_operators =
                                    {"aten::convolution_backward", traced_gradients},
                                    {"aten::mm", traced_product},
                                    {"aten::bmm", traced_product},
+                                   {"aten::_int_mm", traced_product},
+                                   {"aten::_scaled_mm", traced_scaled_product},
+                                   {"aten::_grouped_mm", traced_experts},
                                    {"aten::addmm", traced_sum_and_product},
                                    {"aten::baddbmm", traced_sum_and_product},
                                    {"aten::scaled_dot_product_attention", traced_attention}});

@@ -1,5 +1,6 @@
 // The rows of PyTorch's TunableOp: `Op_dtype_XY,xy_m_n_k[_B_batch][_ld_a_b_c]`, then a solution and a time if it was
-// tuned. They are column-major, and the row-major problem is their transpose: m swaps with n, and A with B.
+// tuned. A scaled one has three types, and its key ends with `_rw_0|1_bias_dtype`. They are column-major, and the
+// row-major problem is their transpose: m swaps with n, and A with B.
 #include "formats/workload/readers.hpp"
 #include "problem/fail.hpp"
 
@@ -27,7 +28,7 @@ bool is_op_name(std::string_view field) {
   return end > op_marker.size() && same_word(field.substr(end - op_marker.size(), op_marker.size()), op_marker);
 }
 
-void add_key(const std::string& key, std::string_view transposition, bool batched, Cells& cells) {
+void add_key(std::string_view key, std::string_view transposition, bool batched, Cells& cells) {
   std::string_view rest = key;
   const auto refuse = [&] {
     reject("the key is '{}', but must be {}_m_n_k{}, with or without _ld_a_b_c", key, transposition,
@@ -55,6 +56,26 @@ void add_key(const std::string& key, std::string_view transposition, bool batche
   if (!rest.empty()) refuse();
 }
 
+/// Removes a type from `rest`, and gives a row's word for it. AMD's fp8 has the size and the speed of the other.
+std::string take_type(std::string_view& rest) {
+  const std::string_view first = take_field(rest, "_");
+  return std::string(first == "float8" ? take_field(rest, "_").substr(0, 4) : first);
+}
+
+/// Gives the key without its scales and its bias.
+std::string_view add_scaled(std::string_view types, std::string_view key, Cells& cells) {
+  for (const char* column : {"b_dtype", "dtype", "out_dtype"}) cells.add(column, take_type(types));
+  const bool by_lines = key.find("_rw_1") != std::string_view::npos;
+  cells.add("a_scale", by_lines ? "row" : "tensor");
+  cells.add("b_scale", by_lines ? "column" : "tensor");
+  const std::size_t bias = key.find("_bias_");
+  if (bias != std::string_view::npos && !key.ends_with("_none")) {
+    cells.add("epilogue", "bias");
+    cells.add("bias_dtype", key.substr(bias + 6));
+  }
+  return key.substr(0, std::min(bias, key.find("_rw_")));
+}
+
 }  // namespace
 
 std::optional<TunableOp> find_tunable_op(std::string_view line) {
@@ -79,23 +100,29 @@ void read_tunable_op(const TunableOp& op, RowSink& sink) {
   const std::string_view kind = take_field(rest, "_");
   const bool bias = kind == "gemmandbiastunableop";
   const bool batched = kind == "gemmstridedbatchedtunableop";
-  if (!bias && !batched && kind != "gemmtunableop") {
+  const bool scaled = kind == "scaledgemmtunableop";
+  if (!bias && !batched && !scaled && kind != "gemmtunableop") {
     fail(ErrorCode::unsupported, "Strop has nothing like {}", op.name.substr(0, kind.size()));
   }
   const std::string_view transposition = rest.substr(rest.rfind('_') + 1);
   if (!is_transposition(transposition) || rest.size() < 4) reject("'{}' is not Op_dtype_XY", op.name);
   const std::string_view type = rest.substr(0, rest.size() - 3);
+  Cells cells;
+  cells.add("op", "gemm");
+  cells.add("layout", std::string{transposition[1], transposition[0]});
+  const std::string key = lower_case(op.key);
+  if (scaled) {
+    add_key(add_scaled(type, key, cells), transposition, false, cells);
+    return sink.add(cells);
+  }
   if (type != "float" && type != "half" && type != "bfloat16" && type != "tf32") {
     fail(ErrorCode::unsupported, "the type is {}, but Strop computes in float, tf32, Half and BFloat16",
          op.name.substr(kind.size() + 1, type.size()));
   }
-  Cells cells;
-  cells.add("op", "gemm");
   cells.add("dtype", type == "tf32" ? "f32" : type);
   cells.add("tf32", type == "tf32" ? 1 : 0);
-  cells.add("layout", std::string{transposition[1], transposition[0]});
   cells.add("epilogue", bias ? "bias" : "none");
-  add_key(lower_case(op.key), transposition, batched, cells);
+  add_key(key, transposition, batched, cells);
   sink.add(cells);
 }
 

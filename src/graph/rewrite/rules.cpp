@@ -18,7 +18,7 @@ GraphData rewritten(const GraphData& graph, Judge* judge) {
   apply_all({recognise_layers, recognise_attention, share_repeated_heads, simplify_masks});
   apply(expand_composites);
   apply_all({recognise_group_norms, fuse_rotations, shorten_views, hoist_over_views, fold_padding, choose_layouts,
-             fold_upsampling, fold_input_scales, fuse_gates, join_siblings});
+             fold_upsampling, fold_input_scales, fuse_gates, join_siblings, turn_integer_weights});
   return current;
 }
 

@@ -40,5 +40,7 @@ void fold_input_scales(Rewriting& graph, Judge& judge);
 void fuse_gates(Rewriting& graph, Judge& judge);
 /// Products of one input become one, whose result is sliced.
 void join_siblings(Rewriting& graph, Judge& judge);
+/// Constant weights of integers are copied, once, so that their depth is contiguous.
+void turn_integer_weights(Rewriting& graph, Judge& judge);
 
 }  // namespace strop::detail

@@ -23,6 +23,7 @@ void build_merge(ProblemBuilder& problem) {
     if (tensor.shape.size() != 1) reject("merge: {} has shape {}, but must have one dimension", name, tensor.shape);
   }
   if (given.tensor("keys1").dtype == DType::boolean) reject("merge: keys1 has type bool, but keys must be numbers");
+  if (is_fp8(given.tensor("keys1").dtype)) reject("merge: keys1 is in fp8, which only values can be");
   add_column(problem, "keys");
   if (given.has("values1") || given.has("values2") || given.has("values")) {
     for (const std::string side : {"1", "2"}) {

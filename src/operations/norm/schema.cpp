@@ -3,6 +3,7 @@
 #include "problem/dimensions.hpp"
 #include "problem/epilogue.hpp"
 #include "problem/fail.hpp"
+#include "problem/scales.hpp"
 #include "problem/statistics.hpp"
 
 namespace strop::detail {
@@ -49,6 +50,12 @@ void build_rows(ProblemBuilder& problem, std::int64_t given_axis, const Tensor& 
   for (Operand& operand : rows) operand.tensor = dimensions_of(operand.tensor, ~only_axis(axis));
   const bool deviations = given.has("inverse_deviation");
   if (deviations) rows.insert(rows.end() - 1, {"", problem.output("inverse_deviation", {f32, rows[0].tensor.shape})});
+  Dims blocks = usual.shape;
+  if (given.has("y_scale")) {
+    blocks.back() = blocks_in(blocks.back(), given.integer("block", 0));
+    const Tensor scale = problem.output("y_scale", {f32, blocks});
+    rows.insert(rows.begin(), {"y_scale", dimensions_of(scale, ~only_axis(axis))});
+  }
   join_dimensions(rows);
   for (Operand& operand : whole) {
     operand.tensor = followed_by(std::ranges::find(rows, operand.name, &Operand::name)->tensor,
@@ -56,11 +63,24 @@ void build_rows(ProblemBuilder& problem, std::int64_t given_axis, const Tensor& 
   }
   add_operands(problem, std::move(whole), usual.shape[axis]);
   if (deviations) problem.add("inverse_deviation", rows.end()[-2].tensor);
+  if (given.has("y_scale"))
+    problem.add("y_scale", followed_by(rows[0].tensor, dimensions_of(given.tensor("y_scale"), only_axis(axis))));
 }
 
 void build_row_norm(ProblemBuilder& problem) {
-  const Tensor& x = problem.given().tensor("x");
+  const Description& given = problem.given();
+  const Tensor x = given.tensor("x");
+  const std::int64_t block = given.integer("block", 0);
+  if (block < 0 || (block != 0 && !given.has("y_scale")))
+    reject("{}: block is {}, but counts the columns that share a y_scale", given.operation, block);
   build_rows(problem, -1, Tensor{x.dtype, x.shape});
+  if (given.has("y_scale")) {
+    require_quantised_type(problem.role("y"), given.tensor("y").dtype);
+    if (given.tensor("y_scale").dtype != f32) reject("{}: y_scale must be f32", given.operation);
+    if (block != 0 && block < x.shape.back()) problem.attribute("block", {block});
+  } else {
+    validated(problem.role("y"), given.tensor("y"));
+  }
   problem.epsilon("eps");
 }
 
@@ -119,21 +139,26 @@ void build_group_norm(ProblemBuilder& problem) {
 constexpr OperandSchema rows_input{.name = "x", .may_be_output = true, .sizes = "mn"};
 constexpr OperandSchema rows_residual{.name = "residual", .fused = true, .sizes = "mn"};
 constexpr OperandSchema norm_output{.name = "y", .output = true};
+/// With `y_scale`, it is quantised by rows, or by a `block` of columns.
+constexpr OperandSchema rows_output{.name = "y", .output = true, .may_be_quantised = true};
+constexpr OperandSchema scale_output{.name = "y_scale", .output = true, .fused = true, .extension = true};
 constexpr OperandSchema sum_output{.name = "sum", .output = true, .optional = true};
 
 constexpr auto rms_norm_operands =
     with_program_operands({rows_input,
                            rows_residual,
                            {.name = "weight", .optional = true, .sizes = "n"},
-                           norm_output,
+                           rows_output,
                            sum_output,
-                           {.name = "inverse_deviation", .output = true, .optional = true, .extension = true}});
+                           {.name = "inverse_deviation", .output = true, .optional = true, .extension = true},
+                           scale_output});
 constexpr auto layer_norm_operands = with_program_operands({rows_input,
                                                             rows_residual,
                                                             {.name = "weight", .optional = true, .sizes = "n"},
                                                             {.name = "bias", .optional = true, .sizes = "n"},
-                                                            norm_output,
-                                                            sum_output});
+                                                            rows_output,
+                                                            sum_output,
+                                                            scale_output});
 constexpr auto group_norm_operands = with_program_operands({{.name = "x", .may_be_output = true, .sizes = image_sizes},
                                                             {.name = "residual", .fused = true, .sizes = image_sizes},
                                                             {.name = "weight", .optional = true, .sizes = "c"},
@@ -143,7 +168,8 @@ constexpr auto group_norm_operands = with_program_operands({{.name = "x", .may_b
                                                             sum_output});
 constexpr auto softmax_operands = with_program_operands({rows_input, norm_output});
 
-constexpr AttributeSchema row_norm_attributes[] = {program_attribute};
+constexpr AttributeSchema row_norm_attributes[] = {
+    program_attribute, {.name = "block", .kind = AttributeSchema::Kind::integer, .fused = true, .extension = true}};
 constexpr AttributeSchema group_norm_attributes[] = {
     {"groups", AttributeSchema::Kind::integer},
     {.name = "affine", .kind = AttributeSchema::Kind::flag, .fused = true, .extension = true},

@@ -32,6 +32,8 @@ STROP_EMULATOR const Message* exchange(const void* data, unsigned bytes);
 
 /// A warp's m16n8 product. Each lane gives four sums, and four words of A followed by two of B. f32 means TF32.
 STROP_EMULATOR void multiply(DType type, float* sums, const unsigned* operands, unsigned depth);
+/// The same at a depth of 32, for i8 and u8.
+STROP_EMULATOR void multiply_integers(DType a, DType b, int* sums, const unsigned* operands);
 
 /// The source is read at once, but the destination holds garbage until the copy is awaited.
 STROP_EMULATOR void copy_async(void* destination, const void* source, unsigned bytes, bool valid);

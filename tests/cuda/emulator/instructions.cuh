@@ -3,6 +3,7 @@
 
 #include "cuda/emulator/block.hpp"
 #include "gpu/device/common.hpp"
+#include "strop/plugin/fp8.hpp"
 
 #define __CUDACC_RTC__
 #define __global__
@@ -64,6 +65,8 @@ inline bool __syncthreads_or(bool condition) {
 
 inline float __uint_as_float(u32 bits) { return __builtin_bit_cast(float, bits); }
 inline u32 __float_as_uint(float value) { return __builtin_bit_cast(u32, value); }
+inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
 inline void atomicMin(u64* address, u64 value) { *address = smaller(*address, value); }
 
 namespace isa {
@@ -133,6 +136,34 @@ u32 pack(float low, float high) {
   return narrow(low) | narrow(high) << 16;
 }
 
+inline u32 pick_bytes(u32 low, u32 high, u32 selector) {
+  u32 word = 0;
+  for (int i = 0; i < 4; ++i)
+    word |= static_cast<u32>((u64{high} << 32 | low) >> (selector >> 4 * i & 7) * 8 & 255) << 8 * i;
+  return word;
+}
+
+template <DType type>
+u32 pack_bytes(float low, float high) {
+  return plugin::to_byte(type, low) | u32{plugin::to_byte(type, high)} << 8;
+}
+
+inline u32 widen_e4m3(u32 pair) {
+  return pack<f16>(plugin::from_fp8(DType::e4m3, pair), plugin::from_fp8(DType::e4m3, pair >> 8));
+}
+
+template <u32 mask, u32 bits>
+u32 masked_with(u32 word) {
+  return (word & mask) | bits;
+}
+
+template <DType type>
+u32 multiply_add_pairs(u32 first, u32 factor, u32 addend) {
+  const auto half = [](u32 bits) { return type == f16 ? f16_to_float(bits) : __uint_as_float(bits << 16); };
+  return pack<type>(half(first) * half(factor) + half(addend),
+                    half(first >> 16) * half(factor >> 16) + half(addend >> 16));
+}
+
 template <int bytes>
 void copy_async(void* shared, const void* global, bool valid) {
   emulator::copy_async(shared, global, bytes, valid);
@@ -173,6 +204,12 @@ void multiply(float (&sums)[4], const u32 (&operands)[6], int depth) {
 template <DType type>
 void mma(float (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   multiply<type>(sums, {a[0], a[1], a[2], a[3], b0, b1}, 16);
+}
+
+template <DType a_type, DType b_type>
+void mma(int (&sums)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  const u32 operands[] = {a[0], a[1], a[2], a[3], b0, b1};
+  emulator::multiply_integers(a_type, b_type, sums, operands);
 }
 
 template <DType type>

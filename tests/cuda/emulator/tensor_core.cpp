@@ -36,4 +36,19 @@ void multiply(DType type, float* sums, const unsigned* operands, unsigned depth)
   }
 }
 
+void multiply_integers(DType a, DType b, int* sums, const unsigned* operands) {
+  const Message* lanes = exchange(operands, 6 * sizeof *operands);
+  const auto value = [lanes](DType type, unsigned line, unsigned word, unsigned k) -> int {
+    const auto byte = static_cast<std::uint8_t>(lanes[line * 4 + k % 16 / 4].bytes[4 * word + k % 4]);
+    return type == DType::i8 && byte >= 128 ? byte - 256 : byte;
+  };
+  const unsigned lane = position.thread.x % 32;
+  for (unsigned k = 0; k < 32; ++k) {
+    for (unsigned i = 0; i < 4; ++i) {
+      __builtin_add_overflow(
+          sums[i], value(a, lane / 4, k / 16 * 2 + i / 2, k) * value(b, lane % 4 * 2 + i % 2, 4 + k / 16, k), &sums[i]);
+    }
+  }
+}
+
 }  // namespace strop::emulator
