@@ -3,7 +3,7 @@
 PYTHONPATH=build/python python bench/torch_quantised.py [--tune] [--workload FILE] [PATTERN...]
 
 The peers are `_scaled_mm`, `_int_mm` and `_grouped_mm`, and for 4-bit weights cuBLAS in bf16. The timing is that of
-torch_layers.py, over copies of the weights. The difference is the root mean square from the peer's result, over its size.
+torch_layers.py, over copies of the weights. The difference is that from the peer's result, by their norms.
 """
 
 import argparse
@@ -90,7 +90,7 @@ def measure(name: str, contest: Contest, selects: list[str]) -> dict[str, float]
     """The peer's time is missing where it takes no such problem."""
     timers, weights = {}, copies(contest.weights)
     for select in selects:
-        with strop.options(select=select):
+        with strop.options(select=select, engines="native"):
             result = contest.ours(contest.weights).float()
             timers[select] = timer(contest.ours, weights)
     try:
@@ -131,9 +131,8 @@ def main() -> None:
     for kind, times in kinds.items():
         for select in selects:
             if speeds := [each["peer"] / each[select] for each in times if "peer" in each]:
-                print(
-                    f"{kind}, {select}: {statistics.geometric_mean(speeds):.2f}x over {len(speeds)}, at worst {min(speeds):.2f}x"
-                )
+                mean = statistics.geometric_mean(speeds)
+                print(f"{kind}, {select}: {mean:.2f}x over {len(speeds)}, at worst {min(speeds):.2f}x")
         if options.tune:
             share = statistics.geometric_mean(each["tune"] / each["heuristic"] for each in times)
             print(f"{kind}: untuned calls reach {share:.2f} of the tuned speed")

@@ -10,8 +10,8 @@ from ._settings import Array
 class Int4Weights:
     """A GEMM's `b`, whose values are `(code - zero) * scale`.
 
-    `packed` is uint8, n by k / 2, with the low nibble first. `scales` and the uint8 `zeros` are n by k / group. Zeros are
-    below 128, and by default 8. The experts of a grouped GEMM add a first dimension to each.
+    `packed` is uint8, n by k / 2, with the low nibble first. `scales` and the uint8 `zeros` are n by k / group. Zeros
+    are below 128, and by default 8. The experts of a grouped GEMM add a first dimension to each.
     """
 
     packed: Array

@@ -116,9 +116,9 @@ def gemm(
     `beta` is 1 by default when `c` is given; with 0, `c` is not read. The output is row-major, by default with the type
     of `a`. `out` may be `c`.
 
-    `a` and `b` may be fp8, int8 or uint8, and stand for `(value - zero) * scale`. A scale's shape gives its blocks: `()`;
-    `(m, 1)` and `(1, n)`; or such as `(m, k / 128)` and `(k / 128, n / 128)`. If `a` has 8 bits, the output is by default
-    float32, or int32 for a bare product of integers.
+    `a` and `b` may be fp8, int8 or uint8, and stand for `(value - zero) * scale`. A scale's shape gives its blocks:
+    `()`; `(m, 1)` and `(1, n)`; or such as `(m, k / 128)` and `(k / 128, n / 128)`. If `a` has 8 bits, the output is by
+    default float32, or int32 for a bare product of integers.
     """
     formula = float(alpha), None if beta is None else float(beta), activation
     packed = isinstance(b, Int4Weights)
@@ -142,7 +142,7 @@ def grouped_gemm(
     out_dtype: object = None,
     out: Array | None = None,
 ) -> Array:
-    """A product for each expert, in one launch: the rows up to `ends[0]` meet `b[0]`, the next up to `ends[1]` meet `b[1]`.
+    """A product for each expert, in one launch: the rows up to `ends[0]` meet `b[0]`, and so on.
 
     `a` is rows by k, and `b` groups by k by n. `ends` is int32, and is read on the device; the rows after the last are
     zeros. With `rows`, `a[rows]` stands for `a`. If it is `gated`, the columns come in pairs, and each pair gives
@@ -171,8 +171,9 @@ def quantise(
 ) -> tuple[Array, Array]:
     """`x / scale` in fp8 or int8, rounded and saturated, and the scales, as `gemm` takes them.
 
-    `block` is the rows and the columns that share a scale, where 0 stands for all. Unless they are given, the scales are
-    float32: each block's largest magnitude over the type's largest value. `out` is the pair, or with `scale` its first.
+    `block` is the rows and the columns that share a scale, where 0 stands for all. Unless they are given, the scales
+    are float32: each block's largest magnitude over the type's largest value. `out` is the pair, or with `scale` its
+    first.
     """
     if scale is not None:
         return current.get().launch((x, scale, out), 1, (QUANTISE_BY_SCALE, dtype, frozen(block))), scale

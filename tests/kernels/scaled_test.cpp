@@ -212,7 +212,8 @@ TEST_P(ScaledProducts, MatchItOverSeveralTilesInEachForm) {
   for (const std::string form :
        {"dtype=e4m3 a_scale=row b_scale=column epilogue=bias_add_gelu", "dtype=e4m3 a_scale=1x128 b_scale=128x128",
         "dtype=i8", "dtype=i8 layout=tn a_scale=1x256 b_scale=column",
-        "dtype=bf16 b_dtype=u4 b_scale=128x1 epilogue=bias", "dtype=f16 b_dtype=u4 b_scale=32x1 b_zero=32x1"}) {
+        "dtype=bf16 b_dtype=u4 b_scale=128x1 epilogue=bias", "dtype=f16 b_dtype=u4 b_scale=64x1 b_zero=64x1",
+        "dtype=f16 b_dtype=u4 b_scale=32x1 b_zero=32x1"}) {
     for (const std::string sizes : {"m=9 n=1000 k=2848", "m=2100 n=2600 k=1312"})
       problems.push_back(scaled_row(fmt::format("gemm {} {}", sizes, form)));
   }

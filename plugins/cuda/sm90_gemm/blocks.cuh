@@ -8,53 +8,21 @@
 // stored.
 #pragma once
 
-#include "cuda/sm90_gemm/scales.cuh"
-#include "gpu/device/codes.cuh"
+#include "cuda/sm90_gemm/packed.cuh"
 
 namespace strop::cuda {
 
-inline constexpr int block_k = spec.block_k != 0 ? spec.block_k : 128;
-
-/// Issues one block's multiplications for the 64 rows from `row` on, and some columns.
+/// Issues one block's multiplications in 8 bits, for the 64 rows from `row` on and some columns.
 template <int columns>
-__forceinline__ void multiply_block(const Ring& ring, const DepthScales& scales, int block, int row, int strip,
-                                    int column, Sums<16, columns>& partial) {
-  constexpr int slices = block_k * size_of(spec.input) / wgmma::depth_bytes;
-  const auto b = [&](int slice) { return operand<false>(ring.b(), column, block * slices + slice, spec.tile_n); };
-  if constexpr (spec.packed) {
-    constexpr int batch = smaller(slices, 4);
-    const Codes<spec.input> rows[] = {Codes<spec.input>(scales.zero(strip, 0)),
-                                      Codes<spec.input>(scales.zero(strip, 1))};
-    const int own_row = row + threadIdx.x / warp_size % 4 * 16 + Fragment::row(0);
-    u32 a[slices][4];
+__forceinline__ void multiply_block(const Ring& ring, int block, int row, int column, Sums<16, columns>& partial) {
+  constexpr int slices = block_k / wgmma::depth_bytes;
+  wgmma::begin();
 #pragma unroll
-    for (int first = 0; first < slices; first += batch) {
-#pragma unroll
-      for (int i = 0; i < batch; ++i) {
-        // A lane needs one byte of each word. Sixteen bytes are two slices.
-        const int slice = first + i / 2 * 2, half = i % 2;
-        u32 words[4];
-        isa::load_shared(words, ring.a() + half * 8 * spec.a_row_bytes() +
-                                    swizzled(spec.a_row_bytes(), own_row, (block * slices + slice) * 8));
-#pragma unroll
-        for (int j = 0; j < 4; ++j) a[slice + j / 2][j % 2 * 2 + half] = rows[half].of_byte(words[j], Factor::word());
-      }
-#pragma unroll
-      for (int slice = first; slice < first + batch; ++slice) wgmma::settle(a[slice]);
-      wgmma::begin();
-#pragma unroll
-      for (int slice = first; slice < first + batch; ++slice)
-        wgmma::multiply<spec.input, false>(partial, a[slice], b(slice), slice > 0);
-    }
-  } else {
-    wgmma::begin();
-#pragma unroll
-    for (int slice = 0; slice < slices; ++slice) {
-      wgmma::multiply_bytes<spec.input, spec.b_input>(
-          partial, operand<false>(ring.a(), row, block * slices + slice, ring.a_rows()), b(slice), slice > 0);
-    }
+  for (int slice = block * slices; slice < (block + 1) * slices; ++slice) {
+    wgmma::multiply_bytes<spec.input, spec.b_input>(partial, operand<false>(ring.a(), row, slice, ring.a_rows()),
+                                                    operand<false>(ring.b(), column, slice, spec.tile_n),
+                                                    slice % slices > 0);
   }
-  wgmma::commit();
 }
 
 /// A tile's products for the consumer whose rows start at `first_row`.
@@ -66,6 +34,7 @@ __forceinline__ void multiply_blocks(const Sm90Params& p, const Tile& tile, Ring
   constexpr int pieces = strips * columns / width;
   const Steps steps(p, tile);
   DepthScales scales(p, tile, tile.row + first_row + warp % 4 * 16, steps.first * blocks);
+  const PackedReader packed(warp, first_row + warp % 4 * 16);
   Sums<16, width> partial;
 #pragma unroll
   for (auto& strip : sums) strip = {};
@@ -73,11 +42,17 @@ __forceinline__ void multiply_blocks(const Sm90Params& p, const Tile& tile, Ring
 #pragma unroll 1
   for (int left = isa::kept(steps.count); left > 0; --left, ring.advance()) {
     await_stage(ring);
+    if constexpr (reorders_b) packed.reorder_b(ring);
 #pragma unroll
     for (int i = 0; i < blocks * pieces; ++i) {
       const int strip = i % pieces * width / columns, column = i * width % columns;
       if (i % pieces == 0) scales.advance();
-      multiply_block(ring, scales, i / pieces, first_row + strip * wgmma::rows, strip, column, partial);
+      if constexpr (spec.packed) {
+        packed.multiply(ring, scales, i / pieces, strip, partial);
+      } else {
+        multiply_block(ring, i / pieces, first_row + strip * wgmma::rows, column, partial);
+      }
+      wgmma::commit();
       const float of_rows[] = {scales.of_row(strip, 0), scales.of_row(strip, 1)};
       float factors[ceil_div(width, DepthScales::span)][Fragment::own_rows];
 #pragma unroll
@@ -101,7 +76,7 @@ __forceinline__ void multiply_blocks(const Sm90Params& p, const Tile& tile, Ring
   }
 #pragma unroll
   for (int i = 0; spec.packed && i < strips * columns / 2; ++i)
-    sums[i / (columns / 2)](i % 2, i / 2 % (columns / 4)) *= Codes<spec.input>::byte_divisor;
+    sums[i / (columns / 2)](i % 2, i / 2 % (columns / 4)) *= Codes<spec.input>::divisor;
 }
 
 }  // namespace strop::cuda

@@ -12,24 +12,24 @@ struct ScaledCosts {
       shared_a, shared_b, large_cluster, pingpong;
 };
 
-STROP_FITTED(ScaledCosts, sm90_scaled_costs){.block = 260,
-                                             .added_sum = 3.45,
-                                             .decoded_slice = 44.8,
-                                             .block_latency = 59.5,
-                                             .fp8 = 1.22,
-                                             .integers = 1.13,
-                                             .packed = 0.952,
-                                             .grouped = 1.07,
-                                             .deep_steps = 1.01,
-                                             .split = 0.971,
-                                             .two_strips = 0.898,
-                                             .lone_consumer = 1,
-                                             .three_consumers = 0.872,
-                                             .more_blocks = 0.855,
-                                             .shared_a = 0.983,
-                                             .shared_b = 0.828,
-                                             .large_cluster = 1.12,
-                                             .pingpong = 1.13};
+STROP_FITTED(ScaledCosts, sm90_scaled_costs){.block = 256,
+                                             .added_sum = 2.11,
+                                             .decoded_slice = 44.9,
+                                             .block_latency = 15.8,
+                                             .fp8 = 1.15,
+                                             .integers = 1.06,
+                                             .packed = 1.08,
+                                             .grouped = 1.04,
+                                             .deep_steps = 0.959,
+                                             .split = 0.954,
+                                             .two_strips = 0.945,
+                                             .lone_consumer = 1.03,
+                                             .three_consumers = 0.945,
+                                             .more_blocks = 0.817,
+                                             .shared_a = 1.01,
+                                             .shared_b = 0.952,
+                                             .large_cluster = 1.13,
+                                             .pingpong = 0.989};
 
 BlockCycles block_cycles(const Sm90Spec& spec) {
   if (spec.block_k == 0) return {};

@@ -7,6 +7,21 @@
 
 namespace strop::gpu {
 namespace mma_scaled {
+
+/// In cycles unless their names say otherwise.
+struct Costs {
+  double shared_issue, own_issue;  ///< An instruction's, for the multiprocessor and for its own warp.
+  double intake_bytes, memory_latency, output, launch_us, memory_factor;
+};
+
+STROP_FITTED(Costs, mma_scaled_costs){.shared_issue = 1.72,
+                                      .own_issue = 3.47,
+                                      .intake_bytes = 24.3,
+                                      .memory_latency = 1630,
+                                      .output = 0.603,
+                                      .launch_us = 4.39,
+                                      .memory_factor = 0.954};
+
 namespace {
 
 /// Whether copies of 16 bytes can walk along the dimension that has this many after it.
@@ -98,14 +113,12 @@ class MmaScaled final : public JitFamily {
     const plugin::ScaledGemm gemm(problem);
     const MmaScaledSpec spec = spec_of(target, gemm, config);
     const ScaledForm& form = spec.form;
+    const Costs& costs = mma_scaled_costs;
     const double blocks =
         std::ceil(expected_row_tiles(gemm, spec.tile_m()) * real(ceil_div(gemm.n(), spec.tile_n())) / target.units);
     const double products = spec.warp_rows / 8.0 * spec.parts() * (spec.multiplies_bytes() ? 2 : 4);
-    const double decoding = spec.multiplies_bytes() ? 0
-                                                    : (form.b.packed        ? 48
-                                                       : form.b.bits() == 8 ? 64
-                                                                            : 0) +
-                                                          products * (form.a.bits() != 16 ? 3 : 1);
+    const double of_b = form.b.packed ? 48 : form.b.bits() == 8 ? 64 : 0;
+    const double decoding = spec.multiplies_bytes() ? 0 : of_b + products * (form.a.bits() != 16 ? 3 : 1);
     const double adding =
         form.a.deep || form.b.deep || spec.parts() > 1 ? (60 + 3.0 * spec.warp_rows) / spec.block_slabs : 0;
     const double issue =
@@ -113,13 +126,16 @@ class MmaScaled final : public JitFamily {
     const double tensor = 2.0 * spec.tile_m() * spec.tile_n() * spec.tile_k() * spec.parts() /
                           (spec.multiplies_bytes() ? 2 : 1) * target.units * target.clock_hz /
                           (target.flops_16bit * vendor::capabilities(target).mma_rate);
-    const double busy = smooth_max(1.4 * issue * spec.threads() / 128, tensor, spec.stage_bytes() / 20.0);
+    const double busy =
+        smooth_max(costs.shared_issue * issue * spec.threads() / 128, tensor, spec.stage_bytes() / costs.intake_bytes);
     const double together =
         std::clamp(shared_bytes_each(target, 1) / spec.shared_bytes(), 1, 256 * 256 / spec.threads() / 200);
-    const double chain = std::ceil(blocks / together) * (2.5 * issue + 1500.0 / (spec.stages - 1));
-    const double finish = blocks * spec.tile_m() * spec.tile_n() * 0.6;
+    const double chain =
+        std::ceil(blocks / together) * (costs.own_issue * issue + costs.memory_latency / (spec.stages - 1));
+    const double finish = blocks * spec.tile_m() * spec.tile_n() * costs.output;
     const double cycles = real(ceil_div(gemm.k(), spec.tile_k())) * smooth_max(blocks * busy, chain) + finish;
-    return {.us = 3 + smooth_max(1e6 * cycles / target.clock_hz, 1.15e6 * tensor_bytes(gemm) / target.bandwidth),
+    return {.us = costs.launch_us + smooth_max(1e6 * cycles / target.clock_hz,
+                                               1e6 * costs.memory_factor * tensor_bytes(gemm) / target.bandwidth),
             .tuned_only = spec.warps_k == 2 ||
                           (spec.slabs == 2 && spec.warps_k <= 4 && spec.warp_rows <= 16 && spec.parts() == 1)};
   }

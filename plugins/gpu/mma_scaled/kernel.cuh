@@ -90,7 +90,7 @@ __forceinline__ void decode(u32 (&pairs)[4], const Stored<of>& stored, float zer
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     if constexpr (of.packed) {
-      pairs[i] = Codes<spec.type()>(zero).of_nibbles(stored.at[0], i);
+      pairs[i] = Codes<spec.type()>(zero).whole_of_word(stored.at[0], i);
     } else if constexpr (of.bits() == 16) {
       pairs[i] = stored.at[i];
     } else if constexpr (of.type == f32) {
