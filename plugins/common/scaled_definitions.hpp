@@ -19,6 +19,7 @@ struct ExactBlock {
 
   void add(Bounded each) {
     top = {larger(top.value, fabs(each.value)), larger(top.error, each.error)};
+    // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
     if (each.value != each.value) nans = each.value;
   }
 
@@ -223,7 +224,7 @@ struct ScaledGemmDefinition : Items {
 
   template <class Team>
   void store(const Team& team, long long at, Sum sum) const {
-    if (type == DType::i32) return write_integer(d, at, static_cast<long long>(sum.value), 0);
+    if (type == DType::i32) return write_integer(d, at, static_cast<long long>(sum.value), 0.0);
     team.write(d, at, {is_fp8(type) ? saturated(type, sum.value) : sum.value, sum.magnitude});
   }
 

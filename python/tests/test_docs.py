@@ -11,7 +11,10 @@ def test_the_samples_run(capsys, monkeypatch, tmp_path):
     pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     names = {}
-    for page in [*(ROOT / "docs" / f"{name}.md" for name in ("python", "search", "formats")), ROOT / "README.md"]:
+    for page in [
+        *(ROOT / "docs" / f"{name}.md" for name in ("python", "search", "formats", "quantised")),
+        ROOT / "README.md",
+    ]:
         text = page.read_text("utf-8")
         for sample in re.finditer(r"```python\n(.*?)```", text, re.DOTALL):
             exec(compile("\n" * text.count("\n", 0, sample.start(1)) + sample[1], page, "exec"), names)

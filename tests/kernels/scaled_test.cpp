@@ -283,8 +283,8 @@ TEST_P(ScaledProducts, AnyEndsAndIndicesGiveADefinedResult) {
   GroupedGemm gemm{
       .a = {bf16, {6, 8}}, .b = {bf16, {3, 8, 8}, {64, 1, 8}}, .ends = {DType::i32, {3}}, .activation = relu};
   Values values;
-  for (int at = 0; at < 192; ++at)
-    values["a"].push_back(static_cast<float>(at / 8 + 1)), values["b"].push_back(static_cast<float>(at / 64 + 1) / 8);
+  for (const float row : {1, 2, 3, 4, 5, 6}) values["a"].insert(values["a"].end(), 8, row);
+  for (const float expert : {1, 2, 3}) values["b"].insert(values["b"].end(), 64, expert / 8);
   const auto expect = [&](std::vector<float> ends, const std::vector<float>& rows) {
     values["ends"] = std::move(ends);
     std::vector<float> d;

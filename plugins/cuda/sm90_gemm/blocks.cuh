@@ -34,7 +34,7 @@ __forceinline__ void multiply_blocks(const Sm90Params& p, const Tile& tile, Ring
   constexpr int pieces = strips * columns / width;
   const Steps steps(p, tile);
   DepthScales scales(p, tile, tile.row + first_row + warp % 4 * 16, steps.first * blocks);
-  const PackedReader packed(warp, first_row + warp % 4 * 16);
+  const PackedReader<spec.input> packed(warp, first_row + warp % 4 * 16);
   Sums<16, width> partial;
 #pragma unroll
   for (auto& strip : sums) strip = {};

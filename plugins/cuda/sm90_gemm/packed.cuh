@@ -14,6 +14,7 @@ inline constexpr int block_k = spec.block_k != 0 ? spec.block_k : 128;
 inline constexpr bool reorders_b = spec.packed && spec.tile_n == 16 && block_k >= 64;
 
 /// One warp's part. It keeps its offsets in a stage, which the compiler would work out again at every step.
+template <DType type>
 class PackedReader {
  public:
   /// Its rows of A start at `row`.
@@ -34,7 +35,7 @@ class PackedReader {
 
   /// In place. Of each 32 depths, 8t + i and 8t + i + 4 go to 8i + 2t and the next.
   __forceinline__ void reorder_b(const Ring& ring) const {
-    constexpr int panels = spec.tile_k / 64, turns = ceil_div(panels, spec.consumers);
+    constexpr int panels = ceil_div(spec.tile_k, 64), turns = ceil_div(panels, spec.consumers);
     const auto has = [&](int turn) {
       return (turn + 1) * spec.consumers <= panels || turn * spec.consumers + warp_ / 4 < panels;
     };
@@ -57,8 +58,7 @@ class PackedReader {
   template <int columns>
   __forceinline__ void multiply(const Ring& ring, const DepthScales& scales, int block, int strip,
                                 Sums<16, columns>& partial) const {
-    const Codes<spec.input> rows[] = {Codes<spec.input>(scales.zero(strip, 0)),
-                                      Codes<spec.input>(scales.zero(strip, 1))};
+    const Codes<type> rows[] = {Codes<type>(scales.zero(strip, 0)), Codes<type>(scales.zero(strip, 1))};
     u32 a[slices][4];
 #pragma unroll
     for (int first = 0; first < slices; first += batch) {
@@ -69,8 +69,8 @@ class PackedReader {
       wgmma::begin();
 #pragma unroll
       for (int slice = first; slice < first + batch; ++slice)
-        wgmma::multiply<spec.input, false>(partial, a[slice],
-                                           operand<false>(ring.b(), 0, block * slices + slice, spec.tile_n), slice > 0);
+        wgmma::multiply<type, false>(partial, a[slice],
+                                     operand<false>(ring.b(), 0, block * slices + slice, spec.tile_n), slice > 0);
     }
   }
 
@@ -79,7 +79,7 @@ class PackedReader {
   static constexpr int slices = block_k / 16, batch = smaller(slices, 4);
 
   /// A batch from `slice` on. Sixteen bytes are two slices.
-  __forceinline__ void decode(u32 (*a)[4], u32 strip, const Codes<spec.input> (&rows)[2], int slice) const {
+  __forceinline__ void decode(u32 (*a)[4], u32 strip, const Codes<type> (&rows)[2], int slice) const {
     u32 words[4];
     if constexpr (reorders_b) isa::load_matrices<false>(words, __cvta_shared_to_generic(strip + (codes_ ^ slice * 8)));
 #pragma unroll

@@ -78,7 +78,8 @@ void append_entry(const std::string& name, const Workload::Entry& entry, std::st
   char* out = &text[start];
   const auto put = [&out](auto... parts) { ((out = std::ranges::copy(std::string_view(parts), out).out), ...); };
   for_each_column(entry.columns, [&put](std::string_view column, std::string_view value) {
-    if (value.front() >= 'a') return put(", \"", column, "\": \"", value, "\"");
+    if (value.front() >= 'a' || value.find('x') != std::string_view::npos)
+      return put(", \"", column, "\": \"", value, "\"");
     put(", \"", column, "\": ", value);
   });
   text.resize(out - text.data());
