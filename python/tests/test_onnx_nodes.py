@@ -82,6 +82,7 @@ def test_node_cases(device, tmp_path):
         "Expm1",
         "Log1p",
         "GlobalLpPool",
+        "MatMulNBits",
     }  # No case.
 
 

@@ -193,6 +193,18 @@ TEST_P(Programs, TakeSixVectorsThroughAConversion) {
   for (const Plan& plan : plans[0]) EXPECT_EQ(subject().verify(plan).reason, "") << describe(plan);
 }
 
+TEST_P(Programs, ThatStandAloneRoundAQuotientCorrectly) {
+  std::vector<float> a, b, quotients;
+  for (int whole = 1; whole <= 200; ++whole) {
+    b.push_back(static_cast<float>(whole));
+    a.push_back(b.back() * quotients.emplace_back(b.back() + 0.5F));
+  }
+  const Problem problem = with_program(Pointwise{.x = {f32, {200}}}, "divide($0,arg0)", {{f32, {200}}});
+  const auto plans = sample({problem});
+  for (const Plan& plan : plans[0])
+    EXPECT_EQ(run(plan, Case(problem, Data::random).assign("x", a).assign("arg0", b)), quotients) << describe(plan);
+}
+
 TEST_P(Programs, GiveTheValuesOfTheirDefinitions) {
   constexpr float inf = INFINITY;
   const std::vector<float> a{-4, 2, 9, NAN, 1.0009765625F + 0x1p-12F, inf};

@@ -45,7 +45,9 @@ struct Values {
       const i64* const read = wholes[i];
       if constexpr (!loads && whole)
         own[i] = plugin::integer_step(step, reals[i][step.a] != 0, read[step.a], read[step.b], read[step.c]);
-      if constexpr (!loads && !whole) own[i] = compute<step>(reals[i], p.scalars);
+      // A quotient may be on its way to an integer, as in quantising, where its last bit decides a tie.
+      if constexpr (!whole && step.op == Op::divide) own[i] = reals[i][step.a] / reals[i][step.b];
+      if constexpr (!whole && !loads && step.op != Op::divide) own[i] = compute<step>(reals[i], p.scalars);
       reals[i][place] = static_cast<float>(own[i]);
       if constexpr (whole) wholes[i][place] = own[i];
       if constexpr (!whole) wholes[i][place] = plugin::truncated(own[i]);

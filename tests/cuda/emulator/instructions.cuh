@@ -112,7 +112,9 @@ inline float maximum(float a, float b) { return b == b ? at_least(a, b) : b; }
 inline float minimum(float a, float b) { return b == b ? at_most(a, b) : b; }
 inline float fast_exp2(float value) { return __builtin_exp2f(value); }
 inline float fast_reciprocal(float value) { return 1 / value; }
-inline float fast_quotient(float value, float divisor) { return value / divisor; }
+inline float fast_quotient(float value, float divisor) {
+  return __builtin_isnormal(1 / divisor) ? value * (1 / divisor) : value / divisor;
+}
 inline float fast_root(float value) { return __builtin_sqrtf(value); }
 
 inline u32 round_to_tf32(u32 bits) {
