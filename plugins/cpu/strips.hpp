@@ -7,10 +7,11 @@
 
 namespace strop::cpu {
 
-/// Where the element lies that has this place in row-major order.
-inline std::int64_t offset_at(const Tensor& tensor, std::int64_t position) {
+/// Where the element lies that has this place in row-major order, over all but the last `ignored` dimensions.
+inline std::int64_t offset_at(const Tensor& tensor, std::int64_t position, std::size_t ignored = 0) {
+  if (ignored == tensor.shape.size()) return 0;
   std::int64_t sum = 0;
-  for (std::size_t dim = tensor.shape.size() - 1; dim > 0; position /= tensor.shape[dim--])
+  for (std::size_t dim = tensor.shape.size() - ignored - 1; dim > 0; position /= tensor.shape[dim--])
     sum += position % tensor.shape[dim] * tensor.strides[dim];
   return sum + position * tensor.strides[0];
 }

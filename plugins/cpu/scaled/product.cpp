@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "cpu/strips.hpp"
 #include "strop/plugin/integers.hpp"
 #include "strop/plugin/positions.hpp"
 
@@ -76,10 +77,7 @@ void ScaledProduct::for_each_job(const plugin::Arguments& arguments,
 
 Source ScaledProduct::start_of(const plugin::Operand& tensor, const plugin::Arguments& arguments, std::int64_t batch,
                                std::int64_t line) {
-  std::int64_t offset = line * tensor.strides.end()[-2];
-  for (std::size_t dim = tensor.shape.size() - 2; dim-- > 0; batch /= tensor.shape[dim])
-    offset += batch % tensor.shape[dim] * tensor.strides[dim];
-  return source_of(tensor, arguments) + offset;
+  return source_of(tensor, arguments) + offset_at(tensor, batch, 2) + line * tensor.strides.end()[-2];
 }
 
 std::int64_t ScaledProduct::line_of_a(const plugin::Arguments& arguments, std::int64_t row) const {

@@ -1,6 +1,7 @@
 // Quantising, a piece of a row at a time. A first pass finds the scales, unless they are given.
 #include "cpu/families/grained.hpp"
 #include "cpu/scaled/codes.hpp"
+#include "cpu/strips.hpp"
 #include "strop/plugin/element.hpp"
 
 namespace strop::cpu {
@@ -30,13 +31,6 @@ class QuantiseKernel final : public plugin::Kernel {
  private:
   static constexpr std::int64_t piece = 2048;
 
-  /// Over the first `rank` dimensions.
-  static std::int64_t offset_of(const Tensor& tensor, std::size_t rank, std::int64_t index) {
-    std::int64_t offset = 0;
-    for (; rank-- > 0; index /= tensor.shape[rank]) offset += index % tensor.shape[rank] * tensor.strides[rank];
-    return offset;
-  }
-
   /// Calls `visit(values, count, offset in y)`.
   template <class Visit>
   void for_each_piece(const plugin::Arguments& arguments, std::int64_t block, Visit visit) const {
@@ -48,16 +42,16 @@ class QuantiseKernel final : public plugin::Kernel {
     for (std::int64_t row = down * rows; row < std::min((down + 1) * rows, problem_.rows()); ++row) {
       for (std::int64_t column = across * columns; column < end; column += piece) {
         const std::int64_t count = std::min(piece, end - column);
-        copy(machine_->simd(), source_of(x, arguments) + offset_of(x, last, row) + column * x.strides[last], {values},
+        copy(machine_->simd(), source_of(x, arguments) + offset_at(x, row, 1) + column * x.strides[last], {values},
              one_point, {count, x.strides[last], 1});
-        visit(values, count, offset_of(y, last, row) + column * y.strides[last]);
+        visit(values, count, offset_at(y, row, 1) + column * y.strides[last]);
       }
     }
   }
 
   void quantise(const plugin::Arguments& arguments, std::int64_t block) const {
     const auto& [y, scales] = std::tie(problem_.y, problem_.scale);
-    const std::int64_t place = offset_of(scales, scales.shape.size(), block);
+    const std::int64_t place = offset_at(scales, block);
     if (!problem_.is_given) {
       std::array<float, 2> sizes{};
       for_each_piece(arguments, block, [&](const float* values, std::int64_t count, std::int64_t /*to*/) {
