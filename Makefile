@@ -45,6 +45,7 @@ demo: configure
 test test-slow test-sanitize: export STROP_TEST_CACHE_DIR ?= $(CURDIR)/build/test-cache
 
 test: configure-python
+	scripts/setup.sh --hip
 	cmake --build build --parallel $(JOBS)
 	$(CTEST) --test-dir build --label-exclude slow
 	$(PYTEST)

@@ -73,6 +73,7 @@ Exit list(const Options& options);
 Exit explain(const Options& options);
 Exit compile(const Options& options);
 Exit run(const Options& options);
+Exit check(const Options& options);
 Exit tune(const Options& options);
 Exit bench(const Options& options);
 Exit report(const Options& given);

@@ -12,8 +12,9 @@ bool can_look_ahead(const Setup& setup) {
   const bool follows_ranking = plan.strategy == Strategy::automatic || plan.strategy == Strategy::exhaustive;
   if (!follows_ranking || plan.budget.seconds || plan.engines == Engines::vendor) return false;
   const FamilyFilter native{.platform = setup.device.target().platform, .engine = Engine::native};
-  return std::ranges::all_of(setup.context.registry().filtered(native).families,
-                             [](const FamilyInfo& family) { return family.plugin == "cuda"; });
+  return std::ranges::all_of(setup.context.registry().filtered(native).families, [](const FamilyInfo& family) {
+    return family.plugin == "cuda" || family.plugin == "hip";
+  });
 }
 
 /// A timer that has to wait for a core adds the wait to its sample. So this thread, and those that it starts, take the

@@ -40,7 +40,7 @@ class Command {
   }
 
   Command& filters() {
-    app_->add_option("--device", options_.device, "cpu, cuda:0... By default the first GPU, else the CPU");
+    app_->add_option("--device", options_.device, "cpu, cuda:0, hip:0... By default the first GPU, else the CPU");
     app_->add_option("--engines", options_.engines, "native, vendor, or both")
         ->delimiter(',')
         ->allow_extra_args(false)
@@ -52,7 +52,8 @@ class Command {
   }
 
   Command& architecture() {
-    app_->add_option("--arch", options_.architecture, "Such as sm_90, in place of a device")->excludes("--device");
+    app_->add_option("--arch", options_.architecture, "Such as sm_90 or gfx942, in place of a device")
+        ->excludes("--device");
     return *this;
   }
 
@@ -136,7 +137,7 @@ void describe_search(Command command, Options& options) {
   command->add_option("--header", options.header, "Write the winner as a header")->type_name("FILE")->needs(spec);
   CLI::Option* dry_run =
       command->add_flag("--dry-run", options.dry_run, "Count the legal configs, and run nothing")->needs(spec);
-  command->add_option("--arch", options.architecture, "Such as sm_90, in place of a device")->needs(dry_run);
+  command->add_option("--arch", options.architecture, "Such as sm_90 or gfx942, in place of a device")->needs(dry_run);
   CLI::Option* replay = command->add_option("--replay", options.replay, "A Kernel Tuner cache, a T4 file or a database")
                             ->type_name("FILE")
                             ->excludes(spec);
@@ -207,6 +208,9 @@ int dispatch(int argc, char** argv) {
       .architecture()
       .selection()
       .budget();
+  Command checking = add("check", check, "Run every family of a device on edge cases, against the CPU's reference");
+  checking.workload().filters()->get_option("WORKLOAD")->required(false);
+  checking->add_flag("--all", options.all, "Every config, and not only the default one");
   describe_search(add("search", search, "Tune a kernel of your own, or replay a recorded search"), options);
 
   parent = program.add_subcommand("db", "Look after the tuning database")->require_subcommand(1);

@@ -71,3 +71,7 @@ if(STROP_ONEDNN AND STROP_ONEDNN_INCLUDE)
     list(APPEND CMAKE_BUILD_RPATH ${onednn}/lib)
   endif()
 endif()
+
+# The same goes for the copy of HIP that the tests install, but its other libraries are for its plug-in alone.
+set(STROP_OWN_HIP ${PROJECT_SOURCE_DIR}/.deps/hip)
+list(APPEND CMAKE_BUILD_RPATH ${STROP_OWN_HIP}/c++)

@@ -3,8 +3,9 @@ target_include_directories(strop_plugin_common PUBLIC ${PROJECT_SOURCE_DIR}/incl
 target_link_libraries(strop_plugin_common PUBLIC strop_fmt ${CMAKE_DL_LIBS})
 
 add_subdirectory(cpu)
+add_subdirectory(gpu)
 if(STROP_HAS_CUDA)
-  add_subdirectory(gpu)
   add_subdirectory(cuda)
 endif()
+add_subdirectory(hip)
 add_subdirectory(vendor)

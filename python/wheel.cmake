@@ -21,6 +21,9 @@ foreach(plugin IN ITEMS strop_cuda strop_cublas strop_cudnn)
     set_target_properties(${plugin} PROPERTIES INSTALL_RPATH "${nvidia_folders}")
   endif()
 endforeach()
+# And for AMD's in PyTorch's wheel for ROCm, which has them or depends on a wheel that does.
+set_target_properties(strop_hip PROPERTIES INSTALL_RPATH "$ORIGIN/../../../torch/lib;$ORIGIN/../../../_rocm_sdk_core/lib")
+
 if(TARGET strop_cuda)
   target_sources(strop_cuda PRIVATE ${CMAKE_CURRENT_LIST_DIR}/wheel_nvrtc.cpp)
 endif()

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the build lacks on Debian 12 or later and Ubuntu 24.04 or later; with --lint, the lint tools too,
-# with --python, what a virtual environment and an extension need, and with --arm, a cross compiler and an emulator.
+# with --python, what a virtual environment and an extension need; with --arm, a cross compiler and an emulator; and
+# with --hip, AMD's compilers for the tests, where they can be had.
 # CUDA is optional and is left to you: the build uses a toolkit that it finds.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -75,6 +76,23 @@ fi
 if [[ ${1:-} == --arm ]]; then
   has aarch64-linux-gnu-g++ || missing+=(g++-aarch64-linux-gnu)
   has qemu-aarch64 || missing+=(qemu-user)
+fi
+
+# hipRTC 6.3 does not know gfx950, for which the tests use clang.
+if [[ ${1:-} == --hip && $(uname -m) == x86_64 ]]; then
+  for package in clang-22:clang-22 lld-22:ld.lld-22 llvm-22:llvm-objdump-22; do
+    has "${package#*:}" && continue
+    offered "${package%:*}" || update
+    if offered "${package%:*}"; then missing+=("${package%:*}"); fi
+  done
+  if [[ ! -e .deps/hip/c++ ]] && has micromamba; then
+    echo "setup: installing hipRTC in .deps/hip"
+    if micromamba create -q -y -p "$PWD/.deps/hip" -c conda-forge hip-runtime-amd=6.3.3 'rocm-device-libs>=6.4' >/dev/null; then
+      mkdir .deps/hip/c++ && ln -s ../lib/libstdc++.so.6 ../lib/libgcc_s.so.1 .deps/hip/c++
+    else
+      rm -rf .deps/hip && echo "setup: going on without hipRTC" >&2
+    fi
+  fi
 fi
 
 # oneDNN 3 is optional, as the CPU's peer. Where apt has only version 2, micromamba can bring it.

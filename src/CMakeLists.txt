@@ -41,7 +41,8 @@ target_include_directories(strop_report_sources PRIVATE ${CMAKE_CURRENT_SOURCE_D
 
 add_library(strop_formats STATIC
   formats/attention_row.cpp formats/benchmark.cpp formats/gemm_row.cpp formats/problem_json.cpp formats/report.cpp
-  formats/bucket.cpp formats/defaults.cpp formats/header.cpp formats/history.cpp formats/packed_file.cpp formats/recording.cpp
+  formats/bucket.cpp formats/defaults.cpp formats/edge_cases.cpp formats/header.cpp formats/history.cpp
+  formats/packed_file.cpp formats/recording.cpp
   formats/row.cpp formats/row_of.cpp formats/schema_row.cpp formats/shared_columns.cpp formats/workload.cpp
   formats/workload/blas.cpp formats/workload/row_sink.cpp formats/workload/json.cpp formats/workload/log.cpp
   formats/workload/miopen.cpp formats/workload/shell.cpp formats/workload/spelling.cpp formats/workload/table.cpp

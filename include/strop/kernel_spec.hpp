@@ -35,8 +35,8 @@ struct STROP_API KernelSpec {
   };
 
   std::string name{};              ///< By default that of the first launch's kernel.
-  std::filesystem::path source{};  ///< CUDA, C or C++.
-  std::string language{};          ///< "cuda", "c" or "c++". By default the file's extension decides.
+  std::filesystem::path source{};  ///< CUDA, HIP, C or C++.
+  std::string language{};          ///< "cuda", "hip", "c" or "c++". By default the file's extension decides.
   std::vector<std::filesystem::path> include_paths{};
   std::vector<std::string> compiler_options{};
   std::vector<Parameter> parameters{};  ///< The source gets each as a macro.
@@ -58,7 +58,7 @@ struct STROP_API KernelSpec {
 
   /// This spec for one type alone.
   KernelSpec with_type(std::string type) const;
-  /// The platform whose devices run it: "cuda" or "cpu".
+  /// The platform whose devices run it: "cuda", "hip" or "cpu".
   std::string platform() const;
   Space space(const Target& target) const;
 };

@@ -95,6 +95,7 @@ typedef struct strop_target {
   double flops_tf32;
   double flops_f32;
   double bandwidth;
+  int32_t untried;
 } strop_target;
 
 /* Kernels */
@@ -176,6 +177,9 @@ typedef struct strop_family {
   /* The operands, attributes and types beyond its operations' base forms that it handles, joined by commas:
    * "program,i8". It never sees a problem with any other. Null for none. */
   const char* understands;
+  /* Optional. Text that is equal for problems that share a binary, so that one can be checked on a smaller one. */
+  strop_status (*binary_key)(void* self, const strop_target*, const strop_problem*, const char* config,
+                             const strop_sink*, strop_error*);
 } strop_family;
 
 /* Platforms */

@@ -7,8 +7,8 @@ namespace strop {
 
 /// What kernels are chosen and compiled for: a device, or a typical device of an architecture.
 struct Target {
-  std::string platform{};      ///< "cpu" or "cuda"
-  std::string architecture{};  ///< "sm_90", "avx2"
+  std::string platform{};      ///< "cpu", "cuda" or "hip"
+  std::string architecture{};  ///< "sm_90", "gfx942", "avx2"
   std::string model{};         ///< "NVIDIA H200"
   int ordinal = -1;            ///< Among the platform's devices; -1 for an architecture alone.
   int units = 1;               ///< Multiprocessors, or threads.
@@ -20,6 +20,8 @@ struct Target {
   double flops_tf32 = 0;
   double flops_f32 = 0;
   double bandwidth = 0;  ///< Of a large copy: bytes read plus bytes written.
+  /// Its kernels have never run on such a device, so each binary is checked against the CPU before its first use.
+  bool untried = false;
 };
 
 }  // namespace strop

@@ -36,25 +36,27 @@ struct TypeInfo {
 inline constexpr int type_count = static_cast<int>(DType::e5m2) + 1;
 
 /// In the order of `DType`. The last stands for a value that names no type.
-inline constexpr TypeInfo type_table[type_count + 1] = {
-    {"f32", 32, TypeKind::real, 24, 0x1p-126, 0x1.fffffep127},
-    {"f16", 16, TypeKind::real, 11, 0x1p-14, 0x1.ffcp15},
-    {"bf16", 16, TypeKind::real, 8, 0x1p-126, 0x1.fep127},
-    {"f64", 64, TypeKind::real, 53, 0x1p-1022, 0x1.fffffffffffffp1023},
-    {"i8", 8, TypeKind::signed_integer, 7, 1, 0x1p7 - 1},
-    {"i16", 16, TypeKind::signed_integer, 15, 1, 0x1p15 - 1},
-    {"i32", 32, TypeKind::signed_integer, 31, 1, 0x1p31 - 1},
-    {"i64", 64, TypeKind::signed_integer, 63, 1, 0x1p63},
-    {"i128", 128, TypeKind::signed_integer, 127, 1, 0x1p127},
-    {"u8", 8, TypeKind::unsigned_integer, 8, 1, 0x1p8 - 1},
-    {"u16", 16, TypeKind::unsigned_integer, 16, 1, 0x1p16 - 1},
-    {"u32", 32, TypeKind::unsigned_integer, 32, 1, 0x1p32 - 1},
-    {"u64", 64, TypeKind::unsigned_integer, 64, 1, 0x1p64},
-    {"u128", 128, TypeKind::unsigned_integer, 128, 1, 0x1p128},
-    {"bool", 8, TypeKind::unsigned_integer, 1, 1, 1},
-    {"e4m3", 8, TypeKind::real, 4, 0x1p-6, 448},
-    {"e5m2", 8, TypeKind::real, 3, 0x1p-14, 57344},
-    {"unknown", 0, TypeKind::none, 0, 0, 0}};
+#ifndef __HIP__  // Its kernels would read an inline constant from memory.
+inline
+#endif
+    constexpr TypeInfo type_table[type_count + 1] = {{"f32", 32, TypeKind::real, 24, 0x1p-126, 0x1.fffffep127},
+                                                     {"f16", 16, TypeKind::real, 11, 0x1p-14, 0x1.ffcp15},
+                                                     {"bf16", 16, TypeKind::real, 8, 0x1p-126, 0x1.fep127},
+                                                     {"f64", 64, TypeKind::real, 53, 0x1p-1022, 0x1.fffffffffffffp1023},
+                                                     {"i8", 8, TypeKind::signed_integer, 7, 1, 0x1p7 - 1},
+                                                     {"i16", 16, TypeKind::signed_integer, 15, 1, 0x1p15 - 1},
+                                                     {"i32", 32, TypeKind::signed_integer, 31, 1, 0x1p31 - 1},
+                                                     {"i64", 64, TypeKind::signed_integer, 63, 1, 0x1p63},
+                                                     {"i128", 128, TypeKind::signed_integer, 127, 1, 0x1p127},
+                                                     {"u8", 8, TypeKind::unsigned_integer, 8, 1, 0x1p8 - 1},
+                                                     {"u16", 16, TypeKind::unsigned_integer, 16, 1, 0x1p16 - 1},
+                                                     {"u32", 32, TypeKind::unsigned_integer, 32, 1, 0x1p32 - 1},
+                                                     {"u64", 64, TypeKind::unsigned_integer, 64, 1, 0x1p64},
+                                                     {"u128", 128, TypeKind::unsigned_integer, 128, 1, 0x1p128},
+                                                     {"bool", 8, TypeKind::unsigned_integer, 1, 1, 1},
+                                                     {"e4m3", 8, TypeKind::real, 4, 0x1p-6, 448},
+                                                     {"e5m2", 8, TypeKind::real, 3, 0x1p-14, 57344},
+                                                     {"unknown", 0, TypeKind::none, 0, 0, 0}};
 
 constexpr const TypeInfo& info_of(DType dtype) {
   return type_table[static_cast<unsigned>(dtype) < type_count ? static_cast<int>(dtype) : type_count];

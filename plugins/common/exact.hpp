@@ -1,7 +1,7 @@
 // A program's steps by their definitions, in double precision, for the references of the host and the device.
 #pragma once
 
-#ifndef __CUDACC_RTC__
+#if !defined(__CUDACC_RTC__) && !defined(__HIPCC_RTC__)
 #include <cmath>
 #endif
 

@@ -106,11 +106,11 @@ const char* UserProgram::type_name(DType dtype) const {
   switch (dtype) {
     case f32: return "float";
 #ifdef __aarch64__
-    case f16: return language == "cuda" ? "__half" : "__fp16";
+    case f16: return is_for_gpu() ? "__half" : "__fp16";
 #else
-    case f16: return language == "cuda" ? "__half" : "_Float16";
+    case f16: return is_for_gpu() ? "__half" : "_Float16";
 #endif
-    case bf16: return language == "cuda" ? "__nv_bfloat16" : "unsigned short";
+    case bf16: return language == "cuda" ? "__nv_bfloat16" : language == "hip" ? "hip_bfloat16" : "unsigned short";
     case DType::f64: return "double";
     case DType::i8: return "signed char";
     case DType::i16: return "short";
@@ -139,7 +139,7 @@ std::string UserProgram::translation_unit(const Config& config) const {
   text += "#define kernel_tuner 1\n";
   std::string body = source;
   for (const auto& [name, value] : config.entries()) {
-    const bool unrolls = language == "cuda" && name.find("loop_unroll_factor") != std::string::npos;
+    const bool unrolls = is_for_gpu() && name.find("loop_unroll_factor") != std::string::npos;
     text += fmt::format(fmt::runtime(unrolls ? "constexpr int {} = {};\n" : "#define {} {}\n"), name,
                         Config::to_string(value));
     if (unrolls && value == Config::Value(0)) body = without_unroll(body, name);

@@ -48,8 +48,9 @@ struct UserProgram {
   std::string translation_unit(const Config& config) const;
   /// As the source's language spells it.
   const char* type_name(DType dtype) const;
+  bool is_for_gpu() const { return language == "cuda" || language == "hip"; }
 
-  std::string language;  ///< "cuda", "c" or "c++".
+  std::string language;  ///< "cuda", "hip", "c" or "c++".
   std::string path;
   std::string source;
   std::string headers;  ///< A digest of the user's files that the source includes.

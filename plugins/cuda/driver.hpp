@@ -50,6 +50,8 @@ struct Driver {
   STROP_IMPORT(cuModuleLoadData);
   STROP_IMPORT(cuModuleUnload);
   STROP_IMPORT(cuModuleGetFunction);
+  STROP_IMPORT(cuModuleGetGlobal);
+  STROP_IMPORT(cuFuncGetAttribute);
   STROP_IMPORT(cuFuncSetAttribute);
   STROP_IMPORT(cuLaunchKernelEx);
   STROP_IMPORT(cuTensorMapEncodeTiled);

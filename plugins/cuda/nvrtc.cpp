@@ -1,3 +1,4 @@
+// The compiler's half of gpu/runtime/vendor.hpp, on NVRTC.
 #include "cuda/nvrtc.hpp"
 
 #include <fmt/format.h>
@@ -5,95 +6,69 @@
 #include <algorithm>
 
 #include "common/cuda_library.hpp"
+#include "cuda/targets.hpp"
 
-namespace strop::cuda::nvrtc {
+namespace strop::cuda {
 namespace {
 
-struct Library {
-  SharedLibrary library{"STROP_NVRTC", toolkit_library(cuda_sonames("libnvrtc"))};
-
-  STROP_IMPORT(nvrtcVersion);
-  STROP_IMPORT(nvrtcGetErrorString);
-  STROP_IMPORT(nvrtcCreateProgram);
-  STROP_IMPORT(nvrtcDestroyProgram);
-  STROP_IMPORT(nvrtcCompileProgram);
-  STROP_IMPORT(nvrtcGetProgramLogSize);
-  STROP_IMPORT(nvrtcGetProgramLog);
-  STROP_IMPORT(nvrtcGetCUBINSize);
-  STROP_IMPORT(nvrtcGetCUBIN);
-  STROP_IMPORT(nvrtcAddNameExpression);
-  STROP_IMPORT(nvrtcGetLoweredName);
-};
-
-const Library& library() {
-  static const Library opened;
+const SharedLibrary& nvrtc_library() {
+  static const SharedLibrary opened{"STROP_NVRTC", toolkit_library(cuda_sonames("libnvrtc"))};
   return opened;
 }
 
-void check(nvrtcResult result) {
-  if (result != NVRTC_SUCCESS) {
-    throw Error(ErrorCode::compile_failed, fmt::format("nvrtc: {}", library().nvrtcGetErrorString(result)));
-  }
-}
-
-std::pair<int, int> version_numbers() {
-  std::pair<int, int> numbers;
-  check(library().nvrtcVersion(&numbers.first, &numbers.second));
-  return numbers;
-}
-
-template <class Size, class Read>
-std::string fetch(nvrtcProgram program, Size size, Read read) {
-  std::size_t bytes = 0;
-  check(size(program, &bytes));
-  std::string result(bytes, '\0');
-  check(read(program, result.data()));
-  return result;
+gpu::Compiled run_nvrtc(gpu::TranslationUnit unit) {
+  static const gpu::Rtc nvrtc(nvrtc_library(), "nvrtc", "CUBIN");
+  // NVRTC's own cache would start the driver and write a second copy of each binary.
+  if (nvrtc_version() >= std::pair(12, 9)) unit.options.emplace_back("--no-cache");
+  return nvrtc.compile(unit);
 }
 
 }  // namespace
 
-const std::string& version() {
-  static const std::string text = fmt::format("{}.{}", version_numbers().first, version_numbers().second);
-  return text;
+std::pair<int, int> nvrtc_version() {
+  std::pair<int, int> numbers;
+  nvrtc_library().symbol<int(int*, int*)>("nvrtcVersion")(&numbers.first, &numbers.second);
+  return numbers;
 }
 
-int major_version() { return version_numbers().first; }
+}  // namespace strop::cuda
 
-Program::Program(const std::string& source, const std::string& path, std::span<const gpu::SourceFile> headers) {
-  std::vector<const char*> names;
-  std::vector<const char*> texts;
-  for (const auto& [name, text] : headers) {
-    names.push_back(name);
-    texts.push_back(text);
-  }
-  check(library().nvrtcCreateProgram(&handle_, source.c_str(), path.c_str(), static_cast<int>(names.size()),
-                                     texts.data(), names.data()));
+namespace strop::gpu::vendor {
+
+std::string compiler_version() try {
+  const auto [major, minor] = cuda::nvrtc_version();
+  return fmt::format("nvrtc-{}.{}", major, minor);
+} catch (const Error&) {
+  return {};
 }
 
-Program::~Program() { library().nvrtcDestroyProgram(&handle_); }
-
-const char* Program::compile(std::vector<std::string> options, std::span<const std::string> kernels) {
-  // NVRTC's own cache would start the driver and write a second copy of each binary.
-  if (version_numbers() >= std::pair(12, 9)) options.emplace_back("--no-cache");
-  for (const std::string& kernel : kernels) check(library().nvrtcAddNameExpression(handle_, kernel.c_str()));
-  std::vector<const char*> flags(options.size());
-  std::ranges::transform(options, flags.begin(), &std::string::c_str);
-  const nvrtcResult result = library().nvrtcCompileProgram(handle_, static_cast<int>(flags.size()), flags.data());
-  return result == NVRTC_SUCCESS ? nullptr : library().nvrtcGetErrorString(result);
+std::vector<std::string> compiler_options(const Target& target) {
+  return {cuda::architecture_option(target), "-std=c++20", "-default-device", "--ptxas-options=--warn-on-spills"};
 }
 
-std::string Program::log() const {
-  std::string text = fetch(handle_, library().nvrtcGetProgramLogSize, library().nvrtcGetProgramLog);
-  return text.erase(text.find_last_not_of(std::string_view("\n\0", 2)) + 1);
+Compiled compile(const Target& /*target*/, const std::string& source, std::vector<std::string> options) {
+  Compiled compiled = cuda::run_nvrtc({source, "kernel.cu", included_files(source), std::move(options)});
+  // This is how ptxas says that it has serialised the wgmma pipeline.
+  if (compiled.log.find("Potential Performance Loss") != std::string::npos) compiled.failure = "ptxas";
+  return compiled;
 }
 
-std::string Program::cubin() const { return fetch(handle_, library().nvrtcGetCUBINSize, library().nvrtcGetCUBIN); }
-
-std::string Program::lowered(const std::string& kernel) const {
-  const char* symbol = nullptr;
-  check(library().nvrtcGetLoweredName(handle_, kernel.c_str(), &symbol));
-  return symbol;
+std::vector<std::string> options_for_user(const Target& target, std::vector<std::string> options) {
+  // NVRTC always optimises, and refuses to be told so.
+  std::erase_if(options, [](const std::string& option) { return option == "-O2" || option == "-O3"; });
+  const auto names_target = [](const std::string& option) {
+    return option.starts_with("-arch") || option.starts_with("--gpu-architecture");
+  };
+  if (std::ranges::none_of(options, names_target)) options.push_back(cuda::architecture_option(target));
+  options.emplace_back("-default-device");
+  return options;
 }
 
-}  // namespace strop::cuda::nvrtc
+Compiled compile_for_user(const Target& /*target*/, TranslationUnit unit) {
+  const char* home = std::getenv("CUDA_HOME");
+  const std::string root = home != nullptr && *home != '\0' ? home : "/usr/local/cuda";
+  unit.options.insert(unit.options.end(), {"-I" + root + "/include", "-I" + root + "/include/cccl"});
+  return cuda::run_nvrtc(std::move(unit));
+}
+
+}  // namespace strop::gpu::vendor

@@ -3,8 +3,7 @@
 #include "cuda/bundle.hpp"
 #include "cuda/targets.hpp"
 #include "cuda/visit.hpp"
-#include "gpu/device/compare.hpp"
-#include "gpu/runtime/runtime.hpp"
+#include "gpu/runtime/comparer.hpp"
 
 namespace strop::cuda {
 
@@ -19,21 +18,14 @@ Owned<CUevent> make_event() {
 }
 
 Owned<CUgraph> capture(const std::function<void()>& enqueue, CUstream stream) {
-  CUgraph graph = nullptr;
-  const auto finish = [&] {
-    Module::recording = false;
-    return driver().cuStreamEndCapture(stream, &graph);
-  };
   check(driver().cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED), "begin a capture");
-  Module::recording = true;
-  try {
-    enqueue();
-  } catch (...) {
-    if (finish() == CUDA_SUCCESS) driver().cuGraphDestroy(graph);
-    throw;
-  }
-  check(finish(), "capture a graph");
-  return {graph, driver().cuGraphDestroy};
+  const std::exception_ptr failure = Module::record(enqueue);
+  CUgraph graph = nullptr;
+  const CUresult ended = driver().cuStreamEndCapture(stream, &graph);
+  Owned<CUgraph> owned(ended == CUDA_SUCCESS ? graph : nullptr, driver().cuGraphDestroy);
+  if (failure) std::rethrow_exception(failure);
+  check(ended, "capture a graph");
+  return owned;
 }
 
 void wait_for(Stream stream) {
@@ -68,7 +60,7 @@ class GraphRecording final : public plugin::Recording {
 
 class CudaPlatform final : public plugin::Platform {
  public:
-  explicit CudaPlatform(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
+  explicit CudaPlatform(std::shared_ptr<Runtime> runtime) : comparer_(*this, std::move(runtime)) {}
 
   const char* name() const override { return vendor::platform(); }
 
@@ -80,12 +72,7 @@ class CudaPlatform final : public plugin::Platform {
     return devices;
   }
 
-  Target describe_device(int ordinal) override {
-    Target target = device_target(ordinal);
-    const std::scoped_lock lock(mutex_);
-    return targets_[ordinal] = std::move(target);
-  }
-
+  Target describe_device(int ordinal) override { return device_target(ordinal); }
   Target describe_architecture(std::string_view architecture) override { return architecture_target(architecture); }
 
   void* enter(int ordinal) override { return std::bit_cast<void*>(Visit::begin(ordinal)); }
@@ -127,47 +114,13 @@ class CudaPlatform final : public plugin::Platform {
   std::unique_ptr<plugin::Bundle> bundle(const std::function<void()>& enqueue) override { return make_bundle(enqueue); }
 
   std::int64_t compare(const strop_comparison& comparison, Stream stream) override {
-    const std::scoped_lock lock(mutex_);
-    const Comparer& comparer = current_comparer();
-    void* verdict = comparer.verdict.get();
-    fill(verdict, 0xff, sizeof(std::int64_t), stream);
-    comparer.launch(CompareParams{comparison.actual,
-                                  comparison.expected,
-                                  comparison.magnitude,
-                                  comparison.count,
-                                  parse_dtype(comparison.dtype).value(),
-                                  {comparison.per_magnitude, comparison.absolute},
-                                  static_cast<unsigned long long*>(verdict)},
-                    stream);
-    std::int64_t first = 0;
-    copy(&first, verdict, sizeof first, stream);
-    wait_for(stream);
-    return first;
+    CUdevice ordinal = 0;
+    check(driver().cuCtxGetDevice(&ordinal), "read the current device");
+    return comparer_(ordinal, comparison, stream);
   }
 
  private:
-  struct Comparer {
-    Launcher launch;
-    std::shared_ptr<void> verdict;
-  };
-
-  const Comparer& current_comparer() {
-    CUdevice ordinal = 0;
-    check(driver().cuCtxGetDevice(&ordinal), "read the current device");
-    if (const auto found = comparers_.find(ordinal); found != comparers_.end()) return found->second;
-    const Target& target = targets_.at(ordinal);
-    const auto module =
-        runtime_->modules.load(ordinal, runtime_->compiler.compile(target, "#include \"gpu/device/compare.cuh\"\n"));
-    Comparer comparer{
-        Launcher(module, target, "compare", {.blocks = std::int64_t{8} * target.units}),
-        {allocate(sizeof(std::int64_t)), [](void* memory) { driver().cuMemFree(device_pointer(memory)); }}};
-    return comparers_.emplace(ordinal, std::move(comparer)).first->second;
-  }
-
-  std::shared_ptr<Runtime> runtime_;
-  std::mutex mutex_;
-  std::map<int, Target> targets_;
-  std::map<int, Comparer> comparers_;
+  Comparer comparer_;
 };
 
 }  // namespace

@@ -1,7 +1,10 @@
-// NVIDIA's side of gpu/runtime/vendor.hpp.
+// The driver's half of gpu/runtime/vendor.hpp.
 #include "gpu/runtime/vendor.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
+#include <bit>
 
 #include "cuda/bundle.hpp"
 #include "cuda/nvrtc.hpp"
@@ -17,29 +20,12 @@ const char* platform() { return "cuda"; }
 
 Capabilities capabilities(const Target& target) { return cuda::capabilities_of(target.architecture); }
 
-std::string compiler_version() try { return "nvrtc-" + cuda::nvrtc::version(); } catch (const Error&) {
-  return {};
-}
-
-std::vector<std::string> compiler_options(const Target& target) {
-  return {cuda::architecture_option(target), "-std=c++20", "-default-device", "--ptxas-options=--warn-on-spills"};
-}
-
-Compiled compile(const std::string& source, std::vector<std::string> options) {
-  cuda::nvrtc::Program program(source, "kernel.cu", included_files(source));
-  const char* failure = program.compile(std::move(options));
-  std::string log = program.log();
-  if (failure != nullptr) throw Error(ErrorCode::compile_failed, std::string("nvrtc: ") + failure + ": " + log);
-  // This is how ptxas says that it has serialised the wgmma pipeline.
-  if (log.find("Potential Performance Loss") != std::string::npos) throw Error(ErrorCode::compile_failed, log);
-  return {program.cubin(), std::move(log)};
-}
-
 void* load_module(std::string_view binary) {
   CUmodule module = nullptr;
   const CUresult result = driver().cuModuleLoadData(&module, std::string(binary).data());
   if (result != CUDA_SUCCESS && !compiler_version().empty())
-    cuda::require_driver_for(cuda::nvrtc::major_version(), "NVRTC " + cuda::nvrtc::version());
+    cuda::require_driver_for(cuda::nvrtc_version().first,
+                             fmt::format("NVRTC {}.{}", cuda::nvrtc_version().first, cuda::nvrtc_version().second));
   check(result, "load a kernel");
   return module;
 }
@@ -56,6 +42,23 @@ void* find_kernel(void* module, const char* name) {
   CUfunction function = nullptr;
   check(driver().cuModuleGetFunction(&function, static_cast<CUmodule>(module), name), "find a kernel in its binary");
   return function;
+}
+
+std::span<std::byte> find_variable(void* module, const std::string& name) {
+  CUdeviceptr address = 0;
+  std::size_t bytes = 0;
+  check(driver().cuModuleGetGlobal(&address, &bytes, static_cast<CUmodule>(module), name.c_str()),
+        ("find the __constant__ variable " + name).c_str());
+  return {std::bit_cast<std::byte*>(address), bytes};
+}
+
+KernelLimits limits_of(void* kernel) {
+  const auto attribute = [kernel](CUfunction_attribute which) {
+    int value = 0;
+    check(driver().cuFuncGetAttribute(&value, which, static_cast<CUfunction>(kernel)), "inspect a kernel");
+    return value;
+  };
+  return {attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK), attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)};
 }
 
 void allow_shared_memory(void* kernel, std::int64_t bytes) {
@@ -88,6 +91,22 @@ void launch(void* kernel, const Grid& grid, bool dependent, const void* params, 
   void* argument = const_cast<void*>(params);
   if (cuda::add_to_bundle(config, static_cast<CUfunction>(kernel), &argument)) return;
   check(driver().cuLaunchKernelEx(&config, static_cast<CUfunction>(kernel), &argument, nullptr), "launch a kernel");
+}
+
+void launch(void* kernel, const UserLaunch& shape, void** arguments, Stream stream) {
+  const auto size = [](std::int64_t value) { return static_cast<unsigned>(value); };
+  const CUlaunchConfig config{size(shape.grid[0]),
+                              size(shape.grid[1]),
+                              size(shape.grid[2]),
+                              size(shape.block[0]),
+                              size(shape.block[1]),
+                              size(shape.block[2]),
+                              size(shape.shared_bytes),
+                              static_cast<CUstream>(stream),
+                              nullptr,
+                              0};
+  check(driver().cuLaunchKernelEx(&config, static_cast<CUfunction>(kernel), arguments, nullptr),
+        "launch a user's kernel");
 }
 
 bool is_capturing(Stream stream) noexcept { return cuda::is_capturing(stream); }

@@ -1,12 +1,12 @@
 # What every vendor's plug-in links. The plug-in defines runtime/vendor.hpp, and calls `strop_add_gpu_code`.
-file(GLOB runtime CONFIGURE_DEPENDS conversion/*.cpp runtime/*.cpp shared/*.cpp)
+file(GLOB runtime CONFIGURE_DEPENDS conversion/*.cpp runtime/*.cpp shared/*.cpp user/*.cpp)
 add_library(strop_gpu_runtime OBJECT ${runtime})
 target_include_directories(strop_gpu_runtime SYSTEM PRIVATE ${STROP_XXHASH_INCLUDE})
 target_link_libraries(strop_gpu_runtime PUBLIC strop_plugin_common Boost::headers Threads::Threads)
 
 file(GLOB families CONFIGURE_DEPENDS */family.cpp)
 list(REMOVE_ITEM families ${runtime})
-add_library(strop_gpu_families OBJECT families.cpp ${families})
+add_library(strop_gpu_families OBJECT families.cpp mma_families.cpp ${families})
 target_link_libraries(strop_gpu_families PUBLIC strop_gpu_runtime)
 set_target_properties(strop_gpu_runtime strop_gpu_families PROPERTIES STROP_UNITY_GROUP gpu)
 

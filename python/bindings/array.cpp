@@ -95,10 +95,12 @@ Tensor ArrayView::tensor() const {
 std::string ArrayView::device() const {
   switch (tensor_.device.device_type) {
     case nb::device::cpu::value:
+    case nb::device::rocm_host::value:
     case nb::device::cuda_host::value: return "cpu";
     case nb::device::cuda::value:
     case nb::device::cuda_managed::value: return "cuda:" + std::to_string(tensor_.device.device_id);
-    default: throw nb::value_error("is on a device that is neither the CPU nor a CUDA GPU");
+    case nb::device::rocm::value: return "hip:" + std::to_string(tensor_.device.device_id);
+    default: throw nb::value_error("is on a device that is neither the CPU nor a GPU of NVIDIA's or AMD's");
   }
 }
 

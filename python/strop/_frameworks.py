@@ -309,7 +309,7 @@ def framework_of(kind: Any) -> Framework:
 def release_caches(device: _core.Device) -> None:
     """Has PyTorch and CuPy give back the memory of a GPU that they hold unused, since measuring needs buffers too."""
     platform, _, ordinal = device.id.partition(":")
-    if platform != "cuda":
+    if platform not in ("cuda", "hip"):
         return
     # Freeing would spoil a capture, during which nothing is measured anyway.
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")

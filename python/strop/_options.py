@@ -61,7 +61,7 @@ def devices() -> list[str]:
 
 @functools.cache
 def serves(platform: str, operation: str) -> bool:
-    """Whether Strop has a kernel of its own for an operation on "cpu" or "cuda". A reference does not count."""
+    """Whether Strop has a kernel of its own for an operation on "cpu", "cuda" or "hip". A reference does not count."""
     return any(
         family.platform == platform and family.engine == "native" and operation in family.operations
         for family in Options().context.families

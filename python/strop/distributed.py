@@ -41,7 +41,7 @@ def tune(
     workload: str | os.PathLike[str],
     *,
     address: str | None = None,
-    device: Literal["cuda", "cpu"] = "cuda",
+    device: Literal["cuda", "hip", "cpu"] = "cuda",
     database: str | os.PathLike[str] | None = None,
     engines: Literal["all", "native", "vendor"] = "all",
     budget: int | None = None,
@@ -60,8 +60,8 @@ def tune(
         budget_seconds: For each problem.
         retries: How often a problem is given out again after its worker is lost.
     """
-    if device not in ("cuda", "cpu"):
-        raise ValueError(f"tune: device is {device!r}, but must be 'cuda' or 'cpu'")
+    if device not in ("cuda", "hip", "cpu"):
+        raise ValueError(f"tune: device is {device!r}, but must be 'cuda', 'hip' or 'cpu'")
     if ray.is_initialized() == (address is not None):
         raise ValueError("tune: give an address or connect to Ray first, but not both")
     listed = _strop(["list", str(Path(workload).absolute())])
@@ -79,10 +79,10 @@ def tune(
     if address is not None:
         ray.init(address)
     try:
-        if not _node_sizes("GPU" if device == "cuda" else "CPU"):
+        if not _node_sizes("GPU" if device != "cpu" else "CPU"):
             raise ValueError(f"tune: device is {device!r}, but the cluster has no such device")
         searches = [functools.partial(_tune_problem, problem, arguments) for problem in problems]
-        spread = _on_gpus if device == "cuda" else _on_whole_nodes
+        spread = _on_gpus if device != "cpu" else _on_whole_nodes
         with contextlib.closing(spread(searches, retries)) as ends:
             target = Database(database)
             results = {index: _collect(problems[index]["name"], task, target) for index, task in ends}

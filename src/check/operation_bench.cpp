@@ -9,7 +9,7 @@
 namespace strop::detail {
 
 OperationBench::OperationBench(std::shared_ptr<const Processor> device, const Problem& solved, const Family& reference,
-                               const HostData* given, const Proceed& proceed)
+                               const HostData* given, const Proceed& proceed, Results results)
     : Workbench(std::move(device), solved, GuardedArray::usual_guard_bytes) {
   for (std::size_t index = 0; index < solved.operands().size(); ++index) {
     const auto& [name, tensor, output] = solved.operands()[index];
@@ -26,7 +26,7 @@ OperationBench::OperationBench(std::shared_ptr<const Processor> device, const Pr
     tolerance_.per_magnitude += running_sum_allowance(solved);
   compute_reference(reference, proceed);
   for (const auto& [index, expected] : rounded_) {
-    if (!callers_data_) require_finite(index);
+    if (!callers_data_ && results == Results::finite) require_finite(index);
   }
   keep_inputs();
 }

@@ -11,11 +11,13 @@ namespace strop::detail {
 class OperationBench final : public Workbench {
  public:
   using Proceed = std::function<bool()>;
+  /// What random data may give. A reference that is NaN would agree with any kernel, so a search needs `finite`.
+  enum class Results : char { finite, any };
 
   /// Inputs that `given` names are taken from it; the others are random. `proceed` is asked between the slices of a
   /// reference that has them. Once it says no, the outputs that are left need only be written, and be numbers.
   OperationBench(std::shared_ptr<const Processor> device, const Problem& solved, const Family& reference,
-                 const HostData* given = nullptr, const Proceed& proceed = {});
+                 const HostData* given = nullptr, const Proceed& proceed = {}, Results results = Results::finite);
 
  private:
   /// One f32 for each element of a rounded output's slot, guards and gaps included.

@@ -72,6 +72,35 @@ Measurement Workbench::check(const Kernel& kernel) const {
   kernel.prepare(arguments);
   const double us = Recording(*processor_, stream(), [&] { kernel.run(arguments); }).replay();
 
+  Measurement result = judge_run(workspace, prepared);
+  result.us = us;
+  result.workspace_bytes = kernel.workspace_bytes();
+  return result;
+}
+
+Measurement Workbench::check_elsewhere(const Kernel& kernel) const {
+  const std::shared_ptr<const Processor>& device = kernel.shared_processor();
+  const std::shared_ptr<void> its_stream = device->create_stream();
+  const GuardedArray workspace(device, kernel.workspace_bytes(), 1, its_stream.get());
+  const GuardedArray prepared(device, kernel.prepared_bytes(), 1, its_stream.get());
+  reset_outputs();
+  std::vector<GuardedArray> copies;
+  for (std::size_t index = 0; index < operands_.size(); ++index) {
+    const GuardedArray& copy =
+        copies.emplace_back(device, problem_.operands()[index].tensor, 1, its_stream.get(), guard_bytes_);
+    device->copy(copy.slot(), operands_[index].slot(), copy.slot_bytes(), its_stream.get());
+  }
+  const Call once = call_on(copies, 0);
+  const strop_arguments arguments = once.arguments(prepared.origin(), workspace.origin(), its_stream.get());
+  kernel.prepare(arguments);
+  kernel.run(arguments);
+  for (std::size_t index = 0; index < operands_.size(); ++index)
+    device->copy(operands_[index].slot(), copies[index].slot(), copies[index].slot_bytes(), its_stream.get());
+  device->synchronize(its_stream.get());
+  return judge_run(workspace, prepared);
+}
+
+Measurement Workbench::judge_run(const GuardedArray& workspace, const GuardedArray& prepared) const {
   Measurement result = judge_outputs();
   if (const std::optional<std::string> input = mend_inputs()) {
     result = {.outcome = Outcome::out_of_bounds,
@@ -79,8 +108,6 @@ Measurement Workbench::check(const Kernel& kernel) const {
   } else if (result.ok() && !(workspace.guards_intact() && prepared.guards_intact())) {
     result = {.outcome = Outcome::out_of_bounds, .reason = "writes outside its workspace or prepared buffer"};
   }
-  result.us = us;
-  result.workspace_bytes = kernel.workspace_bytes();
   return result;
 }
 

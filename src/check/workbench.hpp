@@ -18,6 +18,9 @@ class Workbench {
   /// Runs the kernel once and holds what it wrote against what it should have. `us` is the time of that one run.
   Measurement check(const Kernel& kernel) const;
 
+  /// The same for a kernel of another device, which gets copies of the operands and their guards. It is not timed.
+  Measurement check_elsewhere(const Kernel& kernel) const;
+
   /// What the last check left in an operand.
   std::vector<std::byte> read(std::size_t operand) const { return operands_[operand].read(); }
 
@@ -67,6 +70,7 @@ class Workbench {
 
  private:
   Call call_on(const std::vector<GuardedArray>& operands, std::size_t set) const;
+  Measurement judge_run(const GuardedArray& workspace, const GuardedArray& prepared) const;
   /// Mends the inputs that a kernel has damaged, and names the first.
   std::optional<std::string> mend_inputs() const;
   /// The calls to rotate through, whose buffers are made on first use.

@@ -110,10 +110,11 @@ Device Context::device(std::string_view id) const {
 }
 
 Device Context::default_device() const {
-  const std::vector<Device> all = devices();
-  if (all.empty()) return device("cpu");  // Throws the reason.
-  const auto gpu = std::ranges::find_if(all, [](const Device& device) { return device.target().platform != "cpu"; });
-  return gpu != all.end() ? *gpu : all.front();
+  for (State::Platform& platform : state_->platforms) {
+    const std::vector<Device>& own = state_->devices_of(platform);
+    if (!own.empty() && own.front().target().platform != "cpu") return own.front();
+  }
+  return device("cpu");
 }
 
 Device Context::architecture(std::string_view name) const {

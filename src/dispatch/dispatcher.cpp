@@ -30,6 +30,7 @@ Dispatcher::Dispatcher(std::shared_ptr<Library> library, std::shared_ptr<const P
     : library_(std::move(library)),
       processor_(std::move(processor)),
       cache_(cache_size),
+      probation_(library_->settings, library_->families),
       tuner_(library_->settings, processor_, library_->families, library_->database) {
   for (const Family& family : library_->families) {
     if (family.info().platform == processor_->target().platform) families_.push_back(&family);
@@ -37,12 +38,7 @@ Dispatcher::Dispatcher(std::shared_ptr<Library> library, std::shared_ptr<const P
 }
 
 const Family& Dispatcher::reference(const Problem& problem) const {
-  for (const Family* family : families_) {
-    const bool serves = std::ranges::count(family->info().operations, problem.operation()) != 0;
-    if (family->is_reference() && serves && family->undeclared(problem).empty()) return *family;
-  }
-  fail(ErrorCode::unsupported, "{}: {} has no reference to check a kernel against", problem.operation(),
-       processor_->id());
+  return reference_for(problem, processor_->target().platform, library_->families);
 }
 
 const Family* Dispatcher::family_for(std::string_view operation) const {
@@ -63,7 +59,8 @@ std::shared_ptr<const Choice> Dispatcher::choose(const Task& task, const PlanOpt
   std::vector<Refusal> failures;
   const auto build = [&](Contender contender, Source source) -> std::shared_ptr<const Choice> {
     try {
-      auto kernel = contender.family->build(task, contender.candidate.config);
+      const Config& config = contender.candidate.config;
+      auto kernel = probation_.load(*contender.family, task, config, contender.family->compile(task, config));
       contender.candidate.estimate.workspace_bytes = kernel->workspace_bytes();
       const std::string objection = selector.objection(contender.candidate);
       if (!objection.empty()) throw Error(ErrorCode::unsupported, objection);

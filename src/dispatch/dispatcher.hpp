@@ -2,6 +2,7 @@
 
 #include "dispatch/measured_choice.hpp"
 #include "dispatch/plan_cache.hpp"
+#include "dispatch/probation.hpp"
 #include "dispatch/recorder.hpp"
 #include "tune/tuner.hpp"
 
@@ -41,6 +42,7 @@ class Dispatcher {
   /// Those of this device, highest priority first.
   std::span<const Family* const> families() const { return families_; }
   Library& library() { return *library_; }
+  Probation& probation() { return probation_; }
   Tuner& tuner() { return tuner_; }
 
  private:
@@ -52,6 +54,7 @@ class Dispatcher {
   std::shared_ptr<const Processor> processor_;
   std::vector<const Family*> families_;
   PlanCache cache_;
+  Probation probation_;
   Tuner tuner_;
 };
 

@@ -19,7 +19,8 @@ std::shared_ptr<const Choice> saved_choice(Dispatcher& dispatcher, const Problem
   auto& [family, candidate] = named.front();
 
   const bool current = without_compiler(family->version()) == without_compiler(saved.version);
-  auto kernel = current ? family->load(task, candidate.config, *saved.binary) : family->build(task, candidate.config);
+  const std::string rebuilt = current ? "" : family->compile(task, candidate.config);
+  auto kernel = dispatcher.probation().load(*family, task, candidate.config, current ? *saved.binary : rebuilt);
   candidate.estimate.workspace_bytes = kernel->workspace_bytes();
   if (const std::string objection = selector.objection(candidate); !objection.empty()) {
     throw Error(ErrorCode::unsupported, objection);

@@ -21,7 +21,7 @@ std::string commented(std::string text) {
 std::string definitions(const Winner& winner, const Target& target) {
   std::string text = fmt::format("/* {}{:.2f} us */\n", winner.type.empty() ? "" : winner.type + ": ", winner.us);
   for (const auto& [name, value] : winner.config.entries()) {
-    const bool unrolls = target.platform == "cuda" && name.find("loop_unroll_factor") != std::string::npos;
+    const bool unrolls = target.platform != "cpu" && name.find("loop_unroll_factor") != std::string::npos;
     text += fmt::format(fmt::runtime(unrolls ? "constexpr int {} = {};\n" : "#define {} {}\n"), name,
                         Config::to_string(value));
   }

@@ -157,6 +157,14 @@ Candidate Family::candidate(const Task& task, Config config) const {
   return {info_.name, std::move(config), info_.engine, info_.priority, plugin::from_abi(estimate)};
 }
 
+std::string Family::binary_key(const Task& task, const Config& config) const {
+  if (table_->size <= offsetof(strop_family, binary_key) || table_->binary_key == nullptr) return {};
+  const ForkDelay delay;
+  const Processor::Scope scope(*task.processor());
+  return only(collect(table_->binary_key, table_->self, task.processor()->raw_target(), task.raw(),
+                      config.to_string().c_str()));
+}
+
 std::string Family::compile(const Task& task, const Config& config) const {
   const ForkDelay delay;
   const Processor::Scope scope(*task.processor());

@@ -35,6 +35,7 @@ class Kernel {
   ~Kernel();
 
   const Processor& processor() const { return *processor_; }
+  const std::shared_ptr<const Processor>& shared_processor() const { return processor_; }
   bool is_platforms_own() const { return processor_->is_from(*plugin_); }
   std::size_t workspace_bytes() const { return table_->workspace_bytes; }
   std::size_t prepared_bytes() const { return table_->prepared_bytes; }
@@ -42,7 +43,7 @@ class Kernel {
     return table_->size >= sizeof(strop_kernel) && table_->prepared_form != nullptr ? table_->prepared_form : "";
   }
   void prepare(const strop_arguments& arguments) const;
-  void run(const strop_arguments& arguments) const;
+  STROP_API void run(const strop_arguments& arguments) const;
 
  private:
   void enqueue(decltype(strop_kernel::run) work, const strop_arguments& arguments) const;
@@ -59,19 +60,22 @@ class Family {
   Family(std::shared_ptr<const Plugin> plugin, const strop_family* table);
 
   const FamilyInfo& info() const { return info_; }
+  const std::shared_ptr<const Plugin>& plugin() const { return plugin_; }
   bool is_reference() const { return (table_->flags & STROP_FAMILY_REFERENCE) != 0; }
 
-  std::string version() const;
+  STROP_API std::string version() const;
   /// The first part of the problem that is neither in its base form nor declared by the family. Empty if none is.
   std::string undeclared(const Problem& problem) const;
   /// Empty if the family serves the task.
   std::string refusal(const Task& task) const;
   std::vector<Config> space(const Task& task) const;
   STROP_API Candidate candidate(const Task& task, Config config) const;
+  /// Equal for tasks that share a binary. Empty if the family does not tell.
+  std::string binary_key(const Task& task, const Config& config) const;
   std::string compile(const Task& task, const Config& config) const;
   std::shared_ptr<const Kernel> load(const Task& task, const Config& config, std::string_view binary) const;
   /// Compiles and loads.
-  std::shared_ptr<const Kernel> build(const Task& task, const Config& config) const;
+  STROP_API std::shared_ptr<const Kernel> build(const Task& task, const Config& config) const;
 
  private:
   std::shared_ptr<const Plugin> plugin_;

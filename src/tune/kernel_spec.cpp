@@ -102,10 +102,12 @@ std::string detail::language_of(const KernelSpec& spec) {
   for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   const auto is = [&](std::initializer_list<std::string_view> names) { return std::ranges::count(names, name) != 0; };
   if (is({"cuda", "nvcuda", "cupy", ".cu", ".cuh"})) return "cuda";
+  if (is({"hip", ".hip"})) return "hip";
   // Kernel Tuner's "C" covers both.
   if (is({"c", ".c"}) && spec.source.extension() == ".c") return "c";
   if (is({"c", "c++", "cpp", ".cc", ".cpp", ".cxx", ".h", ".hpp"})) return "c++";
-  fail(ErrorCode::unsupported, "the language of {} is '{}', but must be CUDA, C or C++", spec.source.string(), name);
+  fail(ErrorCode::unsupported, "the language of {} is '{}', but must be CUDA, HIP, C or C++", spec.source.string(),
+       name);
 }
 
 Config detail::constants_of(const KernelSpec& spec, const Target& target) {
@@ -175,7 +177,10 @@ KernelSpec KernelSpec::with_type(std::string type) const {
   return spec;
 }
 
-std::string KernelSpec::platform() const { return language_of(*this) == "cuda" ? "cuda" : "cpu"; }
+std::string KernelSpec::platform() const {
+  const std::string known = language_of(*this);
+  return known == "cuda" || known == "hip" ? known : "cpu";
+}
 
 Space KernelSpec::space(const Target& target) const {
   std::vector<Parameter> stored = parameters;

@@ -62,7 +62,7 @@ Variables array_variables(const Config& constants, std::span<const Parameter> pa
 /// Of an argument or an entry of `types`.
 DType type_named(const KernelSpec& spec, const std::string& name);
 
-/// "cuda", "c" or "c++".
+/// "cuda", "hip", "c" or "c++".
 std::string language_of(const KernelSpec& spec);
 
 /// Throws for a spec that cannot be run, whatever the device.

@@ -2,21 +2,11 @@ if(NOT STROP_HAS_CUDA)
   return()
 endif()
 
-# The driver and NVRTC in one library, which runs the portable kernels on the host.
-add_library(strop_emulator SHARED emulator/block.cpp emulator/compiler.cpp emulator/driver.cpp emulator/tensor_core.cpp)
-target_include_directories(strop_emulator PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+strop_add_emulator(strop_emulator RTC nvrtc SOURCES emulator/compiler.cpp emulator/driver.cpp emulator/tensor_core.cpp
+  EMBEDDED emulator/instructions.cuh emulator/tensor_core.hpp)
 target_include_directories(strop_emulator SYSTEM PRIVATE ${STROP_CUDA_INCLUDE})
-target_link_libraries(strop_emulator PRIVATE strop_plugin_common)
-target_compile_options(strop_emulator PRIVATE -O2)
 set_source_files_properties(emulator/driver.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(emulator/tensor_core.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
-# The process has the C and C++ libraries already, and linking against them would take a quarter of the time.
-set(command "${CMAKE_CXX_COMPILER} -std=c++20 -shared -nodefaultlibs -fPIC -fvisibility=hidden -fno-strict-aliasing -Og -w")
-if(STROP_SANITIZE)
-  string(APPEND command " -g1 -fsanitize=address,alignment,bounds -fno-sanitize-recover=all")
-endif()
-set_property(SOURCE emulator/compiler.cpp PROPERTY COMPILE_DEFINITIONS
-  STROP_SOURCE_DIR="${PROJECT_SOURCE_DIR}" STROP_KERNEL_COMMAND="${command}")
 
 strop_add_test(test_cuda SOURCES compile_test.cpp disk_cache_test.cpp stream_test.cpp tile_layer_test.cpp versions_test.cpp LIBRARIES strop_cuda_driver)
 add_dependencies(test_cuda strop_cli strop_emulator)

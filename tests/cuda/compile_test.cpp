@@ -3,11 +3,11 @@
 
 #include <set>
 
-#include "cuda/compilations.hpp"
-#include "formats/workload.hpp"
 #include "operations/list.hpp"
 #include "runtime/parallel.hpp"
+#include "support/compilations.hpp"
 #include "support/errors.hpp"
+#include "support/typical.hpp"
 
 namespace strop::test {
 namespace {
@@ -17,18 +17,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
 
-Problem problem_of(const std::string& words) { return formats::read_workload({{words}}).row(0).problem; }
-
-/// Between them, these reach every family and each of its main paths.
-const std::vector<std::string> layers{
-    "conv n=32 c=128 h=28 w=28 k=128 r=3 s=3 pad=1 dtype=f16 epilogue=bias_relu",
-    "conv n=32 c=3 h=224 w=224 k=64 r=7 s=7 stride=2 pad=3 dtype=f16 epilogue=bias_relu",
-    "conv n=32 c=96 h=56 w=56 k=96 r=7 s=7 pad=3 groups=96 dtype=bf16 epilogue=bias_gelu",
-    "conv n=32 c=144 h=56 w=56 k=144 r=3 s=3 pad=1 groups=144 epilogue=bias_relu6",
-    "gemm m=4096 n=4096 k=4096 layout=nt dtype=bf16",
-    "gemm m=4096 n=4096 k=4096",
-    "gemm m=1 n=4096 k=4096 layout=nt",
-};
+const std::vector<std::string>& layers = typical_layers;
 
 const std::vector<std::string> more_layers{
     "conv n=32 c=256 h=14 w=14 k=1024 dtype=f16 epilogue=bias_add_relu",
@@ -63,13 +52,6 @@ Problem with_batch_norm(const Problem& layer) {
                                     "add(arg0,1e-5);sqrt($1);divide(arg1,$2);multiply(arg2,$3);subtract(arg3,$4);"
                                     "multiply($0,$3);add($6,$5);sigmoid($7);multiply($7,$8)"});
   return detail::make_problem(description);
-}
-
-std::vector<Problem> moves() {
-  const Tensor cache{f16, {8, 8, 2048, 128}};
-  return {Gather{{bf16, {32000, 4096}}, {DType::i64, {2048}}},
-          Scatter{cache, {DType::i64, {1}}, {f16, {8, 8, 1, 128}}, 2}, Cumsum{{f32, {8, 50000}}},
-          Pointwise{.x = {DType::i64, {4096}}, .out = Tensor{DType::boolean, {4096}}}};
 }
 
 /// A gate, a scale on the input, and statistics on their way from a convolution to a norm.
@@ -114,37 +96,13 @@ TEST_P(EachArchitecture, CompilesEveryFamilyWithoutSpillsInItsDefaultConfig) {
       left_out.insert(family.name);
     }
   }
-  const Pointwise norm{.x = nhwc(f16, {32, 64, 56, 56}),
-                       .scale = row_major(f32, {64, 1, 1}),
-                       .variance = row_major(f32, {64, 1, 1}),
-                       .bias = nhwc(bf16, {32, 64, 56, 56}),
-                       .activation = gelu};
-  jobs.emplace_back(norm, "cuda_pointwise");
-  jobs.emplace_back(norm, "cuda_definition");
-  for (const char* layer :
-       {"rms_norm m=4096 n=4096 dtype=bf16 weight=1 inverse_deviation=1", "softmax m=16 n=128256 dtype=f16",
-        "group_norm n=1 c=128 h=512 w=512 groups=32 dtype=bf16 weight=1 epilogue=bias_silu",
-        "pool n=32 c=144 h=56 w=56 function=average size=1 dtype=f16",
-        "pool n=32 c=64 h=112 w=112 window=3 stride=2 pad=1 dtype=f16"}) {
-    jobs.emplace_back(problem_of(layer), "");
-    if (GetParam() == "sm_90") jobs.emplace_back(problem_of(layer), "cuda_definition");
+  for (const Problem& problem : typical_operations()) {
+    jobs.emplace_back(problem, "");
+    const bool defined =
+        problem.operation() == "pointwise" ||
+        (GetParam() == "sm_90" && (problem.operation().ends_with("norm") || problem.operation() == "pool"));
+    if (defined) jobs.emplace_back(problem, "cuda_definition");
   }
-  jobs.emplace_back(problem_of("merge key=f16 value=i128 size1=9000000 size2=9000000 descending=1"), "cuda_merge");
-  for (const std::string gradient : {"conv_backward_data", "conv_backward_weight"})
-    jobs.emplace_back(problem_of(gradient + " n=32 c=96 h=56 w=56 k=96 r=3 s=3 stride=2 pad=1 groups=96 dtype=bf16"),
-                      "");
-  for (const char* attention :
-       {"attention dtype=bf16 heads=32 kv_heads=8 queries=4096 head_dim=128 causal=1",
-        "attention dtype=f16 batch=8 heads=32 kv_heads=8 queries=1 keys=4096 head_dim=128 lengths=1 page_size=16",
-        "attention batch=8 heads=12 queries=512 head_dim=64 mask=padding"})
-    jobs.emplace_back(problem_of(attention), "");
-  for (const char* quantised :
-       {"gemm m=4096 n=6144 k=4096 dtype=e4m3 out_dtype=bf16 a_scale=1x128 b_scale=128x128",
-        "gemm m=1024 n=4096 k=4096 dtype=i8", "gemm m=16 n=6144 k=4096 dtype=bf16 b_dtype=u4 b_scale=128x1",
-        "grouped_gemm groups=8 m=8192 n=4096 k=4096 dtype=bf16 gather=1 gated=1 epilogue=silu",
-        "quantise m=4096 n=4096 dtype=bf16 block=1x128"})
-    jobs.emplace_back(problem_of(quantised), "");
-  for (const Problem& problem : moves()) jobs.emplace_back(problem, "");
   if (GetParam() == "sm_90") {
     for (const Problem& problem : fusions()) jobs.emplace_back(problem, "");
     for (const std::size_t layer : {0, 1, 2}) jobs.emplace_back(with_batch_norm(problem_of(layers[layer])), "");

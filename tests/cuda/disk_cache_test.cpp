@@ -2,7 +2,7 @@
 
 #include <fstream>
 
-#include "cuda/compilations.hpp"
+#include "support/compilations.hpp"
 #include "support/errors.hpp"
 
 namespace strop::test {

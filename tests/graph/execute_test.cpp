@@ -355,7 +355,8 @@ TEST_P(Graphs, ASavedPlanStartsWithNoCacheNoDatabaseAndNoCompiler) {
 TEST_P(Graphs, ASpecialisedKernelIsLoadedOnlyOnADeviceOfItsSize) {
   if (GetParam() == "cpu") GTEST_SKIP() << "the CPU compiles nothing";
   const Graph graph = two_blocks();
-  const KernelSet baked{{.family = "cuda_general", .config = specialised({})}, {.family = "cuda_pointwise"}};
+  const KernelSet baked{{.family = device().target().platform + "_general", .config = specialised({})},
+                        {.family = device().target().platform + "_pointwise"}};
   nlohmann::json saved = nlohmann::json::parse(graph.build(device(), {.kernel_set = baked}).to_json());
   const auto specialised_steps = [&] {
     return std::ranges::count_if(GraphPlan::from_json(saved.dump(), device()).steps(),

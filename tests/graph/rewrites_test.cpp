@@ -385,7 +385,9 @@ TEST_P(RewritesOn, AnExcitationsScaleRidesOnTheNextConvolution) {
   const bool cpu = GetParam() == "cpu";
   const GraphPlan plan =
       expect_unchanged(squeezed_block(cpu ? f32 : f16, {4, 96, low_effort() ? 7 : 56, 28}), cpu ? 2e-5 : 5e-3);
-  EXPECT_EQ(operations_of(plan.steps()), "pool conv:sigmoid conv") << plan.explain();
+  const bool rides = device().target().platform != "hip";
+  EXPECT_EQ(operations_of(plan.steps()), rides ? "pool conv:sigmoid conv" : "pool conv:sigmoid pointwise conv")
+      << plan.explain();
 }
 
 TEST_P(RewritesOn, ALoneConvolutionWithItsResidualNeedsNoCopy) {

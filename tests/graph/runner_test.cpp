@@ -29,7 +29,7 @@ TEST_P(Runner, RepeatedRunsSeeNewValuesAndNewAddresses) {
     runner.run(std::array{bench.pointers().at(x), bench.pointers().at(y)}, bench.workspace(), nullptr);
     EXPECT_EQ(bench.outputs().at("y"), (std::vector{first + 1, 2 * first + 1, 3 * first + 1, 4 * first + 1}));
   }
-  EXPECT_EQ(runner.bundled_runs(), GetParam() == "cpu" ? 0 : 6);
+  EXPECT_EQ(runner.bundled_runs(), device().target().platform == "cuda" ? 6 : 0);
 }
 
 STROP_TEST_ON_EACH_DEVICE(Runner);

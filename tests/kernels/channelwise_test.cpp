@@ -54,11 +54,12 @@ TEST_P(Channelwise, SmallGroupsInEveryDirection) {
   cases.emplace_back(backward_weight(Layer{.w = 5, .groups = 64}.conv(f32)), Data::integers)
       .set("x", {1, 2, 3, 4}, NAN);
   for (const Case& each : cases) {
-    check(each, {subject().plan(each.problem, {.select = Select::heuristic, .kernel = "cuda_channelwise"})});
+    check(each, {subject().plan(each.problem,
+                                {.select = Select::heuristic, .kernel = device().target().platform + "_channelwise"})});
   }
 }
 
-STROP_TEST_ON_CUDA(Channelwise);
+STROP_TEST_ON_GPU(Channelwise);
 
 }  // namespace
 }  // namespace strop::test

@@ -91,6 +91,7 @@ TEST_P(Fusions, AGateMultipliesItsNeighbour) {
 }
 
 TEST_P(Fusions, AScaledInputMatchesTheReference) {
+  if (device().target().platform == "hip") GTEST_SKIP() << "no family of this device scales its input";
   std::vector problems{scaled_conv(scaled_type(), {3, 40, 7, 5}, 24)};
   if (!low_effort()) {
     problems.push_back(scaled_conv(GetParam() == "cpu" ? f32 : bf16, {5, 672, 7, 7}, 160));
@@ -102,7 +103,7 @@ TEST_P(Fusions, AScaledInputMatchesTheReference) {
 }
 
 TEST_P(Fusions, ANormalisedInputMatchesTheReference) {
-  if (GetParam() == "cpu") GTEST_SKIP() << "no family of this device normalises its input";
+  if (device().target().platform != "cuda") GTEST_SKIP() << "no family of this device normalises its input";
   const auto normalised = [](const Conv& conv, const char* activation) {
     return extended(conv, {{"x_affine", {f32, {conv.x.shape[0], conv.x.shape[1], 2}}}},
                     {{"x_activation", {}, activation}});

@@ -131,7 +131,7 @@ TEST_P(Layouts, WindowsOfSeveralPatches) {
   check_directions(convs);
 }
 
-STROP_TEST_ON_CUDA(Layouts);
+STROP_TEST_ON_GPU(Layouts);
 
 }  // namespace
 }  // namespace strop::test

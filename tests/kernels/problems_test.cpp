@@ -149,6 +149,7 @@ TEST_P(Problems, SpecialisedKernels) {
   std::set<std::string> expected{"cuda_general", "cuda_grouped", "cuda_mma_gemm", "cuda_stem"};
   if (device().target().architecture == "sm_90") expected.insert("sm90_gemm");
   if (device().target().architecture == "sm_75") expected = {"cuda_general"};
+  if (device().target().platform == "hip") expected = {"hip_general", "hip_matrix_gemm"};
   EXPECT_EQ(families, expected);
 }
 

@@ -27,10 +27,10 @@ TEST_P(Skinny, EveryLayoutEitherWayRound) {
   cases.emplace_back(gemms[0], Data::random);
   // What lies beyond the depth must add nothing to it, not even a zero times this.
   cases.emplace_back(gemms[0], Data::integers).fill("a", 1).set("b", {519, 36}, INFINITY);
-  check_families({"cuda_skinny"}, cases, 3);
+  check_families({device().target().platform + "_skinny"}, cases, 3);
 }
 
-STROP_TEST_ON_CUDA(Skinny);
+STROP_TEST_ON_GPU(Skinny);
 
 }  // namespace
 }  // namespace strop::test

@@ -38,6 +38,8 @@ void DeviceTest::TearDown() {
   if (HasFailure() && !sandbox_.warnings().empty()) std::cout << "The context's warnings:\n" << sandbox_.warnings();
 }
 
+std::string gpu_under_test() { return variable("STROP_TEST_GPU").empty() ? "cuda:0" : variable("STROP_TEST_GPU"); }
+
 std::string platform_name(const testing::TestParamInfo<std::string>& info) {
   return info.param.substr(0, info.param.find(':'));
 }

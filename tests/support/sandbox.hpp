@@ -46,12 +46,18 @@ class DeviceTest : public testing::TestWithParam<std::string> {
   Device device_ = context_.device("cpu");
 };
 
-/// "cpu" or "cuda", so that `--gtest_filter=*/cuda` picks one device's tests.
+/// STROP_TEST_GPU, such as "hip:0"; by default "cuda:0".
+std::string gpu_under_test();
+
+/// "cpu", "cuda" or "hip", so that `--gtest_filter=*/cuda` picks one device's tests.
 std::string platform_name(const testing::TestParamInfo<std::string>& info);
 
 }  // namespace strop::test
 
-#define STROP_TEST_ON_EACH_DEVICE(Suite) \
-  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values("cpu", "cuda:0"), strop::test::platform_name)
+#define STROP_TEST_ON_EACH_DEVICE(Suite)                                                                \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(std::string("cpu"), strop::test::gpu_under_test()), \
+                           strop::test::platform_name)
+#define STROP_TEST_ON_GPU(Suite) \
+  INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(strop::test::gpu_under_test()), strop::test::platform_name)
 #define STROP_TEST_ON_CUDA(Suite) \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values("cuda:0"), strop::test::platform_name)

@@ -104,7 +104,7 @@ TEST_P(Safety, OneWorkerServesSearchAfterSearch) {
   EXPECT_NE(kill(workers().front(), 0), 0) << "the worker outlives its context";
 }
 
-STROP_TEST_ON_EACH_DEVICE(Safety);
+INSTANTIATE_TEST_SUITE_P(, Safety, testing::Values("cpu", "cuda:0"), platform_name);
 
 /// What does not depend on the device.
 class Worker : public Safety {};

@@ -111,7 +111,7 @@ TEST_P(UserKernel, TheExampleTunesAndExportsAHeader) {
   }
 }
 
-STROP_TEST_ON_EACH_DEVICE(UserKernel);
+INSTANTIATE_TEST_SUITE_P(, UserKernel, testing::Values("cpu", "cuda:0"), platform_name);
 
 class UserLaunch : public DeviceTest {};
 

@@ -47,9 +47,13 @@ void call(Function function, Parameters... parameters) {
 }
 
 inline Target from_abi(const strop_target& from) {
-  return {from.platform,     from.architecture, from.model,        from.ordinal,  from.units,
-          from.memory_bytes, from.cache_bytes,  from.shared_bytes, from.clock_hz, from.flops_16bit,
-          from.flops_tf32,   from.flops_f32,    from.bandwidth};
+  return {from.platform,    from.architecture,
+          from.model,       from.ordinal,
+          from.units,       from.memory_bytes,
+          from.cache_bytes, from.shared_bytes,
+          from.clock_hz,    from.flops_16bit,
+          from.flops_tf32,  from.flops_f32,
+          from.bandwidth,   from.size > offsetof(strop_target, untried) && from.untried != 0};
 }
 
 /// The result points into `from`.
@@ -58,7 +62,7 @@ inline strop_target to_abi(const Target& from) {
           from.model.c_str(),   from.ordinal,          from.units,
           from.memory_bytes,    from.cache_bytes,      from.shared_bytes,
           from.clock_hz,        from.flops_16bit,      from.flops_tf32,
-          from.flops_f32,       from.bandwidth};
+          from.flops_f32,       from.bandwidth,        from.untried ? 1 : 0};
 }
 
 inline Estimate from_abi(const strop_estimate& from) {

@@ -52,6 +52,10 @@ class Family {
   }
   virtual std::unique_ptr<Kernel> load(const Target& target, const Problem& problem, const Config& config,
                                        std::string_view binary) const = 0;
+  /// Equal for problems that share a binary, and cheaper than compiling it. Empty if that is not known.
+  virtual std::string binary_key(const Target& /*target*/, const Problem& /*problem*/, const Config& /*config*/) const {
+    return {};
+  }
 };
 
 }  // namespace strop::plugin

@@ -51,7 +51,8 @@ class FamilyTable {
               estimate,
               compile,
               load,
-              about.understands};
+              about.understands,
+              binary_key};
   }
 
   const strop_family* table() const { return &table_; }
@@ -89,6 +90,12 @@ class FamilyTable {
                               const strop_sink* sink, strop_error* error) {
     return guarded(error,
                    [&] { write(sink, of(self).compile(from_abi(*target), Problem(*problem), Config::parse(config))); });
+  }
+
+  static strop_status binary_key(void* self, const strop_target* target, const strop_problem* problem,
+                                 const char* config, const strop_sink* sink, strop_error* error) {
+    return guarded(
+        error, [&] { write(sink, of(self).binary_key(from_abi(*target), Problem(*problem), Config::parse(config))); });
   }
 
   static strop_status load(void* self, const strop_target* target, const strop_problem* problem, const char* config,

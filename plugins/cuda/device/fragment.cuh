@@ -9,10 +9,11 @@ __forceinline__ int lane() { return threadIdx.x % warp_size; }
 
 /// A warp's sums of one instruction. A lane has some neighbouring columns in each of a few rows.
 struct Fragment {
+  static constexpr int lanes = warp_size;
   static constexpr int rows = 16, columns = 8;
   static constexpr int own_rows = 2, own_columns = 2;
-  /// The neighbouring lanes that share their rows.
-  static constexpr int lanes_in_row = columns / own_columns;
+  /// The lanes that share their rows, and how far apart they are.
+  static constexpr int lanes_in_row = columns / own_columns, lane_step = 1;
 
   float at[own_rows * own_columns];
 
@@ -26,6 +27,11 @@ struct Fragment {
   /// Between them, these two lie in each of the lane's rows and each of its columns.
   __forceinline__ float first() const { return at[0]; }
   __forceinline__ float last() const { return at[3]; }
+  /// Over all `i`, these take in each of the lane's rows and each of its columns.
+  __forceinline__ float probe(int i) const { return i == 0 ? first() : last(); }
+
+  /// Whether it holds in any of the fragment's lanes, which all call this.
+  static __forceinline__ bool any(bool condition) { return isa::count_lanes(condition) != 0; }
 };
 
 /// Two neighbouring fragments have shrunk to one: `first[i]` and `second[i]` are what the lane's pair of columns in

@@ -17,6 +17,12 @@ __forceinline__ void await_earlier_grids() {
 #endif
 }
 
+/// A kernel's only parameter, for functions that are not inlined.
+template <class Params>
+__forceinline__ const Params& in_place(const Params& only_parameter) {
+  return only_parameter;
+}
+
 /// Prints the message and ends the device's context, as a failed assertion does.
 __forceinline__ void fail(const char* message) { __assertfail(message, "strop", 0, "a kernel", 1); }
 

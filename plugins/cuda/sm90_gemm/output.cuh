@@ -184,8 +184,7 @@ __forceinline__ void write_quantised(const Finisher& finisher, Sums<16, columns>
         if constexpr (Finisher::rectify) value = isa::at_least(value, 0);
         if (j / 2 * Fragment::columns < count) size = LargerSize()(size, value);
       }
-      const float scale =
-          plugin::scale_for(Finisher::out_type, reduce_lanes<Fragment::lanes_in_row>(size, LargerSize()));
+      const float scale = plugin::scale_for(Finisher::out_type, reduce_row_lanes(size, LargerSize()));
       const int row = finisher.own_row(strip, half);
       const RowPlace place = finisher.place(row);
       if (!place.valid || count <= 0) continue;

@@ -2,6 +2,7 @@
 // they are needed.
 #pragma once
 
+#include "cuda/hopper/column_values.cuh"
 #include "cuda/sm90_gemm/pipeline.cuh"
 
 namespace strop::cuda {

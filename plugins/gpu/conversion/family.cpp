@@ -124,6 +124,12 @@ class Converting final : public plugin::Family {
     return estimate;
   }
 
+  std::string binary_key(const Target& target, const plugin::Problem& problem, const Config& config) const override {
+    const auto conversion = conversion_for(target, problem, config);
+    if (!conversion) return inner_->binary_key(target, problem, config);
+    return Copier::program + inner_->binary_key(target, conversion->problem(), config);
+  }
+
   plugin::Binary compile(const Target& target, const plugin::Problem& problem, const Config& config) const override {
     const auto conversion = conversion_for(target, problem, config);
     if (!conversion) return inner_->compile(target, problem, config);

@@ -78,7 +78,7 @@ class Tile {
     }
 #pragma unroll
     for (int step = 0; step < steps; ++step) {
-      if (step >= owned_) break;
+      if (step >= owned_) continue;
 #pragma unroll
       for (int i = 0; i < bytes / piece; ++i) in_tile<piece>(step, i) = piece_of<piece, bytes>(values[step], i);
     }
@@ -89,7 +89,7 @@ class Tile {
     const auto addresses = in_tensor<bytes>();
 #pragma unroll
     for (int step = 0; step < CopyParams::steps(bytes); ++step) {
-      if (step >= present_) break;
+      if (step >= present_) continue;
       Bits<bytes> value{};
 #pragma unroll
       for (int i = 0; i < bytes / piece; ++i) set_piece<piece, bytes>(value, i, in_tile<piece>(step, i));
@@ -101,7 +101,10 @@ class Tile {
     Bits<16> values[vectors] = {};
     for_each_vector([&](int i, const Bits<16>& global) { values[i] = global; });
 #pragma unroll
-    for (int i = 0; i < vectors; ++i) at<16>(vector_number(i) * 16) = values[i];
+    for (int i = 0; i < vectors; ++i) {
+      const u32* words = values[i].at;  // A value that is only copied whole stays in memory on AMD's GPUs.
+      at<16>(vector_number(i) * 16) = {words[0], words[1], words[2], words[3]};
+    }
   }
 
   __forceinline__ void write_matrix() const {

@@ -8,6 +8,8 @@
 //   constexpr Baked<...> baked;
 //   #include "gpu/name/kernel.cuh"
 //
+// A kernel's constant of a class type is neither `inline` nor a member: HIP would read it from memory at run time.
+//
 // What is a vendor's own comes from "instructions.cuh" and "fragment.cuh", which each vendor's plug-in supplies.
 #pragma once
 
@@ -23,6 +25,7 @@ using u64 = unsigned long long;
 using i64 = long long;
 // NOLINTEND(readability-identifier-naming)
 
+/// On every GPU. A wave of 64 lanes is two warps.
 inline constexpr int warp_size = 32;
 
 /// The words of a specialised kernel's sizes, or none: see specialise.cuh. A struct of sizes has no padding, whose

@@ -21,7 +21,7 @@ struct Nest {
 /// loop.
 template <int tensors, class Visit>
 constexpr void for_each_digit(const Nest<tensors>& nest, i64 number, Visit visit, bool flat = false) {
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIP__)
 #pragma unroll 1
 #endif
   for (int dim = 0; !flat && dim < nest.rank - 1; ++dim) {

@@ -12,10 +12,9 @@ using Index = Map::Index;
 using Place = Map::Place;
 
 /// One thread's part in moving a tile of A (`is_a`) or of B.
-template <bool is_a>
+template <bool is_a, Walk walk = is_a ? spec.a : spec.b>
 class Gather {
   static constexpr DType type = is_a ? spec.problem.a : spec.problem.b;
-  static constexpr Walk walk = is_a ? spec.a : spec.b;
   static constexpr int lines = is_a ? spec.tile_m : spec.tile_n;
   using Share = TileShare<walk, lines, spec.tile_k, spec.threads()>;
   using Fetched = Vector<Storage<type>, walk.vector>;

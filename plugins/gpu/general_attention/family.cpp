@@ -18,6 +18,7 @@ struct Tiling {
     };
     const int tile_m = integer(config, "tile_m");
     GeneralAttentionSpec spec{form_of(problem, true, tile_m == 64 ? 128 : 64),
+                              vendor::capabilities(target).lanes,
                               tile_m,
                               0,
                               width_of(problem.q),

@@ -82,7 +82,7 @@ __forceinline__ void add_values(Sums<warp_rows, form.slice()>& sums, const float
 }
 
 extern "C" __global__ void __launch_bounds__(spec.threads(), 2) attention(AttentionParams const __grid_constant__ p) {
-  const int own_row = threadIdx.x / warp_size * warp_rows;
+  const int own_row = threadIdx.x / Fragment::lanes * warp_rows;
   float* const queries = reinterpret_cast<float*>(isa::shared_memory());
   float* const keys = queries + spec.tile_m * spec.pitch(chunk);
   float* const values = keys + spec.tile_n * spec.pitch(chunk);

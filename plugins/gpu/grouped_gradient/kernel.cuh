@@ -14,7 +14,7 @@
 
 namespace strop::gpu {
 
-inline constexpr Staging dy_staging = spec.dy_staging();
+constexpr Staging dy_staging = spec.dy_staging();
 inline constexpr int dy_ring = spec.stages * x_staging.bytes();  ///< Where it starts in shared memory.
 inline constexpr int lag = spec.open_rows() - 1;
 

@@ -25,6 +25,16 @@ __forceinline__ auto held(Bits key) {
   }
 }
 
+/// A choice between structs is one between their addresses, which would keep them in memory on AMD's GPUs.
+template <class Bits>
+__forceinline__ Bits either(bool condition, Bits if_so, Bits if_not) {
+  if constexpr (sizeof(Bits) == 16) {
+    return {either(condition, if_so.low, if_not.low), either(condition, if_so.high, if_not.high)};
+  } else {
+    return condition ? if_so : if_not;
+  }
+}
+
 /// `plugin::KeyOrder`'s order of held keys, with floating-point ones compared by the hardware.
 template <class Bits>
 __forceinline__ bool precedes(Bits left, Bits right) {
@@ -177,9 +187,9 @@ class Stream {
       const u32 at = second ? at2 : at1;
       const Held next = key_at(at + unit);
       if constexpr (has_values) values_.tile(start + item) = values_.at_offset<unit>(at);
-      keys_.tile(start + item) = static_cast<Key>(second ? key2 : key1);
-      key1 = second ? key1 : next;
-      key2 = second ? next : key2;
+      keys_.tile(start + item) = static_cast<Key>(either(second, key2, key1));
+      key1 = either(second, key1, next);
+      key2 = either(second, next, key2);
       if (second) at2 += unit;
       if (!second) at1 += unit;
     }

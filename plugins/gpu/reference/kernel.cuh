@@ -180,7 +180,8 @@ inline void multiply(const ReferenceParams& p, i64 thread) {
   }
 }
 
-extern "C" __global__ void __launch_bounds__(256, 1) reference(ReferenceParams const __grid_constant__ p) {
+extern "C" __global__ void __launch_bounds__(256, 1) reference(ReferenceParams const __grid_constant__ given) {
+  const ReferenceParams& p = isa::in_place(given);
   isa::await_earlier_grids();
   for (i64 thread = i64{blockIdx.x} * blockDim.x + threadIdx.x; thread < p.threads;
        thread += i64{gridDim.x} * blockDim.x) {

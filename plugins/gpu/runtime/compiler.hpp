@@ -16,7 +16,8 @@ class Compiler {
   plugin::Binary compile(const Target& target, const std::string& source);
 
  private:
-  plugin::Binary produce(const std::string& key, const std::string& source, std::vector<std::string> options) const;
+  plugin::Binary produce(const Target& target, const std::string& key, const std::string& source,
+                         std::vector<std::string> options) const;
 
   plugin::Host host_;
   DiskCache disk_;

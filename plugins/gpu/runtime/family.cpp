@@ -14,7 +14,8 @@ JitFamily::JitFamily(std::shared_ptr<Runtime> runtime, const plugin::Description
     : runtime_(std::move(runtime)), description_(description) {
   const bool portable = *description.platform == '\0';
   folder_ = fmt::format("{}/{}", portable ? "gpu" : description.platform, description.name);
-  name_ = portable ? fmt::format("{}_{}", vendor::platform(), description.name) : description.name;
+  const bool names_its_card = std::string_view(description.name).starts_with("sm");
+  name_ = names_its_card ? description.name : fmt::format("{}_{}", vendor::platform(), description.name);
   description_.name = name_.c_str();
   description_.platform = vendor::platform();
 }
@@ -34,9 +35,12 @@ std::string JitFamily::version() const {
   return version_;
 }
 
+std::string JitFamily::binary_key(const Target& target, const plugin::Problem& problem, const Config& config) const {
+  return program(spec(target, problem, config), is_specialised(config) ? sizes(target, problem, config) : Words{});
+}
+
 plugin::Binary JitFamily::compile(const Target& target, const plugin::Problem& problem, const Config& config) const {
-  const Words baked = is_specialised(config) ? sizes(target, problem, config) : Words{};
-  return runtime_->compiler.compile(target, program(spec(target, problem, config), baked));
+  return runtime_->compiler.compile(target, binary_key(target, problem, config));
 }
 
 std::unique_ptr<plugin::Kernel> JitFamily::load(const Target& target, const plugin::Problem& problem,

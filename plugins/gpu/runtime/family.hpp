@@ -29,12 +29,14 @@ Words words_of(const Sizes& sizes) {
 /// A family whose kernels are compiled at run time.
 class JitFamily : public plugin::Family {
  public:
-  /// A portable family leaves out the platform, and gives its folder's name, to which the platform's is prefixed. A
-  /// vendor's own family gives both, and is named as its folder is.
+  /// The description gives its folder's name, and the platform unless it is portable. The platform's name is prefixed
+  /// to any that does not start with an architecture's, as `sm90_gemm` does.
   JitFamily(std::shared_ptr<Runtime> runtime, const plugin::Description& description);
 
   plugin::Description description() const final { return description_; }
   std::string version() const final;
+  /// The program that is compiled.
+  std::string binary_key(const Target& target, const plugin::Problem& problem, const Config& config) const final;
   plugin::Binary compile(const Target& target, const plugin::Problem& problem, const Config& config) const final;
   std::unique_ptr<plugin::Kernel> load(const Target& target, const plugin::Problem& problem, const Config& config,
                                        std::string_view binary) const final;

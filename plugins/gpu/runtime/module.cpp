@@ -9,6 +9,18 @@ namespace strop::gpu {
 
 thread_local bool Module::recording = false;
 
+std::exception_ptr Module::record(const std::function<void()>& enqueue) noexcept {
+  std::exception_ptr failure;
+  recording = true;
+  try {
+    enqueue();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  recording = false;
+  return failure;
+}
+
 void Module::note_launch(void* stream) const {
   if (!captured() && !recording && vendor::is_capturing(stream)) captured_.store(true, std::memory_order_relaxed);
 }
@@ -42,6 +54,8 @@ Launcher::Launcher(std::shared_ptr<const Module> module, const Target& target, c
       kernel_(module_->kernel(name)),
       grid_(grid),
       dependent_(vendor::capabilities(target).dependent_launch) {
+  if (grid.blocks * grid.threads > vendor::capabilities(target).most_threads)
+    throw Error(ErrorCode::unsupported, "needs more threads than one launch can have");
   // The limit belongs to the kernel, which other launchers share, so it is never lowered.
   vendor::allow_shared_memory(kernel_, target.shared_bytes);
 }

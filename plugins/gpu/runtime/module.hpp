@@ -18,6 +18,7 @@ class Module {
   ~Module() { vendor::unload_module(ordinal_, handle_); }
 
   void* kernel(const char* name) const { return vendor::find_kernel(handle_, name); }
+  std::span<std::byte> variable(const std::string& name) const { return vendor::find_variable(handle_, name); }
 
   /// A caller's graph may run this module's kernels at any later time, so it must then stay loaded.
   bool captured() const { return captured_.load(std::memory_order_relaxed); }
@@ -25,6 +26,8 @@ class Module {
 
   /// Set while this thread records one of Strop's own graphs, which never outlive their kernels.
   static thread_local bool recording;
+  /// Calls `enqueue` with that set. It gives what was thrown, since the recording must be ended first.
+  static std::exception_ptr record(const std::function<void()>& enqueue) noexcept;
 
  private:
   int ordinal_;

@@ -141,13 +141,11 @@ __forceinline__ void finish(const AttentionTile& tile, OnlineSoftmax<rows>& soft
   for (int i = 0; i < sums.own_rows; ++i) {
     float probe = softmax.total[i];
 #pragma unroll
-    for (int j = 0; j < sums.across; ++j) {
-      const Fragment& fragment = sums.fragments[i / Fragment::own_rows][j];
-      probe += i % Fragment::own_rows == 0 ? fragment.first() : fragment.last();
-    }
+    for (int j = 0; j < sums.across; ++j)
+      probe += sums.fragments[i / Fragment::own_rows][j].probe(i % Fragment::own_rows);
     doubtful |= is_doubtful(tile.p, softmax.top[i], probe);
   }
-  if (isa::count_lanes(doubtful) == 0) {
+  if (!Fragment::any(doubtful)) {
 #pragma unroll
     for (int i = 0; i < sums.own_rows; ++i) {
       if (tile.has_row(softmax.row(i)) && Fragment::lane_in_row() == 0)
@@ -155,8 +153,10 @@ __forceinline__ void finish(const AttentionTile& tile, OnlineSoftmax<rows>& soft
     }
     return store_y();
   }
+  constexpr int warps = Fragment::lanes / warp_size;
 #pragma unroll 1
-  for (int row = softmax.first_row(); row < softmax.first_row() + rows && tile.has_row(row); ++row)
+  for (int row = softmax.first_row() + threadIdx.x / warp_size % warps;
+       row < softmax.first_row() + rows && tile.has_row(row); row += warps)
     attend_plainly(tile, row);
 }
 

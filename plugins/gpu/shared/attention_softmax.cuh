@@ -56,7 +56,7 @@ class OnlineSoftmax {
       float tops[] = {scores(i, 0), scores(i, 1)};
 #pragma unroll
       for (int j = 2; j < scores.own_columns; ++j) tops[j % 2] = fmaxf(tops[j % 2], scores(i, j));
-      const float next = fmaxf(top[i], scale * reduce_lanes<Fragment::lanes_in_row>(fmaxf(tops[0], tops[1]), Larger()));
+      const float next = fmaxf(top[i], scale * reduce_row_lanes(fmaxf(tops[0], tops[1]), Larger()));
       factor_[i] = weight_of(top[i] - next);
       top[i] = next;
     }
@@ -81,7 +81,7 @@ class OnlineSoftmax {
 
   __forceinline__ void close() {
 #pragma unroll
-    for (float& each : total) each = reduce_lanes<Fragment::lanes_in_row>(each);
+    for (float& each : total) each = reduce_row_lanes(each);
   }
 
  private:

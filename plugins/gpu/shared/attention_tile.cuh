@@ -8,7 +8,7 @@ namespace strop::gpu {
 
 using plugin::KeyRange;
 
-inline constexpr AttentionForm form = spec.form;
+constexpr AttentionForm form = spec.form;
 inline constexpr float lowest_score = -0x1.fffffep127F;
 inline constexpr float unseen = __builtin_bit_cast(float, 0xff800000U);
 

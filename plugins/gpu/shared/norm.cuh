@@ -8,7 +8,7 @@
 
 namespace strop::gpu {
 
-inline constexpr NormFormula formula = spec.formula;
+constexpr NormFormula formula = spec.formula;
 inline constexpr bool exponential = formula.kind >= NormKind::softmax;
 inline constexpr float lowest = -0x1.fffffep127F;  // A maximum stays finite, so that a masked value less it is no NaN.
 

@@ -7,7 +7,7 @@
 
 namespace strop::gpu {
 
-inline constexpr ScaledForm form = spec.form;
+constexpr ScaledForm form = spec.form;
 using Steps = Epilogue<form.epilogue>;
 
 /// A factor's lines in one batch.

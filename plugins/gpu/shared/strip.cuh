@@ -8,7 +8,7 @@ namespace strop::gpu {
 inline constexpr int fragments = spec.fragments();
 inline constexpr int octets = spec.octets();
 inline constexpr int unit_slices = spec.unit_in() / 8;
-inline constexpr Staging x_staging = spec.staging();
+constexpr Staging x_staging = spec.staging();
 
 static_assert(spec.unit_out() % spec.warp_out == 0 && spec.block_out() % spec.unit_out() == 0 && spec.stages >= 2);
 

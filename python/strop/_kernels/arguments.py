@@ -2,12 +2,18 @@
 
 import dataclasses
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._settings import Array
+
+
+def is_cupy(array: Array) -> bool:
+    """On ROCm, its arrays have no `__cuda_array_interface__`."""
+    return (cupy := sys.modules.get("cupy")) is not None and isinstance(array, cupy.ndarray)
 
 
 def on_host(array: Array) -> Array:
@@ -17,7 +23,7 @@ def on_host(array: Array) -> Array:
 
         array = array.detach().cpu()
         return (array.view(torch.int16) if array.dtype == torch.bfloat16 else array).numpy()
-    return array.get() if hasattr(array, "__cuda_array_interface__") else np.asarray(array)
+    return array.get() if is_cupy(array) else np.asarray(array)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ from .._frameworks import framework_of
 from .._scope import current
 from .._search import Config
 from .._settings import Array
-from .arguments import Argument, arguments_of
+from .arguments import Argument, arguments_of, is_cupy
 from .source import Source
 from .space import Space
 
@@ -22,21 +22,21 @@ class Kernel:
     def __init__(self, source: Source, config: Config, device: int, symbols: Mapping[str, Array] | None) -> None:
         self.source, self.symbols = source, symbols
         self.language = source.language(config)
-        self.is_cuda = self.language == "cuda"
-        self.device = current.get().options.context.device(f"cuda:{device}" if self.is_cuda else "cpu")
+        self.on_gpu = self.language in ("cuda", "hip")
+        self.device = current.get().options.context.device(f"{self.language}:{device}" if self.on_gpu else "cpu")
         self._plans: dict[str, _core.Plan] = {}
 
     def scripted(self, space: Space, arguments: Sequence[Argument]) -> _core.ScriptedKernel:
-        source, is_cuda = self.source, self.is_cuda
+        source, on_gpu = self.source, self.on_gpu
         script = _core.ScriptedKernel(
             re.findall(r"\w+", source.kernel_name.partition("<")[0] or "kernel")[-1],
             source.path,
             self.language,
             source.plain_options(),
             [str(each) for each in source.plain_sizes()],
-            source.stamp(map(space.__getitem__, range(len(space))), is_cuda),
+            source.stamp(map(space.__getitem__, range(len(space))), on_gpu),
             space.core,
-            lambda point: source.variant(space[point], is_cuda),
+            lambda point: source.variant(space[point], on_gpu),
         )
         for each in arguments:
             if each.is_scalar:
@@ -75,7 +75,7 @@ class Kernel:
         for each, result in zip(arguments, self.run_on_copies(config, given), strict=False):
             if hasattr(each.given, "detach"):
                 each.given.detach().copy_(result)
-            elif hasattr(each.given, "__cuda_array_interface__"):
+            elif is_cupy(each.given):
                 each.given.set(result)
             elif not each.is_scalar and each.given.flags.writeable:
                 each.given[...] = result

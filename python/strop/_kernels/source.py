@@ -13,7 +13,7 @@ from .. import _core
 from .._errors import UnsupportedError
 from .._search import Config
 
-LANGUAGES = {"cuda": "cuda", "cupy": "cuda", "nvcuda": "cuda", "c": "c", "c++": "c++", "cpp": "c++"}
+LANGUAGES = {"cuda": "cuda", "cupy": "cuda", "nvcuda": "cuda", "hip": "hip", "c": "c", "c++": "c++", "cpp": "c++"}
 USUAL_BLOCK = {"block_size_x": 256, "block_size_y": 1, "block_size_z": 1}
 
 
@@ -82,7 +82,7 @@ class Source:
         text = self.text(config)
         name = self.lang or ("CUDA" if "__global__" in text else "OpenCL" if "__kernel" in text else "C")
         if name.lower() not in LANGUAGES:
-            raise UnsupportedError(f"lang is {name}, but Strop runs kernels in CUDA, C and C++")
+            raise UnsupportedError(f"lang is {name}, but Strop runs kernels in CUDA, HIP, C and C++")
         return "c++" if name.lower() == "c" and 'extern "C"' in text else LANGUAGES[name.lower()]
 
     def plain_sizes(self) -> list[int]:
@@ -109,7 +109,7 @@ class Source:
             grid.append(-(-int(evaluated(size, config)) // divisor))
         return grid
 
-    def variant(self, config: Config, is_cuda: bool) -> Variant:
+    def variant(self, config: Config, on_gpu: bool) -> Variant:
         grid, block, text = self.grid(config), self.block(config), self.text(config)
         if self.defines is None:
             macros = dict(zip(("grid_size_x", "grid_size_y", "grid_size_z"), grid, strict=True))
@@ -120,7 +120,7 @@ class Source:
         for name, value in macros.items():
             if not name.isidentifier():
                 raise ValueError(f"'{name}' is no identifier, so it cannot be a macro")
-            if is_cuda and "loop_unroll_factor" in name:  # A pragma expands no macro, and 0 is the compiler's choice.
+            if on_gpu and "loop_unroll_factor" in name:  # A pragma expands no macro, and 0 is the compiler's choice.
                 head += f"constexpr int {name} = {value};\n"
                 text = text if int(value) else re.sub(rf"#pragma[ \t]+unroll[ \t]+{name}\b", "", text)
             else:
@@ -134,11 +134,11 @@ class Source:
         shared = evaluated((self.smem_args or {}).get("size", 0), config)
         return Variant(f"{head}#line 1\n{text}", options, kernel, grid, block, int(shared))
 
-    def stamp(self, configs: Iterable[Config], is_cuda: bool) -> str:
+    def stamp(self, configs: Iterable[Config], on_gpu: bool) -> str:
         """Changes with all that a variant depends on but its config. Of a function, only its results can tell."""
         fields = [getattr(self, each.name) for each in dataclasses.fields(self)]
         digest = hashlib.sha256()
-        for part in (self.variant(each, is_cuda) for each in configs) if _has_function(fields) else fields:
+        for part in (self.variant(each, on_gpu) for each in configs) if _has_function(fields) else fields:
             digest.update(repr(part).encode())
         return "digest_" + digest.hexdigest()
 

@@ -100,7 +100,7 @@ def tune_kernel(
     )
     kernel = None if simulation_mode else Kernel(source, space[0], device, cmem_args)
     block = [name for name in source.block_names if name in space.parameters]
-    if block and (kernel.is_cuda if kernel else "__global__" in source.text(space[0])):
+    if block and (kernel.on_gpu if kernel else "__global__" in source.text(space[0])):
         space = space.restricted(f"{' * '.join(block)} <= {MOST_THREADS}")
 
     head = {"device_name": kernel.device.model} if kernel else {}

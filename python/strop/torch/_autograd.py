@@ -9,6 +9,7 @@ from torch import Tensor
 from .._options import serves
 from .._scope import current, entered
 from . import _operators as operators
+from ._devices import platform_of
 from ._gradients import DERIVATIVES, Gradients, as_channels_last, layer_gradients
 
 aten = torch.ops.aten
@@ -28,12 +29,12 @@ class _Directions(NamedTuple):
         return operators.conv(x, w, None, None, *self[:4], False, none, "none", self.channels_last)
 
     def data(self, dy: Tensor, w: Tensor, shape: Sequence[int]) -> Tensor:
-        if serves(dy.device.type, "conv_backward_data"):
+        if serves(platform_of(dy.device), "conv_backward_data"):
             return operators.conv_backward_data(dy, w, shape, *self)
         return self._by_pytorch(dy, self._stand_in(dy, shape), w, 0)
 
     def weight(self, dy: Tensor, x: Tensor, shape: Sequence[int]) -> Tensor:
-        if serves(dy.device.type, "conv_backward_weight"):
+        if serves(platform_of(dy.device), "conv_backward_weight"):
             return operators.conv_backward_weight(dy, x, shape, *self)
         return self._by_pytorch(dy, x, self._stand_in(dy, shape), 1)
 

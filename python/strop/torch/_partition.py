@@ -9,11 +9,12 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from .._scope import current, options
+from ._devices import id_of
 from ._division import give_back, group, has_products, leave, needs_inductor, share_with_inductor
 from ._listing import Listing
 from ._lowering import Builder
 from ._nodes import computes, described, example, hint, is_attention, is_product, order_of
-from ._region import id_of, lower, region_for, unobserved
+from ._region import lower, region_for, unobserved
 from ._reports import Report
 from ._scopes import tf32_in_force
 from ._splicing import Cut, best_order, cut, splice, updated_by, with_visible_strides

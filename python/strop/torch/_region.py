@@ -14,6 +14,7 @@ from .. import _core
 from .._frameworks import framework_of, release_caches
 from .._options import Options
 from .._scope import Scope, current, entered, options
+from ._devices import id_of
 from ._listing import Listing, strides_of
 from ._lowering import Builder, Value, Varying
 from ._scopes import scope_in_force, tf32_in_force
@@ -22,10 +23,6 @@ _MOST_PLANS = 2048  # Of a region of one step. A longer one keeps fewer.
 _FEWEST_PLANS = 64
 
 _log = logging.getLogger("strop.torch")
-
-
-def id_of(device: torch.device) -> str:
-    return "cpu" if device.type == "cpu" else f"{device.type}:{device.index}"
 
 
 @contextlib.contextmanager

@@ -14,10 +14,10 @@ from torch.fx.node import map_arg
 from .. import _core
 from .._errors import Error
 from .._options import Options
+from ._devices import id_of
 from ._listing import Step, strides_of
 from ._lowering import DTYPES, LOWERINGS, Builder, RefusalError, Value, Varying
 from ._nodes import described, example, hint, is_item, is_product, is_view, name_of, order_of, tensors_of
-from ._region import id_of
 
 aten = torch.ops.aten
 
@@ -63,7 +63,8 @@ def obstacle(device: torch.device) -> str | None:
     try:
         target = options.context.device(id_of(device))
         if not target.can_compile():
-            return "NVRTC is missing (STROP_NVRTC can give its path)"
+            compiler = "hipRTC" if torch.version.hip else "NVRTC"
+            return f"{compiler} is missing (STROP_{compiler.upper()} can give its path)"
         target.plan(problem, options.for_plans())
     except (Error, ValueError) as error:
         return str(error)

@@ -1,22 +1,14 @@
 // The part of the CUDA driver that Strop uses, over one small sm_86 device whose memory is the host's. All work is
 // done at once, unless its stream is being captured.
-#include <dlfcn.h>
-#include <elf.h>
-#include <unistd.h>
-
 #include <bit>
-#include <chrono>
 #include <cstring>
-#include <filesystem>
-#include <optional>
 #include <utility>
-#include <vector>
 
 #pragma GCC visibility push(default)
 #include "cuda/driver.hpp"
 #pragma GCC visibility pop
 
-#include "cuda/emulator/block.hpp"
+#include "emulator/launch.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name,
 // readability-named-parameter): the driver's names.
@@ -25,22 +17,11 @@ namespace {
 
 constexpr int shared_bytes = 99 << 10;
 
-struct Launch {
-  strop::emulator::Kernel kernel;
-  std::vector<strop::emulator::Message> params;
-  CUlaunchConfig config;
+namespace emulator = strop::emulator;
 
-  Launch(CUfunction function, void** arguments, const CUlaunchConfig& given)
-      : kernel(*reinterpret_cast<const strop::emulator::Kernel*>(function)),
-        params(kernel.params_bytes / sizeof(strop::emulator::Message) + 1),
-        config(given) {
-    std::memcpy(params.data(), arguments[0], kernel.params_bytes);
-  }
-
-  void run() const {
-    strop::emulator::run_grid(kernel, params.data(), config.gridDimX, config.blockDimX, config.sharedMemBytes);
-  }
-};
+emulator::Launch launch_of(CUfunction function, const emulator::Grid& grid, void** arguments) {
+  return {*reinterpret_cast<const emulator::Kernel*>(function), grid, arguments};
+}
 
 template <class Value, class Given>
 CUresult give(Value* to, Given value) {
@@ -58,19 +39,10 @@ thread_local std::vector<CUcontext> contexts;
 
 }  // namespace
 
-struct CUgraph_st {
-  std::vector<Launch> launches;
-};
-
-struct CUgraphExec_st : CUgraph_st {};
-
-struct CUstream_st {
-  std::optional<CUgraph_st> capture;
-};
-
-struct CUevent_st {
-  std::chrono::steady_clock::time_point time;
-};
+struct CUgraph_st : emulator::Graph {};
+struct CUgraphExec_st : emulator::Graph {};
+struct CUstream_st : emulator::Stream {};
+struct CUevent_st : emulator::Event {};
 
 // The device
 
@@ -151,7 +123,9 @@ CUresult cuStreamCreate(CUstream* stream, unsigned) { return give(stream, new CU
 CUresult cuStreamDestroy(CUstream stream) { return destroy(stream); }
 CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return CUDA_SUCCESS; }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_SUCCESS; }
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) { return give(&stream->capture, CUgraph_st{}); }
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  return give(&stream->capture, emulator::Graph{});
+}
 
 CUresult cuStreamSynchronize(CUstream stream) {
   return stream != nullptr && stream->capture ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
@@ -163,7 +137,7 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
-  return give(graph, new CUgraph_st(std::exchange(stream->capture, std::nullopt).value()));
+  return give(graph, new CUgraph_st{std::exchange(stream->capture, std::nullopt).value()});
 }
 
 // A graph runs its kernels in the order in which they were added.
@@ -180,10 +154,8 @@ extern "C" CUresult cuGraphAddDependencies_v2(CUgraph, const CUgraphNode*, const
 
 CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNode*, size_t,
                               const CUDA_KERNEL_NODE_PARAMS* params) {
-  CUlaunchConfig config{};
-  config.gridDimX = params->gridDimX, config.blockDimX = params->blockDimX,
-  config.sharedMemBytes = params->sharedMemBytes;
-  graph->launches.emplace_back(params->func, params->kernelParams, config);
+  graph->launches.push_back(
+      launch_of(params->func, {params->gridDimX, params->blockDimX, params->sharedMemBytes}, params->kernelParams));
   return give(node, reinterpret_cast<CUgraphNode>(graph));
 }
 
@@ -192,7 +164,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, uns
 }
 
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream) {
-  for (const Launch& launch : graph->launches) launch.run();
+  graph->run();
   return CUDA_SUCCESS;
 }
 
@@ -204,30 +176,28 @@ CUresult cuEventRecord(CUevent event, CUstream) { return give(&event->time, std:
 CUresult cuEventDestroy(CUevent event) { return destroy(event); }
 
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent stop) {
-  return give(milliseconds, std::chrono::duration<float, std::milli>(stop->time - start->time).count());
+  return give(milliseconds, stop->milliseconds_since(*start));
 }
 
 // Kernels
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
-  Elf64_Ehdr header;
-  std::memcpy(&header, image, sizeof header);
-  const auto bytes = static_cast<ssize_t>(header.e_shoff + std::size_t{header.e_shnum} * header.e_shentsize);
-  std::string path = std::filesystem::temp_directory_path() / "strop-module-XXXXXX";
-  const int file = mkstemp(path.data());
-  const bool written = write(file, image, bytes) == bytes;
-  close(file);
-  *module = static_cast<CUmodule>(written ? dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr);
-  unlink(path.c_str());
+  *module = static_cast<CUmodule>(emulator::load_module(image));
   return *module != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_IMAGE;
 }
 
-CUresult cuModuleUnload(CUmodule module) { return dlclose(module) == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE; }
+CUresult cuModuleUnload(CUmodule module) {
+  return emulator::unload_module(module) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
-  *function = static_cast<CUfunction>(dlsym(module, (std::string(name) + "_entry").c_str()));
+  *function = std::bit_cast<CUfunction>(emulator::find_kernel(module, name));
   return *function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
+
+// Users' kernels, which need these two, are not emulated.
+CUresult cuFuncGetAttribute(int*, CUfunction_attribute, CUfunction) { return CUDA_ERROR_NOT_SUPPORTED; }
+CUresult cuModuleGetGlobal(CUdeviceptr*, size_t*, CUmodule, const char*) { return CUDA_ERROR_NOT_FOUND; }
 
 CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) { return CUDA_SUCCESS; }
 
@@ -235,12 +205,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   if (contexts.empty()) return CUDA_ERROR_INVALID_CONTEXT;
   if (config->gridDimX == 0 || config->blockDimX > 1024 || config->sharedMemBytes > shared_bytes)
     return CUDA_ERROR_INVALID_VALUE;
-  Launch launch(function, params, *config);
-  if (config->hStream != nullptr && config->hStream->capture) {
-    config->hStream->capture->launches.push_back(std::move(launch));
-  } else {
-    launch.run();
-  }
+  emulator::enqueue(launch_of(function, {config->gridDimX, config->blockDimX, config->sharedMemBytes}, params),
+                    config->hStream);
   return CUDA_SUCCESS;
 }
 

@@ -1,81 +1,32 @@
-// Takes the place of instructions.cuh, and of CUDA's own keywords, when a kernel is compiled for the host.
+// Takes the place of instructions.cuh when a kernel is compiled for the host.
 #pragma once
 
-#include "cuda/emulator/block.hpp"
+#include "emulator/keywords.cuh"
 #include "gpu/device/common.hpp"
 #include "strop/plugin/fp8.hpp"
+#include "tensor_core.hpp"
 
 #define __CUDACC_RTC__
-#define __global__
-#define __forceinline__ inline
-#define __noinline__ inline
-#define __launch_bounds__(...)
-#define __grid_constant__ &
-
-#define STROP_ENTRY(name, Params)                                                              \
-  extern "C" STROP_EMULATOR const ::strop::emulator::Kernel name##_entry{                      \
-      [](const void* p) { ::strop::gpu::name(*static_cast<const ::strop::gpu::Params*>(p)); }, \
-      sizeof(::strop::gpu::Params)};
-
-#define threadIdx ::strop::emulator::position.thread
-#define blockIdx ::strop::emulator::position.block
-#define blockDim ::strop::emulator::position.block_size
-#define gridDim ::strop::emulator::position.grid_size
-
-#define fmaf __builtin_fmaf
-#define fabsf __builtin_fabsf
-#define fabs __builtin_fabs
-#define rint __builtin_rint
-#define sqrt(x) __builtin_sqrt(x)
-#define cos(...) __builtin_cos(__VA_ARGS__)
-#define cosf(...) __builtin_cosf(__VA_ARGS__)
-#define erf(...) __builtin_erf(__VA_ARGS__)
-#define erfc(...) __builtin_erfc(__VA_ARGS__)
-#define erff(...) __builtin_erff(__VA_ARGS__)
-#define exp(...) __builtin_exp(__VA_ARGS__)
-#define expf(...) __builtin_expf(__VA_ARGS__)
-#define fmaxf(...) __builtin_fmaxf(__VA_ARGS__)
-#define log(...) __builtin_log(__VA_ARGS__)
-#define logf(...) __builtin_logf(__VA_ARGS__)
-#define pow(...) __builtin_pow(__VA_ARGS__)
-#define powf(...) __builtin_powf(__VA_ARGS__)
-#define sin(...) __builtin_sin(__VA_ARGS__)
-#define sinf(...) __builtin_sinf(__VA_ARGS__)
-#define tanh(...) __builtin_tanh(__VA_ARGS__)
-#define tanhf(...) __builtin_tanhf(__VA_ARGS__)
 
 namespace strop::gpu {
-
-inline void __syncthreads() { emulator::sync_block(); }
 
 inline void __syncwarp() {
   const char nothing = 0;
   emulator::exchange(&nothing, sizeof nothing);
 }
 
-inline bool __syncthreads_or(bool condition) {
-  static bool any;
-  __syncthreads();
-  any = false;
-  __syncthreads();
-  any |= condition;
-  __syncthreads();
-  return any;
-}
-
-inline float __uint_as_float(u32 bits) { return __builtin_bit_cast(float, bits); }
-inline u32 __float_as_uint(float value) { return __builtin_bit_cast(u32, value); }
-inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
-inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
-inline void atomicMin(u64* address, u64 value) { *address = smaller(*address, value); }
-
 namespace isa {
 
-inline char* shared_memory() { return emulator::position.shared_memory; }
+inline char* shared_memory() { return emulator::strop_shared_memory; }
 
 template <class Element>
 Element* whole(Element* address) {
   return address;
+}
+
+template <class Params>
+const Params& in_place(const Params& only_parameter) {
+  return only_parameter;
 }
 
 inline u32 opaque(u32 value) { return value; }

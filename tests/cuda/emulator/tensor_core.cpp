@@ -1,9 +1,10 @@
 // mma.sync. It touches only registers, so it is built without the sanitizers, under which it would be most of a test.
+#include "cuda/emulator/tensor_core.hpp"
+
 #include <array>
 #include <bit>
 #include <cstring>
 
-#include "cuda/emulator/block.hpp"
 #include "strop/plugin/element.hpp"
 
 namespace strop::emulator {
@@ -20,7 +21,7 @@ std::array<float, 2> values_of(DType type, unsigned word) {
 
 void multiply(DType type, float* sums, const unsigned* operands, unsigned depth) {
   using Held = std::array<std::array<float, 2>, 6>;
-  static_assert(sizeof(Held) == sizeof(Message));
+  static_assert(sizeof(Held) <= sizeof(Message));
   Held own{};
   for (std::size_t word = 0; word < own.size(); ++word) own[word] = values_of(type, operands[word]);
   const Message* lanes = exchange(&own, sizeof own);

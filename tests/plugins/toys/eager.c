@@ -36,8 +36,11 @@ static strop_status load(void* self, const strop_target* target, const strop_pro
 
 static void close_nothing(void* self) {}
 
-#define FAMILY(size, name, understands) \
-  { size, NULL, name, "", "cpu", "gemm", "", 0, 0, version, supports, space, estimate, compile, load, understands }
+#define FAMILY(size, name, understands)                                                                            \
+  {                                                                                                                \
+    size, NULL, name, "", "cpu", "gemm", "", 0, 0, version, supports, space, estimate, compile, load, understands, \
+        NULL                                                                                                       \
+  }
 
 uint32_t strop_plugin_abi_version(void) { return STROP_ABI_VERSION; }
 

@@ -2,8 +2,6 @@
 // running until it must wait for others.
 #pragma once
 
-#include "strop/types.hpp"
-
 #define STROP_EMULATOR __attribute__((visibility("default")))
 
 namespace strop::emulator {
@@ -15,25 +13,27 @@ struct Index {
 /// Of the running thread.
 struct Position {
   Index thread, block, block_size, grid_size;
-  char* shared_memory;
+  unsigned wave_size;
+  const void* first_argument;
 };
 
 extern STROP_EMULATOR Position position;
+/// The block's.
+extern "C" STROP_EMULATOR char* strop_shared_memory;
 
 STROP_EMULATOR void sync_block();
 
 /// Room for what one lane hands to its warp.
 struct alignas(16) Message {
-  char bytes[48];  // NOLINT(modernize-avoid-c-arrays): kernels include no system header.
+  char bytes[64];  // NOLINT(modernize-avoid-c-arrays): kernels include no system header.
 };
 
-/// Waits for the warp, and returns its 32 messages. They last until this lane's next exchange.
-STROP_EMULATOR const Message* exchange(const void* data, unsigned bytes);
+/// Waits for the caller's 32 or 64 lanes, and returns their messages. They last until this lane's next exchange.
+STROP_EMULATOR const Message* exchange(const void* data, unsigned bytes, unsigned lanes = 32);
 
-/// A warp's m16n8 product. Each lane gives four sums, and four words of A followed by two of B. f32 means TF32.
-STROP_EMULATOR void multiply(DType type, float* sums, const unsigned* operands, unsigned depth);
-/// The same at a depth of 32, for i8 and u8.
-STROP_EMULATOR void multiply_integers(DType a, DType b, int* sums, const unsigned* operands);
+/// Waits until the wave's other lanes have come too, or cannot go on, as in a branch that they have not taken. Gives a
+/// bit for each that came with `condition`.
+STROP_EMULATOR unsigned long long vote(bool condition);
 
 /// The source is read at once, but the destination holds garbage until the copy is awaited.
 STROP_EMULATOR void copy_async(void* destination, const void* source, unsigned bytes, bool valid);
@@ -45,11 +45,16 @@ STROP_EMULATOR void await_copies(unsigned pending);
 
 /// Each binary exports one of these for each kernel, as `<name>_entry`.
 struct Kernel {
-  void (*run)(const void* params);
-  unsigned params_bytes;
+  void (*run)(const void* const* arguments);
+  const unsigned* argument_bytes;  ///< It ends in 0.
+};
+
+struct Grid {
+  unsigned blocks, threads, shared_bytes;
+  unsigned wave_size = 32;
 };
 
 /// Runs the blocks one after another.
-void run_grid(const Kernel& kernel, const void* params, unsigned blocks, unsigned threads, unsigned shared_bytes);
+void run_grid(const Kernel& kernel, const void* const* arguments, const Grid& grid);
 
 }  // namespace strop::emulator

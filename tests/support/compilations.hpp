@@ -12,14 +12,18 @@ class Compilations {
   std::filesystem::path cache() const { return sandbox_.directory() / "cache"; }
 
   /// A new context each time, as a new process would have.
-  Device architecture(std::string_view name, Context::Options options = {}) {
+  Context context(Context::Options options = {}) {
     options.database = sandbox_.database();
     options.cache_directory = cache();
     options.log_level = LogLevel::info;
     options.log = [this](LogLevel level, std::string_view message) {
       (level == LogLevel::warning ? warnings : notes).emplace_back(message);
     };
-    return Context(options).architecture(name);
+    return Context(options);
+  }
+
+  Device architecture(std::string_view name, Context::Options options = {}) {
+    return context(std::move(options)).architecture(name);
   }
 
   std::ptrdiff_t count() const {

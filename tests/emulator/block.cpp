@@ -1,4 +1,4 @@
-#include "cuda/emulator/block.hpp"
+#include "emulator/block.hpp"
 
 #include <ucontext.h>
 
@@ -10,11 +10,13 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 namespace strop::emulator {
 
 Position position;
+char* strop_shared_memory;
 
 namespace {
 
@@ -53,17 +55,32 @@ struct Fiber {
   bool may_go_on() const { return !done && (barrier == nullptr || barrier->passed != passed); }
 };
 
-struct Warp {
+/// A warp, or a wave of two.
+struct Group {
   Barrier barrier;
-  std::array<std::array<Message, warp_size>, 2> mail;  ///< Used in turn.
+  std::array<std::array<Message, 2 * warp_size>, 2> mail;  ///< Used in turn.
+};
+
+/// A wave's vote, which the scheduler closes.
+struct Poll {
+  Barrier barrier;
+  unsigned long long cast = 0, result = 0;
+
+  bool close() {
+    if (barrier.waiting == 0) return false;
+    barrier.open_if_all_of(barrier.waiting);
+    result = std::exchange(cast, 0);
+    return true;
+  }
 };
 
 struct Block {
   Kernel kernel{};
-  const void* params = nullptr;
+  const void* const* arguments = nullptr;
   Bookmark scheduler{};
   std::vector<std::unique_ptr<Fiber>> fibers;
-  std::vector<Warp> warps;
+  std::vector<Group> warps, waves;
+  std::vector<Poll> polls;
   Barrier barrier;
   unsigned running = 0;  ///< Threads that have not returned.
 };
@@ -95,7 +112,7 @@ void wait_at(Barrier& barrier, unsigned threads) {
 void run_threads() {
   for (Fiber& fiber = *block().fibers.back();;) {
     hand_over(fiber.bookmark, block().scheduler);
-    block().kernel.run(block().params);
+    block().kernel.run(block().arguments);
     fiber.done = true;
     block().barrier.open_if_all_of(--block().running);
   }
@@ -110,7 +127,7 @@ void run_threads() {
   if (__builtin_setjmp(block().scheduler.data()) == 0) setcontext(&entry);
 }
 
-/// Runs each warp as far as it gets before the next, which brings out a missing barrier.
+/// Runs each wave as far as it gets before the next, which brings out a missing barrier.
 void run_block(unsigned threads) {
   Block& all = block();
   for (unsigned thread = 0; thread < threads; ++thread) {
@@ -123,13 +140,13 @@ void run_block(unsigned threads) {
     bool progress = false;
     for (unsigned first = 0; first < threads;) {
       bool moved = false;
-      for (unsigned thread = first; thread < first + warp_size; ++thread) {
+      for (unsigned thread = first; thread < std::min(first + position.wave_size, threads); ++thread) {
         if (!all.fibers[thread]->may_go_on()) continue;
         position.thread.x = thread;
         hand_over(all.scheduler, all.fibers[thread]->bookmark);
         moved = progress = true;
       }
-      if (!moved) first += warp_size;
+      if (!moved && !all.polls[first / position.wave_size].close()) first += position.wave_size;
     }
     if (!progress) fault("a barrier that not all threads reach");
   }
@@ -139,12 +156,19 @@ void run_block(unsigned threads) {
 
 void sync_block() { wait_at(block().barrier, block().running); }
 
-const Message* exchange(const void* data, unsigned bytes) {
-  Warp& warp = block().warps[position.thread.x / warp_size];
-  auto& messages = warp.mail[warp.barrier.passed % 2];
-  std::memcpy(&messages[position.thread.x % warp_size], data, bytes);
-  wait_at(warp.barrier, warp_size);
+const Message* exchange(const void* data, unsigned bytes, unsigned lanes) {
+  Group& group = (lanes == warp_size ? block().warps : block().waves)[position.thread.x / lanes];
+  auto& messages = group.mail[group.barrier.passed % 2];
+  std::memcpy(&messages[position.thread.x % lanes], data, bytes);
+  wait_at(group.barrier, lanes);
   return messages.data();
+}
+
+unsigned long long vote(bool condition) {
+  Poll& poll = block().polls[position.thread.x / position.wave_size];
+  if (condition) poll.cast |= 1ULL << position.thread.x % position.wave_size;
+  wait_at(poll.barrier, 0);
+  return poll.result;
 }
 
 void copy_async(void* destination, const void* source, unsigned bytes, bool valid) {
@@ -168,17 +192,21 @@ void fault(const char* reason) {
   std::abort();
 }
 
-void run_grid(const Kernel& kernel, const void* params, unsigned blocks, unsigned threads, unsigned shared_bytes) {
+void run_grid(const Kernel& kernel, const void* const* arguments, const Grid& grid) {
+  const auto [blocks, threads, shared_bytes, wave_size] = grid;
   static std::mutex one_grid_at_a_time;
   const std::scoped_lock lock(one_grid_at_a_time);
   if (threads % warp_size != 0) fault("a block that is not whole warps");
   block().kernel = kernel;
-  block().params = params;
+  block().arguments = arguments;
   while (block().fibers.size() < threads) add_fiber();
   block().warps.resize(threads / warp_size);
+  block().waves.resize(threads / wave_size);
+  block().polls.resize(threads / warp_size);
   for (unsigned index = 0; index < blocks; ++index) {
     std::vector<char> shared(shared_bytes, '\xff');
-    position = {{0}, {index}, {threads}, {blocks}, shared.data()};
+    position = {{0}, {index}, {threads}, {blocks}, wave_size, arguments[0]};
+    strop_shared_memory = shared.data();
     run_block(threads);
   }
 }

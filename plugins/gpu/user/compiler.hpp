@@ -3,18 +3,18 @@
 #include "common/user_kernel.hpp"
 #include "gpu/runtime/disk_cache.hpp"
 
-namespace strop::cuda {
+namespace strop::gpu {
 
 /// A config of a user's kernel, compiled.
 struct UserBinary {
-  std::vector<std::string> entries;  ///< Each launch's kernel, by its name in the cubin.
-  std::string cubin;
+  std::vector<std::string> entries;  ///< Each launch's kernel, by its name in the code.
+  std::string code;
 
   static UserBinary parse(std::string_view bytes);
   plugin::Binary bytes() const;
 };
 
-/// Compiles users' CUDA sources, by way of the disk cache. Unlike Strop's own they have options and headers of their
+/// Compiles users' sources, by way of the disk cache. Unlike Strop's own they have options and headers of their
 /// own, and kernels with C++ names. It needs no device.
 class UserCompiler {
  public:
@@ -24,7 +24,7 @@ class UserCompiler {
 
  private:
   plugin::Host host_;
-  gpu::DiskCache disk_;
+  DiskCache disk_;
 };
 
-}  // namespace strop::cuda
+}  // namespace strop::gpu
