@@ -4,13 +4,13 @@
 namespace strop::gpu {
 
 MakeFamily make_mma_gemm, make_mma_stream, make_grouped, make_grouped_gradient, make_stem, make_banded,
-    make_mma_attention, make_decode_attention, make_mma_scaled;
+    make_mma_attention, make_decode_attention, make_mma_scaled, make_packed_gemv;
 
 void add_mma_families(plugin::Manifest& manifest, const std::shared_ptr<Runtime>& runtime) {
   for (const auto make : {make_mma_gemm, make_mma_stream, make_grouped, make_grouped_gradient, make_stem})
     manifest.families.push_back(converting(runtime, make(runtime)));
   manifest.families.push_back(converting(runtime, make_banded(runtime), channels_first_forms));
-  for (const auto make : {make_mma_attention, make_decode_attention, make_mma_scaled})
+  for (const auto make : {make_mma_attention, make_decode_attention, make_mma_scaled, make_packed_gemv})
     manifest.families.push_back(make(runtime));
 }
 

@@ -55,6 +55,22 @@ TEST_P(CommandsOn, RunVerifies) {
   for (const Json& row : rows("run")) EXPECT_EQ(row["verified"], true) << row;
 }
 
+TEST_P(CommandsOn, CheckPassesEveryFamilyOnTheEdgeCases) {
+  if (low_effort()) GTEST_SKIP() << "it takes every family";
+  const Json report = json_of(sandbox(), "check --device " + GetParam());
+  EXPECT_EQ(report["failures"], Json::array());
+  EXPECT_GT(std::ranges::count_if(report["families"], [](const Json& each) { return each["passed"] > 0; }), 10);
+}
+
+TEST_F(Commands, CheckNamesAFaultyFamilyAndItsCase) {
+  const ScopedVariable plugins("STROP_PLUGIN_PATH", toy_plugin("faulty"));
+  EXPECT_EQ(json("check - --device cpu --kernel faultless")["families"][0]["passed"], 2);
+  const Finished finished = run("check - --device cpu --kernel misses_an_edge");
+  EXPECT_EQ(finished.status, 1);
+  EXPECT_WORDS(finished.out, "misses_an_edge", "on first", "2 cases, 2 failures");
+  EXPECT_WORDS(run("check --device cpu --kernel absent").err, "cpu has no family named 'absent'");
+}
+
 TEST_P(CommandsOn, TuneStoresWhatExplainThenFinds) {
   for (const Json& row : rows("explain")) EXPECT_EQ(row["source"], "heuristic");
   const Json tuned = rows("tune --budget 1 --engines native");

@@ -125,6 +125,9 @@ void bind_scales(Sm90ScaledParams& params, const Product& product, const Argumen
 }
 
 bool takes_deep_steps(const Product& product) {
+  if (!product.scaled)
+    return product.element_bytes() == 2 && product.pass == Sm90Pass::plain && !product.windowed &&
+           product.channels >= 512 && product.m * product.n <= 1 << 22;
   return product.element_bytes() == 1 && product.channels > 256 &&
          (product.m <= 256 || product.m * product.n <= 1 << 20);
 }

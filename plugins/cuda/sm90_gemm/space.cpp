@@ -68,7 +68,8 @@ bool fits(const Product& product, const Rows& rows, int tile_n) {
 /// since each takes the producer longer.
 std::vector<int> depths(const Product& product) {
   if (product.splits_f32) return {Sm90Spec::split_depth};
-  if (product.is_packed() || takes_deep_steps(product)) return {128, 256};
+  if (product.is_packed()) return {128, 256};
+  if (takes_deep_steps(product)) return {128 / product.element_bytes(), 256 / product.element_bytes()};
   if (product.scaled) return {128 / product.element_bytes()};
   if (product.pass == Sm90Pass::weight)
     return product.a.across && product.b.across ? std::vector{64, 128} : std::vector{128 / product.element_bytes()};
@@ -156,7 +157,8 @@ void add_tiles(const Target& target, const Product& product, bool swap, std::vec
       std::set<int> widths = filling_widths(target, product, rows.tile_m, swap ? 8 : 16);
       widths.insert(usual.begin(), usual.end());
       for (const int tile_n : widths) {
-        if (!fits(product, rows, tile_n)) continue;
+        const bool few_stages = !product.scaled && tile_k > 64 && rows.tile_m + tile_n > 224 && takes_deep_steps(product);
+        if (!fits(product, rows, tile_n) || few_stages) continue;
         Choices choices{rows.tile_m, tile_n, tile_k, rows.consumers, rows.pingpong};
         choices.swap = swap;
         add_schedules(target, product, choices, !usual.contains(tile_n), offers);

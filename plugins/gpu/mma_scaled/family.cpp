@@ -24,14 +24,8 @@ STROP_FITTED(Costs, mma_scaled_costs){.shared_issue = 1.72,
 
 namespace {
 
-/// Whether copies of 16 bytes can walk along the dimension that has this many after it.
-bool has_vectors(const Tensor& values, std::size_t after) {
-  const int width = 16 / size_of(values.dtype);
-  return vector_along(values, values.shape.size() - 1 - after, width) == width;
-}
-
 bool is_across(const plugin::Factor& b) {
-  return b.bits() == 16 && !has_vectors(b.values, 0) && has_vectors(b.values, 1);
+  return b.bits() == 16 && !has_vectors(b.values) && has_vectors(b.values, 1);
 }
 
 bool can_decode(const plugin::Factor& a, const plugin::Factor& b) {
@@ -78,7 +72,7 @@ class MmaScaled final : public JitFamily {
     if (!can_decode(a, b))
       return "needs b in 8 bits, packed, or in the 16 bits of a; with a in f32 or integers, b in integers";
     if (gemm.k() == 0 || std::max({gemm.k(), gemm.n(), a.lines()}) > 1 << 28) return "needs sizes from 1 to 2^28";
-    if (!has_vectors(a.values, 0) || (!has_vectors(b.values, 0) && !is_across(b)) || (b.packed && gemm.k() % 2 != 0))
+    if (!has_vectors(a.values) || (!has_vectors(b.values) && !is_across(b)) || (b.packed && gemm.k() % 2 != 0))
       return "needs the depth of a and of b in aligned runs of 16 bytes, or so the columns of a b in 16 bits";
     for (const plugin::Factor* each : {&a, &b}) {
       if (each->has_depth_blocks() && each->depth_block % MmaScaledSpec::slab != 0)

@@ -32,7 +32,7 @@ class LineCopies {
 #pragma unroll
     for (int i = 0; i < passes; ++i) {
       const i64 line = own_line(i) < count ? line_of(own_line(i)) : -1;
-      starts_[i] = line >= 0 ? origin_ + all.start(line) * size_of(of.type) : nullptr;
+      starts_[i] = line >= 0 ? all.bytes(line) : nullptr;
     }
   }
 
@@ -172,8 +172,8 @@ class Warp {
     for (int block = 0; block < blocks; ++block) {
       const u32 k = smaller<int>(step * spec.tile_k() + (depth_ * spec.slabs + block * spec.block_slabs) * spec.slab,
                                  tile_.p.k - 1);
-      const u32 of_a = k / static_cast<u32>(tile_.p.a_block.depth),
-                of_b = form.b.deep ? k / static_cast<u32>(tile_.p.b_block.depth) : 0;
+      const u32 of_a = tile_.p.a_block.by_depth.divide(k).quotient;
+      const u32 of_b = form.b.deep ? tile_.p.b_block.by_depth.divide(k).quotient : 0;
 #pragma unroll
       for (int j = 0; j < 2 * tokens; ++j) next_.a[block][j] = form.a.deep ? tile_.a().scale(a_blocks_[j], of_a) : 1;
 #pragma unroll

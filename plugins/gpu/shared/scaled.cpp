@@ -22,8 +22,8 @@ ScaledParams params_of(const plugin::ScaledGemm& gemm, int tile_m, int tile_n) {
     return each != nullptr ? ScaledParams::Matrix{nullptr, each->strides.end()[-2], each->strides.back()}
                            : ScaledParams::Matrix{};
   });
-  params.a_block = {gemm.a.line_block, gemm.a.depth_block};
-  params.b_block = {gemm.b.line_block, gemm.b.depth_block};
+  params.a_block = {gemm.a.line_block, gemm.a.depth_block, Divisor(gemm.a.depth_block)};
+  params.b_block = {gemm.b.line_block, gemm.b.depth_block, Divisor(gemm.b.depth_block)};
   params.m = gemm.m(), params.n = gemm.n(), params.k = gemm.k();
   params.down = most_row_tiles(gemm, tile_m);
   params.across = ceil_div(gemm.n(), tile_n);
@@ -42,6 +42,11 @@ Groups groups_of(const plugin::ScaledGemm& gemm, const Arguments& arguments) {
           .rows_stride = gemm.rows ? gemm.rows->strides[0] : 0,
           .count = narrow(gemm.batches()),
           .source_rows = narrow(gemm.a.lines())};
+}
+
+bool has_vectors(const Tensor& values, std::size_t after) {
+  const int width = 16 / size_of(values.dtype);
+  return vector_along(values, values.shape.size() - 1 - after, width) == width;
 }
 
 ScaledForm form_of(const plugin::ScaledGemm& gemm) {

@@ -18,6 +18,9 @@ struct Lines {
 
   /// In elements, or for a packed factor in bytes.
   __forceinline__ i64 start(i64 line) const { return batch.of[first] + line * p.matrices[first].line_stride; }
+  __forceinline__ const char* bytes(i64 line) const {
+    return static_cast<const char*>(p.matrices[first].data) + start(line) * size_of(of.type);
+  }
   __forceinline__ const ScaledParams::Block& block() const { return first == scaled_a ? p.a_block : p.b_block; }
 
   /// These two take the numbers of a block. A row that no row of A stands behind has none, and is negative.
@@ -29,6 +32,15 @@ struct Lines {
     if constexpr (of.has_zero)
       return static_cast<int>(load<of.type>(p.matrices[first + 2].data, place(first + 2, lines, depth)));
     return of.packed ? 8 : 0;
+  }
+
+  /// Where those of a block of lines start.
+  __forceinline__ const Storage<of.scale>* scales(i64 lines) const {
+    return static_cast<const Storage<of.scale>*>(p.matrices[first + 1].data) + place(first + 1, lines, 0);
+  }
+
+  __forceinline__ const Storage<of.type>* zeros(i64 lines) const {
+    return static_cast<const Storage<of.type>*>(p.matrices[first + 2].data) + place(first + 2, lines, 0);
   }
 
   __forceinline__ i64 block_of(i64 line) const { return line < 0 || block().lines == 1 ? line : line / block().lines; }
@@ -110,11 +122,11 @@ struct ScaledTile {
   }
 };
 
-/// The whole of a kernel.
-template <class Compute>
+/// The whole of a kernel. Unless this `waits` for the earlier ones, `compute` must.
+template <bool waits = true, class Compute>
 __forceinline__ void for_each_tile(const ScaledParams& p, Compute compute) {
   char* const shared = isa::shared_memory();
-  isa::await_earlier_grids();
+  if constexpr (waits) isa::await_earlier_grids();
   for (i64 index = blockIdx.x; index < p.tiles; index += gridDim.x) {
     compute(ScaledTile(p, index), shared);
     __syncthreads();

@@ -15,6 +15,9 @@ inline void* address_of(const std::optional<Operand>& operand, const Arguments& 
 
 Groups groups_of(const plugin::ScaledGemm& gemm, const Arguments& arguments);
 
+/// Whether copies of 16 bytes can walk along the dimension that has this many after it.
+bool has_vectors(const Tensor& values, std::size_t after = 0);
+
 ScaledForm form_of(const plugin::ScaledGemm& gemm);
 
 /// How many tiles of rows have work, on average: each group that has a row ends in the middle of one.

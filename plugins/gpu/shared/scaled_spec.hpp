@@ -36,6 +36,7 @@ struct ScaledParams {
 
   struct Block {
     i64 lines, depth;
+    Divisor by_depth;  ///< The same, for kernels whose depths have 31 bits.
   };
 
   Matrix matrices[scaled_tensors];
