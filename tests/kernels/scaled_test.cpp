@@ -198,6 +198,9 @@ TEST_P(ScaledProducts, MatchTheReference) {
   match_reference({scaled_row("gemm m=3 n=8 k=0 dtype=i8"), scaled_row("gemm m=0 n=8 k=16 dtype=e4m3 b_scale=column"),
                    scaled_row("grouped_gemm groups=70 m=40 n=8 k=16 dtype=bf16"),
                    scaled_row("gemm m=9 n=40 k=256 dtype=f32 b_dtype=u4 b_scale=64x1 b_zero=64x1"),
+                   scaled_row("gemm m=1 n=40 k=2848 dtype=bf16 b_dtype=u4 b_scale=128x1 epilogue=bias"),
+                   scaled_row("gemm m=3 n=50 k=416 dtype=f16 b_dtype=u4 b_scale=32x1 b_zero=32x1"),
+                   scaled_row("grouped_gemm groups=3 m=9 n=40 k=384 dtype=bf16 b_dtype=u4 b_scale=column gather=1"),
                    scaled_row("gemm m=20 n=40 k=160 dtype=u8 b_dtype=i8 a_zero=row b_zero=column"),
                    scaled_row("gemm m=32 n=48 k=256 dtype=i8"),
                    scaled_row("gemm m=32 n=48 k=256 dtype=e4m3 a_scale=tensor b_scale=tensor epilogue=bias_add"),
@@ -214,7 +217,7 @@ TEST_P(ScaledProducts, MatchItOverSeveralTilesInEachForm) {
         "dtype=i8", "dtype=i8 layout=tn a_scale=1x256 b_scale=column",
         "dtype=bf16 b_dtype=u4 b_scale=128x1 epilogue=bias", "dtype=f16 b_dtype=u4 b_scale=64x1 b_zero=64x1",
         "dtype=f16 b_dtype=u4 b_scale=32x1 b_zero=32x1"}) {
-    for (const std::string sizes : {"m=9 n=1000 k=2848", "m=2100 n=2600 k=1312"})
+    for (const std::string sizes : {"m=1 n=3000 k=9248", "m=9 n=1000 k=2848", "m=2100 n=2600 k=1312"})
       problems.push_back(scaled_row(fmt::format("gemm {} {}", sizes, form)));
   }
   for (const std::string form :

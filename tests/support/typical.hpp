@@ -45,6 +45,7 @@ inline std::vector<Problem> typical_operations() {
            "gemm m=4096 n=6144 k=4096 dtype=e4m3 out_dtype=bf16 a_scale=1x128 b_scale=128x128",
            "gemm m=1024 n=4096 k=4096 dtype=i8",
            "gemm m=16 n=6144 k=4096 dtype=bf16 b_dtype=u4 b_scale=128x1",
+           "gemm m=1 n=4096 k=14336 dtype=f16 b_dtype=u4 b_scale=32x1 b_zero=32x1",
            "grouped_gemm groups=8 m=8192 n=4096 k=4096 dtype=bf16 gather=1 gated=1 epilogue=silu",
            "quantise m=4096 n=4096 dtype=bf16 block=1x128",
        })

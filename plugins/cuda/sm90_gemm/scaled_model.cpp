@@ -8,8 +8,8 @@ struct ScaledCosts {
   double block, added_sum, decoded_slice;  ///< A consumer's instructions for each.
   double block_latency;
   /// Factors.
-  double fp8, integers, packed, grouped, deep_steps, split, two_strips, lone_consumer, three_consumers, more_blocks,
-      shared_a, shared_b, large_cluster, pingpong;
+  double fp8, integers, packed, narrow_packed, grouped, deep_steps, split, two_strips, lone_consumer, three_consumers,
+      more_blocks, shared_a, shared_b, large_cluster, pingpong;
 };
 
 STROP_FITTED(ScaledCosts, sm90_scaled_costs){.block = 256,
@@ -19,6 +19,7 @@ STROP_FITTED(ScaledCosts, sm90_scaled_costs){.block = 256,
                                              .fp8 = 1.15,
                                              .integers = 1.06,
                                              .packed = 1.08,
+                                             .narrow_packed = 0.76,
                                              .grouped = 1.04,
                                              .deep_steps = 0.959,
                                              .split = 0.954,
@@ -46,6 +47,7 @@ double scaled_factor(const LaunchPlan& plan) {
   for (const auto& [applies, each] : {std::pair(is_fp8(spec.input), own.fp8),
                                       {!is_real(spec.input), own.integers},
                                       {spec.packed, own.packed},
+                                      {spec.packed && spec.tile_n == 16, own.narrow_packed},
                                       {spec.grouped, own.grouped},
                                       {spec.tile_k > 128, own.deep_steps},
                                       {spec.split, own.split},

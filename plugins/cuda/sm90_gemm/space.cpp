@@ -157,7 +157,8 @@ void add_tiles(const Target& target, const Product& product, bool swap, std::vec
       std::set<int> widths = filling_widths(target, product, rows.tile_m, swap ? 8 : 16);
       widths.insert(usual.begin(), usual.end());
       for (const int tile_n : widths) {
-        const bool few_stages = !product.scaled && tile_k > 64 && rows.tile_m + tile_n > 224 && takes_deep_steps(product);
+        const bool few_stages =
+            !product.scaled && tile_k > 64 && rows.tile_m + tile_n > 224 && takes_deep_steps(product);
         if (!fits(product, rows, tile_n) || few_stages) continue;
         Choices choices{rows.tile_m, tile_n, tile_k, rows.consumers, rows.pingpong};
         choices.swap = swap;
@@ -192,7 +193,10 @@ std::vector<Config> space(const Target& target, const plugin::Problem& problem) 
 
 bool is_common(const Sm90Spec& spec) {
   if (spec.splits_f32) return spec.tile_n == 32 ? spec.consumers == 2 : spec.consumers > 1 && spec.tile_n % 64 == 0;
-  if (spec.row_bytes() > 128 || spec.swapped) return false;
+  if (spec.swapped) return false;
+  if (spec.row_bytes() > 128)
+    return spec.pass == Sm90Pass::plain && spec.tile_m == 64 && spec.consumers == 1 && !spec.split &&
+           (spec.tile_n == 32 || spec.tile_n == 48);
   // Loading the addend element by element leaves the largest tiles short of registers.
   if (spec.epilogue.has_addend && spec.addend == Sm90Addend::elements && spec.sums_per_thread() > 96) return false;
   struct Shape {

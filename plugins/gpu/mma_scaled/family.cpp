@@ -24,9 +24,7 @@ STROP_FITTED(Costs, mma_scaled_costs){.shared_issue = 1.72,
 
 namespace {
 
-bool is_across(const plugin::Factor& b) {
-  return b.bits() == 16 && !has_vectors(b.values) && has_vectors(b.values, 1);
-}
+bool is_across(const plugin::Factor& b) { return b.bits() == 16 && !has_vectors(b.values) && has_vectors(b.values, 1); }
 
 bool can_decode(const plugin::Factor& a, const plugin::Factor& b) {
   if (a.is_integer()) return b.is_integer() && !b.packed;
