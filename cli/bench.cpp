@@ -32,7 +32,7 @@ Json summarize(const Json& rows, const char* numerator, bool inverted = false) {
   return summary;
 }
 
-/// A peer that lacked the time to tune would flatter us.
+/// A peer that lacked the time to tune, or a core, would flatter us.
 Json with_tuned_peers(const Json& rows) {
   Json fair = Json::array();
   std::ranges::copy_if(rows, std::back_inserter(fair), [](const Json& row) { return !row.contains("peer_starved"); });

@@ -172,6 +172,11 @@ class Contest {
                      {"peer_fused", entrant.problem == own_.problem},
                      {"speedup", peer.us / times.front().us}});
     }
+    // OpenMP's threads wait a whole time slice for one that has lost its core, and do so steadily.
+    if (device_.id() == "cpu" && result["peer_us"] > 1000 && result["speedup"] > 10) {
+      result["peer_starved"] = true;
+      add_warning(result, "the vendor seems to have waited for a core");
+    }
     if (missed == 0) return;
     result["peer_starved"] = true;
     add_warning(result, fmt::format("the vendor had time for {} of {} configs", eligible - missed, eligible));

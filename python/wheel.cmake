@@ -13,6 +13,12 @@ if(highway_type STREQUAL SHARED_LIBRARY)
   install(FILES $<TARGET_FILE:hwy::hwy> DESTINATION lib RENAME $<TARGET_SONAME_FILE_NAME:hwy::hwy>)
 endif()
 
+# The notices of the libraries that are compiled in or come along.
+foreach(library IN ITEMS cli11 eigen3 fmt hwy magic protozero sqlite3 sqlitecpp xxhash yaml)
+  install(FILES /usr/share/doc/lib${library}-dev/copyright DESTINATION notices RENAME ${library} OPTIONAL)
+endforeach()
+install(FILES /usr/share/doc/nlohmann-json3-dev/copyright DESTINATION notices RENAME nlohmann-json OPTIONAL)
+
 # The plug-ins look for NVIDIA's libraries in its wheels too: CUDA 13 has one folder for all, and 12 has one for each.
 set(nvidia_folders cu13 cuda_nvrtc cublas cudnn)
 list(TRANSFORM nvidia_folders REPLACE ".+" "$ORIGIN/../../../nvidia/\\0/lib")

@@ -32,6 +32,7 @@ class Config {
 
   static Config parse(std::string_view text) {
     Config config;
+    config.entries_.reserve(text.empty() ? 0 : std::count(text.begin(), text.end(), ',') + 1);
     for (std::string_view rest = text; !rest.empty();) {
       const std::string_view entry = rest.substr(0, rest.find(','));
       rest.remove_prefix(std::min(rest.size(), entry.size() + 1));
@@ -48,9 +49,10 @@ class Config {
 
   std::string to_string() const {
     std::string text;
+    text.reserve(16 * entries_.size());
     for (const Entry& entry : entries_) {
       if (!text.empty()) text += ',';
-      text.append(entry.name).append("=").append(to_string(entry.value));
+      (text.append(entry.name) += '=').append(to_string(entry.value));
     }
     return text;
   }

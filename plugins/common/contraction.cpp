@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "common/arithmetic.hpp"
+#include "common/last_answer.hpp"
 
 namespace strop {
 namespace {
@@ -231,6 +232,10 @@ Contraction deepest_phase(const plugin::Problem& problem) {
     phase = phase * count_along(conv, dim) + std::ranges::max(phases_along(conv, dim), {}, &Phase::taps).first_pixel;
   }
   return contraction_of(conv, phase);
+}
+
+std::shared_ptr<const Contraction> remembered_phase(const plugin::Problem& problem) {
+  return last_answer(problem.key(), [&] { return std::make_shared<const Contraction>(deepest_phase(problem)); });
 }
 
 std::vector<Phase> phases_along(const plugin::Conv& conv, std::size_t dim) {

@@ -2,6 +2,8 @@
 // b[batch, depth, column], where each of those indices stands for a list of axes.
 #pragma once
 
+#include <memory>
+
 #include "strop/plugin/scaled_gemm.hpp"
 
 namespace strop {
@@ -71,6 +73,8 @@ Contraction contraction_of(const plugin::ScaledGemm& gemm);
 
 /// The phase with the most taps.
 Contraction deepest_phase(const plugin::Problem& problem);
+/// The same for estimates, which ask again for each config.
+std::shared_ptr<const Contraction> remembered_phase(const plugin::Problem& problem);
 
 /// A phase, along one dimension. Pixels `first_pixel`, `first_pixel + stride`... of x get their sums from the same
 /// taps, which lie at even distances. Taken from the last to the first, those slide over y with a stride of 1.

@@ -66,6 +66,23 @@ def test_threads_share_a_model_through_more_sizes_than_it_keeps(file, device):
             np.testing.assert_allclose(y, expected(x), 1e-4, 1e-4)
 
 
+def test_each_length_takes_its_own_part_of_a_table_of_positions(device, tmp_path):
+    table, wide = normal(RNG, 100, 96), normal(RNG, 96, 2000) / 8
+    nodes = [
+        helper.make_node("Shape", ["x"], ["length"], end=1),
+        helper.make_node("Slice", ["table", "zero", "length"], ["positions"]),
+        helper.make_node("Tanh", ["positions"], ["bounded"]),
+        helper.make_node("Add", ["x", "bounded"], ["placed"]),
+        helper.make_node("MatMul", ["placed", "w"], ["y"]),
+    ]
+    weights = {"table": table, "zero": np.zeros(1, np.int64), "w": wide}
+    onnx.save(network(nodes, weights, outputs=[("y", FLOAT, None)]), tmp_path / "model.onnx")
+    model = strop.Model.load(tmp_path / "model.onnx", device)
+    for length in (60, 90, 70, 100, 60):
+        x = normal(RNG, length, 96)
+        np.testing.assert_allclose(model(x=x)["y"], (x + np.tanh(table[:length])) @ wide, 1e-4, 1e-4)
+
+
 def test_wrong_inputs_are_named(file):
     model = strop.Model.load(file)
     with pytest.raises(TypeError, match=r"its inputs are \['x'\], but it was given \['z'\]"):

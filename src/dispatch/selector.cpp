@@ -184,6 +184,7 @@ const std::vector<Contender>& Selector::contenders(const Family& family) {
     reject("{}: {} has no config '{}' for this problem{}", task_.problem().operation(), named_family_,
            named_config_->to_string(), space.empty() ? "" : "; one that it has is '" + space[0].to_string() + "'");
   }
+  eligible.reserve(space.size());
   const std::size_t earlier_refusals = refusals_.size();
   for (Config& config : space) {
     std::optional<Contender> contender = asked_form(family, std::move(config));

@@ -1,5 +1,6 @@
 // Gives each step of a schedule its plan, and each tensor its place.
 #include <chrono>
+#include <ranges>
 #include <set>
 
 #include "dispatch/dispatcher.hpp"
@@ -211,9 +212,18 @@ void list_updated_inputs(BuiltGraph& built) {
 /// What the estimates alone say, so that a graph has the same steps before it is tuned and after.
 Judge judge_for(const Device& device, PlanOptions options) {
   options.select = Select::heuristic;
-  return Judge([&dispatcher = device.dispatcher(), options](const Problem& problem) {
-    const auto choice = dispatcher.foresee(problem, options_for({"", {}, problem}, options));
-    return choice ? choice->first.estimate.us : std::nullopt;
+  return Judge([&dispatcher = device.dispatcher(), options](std::span<const Problem> problems) {
+    std::vector<std::optional<double>> times(problems.size());
+    const auto estimate = [&](std::size_t index) {
+      const auto choice = dispatcher.foresee(problems[index], options_for({"", {}, problems[index]}, options));
+      if (choice) times[index] = choice->first.estimate.us;
+    };
+    if (options.heuristic) {
+      std::ranges::for_each(std::views::iota(std::size_t{0}, problems.size()), estimate);
+    } else {
+      for_each_index(problems.size(), estimate);
+    }
+    return times;
   });
 }
 

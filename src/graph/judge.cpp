@@ -5,16 +5,25 @@
 
 namespace strop::detail {
 
-std::optional<double> Judge::time_of(std::span<const Description> steps) try {
-  double total = 0;
-  for (const Description& step : steps) {
-    const Problem problem = make_problem(step);
-    const auto [known, fresh] = times_.try_emplace(problem.key());
-    if (fresh) known->second = estimate_(problem);
-    if (!known->second) return std::nullopt;
-    total += *known->second;
+std::optional<std::pair<double, double>> Judge::times_of(const Proposal& proposal) try {
+  std::vector<std::string> keys;
+  std::vector<Problem> fresh;
+  for (const auto* steps : {&proposal.before, &proposal.after}) {
+    for (const Description& step : *steps) {
+      Problem problem = make_problem(step);
+      std::string key = problem.key();
+      if (!times_.contains(key) && std::ranges::count(keys, key) == 0) fresh.push_back(std::move(problem));
+      keys.push_back(std::move(key));
+    }
   }
-  return total;
+  for (std::size_t index = 0; const std::optional<double>& us : estimate_(fresh)) times_[fresh[index++].key()] = us;
+  std::pair<double, double> totals;
+  for (std::size_t index = 0; index < keys.size(); ++index) {
+    const std::optional<double>& us = times_.at(keys[index]);
+    if (!us) return std::nullopt;
+    (index < proposal.before.size() ? totals.first : totals.second) += *us;
+  }
+  return totals;
 } catch (const Error&) {
   return std::nullopt;  // If the options are at fault, the steps that stay will say so.
 }
@@ -26,11 +35,11 @@ bool Judge::accepts(const Proposal& proposal) {
   const std::string choice = fmt::format("{}: {}", node, what);
   bool wanted = earlier_ ? earlier_->contains(choice) : portable;
   if (estimate_) {
-    const std::optional<double> fused = time_of(after);
-    const std::optional<double> apart = fused ? time_of(before) : std::nullopt;
-    wanted = apart && *fused <= *apart * benefit_of_doubt;
+    const auto times = times_of(proposal);
+    const auto [apart, fused] = times.value_or(std::pair(0.0, 0.0));
+    wanted = times && fused <= apart * benefit_of_doubt;
     if (!wanted) {
-      note(node, apart ? fmt::format("{}, but that is estimated at {:.1f} µs against {:.1f}", choice, *fused, *apart)
+      note(node, times ? fmt::format("{}, but that is estimated at {:.1f} µs against {:.1f}", choice, fused, apart)
                        : fmt::format("{}, but no eligible kernel is known to be faster at that", choice));
     }
   }

@@ -11,8 +11,8 @@ namespace strop::detail {
 
 class Judge {
  public:
-  /// A problem's time in microseconds. Nothing if no kernel takes it, or none has an estimate.
-  using Estimate = std::function<std::optional<double>(const Problem&)>;
+  /// Each problem's time in microseconds. Nothing if no kernel takes it, or none has an estimate.
+  using Estimate = std::function<std::vector<std::optional<double>>(std::span<const Problem>)>;
   using Choices = std::set<std::string>;
 
   struct Proposal {
@@ -36,7 +36,8 @@ class Judge {
   std::vector<std::string> notes_on(std::span<const std::string> nodes) const;
 
  private:
-  std::optional<double> time_of(std::span<const Description> steps);
+  /// Before and after. Nothing unless both are known.
+  std::optional<std::pair<double, double>> times_of(const Proposal& proposal);
 
   Estimate estimate_;
   std::optional<Choices> earlier_;

@@ -64,6 +64,14 @@ TEST_F(Report, HoldsTheRowsTheReasonsAndTheSearch) {
   EXPECT_EQ(folder.read("c.html"), folder.read("b.html"));
 }
 
+TEST_F(Report, APeerThatStallsOnTheCpuGivesNoFigure) {
+  const ScopedVariable sleepers("STROP_PLUGIN_PATH", toy_plugin("sleepers"));
+  const ScopedVariable stall("SLEEPERS_VENDOR_MS", "4");
+  const Json bench = Json::parse(run("bench gemm m=4 n=6 k=8 --device cpu --json --no-isolate").out);
+  EXPECT_WORDS(bench["rows"][0].value("warning", ""), "waited for a core");
+  EXPECT_TRUE(bench["summary"]["against_peer"].is_null());
+}
+
 TEST_F(Report, OnlyTuningSpendsTheBudgetAndAStarvedPeerIsFlagged) {
   const ScopedVariable sleepers("STROP_PLUGIN_PATH", toy_plugin("sleepers"));
   const std::string line = " --device cpu --json --no-isolate --csv @a.csv --budget-seconds ";

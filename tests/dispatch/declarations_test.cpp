@@ -23,11 +23,13 @@ class Declarations : public testing::Test {
 
   static void add_scale(detail::ProblemData& data) { data.operands.push_back({"b_scale", row_major(f32, {64})}); }
 
-  /// Of every family of the CPU and, where it is built, of a GPU.
+  /// Of every family of the CPU and of the GPUs that are built.
   std::set<std::string> takers(const Problem& problem) const {
     std::set<std::string> names;
     for (const FamilyInfo& family : context.registry().filtered({.operation = "gemm"}).families) {
-      const Device device = family.platform == "cpu" ? context.device("cpu") : context.architecture("sm_90");
+      const Device device = family.platform == "cpu"
+                                ? context.device("cpu")
+                                : context.architecture(family.platform == "hip" ? "gfx942" : "sm_90");
       if (!device.explain(problem, {.kernel = family.name}).ranking.empty()) names.insert(family.name);
     }
     return names;

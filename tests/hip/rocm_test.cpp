@@ -170,6 +170,7 @@ TEST(WithoutRocm, DevicesSaysWhyAndArchitecturesAreStillExplained) {
   const ScopedVariable runtime("STROP_HIP_RUNTIME", "absent");
   const ScopedVariable compiler("STROP_HIPRTC", "absent");
   const Sandbox sandbox;
+  const ScopedVariable cache("STROP_TEST_CACHE_DIR", sandbox.directory() / "empty");
   EXPECT_WORDS(run_strop(sandbox, "devices").out, "no HIP runtime", "STROP_HIP_RUNTIME");
   EXPECT_WORDS(run_strop(sandbox, "kernels --arch gfx942").out, "hip_matrix_gemm", "hip_row_norm");
   EXPECT_WORDS(run_strop(sandbox, "explain --arch gfx1201:xnack- gemm m=512 n=512 k=512 dtype=f16").out, "RX 9070 XT",

@@ -111,6 +111,24 @@ TEST_P(Problems, ManyConfigsOfTypicalLayers) {
   check(cases, 4);
 }
 
+TEST_P(Problems, HoppersDeepSteps) {
+  if (device().target().architecture != "sm_90") GTEST_SKIP() << "it is for Hopper";
+  std::vector<Problem> problems{Layer{.c = 128, .k = 72, .h = 15, .w = 13}.conv(),
+                                Layer{.n = 1, .c = 512, .k = 80, .h = 7, .w = 7, .stride = 2, .groups = 2}.conv()};
+  for (const char* layout : {"nt", "nn", "tn", "tt"})
+    problems.emplace_back(Product{.m = 200, .k = 2184, .layout = layout}.gemm(bf16));
+  for (const Problem& problem : problems) {
+    std::vector<Ranked> deep = device().explain(problem, {.kernel = "sm90_gemm"}).ranking;
+    std::erase_if(deep, [](const Ranked& each) { return each.candidate.config.integer("tile_k") != 128; });
+    ASSERT_FALSE(deep.empty()) << problem.key();
+    for (std::size_t index = 0; index < deep.size(); index += 1 + deep.size() / 5) {
+      const std::string name = deep[index].candidate.name();
+      EXPECT_EQ(device().verify(device().plan(problem, {.kernel = name})).reason, "")
+          << name << " on " << problem.key();
+    }
+  }
+}
+
 // A persistent block must carry its pipeline from one tile to the next.
 TEST_P(Problems, SeveralTilesForEachBlock) {
   if (low_effort()) GTEST_SKIP() << "too large for low effort";

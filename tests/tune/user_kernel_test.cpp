@@ -331,7 +331,7 @@ TEST_F(UserSpec, AFaultInTheSpecIsNamed) {
     cpu().tune(changed);
   };
   EXPECT_ERROR(tune([](KernelSpec& s) { s.source = "absent.c"; }), invalid_argument, "absent.c", "No such file");
-  EXPECT_ERROR(tune([](KernelSpec& s) { s.language = "OpenCL"; }), unsupported, "opencl", "CUDA, C or C++");
+  EXPECT_ERROR(tune([](KernelSpec& s) { s.language = "OpenCL"; }), unsupported, "opencl", "CUDA, HIP, C or C++");
   EXPECT_ERROR(tune([](KernelSpec& s) { s.language = "CUDA"; }), unsupported, "needs a cuda device");
   EXPECT_ERROR(tune([](KernelSpec& s) { s.types = {"f32", "f64"}; }), invalid_argument, "with_type");
   EXPECT_ERROR(tune([](KernelSpec& s) { s.restrictions = {"p > 2"}; }), invalid_argument, "leave no config");

@@ -1,6 +1,7 @@
 // A problem as a plug-in sees it.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <string>
@@ -113,14 +114,15 @@ class Problem {
   /// Bytes that are equal for equal problems, to key a cache with.
   std::string key() const {
     std::string bytes(operation());
+    bytes.reserve(128 * (raw_->tensor_count + 1));
     const auto add = [&bytes](std::string_view name, std::span<const std::int64_t> values) {
-      bytes.append(name).append(1, '\0').append(std::to_string(values.size())).append(1, '\0');
+      ((bytes.append(name) += '\0') += std::to_string(values.size())) += '\0';
       if (!values.empty()) bytes.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
     };
     for (const strop_tensor* tensor : std::span(raw_->tensors, raw_->tensor_count)) {
       add(tensor->name, {tensor->shape, tensor->rank});
       add(tensor->dtype, {tensor->strides, tensor->rank});
-      add("", Dims{tensor->alignment, tensor->flags});
+      add("", std::array<std::int64_t, 2>{tensor->alignment, tensor->flags});
     }
     for (const strop_attribute* attribute : std::span(raw_->attributes, raw_->attribute_count)) {
       add(attribute->name, {attribute->values, attribute->count});

@@ -159,6 +159,7 @@ void LaunchPlan::plan_layout(const Target& target, const Product& product) {
     shared_bytes = listing + (spec.grouped ? narrow(product.batches() + 1) * Sm90Spec::group_bytes : 0);
   };
   place(static_cast<int>(std::min<std::int64_t>(Sm90Spec::most_stages, i64{rounds()} * depth.steps_per_split)));
+  if (shared_bytes > limit) place(std::clamp(limit / (a_bytes + streamed), 1, layout.stages));
   while (shared_bytes > limit && layout.stages > 1) place(layout.stages - 1);
 }
 

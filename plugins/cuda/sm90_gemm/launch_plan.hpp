@@ -51,6 +51,9 @@ struct LaunchPlan {
   void plan_layout(const Target& target, const Product& product);
 };
 
+/// Whether steps of 256 bytes are on offer. Small tiles have too little work in one of 128.
+bool takes_deep_steps(const Product& product);
+
 std::vector<Config> space(const Target& target, const plugin::Problem& problem);
 
 inline bool swaps(const Config& config) { return config.find("swap") != nullptr; }

@@ -105,9 +105,14 @@ class ALoader {
 
   __forceinline__ void load(const Ring& ring, const DepthCursor& at) const {
     if constexpr (spec.a_windows() > 0) {
-      isa::load_pixels<spec.windows>(ring.a() + skipped_rows_ * spec.row_bytes(), map_, ring.full(), sharers_.blocks,
-                                     tile_.inner_batch * p_.pixels.channels_per_batch + at.k, corner_.pixel,
-                                     corner_.image, at.shift);
+      constexpr int parts = ceil_div(spec.row_bytes(), 128);
+#pragma unroll
+      for (int part = 0; part < parts; ++part) {
+        isa::load_pixels<spec.windows>(
+            ring.a() + (part * p_.layout.a_rows + skipped_rows_) * (spec.row_bytes() / parts), map_, ring.full(),
+            sharers_.blocks, tile_.inner_batch * p_.pixels.channels_per_batch + at.k + part * spec.tile_k / parts,
+            corner_.pixel, corner_.image, at.shift);
+      }
     } else {
       boxes(at, [&](int offset, isa::Coordinates box) {
         isa::load_box(ring.a() + offset, map_, ring.full(), sharers_.blocks, box);

@@ -124,14 +124,6 @@ void bind_scales(Sm90ScaledParams& params, const Product& product, const Argumen
   params.gathered = static_cast<const char*>(a.values.address(arguments));
 }
 
-bool takes_deep_steps(const Product& product) {
-  if (!product.scaled)
-    return product.element_bytes() == 2 && product.pass == Sm90Pass::plain && !product.windowed &&
-           product.channels >= 512 && product.m * product.n <= 1 << 22;
-  return product.element_bytes() == 1 && product.channels > 256 &&
-         (product.m <= 256 || product.m * product.n <= 1 << 20);
-}
-
 bool suits_scaled(const Sm90Spec& spec, const Choices& choices) {
   const int spans = spec.tile_n / std::gcd(spec.tile_n, Sm90Spec::scaled_columns);
   const int most_kept = (spec.consumers == 3 ? 160 : 232) - (spec.gathers ? 36 : 28);

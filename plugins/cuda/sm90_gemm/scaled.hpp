@@ -18,9 +18,6 @@ bool suits_scaled(const Sm90Spec& spec, const Choices& choices);
 /// As `is_common`.
 bool is_common_for_scaled(const Product& product, const Sm90Spec& spec);
 
-/// Whether steps of 256 bytes are on offer. Small tiles have too little work in one of 128.
-bool takes_deep_steps(const Product& product);
-
 /// What a step costs each consumer beside its multiplications, in cycles.
 struct BlockCycles {
   double issuing = 0;

@@ -158,7 +158,7 @@ void add_tiles(const Target& target, const Product& product, bool swap, std::vec
       widths.insert(usual.begin(), usual.end());
       for (const int tile_n : widths) {
         const bool few_stages =
-            !product.scaled && tile_k > 64 && rows.tile_m + tile_n > 224 && takes_deep_steps(product);
+            !product.scaled && tile_k > 64 && rows.tile_m + tile_n > 192 && takes_deep_steps(product);
         if (!fits(product, rows, tile_n) || few_stages) continue;
         Choices choices{rows.tile_m, tile_n, tile_k, rows.consumers, rows.pingpong};
         choices.swap = swap;
@@ -169,6 +169,13 @@ void add_tiles(const Target& target, const Product& product, bool swap, std::vec
 }
 
 }  // namespace
+
+bool takes_deep_steps(const Product& product) {
+  const std::int64_t outputs = product.m * product.n;
+  if (product.element_bytes() == 1) return product.channels > 256 && (product.m <= 256 || outputs <= 1 << 20);
+  return !product.scaled && product.element_bytes() == 2 && product.pass == Sm90Pass::plain && outputs <= 1 << 22 &&
+         product.taps * product.channels >= 512 && (!product.windowed || product.channels % 128 == 0);
+}
 
 std::vector<Config> space(const Target& target, const plugin::Problem& problem) {
   const Product product(problem);
@@ -195,7 +202,7 @@ bool is_common(const Sm90Spec& spec) {
   if (spec.splits_f32) return spec.tile_n == 32 ? spec.consumers == 2 : spec.consumers > 1 && spec.tile_n % 64 == 0;
   if (spec.swapped) return false;
   if (spec.row_bytes() > 128)
-    return spec.pass == Sm90Pass::plain && spec.tile_m == 64 && spec.consumers == 1 && !spec.split &&
+    return spec.windows == 0 && spec.tile_m == 64 && spec.consumers == 1 && !spec.split &&
            (spec.tile_n == 32 || spec.tile_n == 48);
   // Loading the addend element by element leaves the largest tiles short of registers.
   if (spec.epilogue.has_addend && spec.addend == Sm90Addend::elements && spec.sums_per_thread() > 96) return false;

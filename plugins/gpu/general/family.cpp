@@ -69,7 +69,8 @@ class General final : public JitFamily {
 
   // A multiprocessor issues four warps' instructions a cycle, once it has enough warps to cover their latency.
   Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& config) const override {
-    const Contraction problem = deepest_phase(raw);
+    const auto remembered = remembered_phase(raw);
+    const Contraction& problem = *remembered;
     const Tiling tiling = Tiling::from(config);
     const GeneralSpec spec = spec_of(problem, config);
     const double loads = (real(tiling.m) / spec.a.vector + real(tiling.n) / spec.b.vector) * tiling.k / spec.threads();

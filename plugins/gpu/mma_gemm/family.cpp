@@ -104,7 +104,8 @@ class MmaGemm final : public JitFamily {
   }
 
   Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& config) const override {
-    const Contraction problem = deepest_phase(raw);
+    const auto remembered = remembered_phase(raw);
+    const Contraction& problem = *remembered;
     const Tiling tiling = Tiling::from(config);
     const MmaSpec spec = spec_of(problem, config);
     const double blocks = real(ceil_div(tiling.blocks(problem), target.units));

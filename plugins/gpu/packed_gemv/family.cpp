@@ -108,8 +108,7 @@ class PackedGemv final : public JitFamily {
                                                      smooth_max(costs.own_issue * issue, costs.memory_latency / 2));
     const double cycles = smooth_max(busy, chain) + blocks * spec.rows * spec.columns * costs.output;
     return {.us = costs.launch_us + (blocks >= together ? costs.crowding_us : 0) +
-                  smooth_max(1e6 * cycles / target.clock_hz,
-                             1e6 * tensor_bytes(gemm) / target.bandwidth)};
+                  smooth_max(1e6 * cycles / target.clock_hz, 1e6 * tensor_bytes(gemm) / target.bandwidth)};
   }
 
  private:

@@ -90,7 +90,8 @@ class MatrixGemm final : public JitFamily {
 
   // A block's loads are one step ahead, so only other blocks can hide the rest of their latency.
   Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& config) const override {
-    const Contraction problem = deepest_phase(raw);
+    const auto remembered = remembered_phase(raw);
+    const Contraction& problem = *remembered;
     const Tiling tiling = Tiling::from(config);
     const MatrixGemmSpec spec = spec_of(target, problem, config);
     const MatrixStep step{.type = problem.a.dtype,

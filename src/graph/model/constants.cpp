@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <set>
 
 #include "dispatch/choice.hpp"
@@ -40,10 +41,12 @@ class Preparation {
   const std::set<std::size_t>& kept() const { return kept_; }
   std::vector<Memory>& memory() { return memory_; }
 
-  /// Computes what `memory` lacks of those items. What only leads to them is let go as soon as it has been read.
-  void complete() {
+  /// Computes what `memory` lacks of those items. What only leads to them is let go as soon as it has been read, but
+  /// for the items that it returns.
+  std::set<std::size_t> complete() {
     const std::vector<const Job*> jobs = due_jobs();
-    if (jobs.empty()) return;
+    if (jobs.empty()) return {};
+    const std::set<std::size_t> spared = worth_sparing(jobs);
     std::map<std::size_t, const Job*> last_uses;
     for (const Job* job : jobs) {
       for (const auto* items : {&job->reads, &job->writes}) {
@@ -55,9 +58,10 @@ class Preparation {
       run(*job, stream.get());
       processor().synchronize(stream.get());
       for (const std::size_t item : job->reads) {
-        if (last_uses[item] == job && !kept_.contains(item)) memory_[item].reset();
+        if (last_uses[item] == job && !kept_.contains(item) && !spared.contains(item)) memory_[item].reset();
       }
     }
+    return spared;
   }
 
   ConstantStore::Ready finish(const std::shared_ptr<const BuiltGraph>& built) const {
@@ -140,6 +144,22 @@ class Preparation {
       if (is_due(job)) due.push_back(&job);
     }
     return due;
+  }
+
+  /// Where the jobs read only a small part of the weights, such as a table of positions, the next size will too.
+  std::set<std::size_t> worth_sparing(std::span<const Job* const> jobs) const {
+    constexpr std::size_t largest_share = 16;
+    std::set<std::size_t> sources;
+    for (const Job* job : jobs) {
+      std::ranges::copy_if(job->reads, std::inserter(sources, sources.end()), [&](std::size_t item) {
+        return item < slots_.size() && slots_[item].home == Slot::Home::caller && !kept_.contains(item);
+      });
+    }
+    const auto total = [&](const std::set<std::size_t>& items) {
+      return std::transform_reduce(items.begin(), items.end(), std::size_t{0}, std::plus(),
+                                   [&](std::size_t item) { return bytes_of(item); });
+    };
+    return total(sources) * largest_share <= total(kept_) ? sources : std::set<std::size_t>();
   }
 
   std::size_t bytes_of(std::size_t item) const {
@@ -231,7 +251,10 @@ ConstantStore::Ready ConstantStore::prepare(const GraphPlan& plan, const std::ma
     if (const auto found = shared_.find(signatures[item]); found != shared_.end())
       preparation.memory()[item] = found->second.lock();
   }
-  preparation.complete();
+  std::vector<Memory> spared;
+  for (const std::size_t item : preparation.complete())
+    shared_[signatures[item]] = spared.emplace_back(preparation.memory()[item]);
+  if (!spared.empty()) spared_ = std::move(spared);
   for (const std::size_t item : preparation.kept()) shared_[signatures[item]] = preparation.memory()[item];
   return preparation.finish(plan.built());
 }

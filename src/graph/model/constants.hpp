@@ -39,6 +39,7 @@ class ConstantStore {
  private:
   std::mutex mutex_;
   std::map<std::string, std::weak_ptr<void>> shared_;  ///< By a digest of how each came to be.
+  std::vector<std::shared_ptr<void>> spared_;          ///< Weights that no plan reads, but that each new size needs.
 };
 
 }  // namespace strop::detail

@@ -1,7 +1,7 @@
 // GEMM families whose kernels sleep, for the benchmark's tests. Each run of the native one is logged.
 //
 // SLEEPERS_MS lists the milliseconds of the native kernel's runs, one digit each, and repeats. The vendor has three
-// configs, which do not sleep. SLEEPERS_LOAD_MS is how long the native one takes to load.
+// configs, which sleep only by SLEEPERS_VENDOR_MS. SLEEPERS_LOAD_MS is how long the native one takes to load.
 #include <thread>
 
 #include "plugins/toys/naive.hpp"
@@ -16,7 +16,8 @@ std::string sleep_setting(const char* name) {
 
 class Sleep final : public plugin::Kernel {
  public:
-  Sleep(plugin::Host host, std::unique_ptr<plugin::Kernel> kernel) : host_(host), kernel_(std::move(kernel)) {}
+  Sleep(plugin::Host host, std::unique_ptr<plugin::Kernel> kernel, const char* setting)
+      : host_(host), kernel_(std::move(kernel)), pattern_(sleep_setting(setting)) {}
 
   void run(const plugin::Arguments& arguments) const override {
     host_.log(STROP_LOG_INFO, "sleeper ran");
@@ -27,7 +28,7 @@ class Sleep final : public plugin::Kernel {
  private:
   plugin::Host host_;
   std::unique_ptr<plugin::Kernel> kernel_;
-  std::string pattern_ = sleep_setting("SLEEPERS_MS");
+  std::string pattern_;
   mutable std::size_t runs_ = 0;
 };
 
@@ -53,9 +54,11 @@ class Sleeper final : public plugin::Family {
 
   std::unique_ptr<plugin::Kernel> load(const Target& /*target*/, const plugin::Problem& problem,
                                        const Config& /*config*/, std::string_view /*binary*/) const override {
+    if (vendor_ && sleep_setting("SLEEPERS_VENDOR_MS") != "0")
+      return std::make_unique<Sleep>(host_, make_naive(problem, 0), "SLEEPERS_VENDOR_MS");
     if (vendor_) return make_naive(problem, 0);
     std::this_thread::sleep_for(std::chrono::milliseconds(std::stoi(sleep_setting("SLEEPERS_LOAD_MS"))));
-    return std::make_unique<Sleep>(host_, make_naive(problem, 0));
+    return std::make_unique<Sleep>(host_, make_naive(problem, 0), "SLEEPERS_MS");
   }
 
  private:
