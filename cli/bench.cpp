@@ -209,8 +209,8 @@ Exit measure(const Options& options, const Setup& setup, const formats::Workload
   if (graph) add_shares(benchmark, !options.json);
   if (const std::size_t starved = loop.rows().size() - with_tuned_peers(loop.rows()).size(); starved != 0) {
     print_note(
-        fmt::format("warning: the speed against the vendor leaves out {}, for which it had too little time; run "
-                    "this again to go on tuning",
+        fmt::format("warning: the speed against the vendor leaves out {}, for which it lacked time or a core; run "
+                    "this again, on a quiet machine",
                     counted(starved, "row")));
   }
   return std::max(status, publish(options, benchmark, baseline));

@@ -66,9 +66,10 @@ __global__ void twice(float* y, const float* x, int n) {
 }'''
 x = np.arange(300, dtype=np.float32)
 arguments = [np.zeros_like(x), x, np.int32(300)]
-results, _ = strop.tune_kernel(
+results, environment = strop.tune_kernel(
     "twice", source, 300, arguments, {"block_size_x": [64, 128]}, answer=[2 * x, None, None], lang="HIP"
 )
+print(environment)
 assert [isinstance(each["time"], float) for each in results] == [True, False], results
 assert (strop.run_kernel("twice", source, 300, arguments, {"block_size_x": 64}, lang="HIP")[0] == 2 * x).all()
 """

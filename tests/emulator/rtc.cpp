@@ -65,6 +65,7 @@ int STROP_RTC_FUNCTION(CompileProgram)(Program* program, int count, const char* 
     fs::create_directories((folder / path).parent_path());
     std::ofstream(folder / path) << text;
   }
+  // NOLINTNEXTLINE(bugprone-command-processor): the tests' own compiler, on files of their own.
   const int status = std::system(fmt::format("cd '{}' && {} -I. -o kernel.bin 2>log", name, command).c_str());
   program->log = contents(folder / "log");
   program->binary = contents(folder / "kernel.bin");
