@@ -16,6 +16,8 @@ std::optional<std::string> fault_of(const Setup& setup, const Problem& problem, 
   const detail::Witness witness(setup.device.dispatcher().library().families);
   const Measurement random = witness.check(problem, *plan.choice().kernel);
   if (!random.ok()) return random.reason;
+  // A vendor's kernel may skip the padding, through which a NaN in dy would reach every tap.
+  if (candidate.engine == Engine::vendor && problem.operation() == "conv_backward_weight") return "";
   const Measurement spoilt = witness.check_with_nan(problem, *plan.choice().kernel);
   return spoilt.ok() ? "" : "with a NaN in its input, " + spoilt.reason;
 } catch (const Error& error) {

@@ -383,8 +383,9 @@ TEST_P(RewritesOn, KeepATransformerBlocksResult) {
 
 TEST_P(RewritesOn, AnExcitationsScaleRidesOnTheNextConvolution) {
   const bool cpu = GetParam() == "cpu";
+  const bool small = low_effort() && device().target().architecture != "sm_90";  // There it pays only on a large image.
   const GraphPlan plan =
-      expect_unchanged(squeezed_block(cpu ? f32 : f16, {4, 96, low_effort() ? 7 : 56, 28}), cpu ? 2e-5 : 5e-3);
+      expect_unchanged(squeezed_block(cpu ? f32 : f16, {4, 96, small ? 7 : 56, 28}), cpu ? 2e-5 : 5e-3);
   const bool rides = device().target().platform != "hip";
   EXPECT_EQ(operations_of(plan.steps()), rides ? "pool conv:sigmoid conv" : "pool conv:sigmoid pointwise conv")
       << plan.explain();

@@ -32,6 +32,13 @@ TEST_F(OneDnn, ComputesInTheChildOfAFork) {
   }
 }
 
+TEST_F(OneDnn, IsNotFaultedForSkippingThePadding) {
+  const Finished finished = run_strop(
+      sandbox(),
+      "check --device cpu --kernel onednn conv_backward_weight n=2 c=16 h=9 w=9 k=24 r=3 s=3 pad=1 dtype=f32");
+  EXPECT_EQ(finished.status, 0) << finished;
+}
+
 TEST_F(OneDnn, ServesBothGradientsWithEachOfItsKernels) {
   const Tensor x = nhwc(f32, {2, 16, 9, 11});
   const Tensor dy = nhwc(f32, {2, 32, 5, 6});
