@@ -8,6 +8,12 @@
 namespace strop::cli {
 namespace {
 
+bool is_padded(const Problem& problem) {
+  return std::ranges::any_of(problem.attributes(), [](const Attribute& each) {
+    return each.name.starts_with("padding") && std::ranges::max(each.values) > 0;
+  });
+}
+
 /// Why it is wrong; empty if it is right. A vendor's library may withdraw a candidate that it has listed.
 std::optional<std::string> fault_of(const Setup& setup, const Problem& problem, const Candidate& candidate) try {
   PlanOptions options = setup.plan;
@@ -17,7 +23,8 @@ std::optional<std::string> fault_of(const Setup& setup, const Problem& problem, 
   const Measurement random = witness.check(problem, *plan.choice().kernel);
   if (!random.ok()) return random.reason;
   // A vendor's kernel may skip the padding, through which a NaN in dy would reach every tap.
-  if (candidate.engine == Engine::vendor && problem.operation() == "conv_backward_weight") return "";
+  if (candidate.engine == Engine::vendor && problem.operation() == "conv_backward_weight" && is_padded(problem))
+    return "";
   const Measurement spoilt = witness.check_with_nan(problem, *plan.choice().kernel);
   return spoilt.ok() ? "" : "with a NaN in its input, " + spoilt.reason;
 } catch (const Error& error) {

@@ -214,9 +214,8 @@ class STROP_API Graph {
   Graph();
   explicit Graph(const GraphOptions& options);
   explicit Graph(detail::GraphData data);
-  Graph(const Graph& other);
-  Graph& operator=(const Graph& other);
-  ~Graph();
+  Graph(const Graph& other) = default;
+  Graph& operator=(const Graph& other) = default;
 
   TensorId input(const TensorSpec& spec);
   TensorId input(std::string name, const Tensor& tensor);
@@ -304,7 +303,9 @@ class STROP_API Graph {
   const detail::GraphData& data() const { return *data_; }
 
  private:
-  std::unique_ptr<detail::GraphData> data_;
+  detail::GraphData& own_data();
+
+  std::shared_ptr<detail::GraphData> data_;  ///< Copies share it until one of them changes.
 };
 
 }  // namespace strop

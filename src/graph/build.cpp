@@ -1,7 +1,9 @@
 // Gives each step of a schedule its plan, and each tensor its place.
+#include <array>
 #include <chrono>
 #include <ranges>
 #include <set>
+#include <unordered_set>
 
 #include "dispatch/dispatcher.hpp"
 #include "graph/arena.hpp"
@@ -82,11 +84,11 @@ class StepPlanner {
       : dispatcher_(device.dispatcher()), options_(options), saved_(saved.kernels) {}
 
   void plan(std::vector<GraphStep>& steps) const {
-    std::map<std::pair<std::string, bool>, const GraphStep*> first_of_kind;
+    std::array<std::unordered_map<Problem, const GraphStep*, ProblemHash>, 2> first_of_kind;
     std::vector<GraphStep*> distinct;
     std::vector<const GraphStep*> models;
     for (GraphStep& step : steps) {
-      const auto [first, fresh] = first_of_kind.try_emplace({step.problem.key(), step.once}, &step);
+      const auto [first, fresh] = first_of_kind[step.once ? 1 : 0].try_emplace(step.problem, &step);
       if (fresh) distinct.push_back(&step);
       models.push_back(first->second);
     }
@@ -231,7 +233,7 @@ Judge judge_for(const Device& device, PlanOptions options) {
 bool is_served(const Schedule& schedule, const Device& device, const PlanOptions& options, const Saved& saved) {
   const bool bound =
       !options.kernel.empty() || options.kernel_set || options.heuristic || options.engines == Engines::vendor;
-  std::set<std::string> seen;
+  std::unordered_set<Problem, ProblemHash> seen;
   return std::ranges::all_of(schedule.steps, [&](const GraphStep& step) {
     const Schema& schema = *step.problem.data().schema;
     const bool extended =
@@ -239,7 +241,7 @@ bool is_served(const Schedule& schedule, const Device& device, const PlanOptions
                             [&](const Operand& each) { return schema.operand(each.name)->extension; }) ||
         std::ranges::any_of(step.problem.attributes(),
                             [&](const Attribute& each) { return schema.attribute(each.name)->extension; });
-    if (!(extended || (bound && schema.product)) || !seen.insert(step.problem.key()).second) return true;
+    if (!(extended || (bound && schema.product)) || !seen.insert(step.problem).second) return true;
     if (extended && !saved.kernels.empty() && !saved.kernels.contains(step.problem.key())) return false;
     try {
       return device.dispatcher().foresee(step.problem, options_for(step, options)).has_value();

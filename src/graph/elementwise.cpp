@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "problem/dimensions.hpp"
 #include "problem/epilogue.hpp"
 #include "problem/fail.hpp"
 #include "strop/plugin/integers.hpp"
-#include "strop/pointwise.hpp"
 
 namespace strop::detail {
 namespace {
@@ -187,13 +187,13 @@ Tensor elementwise_tensor(const GraphNode& node, std::span<const GraphNode> node
     if (!std::isfinite(static_cast<float>(value))) reject("{} is {}, but must be finite in f32", name, value);
   }
   if (node.is("batch_norm")) check_batch_norm(node, nodes);
-  std::vector<Tensor> tensors;
+  std::vector<Operand> tensors;
   for (const std::size_t index : tensor_operands(node, nodes)) {
     require_elementwise_type({node.type->name, nodes[index].name()}, nodes[index].tensor.dtype);
-    tensors.push_back({f32, nodes[index].tensor.shape, nodes[index].tensor.strides});
+    tensors.push_back({nodes[index].name(), {f32, nodes[index].tensor.shape, nodes[index].tensor.strides}});
   }
   if (tensors.empty()) reject("one of its operands must be no number");
-  Tensor result = Pointwise{tensors.front(), tensors[tensors.size() / 2], {}, tensors.back()}.output();
+  Tensor result = broadcast_together("pointwise", tensors);
   result.dtype = node.is("batch_norm") ? nodes[node.operands[0]].tensor.dtype : result_type(node, nodes);
   return result;
 }

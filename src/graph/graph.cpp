@@ -51,17 +51,15 @@ Description product_settings(const char* op, Description settings, std::optional
 }  // namespace
 
 Graph::Graph() : Graph(GraphOptions{}) {}
-Graph::Graph(const GraphOptions& options) : data_(std::make_unique<detail::GraphData>(options)) {}
-Graph::Graph(detail::GraphData data) : data_(std::make_unique<detail::GraphData>(std::move(data))) {}
-Graph::Graph(const Graph& other) : Graph(*other.data_) {}
-Graph::~Graph() = default;
+Graph::Graph(const GraphOptions& options) : data_(std::make_shared<detail::GraphData>(options)) {}
+Graph::Graph(detail::GraphData data) : data_(std::make_shared<detail::GraphData>(std::move(data))) {}
 
-Graph& Graph::operator=(const Graph& other) {
-  if (this != &other) data_ = std::make_unique<detail::GraphData>(*other.data_);
-  return *this;
+detail::GraphData& Graph::own_data() {
+  if (data_.use_count() > 1) data_ = std::make_shared<detail::GraphData>(*data_);
+  return *data_;
 }
 
-TensorId Graph::input(const TensorSpec& spec) { return data_->add({.declared = spec}, {}); }
+TensorId Graph::input(const TensorSpec& spec) { return own_data().add({.declared = spec}, {}); }
 
 TensorId Graph::input(std::string name, const Tensor& tensor) {
   return input({.name = std::move(name),
@@ -72,7 +70,7 @@ TensorId Graph::input(std::string name, const Tensor& tensor) {
                 .constant = tensor.constant});
 }
 
-TensorId Graph::output(TensorId result, const TensorSpec& spec) { return data_->mark_output(result, spec); }
+TensorId Graph::output(TensorId result, const TensorSpec& spec) { return own_data().mark_output(result, spec); }
 
 TensorId Graph::node(Description settings, const std::vector<std::optional<TensorId>>& operands, std::string name) {
   const detail::NodeType* type = detail::find_named(detail::node_types(), settings.operation);
@@ -88,7 +86,7 @@ TensorId Graph::node(Description settings, const std::vector<std::optional<Tenso
     detail::reject("graph: {} takes {}, but is given {} tensors", type->name, fmt::join(type->inputs, ", "),
                    given.size());
   std::erase_if(settings.attributes, [](const Attribute& each) { return each.values.empty() && each.text.empty(); });
-  return data_->add(
+  return own_data().add(
       {.type = type, .declared = {.name = std::move(name)}, .settings = std::move(settings), .skipped = *skipped},
       given);
 }

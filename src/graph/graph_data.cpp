@@ -25,12 +25,20 @@ std::size_t GraphData::index_of(TensorId id) const {
 }
 
 std::size_t GraphData::index_of(std::string_view name) const {
-  const auto found = by_name_.find(name);
+  const auto found = by_name_.find(std::string(name));
   if (found == by_name_.end()) reject("graph: no tensor is named '{}'", name);
   return found->second;
 }
 
 void GraphData::reserve_id(TensorId id) { reserved_.insert(id); }
+
+void GraphData::reserve(std::size_t count) {
+  nodes_.reserve(count);
+  readers_.reserve(count);
+  by_id_.reserve(count);
+  by_name_.reserve(count);
+  reserved_.reserve(count);
+}
 
 void GraphData::check_identity(const TensorSpec& spec, std::size_t index) const {
   const auto control = std::ranges::find_if(spec.name, [](unsigned char letter) { return letter < ' '; });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "graph/node.hpp"
@@ -19,7 +19,7 @@ class GraphData {
   std::optional<std::size_t> find(TensorId id) const;
   std::size_t index_of(TensorId id) const;
   std::size_t index_of(std::string_view name) const;
-  bool has(std::string_view name) const { return by_name_.contains(name); }
+  bool has(const std::string& name) const { return by_name_.contains(name); }
 
   /// Gives the node a name and an id where it has none.
   TensorId add(GraphNode node, std::span<const TensorId> operands);
@@ -28,6 +28,7 @@ class GraphData {
   TensorId mark_output(TensorId id, TensorSpec spec);
   /// Keeps the ids that the graph chooses clear of one that is yet to be declared.
   void reserve_id(TensorId id);
+  void reserve(std::size_t count);
 
  private:
   void check_identity(const TensorSpec& spec, std::size_t index) const;
@@ -38,9 +39,9 @@ class GraphData {
 
   GraphOptions options_;
   std::vector<GraphNode> nodes_;
-  std::vector<std::vector<std::size_t>> readers_;  ///< Of each node.
+  Readers readers_;  ///< Of each node.
   std::unordered_map<TensorId, std::size_t> by_id_;
-  std::map<std::string, std::size_t, std::less<>> by_name_;
+  std::unordered_map<std::string, std::size_t> by_name_;
   std::unordered_set<TensorId> reserved_;
   TensorId last_chosen_ = 0;
 };

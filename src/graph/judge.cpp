@@ -6,20 +6,18 @@
 namespace strop::detail {
 
 std::optional<std::pair<double, double>> Judge::times_of(const Proposal& proposal) try {
-  std::vector<std::string> keys;
+  std::vector<Problem> all;
   std::vector<Problem> fresh;
   for (const auto* steps : {&proposal.before, &proposal.after}) {
     for (const Description& step : *steps) {
-      Problem problem = make_problem(step);
-      std::string key = problem.key();
-      if (!times_.contains(key) && std::ranges::count(keys, key) == 0) fresh.push_back(std::move(problem));
-      keys.push_back(std::move(key));
+      const Problem& problem = all.emplace_back(make_problem(step));
+      if (!times_.contains(problem) && std::ranges::count(fresh, problem) == 0) fresh.push_back(problem);
     }
   }
-  for (std::size_t index = 0; const std::optional<double>& us : estimate_(fresh)) times_[fresh[index++].key()] = us;
+  for (std::size_t index = 0; const std::optional<double>& us : estimate_(fresh)) times_[fresh[index++]] = us;
   std::pair<double, double> totals;
-  for (std::size_t index = 0; index < keys.size(); ++index) {
-    const std::optional<double>& us = times_.at(keys[index]);
+  for (std::size_t index = 0; index < all.size(); ++index) {
+    const std::optional<double>& us = times_.at(all[index]);
     if (!us) return std::nullopt;
     (index < proposal.before.size() ? totals.first : totals.second) += *us;
   }

@@ -4,8 +4,10 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <unordered_map>
 
 #include "problem/description.hpp"
+#include "problem/problem_data.hpp"
 
 namespace strop::detail {
 
@@ -42,7 +44,7 @@ class Judge {
   Estimate estimate_;
   std::optional<Choices> earlier_;
   Choices accepted_;
-  std::map<std::string, std::optional<double>> times_;  ///< By key.
+  std::unordered_map<Problem, std::optional<double>, ProblemHash> times_;
   std::multimap<std::string, std::string> notes_;
 };
 

@@ -55,6 +55,25 @@ Tensor packed_in_order_of(const Tensor& model, Dims shape) {
   return {model.dtype, std::move(shape), std::move(strides)};
 }
 
+Tensor broadcast_together(std::string_view operation, std::span<Operand> inputs) {
+  Dims shape;
+  for (const auto& [name, tensor, output] : inputs) {
+    const Dims earlier = shape;
+    if (shape.size() < tensor.shape.size()) shape.insert(shape.begin(), tensor.shape.size() - shape.size(), 1);
+    auto common = shape.end() - std::ssize(tensor.shape);
+    for (const std::int64_t size : tensor.shape) {
+      if (*common != size && *common != 1 && size != 1)
+        reject("{}: the shapes {} and {} do not broadcast", operation, earlier, tensor.shape);
+      if (size != 1) *common = size;
+      ++common;
+    }
+  }
+  for (auto& [name, tensor, output] : inputs) tensor = broadcast({operation, name}, std::move(tensor), shape);
+  const auto largest = std::ranges::max_element(
+      inputs, {}, [](const Operand& input) { return distinct_bytes(input.tensor) / size_of(input.tensor.dtype); });
+  return packed_in_order_of(largest->tensor, std::move(shape));
+}
+
 void join_dimensions(std::span<Operand> operands) {
   const std::vector<Operand> given(operands.begin(), operands.end());
   const Tensor& last = given.back().tensor;

@@ -23,6 +23,10 @@ struct ProblemData {
   }
 };
 
+struct ProblemHash {
+  std::size_t operator()(const Problem& problem) const { return problem.data().hash; }
+};
+
 /// Hashes `data` and makes it a problem.
 Problem seal(std::shared_ptr<ProblemData> data);
 

@@ -50,6 +50,19 @@ TEST_F(Described, LaterNodesFollowAnOutputsDeclaration) {
   EXPECT_ERROR(graph.tensor(first), invalid_argument, "no tensor has the id");
 }
 
+TEST_F(Described, ACopyAndItsOriginalChangeApart) {
+  const TensorId first = conv(x);
+  const Graph kept = graph;
+  const std::string before = kept.to_json();
+  Graph grown = graph;
+  grown.activation(first, relu);
+  EXPECT_EQ(graph.to_json(), before);
+  graph.output(first, {.dtype = f32});
+  EXPECT_EQ(graph.tensor(first).dtype, f32);
+  EXPECT_EQ(grown.tensor(first).dtype, f16);
+  EXPECT_EQ(kept.to_json(), before);
+}
+
 TEST(GraphTypes, DefaultsServeWhereATensorDoesNotSay) {
   Graph graph({.dtype = bf16, .intermediate_dtype = f32, .tf32 = true});
   const TensorId a = graph.input({.shape = {4, 4}});

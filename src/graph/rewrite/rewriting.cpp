@@ -5,6 +5,7 @@
 namespace strop::detail {
 
 GraphWriter::GraphWriter(const GraphData& old) : old_(old), graph_(old.options()), places_(old.nodes().size()) {
+  graph_.reserve(2 * old.nodes().size());
   for (const GraphNode& node : old.nodes()) graph_.reserve_id(*node.declared.id);
 }
 

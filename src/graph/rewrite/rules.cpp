@@ -3,12 +3,12 @@
 namespace strop::detail {
 
 GraphData rewritten(const GraphData& graph, Judge* judge) {
-  GraphData current = graph;
+  std::optional<GraphData> current;
   std::optional<Rewriting> pass;
   const auto apply = [&](auto rule) {
-    if (!pass) pass.emplace(current);
+    if (!pass) pass.emplace(current ? *current : graph);
     rule(*pass);
-    if (std::optional<GraphData> next = pass->finish()) pass.reset(), current = *std::move(next);
+    if (std::optional<GraphData> next = pass->finish()) pass.reset(), current = std::move(next);
   };
   const auto apply_all = [&](std::initializer_list<void (*)(Rewriting&, Judge&)> rules) {
     for (const auto rule : rules) {
@@ -19,7 +19,7 @@ GraphData rewritten(const GraphData& graph, Judge* judge) {
   apply(expand_composites);
   apply_all({recognise_group_norms, fuse_rotations, shorten_views, hoist_over_views, fold_padding, choose_layouts,
              fold_upsampling, fold_input_scales, fuse_gates, join_siblings, turn_integer_weights});
-  return current;
+  return current ? *std::move(current) : GraphData(graph);
 }
 
 }  // namespace strop::detail

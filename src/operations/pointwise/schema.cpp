@@ -5,23 +5,6 @@
 namespace strop::detail {
 namespace {
 
-Dims common_shape(std::span<const Operand> inputs) {
-  Dims shape;
-  for (const auto& [name, tensor, output] : inputs) {
-    const Dims earlier = shape;
-    if (shape.size() < tensor.shape.size()) shape.insert(shape.begin(), tensor.shape.size() - shape.size(), 1);
-    auto common = shape.end() - std::ssize(tensor.shape);
-    for (const std::int64_t size : tensor.shape) {
-      if (*common != size && *common != 1 && size != 1) {
-        reject("pointwise: the shapes {} and {} do not broadcast", earlier, tensor.shape);
-      }
-      if (size != 1) *common = size;
-      ++common;
-    }
-  }
-  return shape;
-}
-
 void build_pointwise(ProblemBuilder& problem) {
   const Description& given = problem.given();
   problem.scalar("alpha", problem.value_of("alpha"));
@@ -43,12 +26,7 @@ void build_pointwise(ProblemBuilder& problem) {
   std::ranges::for_each(add_program(problem, integers), take);
   if (has_formula && problem.has_flag("integers"))
     reject("pointwise: with integers or booleans it takes no scale, variance, bias, alpha or activation");
-  const Dims shape = common_shape(operands);
-  for (auto& [name, tensor, output] : operands) tensor = broadcast(problem.role(name), std::move(tensor), shape);
-
-  const auto largest = std::ranges::max_element(
-      operands, {}, [](const Operand& input) { return distinct_bytes(input.tensor) / size_of(input.tensor.dtype); });
-  operands.push_back({"out", problem.output("out", packed_in_order_of(largest->tensor, shape))});
+  operands.push_back({"out", problem.output("out", broadcast_together("pointwise", operands))});
   require_distinct_elements(problem.role("out"), operands.back().tensor);
   join_dimensions(operands);
   for (auto& [name, tensor, output] : operands) problem.add(name, std::move(tensor));
