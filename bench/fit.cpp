@@ -84,7 +84,8 @@ struct Sample {
 
   VectorXd estimates() const {
     return VectorXd::NullaryExpr(times.size(), [this](Eigen::Index at) {
-      return std::log(contenders[at].family->candidate(task, contenders[at].candidate.config).estimate.us.value_or(1));
+      const auto& [family, candidate] = contenders[at];
+      return std::log(family->candidates(task, {candidate.config})[0].estimate.us.value_or(1));
     });
   }
 

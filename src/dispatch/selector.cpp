@@ -155,12 +155,10 @@ std::optional<int> Selector::asked_priority(const Family& family, const Config& 
 }
 
 /// A config of the space as it is or, where a name or a kernel set asks only for that, specialised.
-std::optional<Contender> Selector::asked_form(const Family& family, Config config) {
-  const std::optional<int> general = asked_priority(family, config);
-  const std::optional<int> priority = general ? general : asked_priority(family, specialised(config));
-  if (!priority) return std::nullopt;
-  Contender contender{&family, family.candidate(task_, std::move(config))};
-  contender.candidate.priority = *priority;
+std::optional<Contender> Selector::asked_form(Contender contender) {
+  auto& [family, candidate] = contender;
+  const std::optional<int> general = asked_priority(*family, candidate.config);
+  candidate.priority = general ? *general : asked_priority(*family, specialised(candidate.config)).value_or(0);
   if (general) return contender;
   std::optional<Contender> baked = specialised_form(contender);
   if (!baked) refuse(contender.candidate.name(), "cannot be specialised for this problem");
@@ -184,10 +182,14 @@ const std::vector<Contender>& Selector::contenders(const Family& family) {
     reject("{}: {} has no config '{}' for this problem{}", task_.problem().operation(), named_family_,
            named_config_->to_string(), space.empty() ? "" : "; one that it has is '" + space[0].to_string() + "'");
   }
+  const bool has_none = space.empty();
+  std::erase_if(space, [&](const Config& each) {
+    return !asked_priority(family, each) && !asked_priority(family, specialised(each));
+  });
   eligible.reserve(space.size());
   const std::size_t earlier_refusals = refusals_.size();
-  for (Config& config : space) {
-    std::optional<Contender> contender = asked_form(family, std::move(config));
+  for (Candidate& candidate : family.candidates(task_, std::move(space))) {
+    std::optional<Contender> contender = asked_form({&family, std::move(candidate)});
     if (!contender) continue;
     if (std::string reason = objection(contender->candidate); !reason.empty()) {
       refuse(contender->candidate.name(), std::move(reason));
@@ -197,7 +199,7 @@ const std::vector<Contender>& Selector::contenders(const Family& family) {
   }
   if (eligible.empty() && refusals_.size() == earlier_refusals) {
     refuse(family.info().name,
-           space.empty() ? "has no config for this problem" : "has none of the kernel set's configs for this problem");
+           has_none ? "has no config for this problem" : "has none of the kernel set's configs for this problem");
   }
   return eligible;
 }

@@ -57,7 +57,7 @@ class Selector {
   std::optional<int> declared_priority(const Family& family, const Config* config) const;
   /// The config's priority, if the request asks for it.
   std::optional<int> asked_priority(const Family& family, const Config& config) const;
-  std::optional<Contender> asked_form(const Family& family, Config config);
+  std::optional<Contender> asked_form(Contender contender);
   const std::vector<Contender>& contenders(const Family& family);
   std::vector<Contender> gather(bool with_vendors);
   void order(std::vector<Contender>& contenders, bool untuned) const;

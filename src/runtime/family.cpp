@@ -148,13 +148,18 @@ std::vector<Config> Family::space(const Task& task) const {
   return configs;
 }
 
-Candidate Family::candidate(const Task& task, Config config) const {
+std::vector<Candidate> Family::candidates(const Task& task, std::vector<Config> configs) const {
   const ForkDelay delay;
   const Processor::Scope scope(*task.processor());
-  strop_estimate estimate{sizeof(strop_estimate), -1, 0, 0};
-  call(table_->estimate, table_->self, task.processor()->raw_target(), task.raw(), config.to_string().c_str(),
-       &estimate);
-  return {info_.name, std::move(config), info_.engine, info_.priority, plugin::from_abi(estimate)};
+  std::vector<Candidate> all;
+  all.reserve(configs.size());
+  for (Config& config : configs) {
+    strop_estimate estimate{sizeof(strop_estimate), -1, 0, 0};
+    call(table_->estimate, table_->self, task.processor()->raw_target(), task.raw(), config.to_string().c_str(),
+         &estimate);
+    all.push_back({info_.name, std::move(config), info_.engine, info_.priority, plugin::from_abi(estimate)});
+  }
+  return all;
 }
 
 std::string Family::binary_key(const Task& task, const Config& config) const {

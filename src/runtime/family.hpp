@@ -69,7 +69,8 @@ class Family {
   /// Empty if the family serves the task.
   std::string refusal(const Task& task) const;
   std::vector<Config> space(const Task& task) const;
-  STROP_API Candidate candidate(const Task& task, Config config) const;
+  /// Many at once, since entering the device takes locks that all threads share.
+  STROP_API std::vector<Candidate> candidates(const Task& task, std::vector<Config> configs) const;
   /// Equal for tasks that share a binary. Empty if the family does not tell.
   std::string binary_key(const Task& task, const Config& config) const;
   std::string compile(const Task& task, const Config& config) const;
