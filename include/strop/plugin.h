@@ -180,6 +180,8 @@ typedef struct strop_family {
   /* Optional. Text that is equal for problems that share a binary, so that one can be checked on a smaller one. */
   strop_status (*binary_key)(void* self, const strop_target*, const strop_problem*, const char* config,
                              const strop_sink*, strop_error*);
+  /* Optional. As `space` and in its order, but it may leave out the configs that are only for tuning. */
+  strop_status (*untuned_space)(void* self, const strop_target*, const strop_problem*, const strop_sink*, strop_error*);
 } strop_family;
 
 /* Platforms */

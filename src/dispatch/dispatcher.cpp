@@ -10,17 +10,12 @@
 namespace strop::detail {
 namespace {
 
-bool is_same(const Candidate& one, const Candidate& other) {
-  return one.family == other.family && one.config == other.config;
-}
-
 /// The choice that a plan would try to build first.
 std::optional<std::pair<Contender, Source>> first_choice(const MeasuredChoice& measured, Selector& selector) {
   if (const Contender* contender = measured.contender()) return std::pair(*contender, measured.source());
-  for (const Contender& contender : selector.ranked()) {
-    if (measured.failure_of(contender).empty()) return std::pair(contender, selector.source());
-  }
-  return std::nullopt;
+  const Contender* first =
+      selector.find_untuned([&](const Contender& each) { return measured.failure_of(each).empty(); });
+  return first != nullptr ? std::optional(std::pair(*first, selector.source())) : std::nullopt;
 }
 
 }  // namespace
@@ -80,15 +75,17 @@ std::shared_ptr<const Choice> Dispatcher::choose(const Task& task, const PlanOpt
   if (const Contender* contender = known.contender()) {
     if (auto choice = build(*contender, known.source())) return choice;
   }
-  for (const Contender& contender : selector.ranked()) {
-    if (failures.size() >= patience) break;
+  std::shared_ptr<const Choice> choice;
+  selector.find_untuned([&](const Contender& contender) {
     if (std::string reason = known.failure_of(contender); !reason.empty()) {
       failures.push_back({contender.candidate.name(), std::move(reason)});
-    } else if (auto choice = build(contender, selector.source())) {
-      return choice;
+    } else {
+      choice = build(contender, selector.source());
     }
-  }
-  selector.fail_unserved(failures);
+    return choice != nullptr || failures.size() >= patience;
+  });
+  if (!choice) selector.fail_unserved(failures);
+  return choice;
 }
 
 Plan Dispatcher::plan(const Problem& problem, const PlanOptions& options) {

@@ -67,11 +67,10 @@ std::string MeasuredChoice::failure_of(const Contender& contender) const {
 
 /// The first of the ranking that is not known to fail; or null.
 const Contender* MeasuredChoice::default_of(Selector& selector) const {
-  for (const Contender& contender : selector.untuned()) {
+  return selector.find_untuned([&](const Contender& contender) {
     const Record* record = record_of(contender);
-    if (record == nullptr || record->measurement.ok()) return &contender;
-  }
-  return nullptr;
+    return record == nullptr || record->measurement.ok();
+  });
 }
 
 bool MeasuredChoice::has_met(const Verdict& verdict, const Contender* rival) const {

@@ -330,6 +330,36 @@ const std::vector<Contender>& Selector::untuned() {
   return untuned_.emplace(std::move(all));
 }
 
+/// How `untuned` begins, up to the candidates that it holds back. Empty for a request that has an order of its own.
+std::vector<Contender> Selector::leaders() const {
+  if (options_.heuristic || options_.kernel_set || options_.select == Select::priority || named_config_) return {};
+  std::vector<Contender> all;
+  for (const Family* family : families_) {
+    if (family->info().engine == Engine::vendor || !objection(*family).empty()) continue;
+    try {
+      for (Candidate& each : family->candidates(task_, family->untuned_space(task_))) {
+        if (!each.estimate.tuned_only && objection(each).empty()) all.push_back({family, std::move(each)});
+      }
+    } catch (const Error&) {
+      return {};  // The whole ranking deals with it.
+    }
+  }
+  order(all, true);
+  if (!all.empty() && all.front().candidate.estimate.yields) return {};
+  return all;
+}
+
+const Contender* Selector::find_untuned(const std::function<bool(const Contender&)>& takes) {
+  if (!leaders_) leaders_ = contenders_.empty() ? leaders() : std::vector<Contender>();
+  const std::vector<Contender>& first = *leaders_;
+  if (const auto found = std::ranges::find_if(first, takes); found != first.end()) return &*found;
+  for (const Contender& each : untuned()) {
+    const auto is_it = [&](const Contender& leader) { return is_same(leader.candidate, each.candidate); };
+    if (std::ranges::none_of(first, is_it) && takes(each)) return &each;
+  }
+  return nullptr;
+}
+
 const std::vector<Contender>& Selector::ranked() {
   const std::vector<Contender>& all = untuned();
   if (notes_ == nullptr) return all;

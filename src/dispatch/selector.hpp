@@ -26,7 +26,10 @@ class Selector {
 
   /// The eligible candidates by the request's policy, the choice first.
   const std::vector<Contender>& untuned();
-  /// The same, for a request that is to take it: the notes gain the families that it leaves out.
+  /// The first of those that `takes` accepts, or null. It is offered each once, and mostly the rest are never
+  /// estimated.
+  const Contender* find_untuned(const std::function<bool(const Contender&)>& takes);
+  /// The same as `untuned`, for a request that is to take it: the notes gain the families that it leaves out.
   const std::vector<Contender>& ranked();
 
   /// Every eligible candidate by its estimate, whether or not an untuned plan would take it.
@@ -60,6 +63,7 @@ class Selector {
   std::optional<Contender> asked_form(Contender contender);
   const std::vector<Contender>& contenders(const Family& family);
   std::vector<Contender> gather(bool with_vendors);
+  std::vector<Contender> leaders() const;
   void order(std::vector<Contender>& contenders, bool untuned) const;
   void lead_with_vendors(std::vector<Contender>& natives);
   void refuse(std::string name, std::string reason);
@@ -72,12 +76,17 @@ class Selector {
   std::optional<Config> named_config_;
   std::map<const Family*, bool> admitted_;
   std::map<const Family*, std::vector<Contender>> contenders_;
+  std::optional<std::vector<Contender>> leaders_;
   std::optional<std::vector<Contender>> untuned_;
   std::vector<Refusal> refusals_;
 };
 
 /// The time that the target's arithmetic or its memory needs, whichever is longer.
 double floor_us(const Problem& problem, const Target& target);
+
+inline bool is_same(const Candidate& one, const Candidate& other) {
+  return one.family == other.family && one.config == other.config;
+}
 
 /// The name of a candidate without its specialisation.
 std::string general_name(const Candidate& candidate);

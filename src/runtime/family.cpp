@@ -138,11 +138,18 @@ std::string Family::refusal(const Task& task) const {
   }
 }
 
-std::vector<Config> Family::space(const Task& task) const {
+std::vector<Config> Family::space(const Task& task) const { return listed(table_->space, task); }
+
+std::vector<Config> Family::untuned_space(const Task& task) const {
+  const bool has_one = table_->size > offsetof(strop_family, untuned_space) && table_->untuned_space != nullptr;
+  return listed(has_one ? table_->untuned_space : table_->space, task);
+}
+
+std::vector<Config> Family::listed(decltype(strop_family::space) list, const Task& task) const {
   const ForkDelay delay;
   const Processor::Scope scope(*task.processor());
   std::vector<Config> configs;
-  for (const std::string& text : collect(table_->space, table_->self, task.processor()->raw_target(), task.raw())) {
+  for (const std::string& text : collect(list, table_->self, task.processor()->raw_target(), task.raw())) {
     configs.push_back(Config::parse(text));
   }
   return configs;

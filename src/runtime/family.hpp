@@ -65,10 +65,13 @@ class Family {
 
   STROP_API std::string version() const;
   /// The first part of the problem that is neither in its base form nor declared by the family. Empty if none is.
+  std::vector<Config> listed(decltype(strop_family::space) list, const Task& task) const;
   std::string undeclared(const Problem& problem) const;
   /// Empty if the family serves the task.
-  std::string refusal(const Task& task) const;
-  std::vector<Config> space(const Task& task) const;
+  STROP_API std::string refusal(const Task& task) const;
+  STROP_API std::vector<Config> space(const Task& task) const;
+  /// It may lack the configs that are only for tuning.
+  STROP_API std::vector<Config> untuned_space(const Task& task) const;
   /// Many at once, since entering the device takes locks that all threads share.
   STROP_API std::vector<Candidate> candidates(const Task& task, std::vector<Config> configs) const;
   /// Equal for tasks that share a binary. Empty if the family does not tell.

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "dispatch/dispatcher.hpp"
 #include "operations/list.hpp"
 #include "runtime/parallel.hpp"
 #include "support/compilations.hpp"
@@ -244,6 +245,40 @@ TEST(Compiling, EverySuiteRowHasAKernelWithNoWorkspace) {
       EXPECT_EQ(why.ranking.front().candidate.estimate.workspace_bytes, 0) << rows[index].name;
     }
   }
+}
+
+TEST(Compiling, AnUntunedSpaceLacksOnlyWhatIsForTuning) {
+  const Sandbox sandbox;
+  const Device device = sandbox.context().architecture("sm_90");
+  std::vector<Problem> problems = fusions();
+  for (const std::string suite : {"conv", "gemm", "conv_backward", "conv_other", "gemm_quantised"}) {
+    const std::vector<formats::Row> rows =
+        formats::read_workload({{source_directory() / "bench/workloads" / (suite + ".csv")}}).rows();
+    for (std::size_t index = 0; index < rows.size(); index += low_effort() ? 12 : 1)
+      problems.push_back(rows[index].problem);
+  }
+  std::set<std::string> shortened;
+  for (const Problem& problem : problems) {
+    const detail::Task task(device.dispatcher().processor(), problem);
+    for (const detail::Family* family : device.dispatcher().families()) {
+      const FamilyInfo& info = family->info();
+      if (info.engine == Engine::vendor || std::ranges::count(info.operations, problem.operation()) == 0 ||
+          !family->refusal(task).empty())
+        continue;
+      const auto usable = [&](const std::vector<Config>& space) {
+        std::vector<std::string> names;
+        for (const Candidate& each : family->candidates(task, space)) {
+          if (!each.estimate.tuned_only) names.push_back(each.name());
+        }
+        return names;
+      };
+      const std::vector<Config> whole = family->space(task);
+      const std::vector<Config> untuned = family->untuned_space(task);
+      EXPECT_EQ(usable(untuned), usable(whole)) << problem.key();
+      if (untuned.size() < whole.size()) shortened.insert(info.name);
+    }
+  }
+  EXPECT_THAT(shortened, testing::IsSupersetOf({"sm90_gemm", "cuda_mma_gemm"}));
 }
 
 TEST(Compiling, NoSuiteRowFallsToTheGeneralFamily) {

@@ -56,6 +56,10 @@ class Family {
   virtual std::string binary_key(const Target& /*target*/, const Problem& /*problem*/, const Config& /*config*/) const {
     return {};
   }
+  /// The same as `space` and in its order, but it may leave out the configs whose estimates say `tuned_only`.
+  virtual std::vector<Config> untuned_space(const Target& target, const Problem& problem) const {
+    return space(target, problem);
+  }
 };
 
 }  // namespace strop::plugin

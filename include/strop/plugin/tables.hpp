@@ -47,12 +47,13 @@ class FamilyTable {
               about.flags,
               version,
               supports,
-              space,
+              list<&Family::space>,
               estimate,
               compile,
               load,
               about.understands,
-              binary_key};
+              binary_key,
+              list<&Family::untuned_space>};
   }
 
   const strop_family* table() const { return &table_; }
@@ -72,10 +73,12 @@ class FamilyTable {
     });
   }
 
-  static strop_status space(void* self, const strop_target* target, const strop_problem* problem,
-                            const strop_sink* sink, strop_error* error) {
+  template <auto space>
+  static strop_status list(void* self, const strop_target* target, const strop_problem* problem, const strop_sink* sink,
+                           strop_error* error) {
     return guarded(error, [&] {
-      for (const Config& config : of(self).space(from_abi(*target), Problem(*problem))) write(sink, config.to_string());
+      for (const Config& config : (of(self).*space)(from_abi(*target), Problem(*problem)))
+        write(sink, config.to_string());
     });
   }
 

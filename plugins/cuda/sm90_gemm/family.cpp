@@ -111,7 +111,11 @@ class Gemm final : public JitFamily {
   }
 
   std::vector<Config> space(const Target& target, const plugin::Problem& problem) const override {
-    return sm90::space(target, problem);
+    return sm90::space(target, problem, false);
+  }
+
+  std::vector<Config> untuned_space(const Target& target, const plugin::Problem& problem) const override {
+    return sm90::space(target, problem, true);
   }
 
   Estimate estimate(const Target& target, const plugin::Problem& problem, const Config& config) const override {
@@ -120,7 +124,7 @@ class Gemm final : public JitFamily {
     const LaunchPlan plan(target, *product, Choices::from(config, *product));
     return {.us = estimate_us(target, *product, plan),
             .workspace_bytes = plan.workspace_bytes,
-            .tuned_only = !(product->scaled ? is_common_for_scaled(*product, plan.spec) : is_common(plan.spec)),
+            .tuned_only = !is_common(*product, plan.spec),
             .specialisable = plan.spec.pass != Sm90Pass::data && !plan.spec.grouped};
   }
 

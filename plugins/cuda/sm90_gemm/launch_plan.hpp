@@ -54,12 +54,12 @@ struct LaunchPlan {
 /// Whether steps of 256 bytes are on offer. Small tiles have too little work in one of 128.
 bool takes_deep_steps(const Product& product);
 
-std::vector<Config> space(const Target& target, const plugin::Problem& problem);
+std::vector<Config> space(const Target& target, const plugin::Problem& problem, bool only_common);
 
 inline bool swaps(const Config& config) { return config.find("swap") != nullptr; }
 
 /// Whether untuned calls may choose it. A dozen shapes are, so that a dozen binaries serve all sizes.
-bool is_common(const Sm90Spec& spec);
+bool is_common(const Product& product, const Sm90Spec& spec);
 
 double estimate_us(const Target& target, const Product& product, const LaunchPlan& plan);
 

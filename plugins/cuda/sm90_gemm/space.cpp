@@ -102,6 +102,7 @@ struct Offer {
   Choices choices;
   double us;
   bool special;  ///< It exists to suit a few sizes, and is kept only where it promises to.
+  bool common;
 };
 
 /// Adds the ways to run one shape of tile.
@@ -115,8 +116,9 @@ void add_schedules(const Target& target, const Product& product, Choices choices
     const double even = real(product.batches() * ceil_div(product.m, each.tile_m) * ceil_div(product.n, each.tile_n));
     const bool wasteful =
         each.cluster_m * each.cluster_n > 2 && (plan.rounds() > 2 || even < 0.7 * plan.rounds() * target.units);
-    if (plan.legal && !idle && !crowded && !wasteful)
-      offers.push_back({each, estimate_us(target, product, plan), special || each.cluster_m * each.cluster_n > 2});
+    if (!plan.legal || idle || crowded || wasteful) return;
+    offers.push_back({each, estimate_us(target, product, plan), special || each.cluster_m * each.cluster_n > 2,
+                      is_common(product, plan.spec)});
   };
   const auto add = [&](Choices each) {
     for (const int slices : slice_counts(target, product, each)) {
@@ -177,7 +179,7 @@ bool takes_deep_steps(const Product& product) {
          product.taps * product.channels >= 512 && (!product.windowed || product.channels % 128 == 0);
 }
 
-std::vector<Config> space(const Target& target, const plugin::Problem& problem) {
+std::vector<Config> space(const Target& target, const plugin::Problem& problem, bool only_common) {
   const Product product(problem);
   std::vector<Offer> offers;
   add_tiles(target, product, false, offers);
@@ -193,12 +195,14 @@ std::vector<Config> space(const Target& target, const plugin::Problem& problem) 
   const double promising = 1.15 * std::ranges::min(offers, {}, &Offer::us).us;
   std::vector<Config> configs;
   for (const Offer& offer : offers) {
-    if (!offer.special || offer.us <= promising) configs.push_back(offer.choices.config());
+    if ((offer.common || !only_common) && (!offer.special || offer.us <= promising))
+      configs.push_back(offer.choices.config());
   }
   return configs;
 }
 
-bool is_common(const Sm90Spec& spec) {
+bool is_common(const Product& product, const Sm90Spec& spec) {
+  if (product.scaled) return is_common_for_scaled(product, spec);
   if (spec.splits_f32) return spec.tile_n == 32 ? spec.consumers == 2 : spec.consumers > 1 && spec.tile_n % 64 == 0;
   if (spec.swapped) return false;
   if (spec.row_bytes() > 128)

@@ -102,17 +102,11 @@ class Converting final : public plugin::Family {
   }
 
   std::vector<Config> space(const Target& target, const plugin::Problem& problem) const override {
-    const auto conversion = conversion_for(target, problem);
-    if (!conversion) return inner_->space(target, problem);
-    if (!inner_->refusal(target, problem).empty()) return inner_->space(target, conversion->problem());
-    std::vector<Config> configs;
-    for (const int convert : {0, 1}) {
-      for (Config& config : inner_->space(target, convert != 0 ? conversion->problem() : problem)) {
-        config.set("convert", convert);
-        configs.push_back(std::move(config));
-      }
-    }
-    return configs;
+    return listed(&Family::space, target, problem);
+  }
+
+  std::vector<Config> untuned_space(const Target& target, const plugin::Problem& problem) const override {
+    return listed(&Family::untuned_space, target, problem);
   }
 
   Estimate estimate(const Target& target, const plugin::Problem& problem, const Config& config) const override {
@@ -147,6 +141,22 @@ class Converting final : public plugin::Family {
   }
 
  private:
+  std::vector<Config> listed(decltype(&Family::space) list, const Target& target,
+                             const plugin::Problem& problem) const {
+    const auto inner_list = [&](const plugin::Problem& form) { return (*inner_.*list)(target, form); };
+    const auto conversion = conversion_for(target, problem);
+    if (!conversion) return inner_list(problem);
+    if (!inner_->refusal(target, problem).empty()) return inner_list(conversion->problem());
+    std::vector<Config> configs;
+    for (const int convert : {0, 1}) {
+      for (Config& config : inner_list(convert != 0 ? conversion->problem() : problem)) {
+        config.set("convert", convert);
+        configs.push_back(std::move(config));
+      }
+    }
+    return configs;
+  }
+
   /// Null if the inner family needs no other form of the problem, or takes none.
   std::shared_ptr<const Conversion> search(const Target& target, const plugin::Problem& problem) const {
     const bool accepted = !optional_ && inner_->refusal(target, problem).empty();

@@ -52,13 +52,37 @@ bool can_scale(const Contraction& problem) {
          std::abs(real(scale.strides[0]) * real(scale.shape[0])) < 0x1p30;
 }
 
-/// Untuned calls keep to one depth and one number of stages for each shape, so that few binaries serve all sizes.
+/// Untuned calls keep to these bytes of depth and stages, so that few binaries serve all sizes.
+constexpr std::pair common_ring{64, 4};
+
 bool is_common(const MmaSpec& spec) {
-  return spec.tile_k * size_of(spec.problem.a) == 64 && spec.stages == 4 &&
+  return std::pair<int, int>(spec.tile_k * size_of(spec.problem.a), spec.stages) == common_ring &&
          std::ranges::any_of(shapes, [&](const Shape& shape) {
            return !shape.tuned_only && shape.tile_m == spec.tile_m && shape.tile_n == spec.tile_n &&
                   shape.warps_n == spec.warps_n;
          });
+}
+
+std::vector<Config> configs_of(const Target& target, const Contraction& problem, bool only_common) {
+  std::vector<Config> configs;
+  for (const auto& [m, n, warps_m, warps_n, tuned_only] : shapes) {
+    for (const auto& [depth_bytes, stages] : {common_ring, {64, 2}, {128, 3}, {128, 2}, {128, 6}}) {
+      if (only_common && (tuned_only || std::pair(depth_bytes, stages) != common_ring)) continue;
+      const int k = depth_bytes / size_of(problem.a.dtype);
+      for (const int split : useful_splits(target, problem, m, n, k)) {
+        Config config{{"tile_m", m},        {"tile_n", n},      {"tile_k", k},   {"warps_m", warps_m},
+                      {"warps_n", warps_n}, {"stages", stages}, {"split", split}};
+        const MmaSpec spec = spec_of(problem, config);
+        // Each load keeps its place in registers.
+        const int loads = (m / spec.a.vector + n / spec.b.vector) * k / spec.threads();
+        const bool fits = spec.sums_per_thread() * (spec.scaled ? 2 : 1) +
+                              loads * (spec.problem.windows + 1) * (spec.problem.wide ? 2 : 1) <=
+                          180;
+        if (fits && spec.shared_bytes() <= target.shared_bytes) configs.push_back(std::move(config));
+      }
+    }
+  }
+  return configs;
 }
 
 class MmaGemm final : public JitFamily {
@@ -81,26 +105,12 @@ class MmaGemm final : public JitFamily {
     return {};
   }
 
-  std::vector<Config> space(const Target& target, const plugin::Problem& raw) const override {
-    const Contraction problem = deepest_phase(raw);
-    std::vector<Config> configs;
-    for (const auto& [m, n, warps_m, warps_n, tuned_only] : shapes) {
-      for (const auto& [depth_bytes, stages] : {std::pair(64, 4), {64, 2}, {128, 3}, {128, 2}, {128, 6}}) {
-        const int k = depth_bytes / size_of(problem.a.dtype);
-        for (const int split : useful_splits(target, problem, m, n, k)) {
-          Config config{{"tile_m", m},        {"tile_n", n},      {"tile_k", k},   {"warps_m", warps_m},
-                        {"warps_n", warps_n}, {"stages", stages}, {"split", split}};
-          const MmaSpec spec = spec_of(problem, config);
-          // Each load keeps its place in registers.
-          const int loads = (m / spec.a.vector + n / spec.b.vector) * k / spec.threads();
-          const bool fits = spec.sums_per_thread() * (spec.scaled ? 2 : 1) +
-                                loads * (spec.problem.windows + 1) * (spec.problem.wide ? 2 : 1) <=
-                            180;
-          if (fits && spec.shared_bytes() <= target.shared_bytes) configs.push_back(std::move(config));
-        }
-      }
-    }
-    return configs;
+  std::vector<Config> space(const Target& target, const plugin::Problem& problem) const override {
+    return configs_of(target, deepest_phase(problem), false);
+  }
+
+  std::vector<Config> untuned_space(const Target& target, const plugin::Problem& problem) const override {
+    return configs_of(target, deepest_phase(problem), true);
   }
 
   Estimate estimate(const Target& target, const plugin::Problem& raw, const Config& config) const override {

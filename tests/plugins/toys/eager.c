@@ -39,7 +39,7 @@ static void close_nothing(void* self) {}
 #define FAMILY(size, name, understands)                                                                            \
   {                                                                                                                \
     size, NULL, name, "", "cpu", "gemm", "", 0, 0, version, supports, space, estimate, compile, load, understands, \
-        NULL                                                                                                       \
+        NULL, NULL                                                                                                 \
   }
 
 uint32_t strop_plugin_abi_version(void) { return STROP_ABI_VERSION; }
