@@ -55,18 +55,22 @@ Tensor packed_in_order_of(const Tensor& model, Dims shape) {
   return {model.dtype, std::move(shape), std::move(strides)};
 }
 
+std::optional<Dims> common_shape(Dims shape, const Dims& other) {
+  if (shape.size() < other.size()) shape.insert(shape.begin(), other.size() - shape.size(), 1);
+  for (auto common = shape.end() - std::ssize(other); const std::int64_t size : other) {
+    if (*common != size && *common != 1 && size != 1) return std::nullopt;
+    if (size != 1) *common = size;
+    ++common;
+  }
+  return shape;
+}
+
 Tensor broadcast_together(std::string_view operation, std::span<Operand> inputs) {
   Dims shape;
   for (const auto& [name, tensor, output] : inputs) {
-    const Dims earlier = shape;
-    if (shape.size() < tensor.shape.size()) shape.insert(shape.begin(), tensor.shape.size() - shape.size(), 1);
-    auto common = shape.end() - std::ssize(tensor.shape);
-    for (const std::int64_t size : tensor.shape) {
-      if (*common != size && *common != 1 && size != 1)
-        reject("{}: the shapes {} and {} do not broadcast", operation, earlier, tensor.shape);
-      if (size != 1) *common = size;
-      ++common;
-    }
+    std::optional<Dims> wider = common_shape(shape, tensor.shape);
+    if (!wider) reject("{}: the shapes {} and {} do not broadcast", operation, shape, tensor.shape);
+    shape = *std::move(wider);
   }
   for (auto& [name, tensor, output] : inputs) tensor = broadcast({operation, name}, std::move(tensor), shape);
   const auto largest = std::ranges::max_element(

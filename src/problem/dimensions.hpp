@@ -1,6 +1,7 @@
 // The order of a tensor's dimensions in memory, and how several become one.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "problem/layout.hpp"
@@ -28,7 +29,10 @@ std::vector<std::size_t> memory_order(const Tensor& tensor);
 /// Of the type of `model`, and of a shape with as many dimensions.
 Tensor packed_in_order_of(const Tensor& model, Dims shape);
 
-/// Gives the inputs their common shape, by NumPy's rule. The result has it too, packed in the order of the largest.
+/// By NumPy's rule. Nothing if they do not broadcast.
+std::optional<Dims> common_shape(Dims shape, const Dims& other);
+
+/// Gives the inputs their common shape. The result has it too, packed in the order of the largest.
 Tensor broadcast_together(std::string_view operation, std::span<Operand> inputs);
 
 /// Gives operands of one shape the fewest dimensions, but at least one, in the order in memory of the last operand.

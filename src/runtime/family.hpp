@@ -65,7 +65,6 @@ class Family {
 
   STROP_API std::string version() const;
   /// The first part of the problem that is neither in its base form nor declared by the family. Empty if none is.
-  std::vector<Config> listed(decltype(strop_family::space) list, const Task& task) const;
   std::string undeclared(const Problem& problem) const;
   /// Empty if the family serves the task.
   STROP_API std::string refusal(const Task& task) const;
@@ -82,6 +81,8 @@ class Family {
   STROP_API std::shared_ptr<const Kernel> build(const Task& task, const Config& config) const;
 
  private:
+  std::vector<Config> listed(decltype(strop_family::space) list, const Task& task) const;
+
   std::shared_ptr<const Plugin> plugin_;
   const strop_family* table_;
   FamilyInfo info_;

@@ -157,15 +157,8 @@ std::optional<Known> computed(const Function& function, const detail::Descriptio
 }  // namespace
 
 Dims broadcast_shape(const Dims& first, const Dims& second) {
-  Dims shape = first.size() >= second.size() ? first : second;
-  const Dims& other = first.size() >= second.size() ? second : first;
-  for (auto size = shape.rbegin(); const std::int64_t given : Dims(other.rbegin(), other.rend())) {
-    if (*size != 1 && given != 1 && *size != given)
-      detail::reject("the shapes {} and {} do not broadcast", first, second);
-    if (given != 1) *size = given;
-    ++size;
-  }
-  return shape;
+  if (std::optional<Dims> shape = detail::common_shape(first, second)) return *std::move(shape);
+  detail::reject("the shapes {} and {} do not broadcast", first, second);
 }
 
 std::optional<Known> folded(const detail::Description& node, Operands operands) {

@@ -1,5 +1,6 @@
 // The GEMM, in its plain form and with scales or narrow types.
 #include "operations/gemm/factors.hpp"
+#include "problem/dimensions.hpp"
 #include "problem/epilogue.hpp"
 #include "problem/fail.hpp"
 #include "problem/scales.hpp"
@@ -15,18 +16,9 @@ void insert_unit(Tensor& tensor, std::ptrdiff_t after) {
 }
 
 Dims batch_shape(const Tensor& a, const Tensor& b) {
-  const std::size_t rank = std::max(a.shape.size(), b.shape.size());
-  Dims batch(rank - 2);
-  for (std::size_t dim = 0; dim < batch.size(); ++dim) {
-    const auto size = [&](const Tensor& tensor) {
-      return dim + tensor.shape.size() < rank ? 1 : tensor.shape[dim + tensor.shape.size() - rank];
-    };
-    if (size(a) != size(b) && size(a) != 1 && size(b) != 1) {
-      reject("gemm: the batch dimensions of a {} and b {} do not broadcast", a.shape, b.shape);
-    }
-    batch[dim] = size(a) == 1 ? size(b) : size(a);
-  }
-  return batch;
+  const auto batch_of = [](const Tensor& tensor) { return Dims(tensor.shape.begin(), tensor.shape.end() - 2); };
+  if (std::optional<Dims> batch = common_shape(batch_of(a), batch_of(b))) return *std::move(batch);
+  reject("gemm: the batch dimensions of a {} and b {} do not broadcast", a.shape, b.shape);
 }
 
 void build_gemm(ProblemBuilder& problem) {
